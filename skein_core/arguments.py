@@ -1,0 +1,72 @@
+"""Tool arguments: the schema that the model is shown, and the reading of what it sends back."""
+
+import types
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+import attrs
+import cattrs
+import msgspec
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object"}
+
+
+class ArgumentError(ValueError):
+    """The message is for the model, and says what to send instead."""
+
+
+def about(description: str, default: Any = attrs.NOTHING) -> Any:
+    """A field of an arguments class, with a description for the model."""
+    return attrs.field(default=default, metadata={"description": description})
+
+
+def schema(kind: Any) -> Json:
+    """The JSON Schema of an attrs class, with no `$ref` or `anyOf`: providers trip over both."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if attrs.has(kind):
+        fields = attrs.fields(kind)
+        return {
+            "type": "object",
+            "properties": {f.name: schema(f.type) | dict(f.metadata) for f in fields},
+            "required": [f.name for f in fields if f.default is attrs.NOTHING],
+        }
+    if origin in (Union, types.UnionType) and parts[1:] == (types.NoneType,):
+        return schema(parts[0])
+    if origin in (tuple, list):
+        return {"type": "array", "items": schema(parts[0])}
+    if origin is Literal:
+        return schema(type(parts[0])) | {"enum": list(parts)}
+    if name := _JSON_TYPES.get(origin or kind):
+        return {"type": name}
+    raise TypeError(f"a tool argument cannot have the type {kind}")
+
+
+def parse(raw: str) -> Json:
+    """The JSON object in a call's raw arguments. No text at all counts as no arguments."""
+    try:
+        return msgspec.json.decode(raw.strip() or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise ArgumentError(f"The arguments are not one complete JSON object ({error}).") from None
+
+
+def read(values: Mapping[str, Any], kind: type[T]) -> T:
+    """Loose about "5" for 5 and null for nothing; strict about unknown and missing names."""
+    try:
+        return _converter.structure({k: v for k, v in values.items() if v is not None}, kind)
+    except cattrs.BaseValidationError as error:
+        faults = "; ".join(cattrs.transform_error(error, path="arguments"))
+        names = ", ".join(schema(kind)["properties"]) or "none"
+        raise ArgumentError(f"{faults}. The arguments are: {names}.") from None
+
+
+def _scalar(value: object, kind: type) -> object:
+    # cattrs would make text of a list, and True of "false".
+    return msgspec.convert(value, kind, strict=False)
+
+
+_converter = cattrs.Converter(forbid_extra_keys=True)
+for _kind in (str, int, float, bool):
+    _converter.register_structure_hook(_kind, _scalar)

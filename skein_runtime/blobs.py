@@ -1,0 +1,28 @@
+"""Bytes that records name by digest: images, and files before and after `edit` or `write`."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+
+from attrs import frozen
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+@frozen
+class Blobs:
+    folder: Path
+
+    def put(self, content: bytes) -> str:
+        path = self.folder / digest(content)
+        if not path.exists():
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as draft:
+                draft.write(content)
+            Path(draft.name).replace(path)
+        return path.name
+
+    def get(self, name: str) -> bytes:
+        return (self.folder / Path(name).name).read_bytes()

@@ -1,0 +1,17 @@
+"""Where Skein keeps its own files. Nothing is ever written into the workspace."""
+
+import os
+from pathlib import Path
+
+
+def config_dir() -> Path:
+    return _folder("SKEIN_CONFIG_DIR", "XDG_CONFIG_HOME", "~/.config")
+
+
+def data_dir() -> Path:
+    return _folder("SKEIN_DATA_DIR", "XDG_DATA_HOME", "~/.local/share")
+
+
+def _folder(own: str, shared: str, default: str) -> Path:
+    path = os.environ.get(own) or Path(os.environ.get(shared) or default, "skein")
+    return Path(path).expanduser().absolute()

@@ -1,0 +1,40 @@
+"""The seam between the engine and whatever answers as the model."""
+
+from typing import Protocol
+
+from attrs import frozen
+
+from skein_core.events import Failure, ModelReplied
+from skein_core.messages import Tape
+from skein_runtime.live import Emit
+
+
+@frozen
+class ModelInfo:
+    provider: str
+    name: str
+    window: int = 128_000  # input tokens; an overflow error corrects a guess that is too high
+    sees_images: bool = False
+
+
+class ModelError(Exception):
+    """A call failed for good, after any retries. The message is one line: the cause and the cure.
+
+    The engine answers `overflow` and `rejected` (the provider refuses something in the request)
+    by evicting turns, and `unavailable` by stopping the unit.
+    """
+
+    def __init__(self, kind: Failure, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.kind: Failure = kind
+        self.window = window
+
+
+class Model(Protocol):
+    async def info(self) -> ModelInfo: ...
+
+    async def reply(self, tape: Tape, emit: Emit) -> ModelReplied:
+        """The whole reply, or `ModelError`. The engine adds the tape's digest, model and time."""
+
+    async def aclose(self) -> None:
+        """Let go of connections. A later call may open new ones, on another event loop."""

@@ -1,0 +1,64 @@
+"""What a tool is, and what it is handed."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from attrs import frozen
+
+from skein_core import arguments
+from skein_core.events import ApprovalAsked, Observed, Record, ToolSpec
+from skein_runtime.blobs import Blobs
+from skein_runtime.permissions import Permissions
+from skein_runtime.secrets import Secrets
+from skein_runtime.shell import Shell
+
+A = TypeVar("A")
+Arguments = Mapping[str, Any]
+Group = Literal["reading", "shell", "edit", "write", "external"]
+
+
+class Refusal(Exception):
+    """Nothing was done. The message is for the model, and says what to do instead."""
+
+
+@frozen
+class Context:
+    root: Path  # the workspace, resolved
+    permissions: Permissions
+    shell: Shell
+    blobs: Blobs
+    secrets: Secrets
+    records: Sequence[Record]  # the unit's journal so far
+    may_edit: bool  # false where `write` may only make files of its own
+    read_only: bool  # the unit changes nothing, not even through a command
+    limit: int  # characters of a result that the model sees unclipped
+    show: Callable[[str], None]  # live output
+
+
+@frozen
+class Tool:
+    """`judge` changes nothing, and returns a question where the user must approve the call.
+
+    Either may raise `Refusal`, `ArgumentError` or `OSError`: each becomes an observation.
+    """
+
+    spec: ToolSpec
+    run: Callable[[Arguments, Context], Awaitable[Observed]]
+    judge: Callable[[Arguments, Context], ApprovalAsked | None]
+
+
+def typed_tool(
+    name: str,
+    description: str,
+    group: Group,
+    kind: type[A],
+    run: Callable[[A, Context], Awaitable[Observed]],
+    judge: Callable[[A, Context], ApprovalAsked | None] = lambda _, __: None,
+) -> Tool:
+    """A tool whose arguments are the fields of the attrs class `kind`."""
+    return Tool(
+        ToolSpec(name, description, arguments.schema(kind), group),
+        lambda values, context: run(arguments.read(values, kind), context),
+        lambda values, context: judge(arguments.read(values, kind), context),
+    )
