@@ -1,0 +1,126 @@
+"""Child processes: what they inherit, and how they end with Skein however Skein ends.
+
+This file is also the watchdog's program, so it imports only the standard library.
+"""
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+GRACE = 0.2  # seconds from SIGTERM to SIGKILL: enough for git to remove its lock files
+FORGET_AFTER = 1.0  # seconds for which the watchdog may remember a session that has ended
+
+# Standard input is the watchdog's pipe. It cannot come to its end while the new shell holds it, so
+# there is no moment at which a command runs and the watchdog could miss it.
+_ENLIST = 'echo $$ >&0; exec </dev/null; _skein_script=$1; shift; eval "$_skein_script"'
+_NEEDED_TO_START = ("PATH", "TMPDIR", "LD_LIBRARY_PATH", "DEVELOPER_DIR")
+
+
+def own_environment() -> dict[str, str]:
+    """For Skein's own git and rg: no inherited variable or personal setting reaches them."""
+    return {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ} | {
+        "HOME": os.devnull,
+        "LC_ALL": "C",
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_TERMINAL_PROMPT": "0",
+    }
+
+
+class Watchdog:
+    """Starts scripts. When Skein closes it or dies, it ends them all and removes `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def spawn(
+        self, script: str, cwd: Path, environment: Mapping[str, str], output: int
+    ) -> subprocess.Popen[bytes]:
+        """Run `script` in bash, as the leader of a new session, which has no terminal."""
+        if self._process is None or self._process.poll() is not None:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", __file__, self._folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env=own_environment(),
+                start_new_session=True,
+            )
+        return subprocess.Popen(
+            # Over ssh, bash reads ~/.bashrc even for -c.
+            ["bash", "--norc", "-c", _ENLIST, "bash", script],
+            stdin=self._process.stdin,
+            stdout=output,
+            stderr=output,
+            cwd=cwd,
+            env=environment,
+            start_new_session=True,
+        )
+
+    def close(self) -> None:
+        if self._process:
+            # Said outright, since a fork of this process may be holding the pipe open.
+            self._process.communicate(b"end\n")
+            self._process = None
+
+
+def end(sessions: Collection[int]) -> None:
+    """End whole sessions: `timeout` and job control leave the process group of their shell."""
+    _signal(sessions, signal.SIGTERM)
+    deadline = time.monotonic() + GRACE
+    while _groups(sessions) and time.monotonic() < deadline:
+        time.sleep(GRACE / 20)
+    _signal(sessions, signal.SIGKILL)
+
+
+def _signal(sessions: Collection[int], number: int) -> None:
+    for group in _groups(sessions):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+
+
+def _groups(sessions: Collection[int]) -> dict[int, int]:
+    """The process groups that live in these sessions, each with its session."""
+    if sys.platform == "linux":
+        pids = [name for name in os.listdir("/proc") if name.isdigit()]
+    else:
+        pids = subprocess.check_output(["/bin/ps", "-axo", "pid="], text=True).split()
+    groups = {}
+    for pid in map(int, pids):
+        with suppress(ProcessLookupError, PermissionError):
+            if (session := os.getsid(pid)) in sessions:
+                groups[os.getpgid(pid)] = session
+    return groups
+
+
+def _watch(folder: str) -> None:
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    sessions: set[int] = set()
+    checked = time.monotonic()
+    with open(0, "rb", buffering=0) as pipe:
+        while True:
+            if select.select([pipe], [], [], FORGET_AFTER if sessions else None)[0]:
+                if not (line := pipe.readline().strip()).isdigit():
+                    break
+                sessions.add(int(line))
+            # The number of a session that has ended will one day be a stranger's.
+            if time.monotonic() - checked >= FORGET_AFTER:
+                sessions, checked = set(_groups(sessions).values()), time.monotonic()
+    end(sessions)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _watch(sys.argv[1])
