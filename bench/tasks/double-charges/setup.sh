@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 # Only random() is promised to give the same numbers in every Python version.
-draw = random.Random(7).random
+draw = random.Random(8).random
 events = []
 
 
