@@ -16,7 +16,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.folders import config_dir, data_dir
 
 VERSION = 1  # of config.json and auth.json
-MAX_FILE_BYTES = 1_000_000
+MAX_FILE_LENGTH = 1_000_000
 DEFAULT_MAX_TURNS = 200
 
 _FIELDS = {f.lower(): f for f in ("version", "provider", "providers", "model", "baseURL", "apiKey")}
@@ -267,13 +267,13 @@ def _env_file(path: Path) -> dict[str, Given[str]]:
 def _read(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
+            text = file.read(MAX_FILE_LENGTH + 1)
     except OSError as error:
         raise SkeinError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SkeinError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > MAX_FILE_BYTES:
-        raise SkeinError(f"{path} is over {MAX_FILE_BYTES:,} bytes: it is no settings file.")
+    if len(text) > MAX_FILE_LENGTH:
+        raise SkeinError(f"{path} is over {MAX_FILE_LENGTH:,} characters: it is no settings file.")
     return text
 
 

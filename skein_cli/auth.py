@@ -1,0 +1,223 @@
+"""`skein auth`: choosing a provider, and the keys that are stored for it."""
+
+import sys
+from collections.abc import Callable
+from typing import TypeVar
+
+import anyio
+import click
+
+from skein_cli.connection import NotSetUp, choose, key_in_environment, preset_named, stored_key
+from skein_llm.connection import Connection
+from skein_llm.presets import PRESETS, Preset
+from skein_runtime import settings
+from skein_runtime.errors import SkeinError
+from skein_runtime.model import ModelError
+from skein_runtime.output import plain
+from skein_runtime.settings import Given, clean_key, clean_url
+
+MAX_KEY_LENGTH = 16_384
+MENU_LENGTH = 30  # models; any other can be typed by name
+
+T = TypeVar("T")
+_TIERS = {"local": "on this machine, no key", "free": "free tier", "paid": ""}
+
+
+@click.group()
+def auth() -> None:
+    """Set up a provider and its key."""
+
+
+@auth.command()
+@click.argument("provider", required=False)
+@click.option("--model", help="The model to use from now on.")
+@click.option("--base-url", metavar="URL", help="The server, if not the provider's own.")
+def login(provider: str | None, model: str | None, base_url: str | None) -> None:
+    """Choose a provider, store its key and make it the current one.
+
+    The key is asked for, or read from standard input where that is no terminal.
+    """
+    _login(provider, model, base_url, asking=sys.stdin.isatty())
+    click.echo("Next: `skein doctor` tries it out, and `skein` starts work in a project's folder.")
+
+
+@auth.command()
+@click.argument("provider", required=False)
+def logout(provider: str | None) -> None:
+    """Delete the stored key of PROVIDER, or of the current one."""
+    found = settings.load({})
+    name = provider or (found.config.provider and found.config.provider.value)
+    if not name and len(found.logins) != 1:
+        raise SkeinError("Name the provider to log out of. `skein auth list` shows them.")
+    name = (name or next(iter(found.logins))).strip().lower()
+    if name in found.logins:
+        settings.forget(name)
+        _say(f"Deleted the key of {name} from {settings.auth_path()}.")
+    else:
+        _say(f"No key is stored for {preset_named(Given(name, 'PROVIDER')).id}.")
+    if name in PRESETS and (key := key_in_environment(found, PRESETS[name])):
+        _say(f"{key.source} is still set, and Skein will use it.")
+
+
+@auth.command("list")
+def list_providers() -> None:
+    """Show each provider and where its key is. A * marks the current one."""
+    found = settings.load({})
+    try:
+        current = choose(found)
+    except NotSetUp as problem:
+        current = None
+        _say(f"{problem}\n")
+    for preset in PRESETS.values():
+        stored = found.logins.get(preset.id)
+        key = key_in_environment(found, preset) or (stored.key if stored else None)
+        mark = " "
+        if current and current.provider.value == preset.id:
+            mark, key = "*", current.key
+        lack = "no key" if preset.key_page else "no key needed"
+        _say(f"{mark} {preset.id:<11}{f'{hint(key.value)} from {key.source}' if key else lack}")
+
+
+def hint(key: str) -> str:
+    """Enough of a key to tell it from another."""
+    return f"key ending in {key[-4:]}" if len(key) >= 20 else "key"
+
+
+def save_login(provider: str, key: str | None, model: str | None, base_url: str | None) -> None:
+    """Make this the current provider. With no key, the one that it already has stays in use."""
+    found, preset = settings.load({}), preset_named(Given(provider, "PROVIDER"))
+    url, key = _checked_url(preset, base_url), _checked_key(key or "")
+    if preset.id == "custom" and not url:
+        raise SkeinError("The provider custom needs the URL of its server. Give --base-url.")
+    if not (key or url or _standing_key(found, preset, url)) and preset.key_page:
+        raise SkeinError(f"{preset.title} needs a key. Get one at {preset.key_page}")
+    named = settings.load({"model": model}).flags.model
+    model = named.value if named else _standing_model(found, preset, url)
+    settings.store(preset.id, key, model, url)
+
+
+def login_interactively() -> None:
+    _login(None, None, None, asking=True)
+
+
+def _login(provider: str | None, model: str | None, url: str | None, asking: bool) -> None:
+    found = settings.load({})  # a broken file is named before anything is typed
+    if provider or url:
+        preset = preset_named(Given(provider or "custom", "PROVIDER"))
+    elif asking:
+        preset = _ask_provider()
+    else:
+        raise SkeinError(f"Name the provider: `skein auth login {'|'.join(PRESETS)}`.")
+    url = _checked_url(preset, url)
+    if preset.id == "custom" and not url:
+        if not asking:
+            raise SkeinError("The provider custom needs the URL of its server. Give --base-url.")
+        url = _ask("Base URL, such as http://127.0.0.1:8080/v1", lambda t: _checked_url(preset, t))
+
+    standing = _standing_key(found, preset, url)
+    key = None if preset.tier == "local" else _read_key(preset, url, standing, asking)
+    if not model:
+        usable = key or (clean_key(standing) if standing else None)
+        server = Connection(preset.id, "", url, usable)
+        default = _standing_model(found, preset, url) or preset.default_model
+        model = _pick_model(server, default, asking)
+    save_login(preset.id, key, model, url)
+
+    _say(f"The provider is now {preset.id}{f' at {url}' if url else ''}, with the model {model}.")
+    if key:
+        _say(f"Its key is in {settings.auth_path()}, which only you can read.")
+    overriding = ["SKEIN_PROVIDER", "SKEIN_MODEL", "SKEIN_API_URL"]
+    overriding += ["SKEIN_API_KEY", *preset.key_variables] if key else []
+    for name in dict.fromkeys(overriding):
+        if name in found.variables:
+            _say(f"{name} is set and wins over this login. Unset it if it should not.")
+
+
+def _ask_provider() -> Preset:
+    for number, preset in enumerate(PRESETS.values(), 1):
+        _say(f"{number:>3}  {preset.id:<12}{preset.title:<15} {_TIERS[preset.tier]}".rstrip())
+    return _ask("Provider", lambda text: preset_named(Given(_picked(text, [*PRESETS]), "That")))
+
+
+def _read_key(preset: Preset, url: str | None, old: Given[str] | None, asking: bool) -> str | None:
+    if preset.key_page:
+        _say(f"Get a key at {preset.key_page}")
+    if not asking:
+        piped = sys.stdin.buffer.read(4 * MAX_KEY_LENGTH)
+        return _checked_key(piped.decode("utf-8-sig", "replace"))
+    if preset.key_page and not (old or url):
+        return _ask("Key (hidden)", _checked_key, hidden=True)
+    enter = f"keeps the one from {old.source}" if old else "for none"
+    return _ask(f"Key (hidden; Enter {enter})", _checked_key, default="", hidden=True)
+
+
+def _pick_model(server: Connection, default: str | None, asking: bool) -> str:
+    if default and not asking:
+        return default
+    names = [] if PRESETS[server.provider].default_model else _served(server)
+    if not asking:
+        if len(names) != 1:
+            raise SkeinError(f"Give --model. The server lists: {', '.join(names) or 'nothing'}.")
+        return names[0]
+    menu = names[:MENU_LENGTH]
+    for number, name in enumerate(menu, 1):
+        _say(f"{number:>3}  {name}")
+    if len(names) > len(menu):
+        _say(f"     and {len(names) - len(menu)} more")
+    if menu and default not in names:
+        default = menu[0]
+    return _ask("Model", lambda text: _picked(text, menu), default)
+
+
+def _served(server: Connection) -> list[str]:
+    from skein_llm.catalog import list_models
+
+    try:
+        return [name for name in anyio.run(list_models, server) if name.isprintable()]
+    except ModelError as error:
+        _say(f"Cannot list the models. {error}")
+        return []
+
+
+def _ask(
+    question: str, parse: Callable[[str], T], default: str | None = None, hidden: bool = False
+) -> T:
+    while True:
+        answer = click.prompt(question, default, hide_input=hidden, show_default=bool(default))
+        try:
+            if answer.strip() or default == "":
+                return parse(answer.strip())
+        except SkeinError as error:
+            _say(str(error))
+
+
+def _picked(text: str, menu: list[str]) -> str:
+    numbered = {str(number): name for number, name in enumerate(menu, 1)}
+    if menu and text.isdecimal() and text not in numbered:
+        raise SkeinError(f"Type a number from 1 to {len(menu)}, or a name.")
+    return numbered.get(text, text)
+
+
+def _standing_key(found: settings.Settings, preset: Preset, url: str | None) -> Given[str] | None:
+    return key_in_environment(found, preset) or stored_key(found, preset, url)
+
+
+def _standing_model(found: settings.Settings, preset: Preset, url: str | None) -> str | None:
+    config = found.config
+    server = [given and given.value for given in (config.provider, config.base_url)]
+    return config.model.value if config.model and server == [preset.id, url] else None
+
+
+def _checked_key(text: str) -> str | None:
+    if len(text) > MAX_KEY_LENGTH:
+        raise SkeinError(f"That is over {MAX_KEY_LENGTH:,} characters, so it is not a key.")
+    return clean_key(Given(text, "your input")) or None
+
+
+def _checked_url(preset: Preset, text: str | None) -> str | None:
+    url = clean_url(Given(text, "The base URL")) if text else None
+    return None if url == preset.base_url else url
+
+
+def _say(text: str) -> None:
+    click.echo(plain(text))
