@@ -1,0 +1,167 @@
+"""`skein doctor`: whether a task could run here, and the cure where it could not."""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import anyio
+import click
+import msgspec
+
+from skein_cli.auth import hint
+from skein_cli.connection import choose, known_keys, resolve
+from skein_cli.options import connection_options
+from skein_core.events import ModelReplied, ToolSpec
+from skein_core.messages import Block, Message, Tape
+from skein_llm import Connection, connect
+from skein_llm.presets import PRESETS
+from skein_runtime import sandbox, settings
+from skein_runtime.errors import SkeinError
+from skein_runtime.folders import data_dir
+from skein_runtime.live import Live, Retrying
+from skein_runtime.model import ModelError
+from skein_runtime.output import plain
+from skein_runtime.secrets import Secrets
+from skein_runtime.settings import Given, Settings
+
+REPLY_SECONDS = 120  # a local server may have to load the model first
+PROGRAM_SECONDS = 10
+
+_PING = ToolSpec(
+    "ping",
+    "Confirm that tool calls get through.",
+    {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]},
+    group="doctor",
+)
+_TAPE = Tape(
+    (Block("working", (Message("user", 'Call the ping tool once, with the word "skein".'),)),),
+    (_PING,),
+)
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "note", "FAIL"]
+    subject: str
+    text: str
+
+
+@click.command()
+@connection_options
+def doctor(env_file: Path | None, **flags: object) -> None:
+    """Check the programs, the settings, the key and the model. Exits 1 on a failure."""
+    failed, secrets = False, Secrets()
+    for verdict, subject, text in _findings(flags, env_file, secrets):
+        colour = {"ok": "green", "note": "yellow", "FAIL": "red"}[verdict]
+        label = click.style(f"{verdict:<5}", fg=colour)
+        click.echo(f"{label} {subject:<17}{plain(secrets.mask(text))}")
+        failed |= verdict == "FAIL"
+    if failed:
+        raise SystemExit(1)
+
+
+def _findings(
+    flags: Mapping[str, object], env_file: Path | None, secrets: Secrets
+) -> Iterator[Finding]:
+    yield _program("bash", "FAIL", "Install bash: every command runs in it.")
+    yield _program("git", "FAIL", "Install git: checkpoints and undo need it.")
+    yield _program("rg", "note", "Optional: install ripgrep for faster searches.")
+    if problem := sandbox.problem():
+        yield Finding("note", "sandbox", f"Optional, for --sandbox. {problem}")
+    else:
+        yield Finding("ok", "sandbox", "available")
+    yield _data_folder()
+    try:
+        found = settings.load(flags, env_file)
+        secrets.add(known_keys(found))
+        yield from _settings(found)
+        connection = resolve(found)
+    except SkeinError as error:
+        yield Finding("FAIL", "settings", str(error))
+    else:
+        yield anyio.run(_tool_call, connection)
+
+
+def _program(name: str, verdict: Literal["note", "FAIL"], cure: str) -> Finding:
+    if not (path := shutil.which(name)):
+        return Finding(verdict, name, f"Not on PATH. {cure}")
+    try:
+        printed = subprocess.check_output(
+            [path, "--version"],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=PROGRAM_SECONDS,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return Finding(verdict, name, f"{path} does not run. {cure}")
+    return Finding("ok", name, printed.decode(errors="replace").partition("\n")[0])
+
+
+def _data_folder() -> Finding:
+    folder = data_dir()
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b"a full disk fails only here")
+    except OSError as error:
+        cure = "Mend it, or set SKEIN_DATA_DIR to another folder."
+        return Finding("FAIL", "data folder", f"Cannot write in {folder}: {error.strerror}. {cure}")
+    return Finding("ok", "data folder", str(folder))
+
+
+def _settings(found: Settings) -> Iterator[Finding]:
+    choice = choose(found)
+    preset = PRESETS.get(choice.provider.value)
+    own_url = Given(preset.base_url, "the preset") if preset and preset.base_url else None
+    own_transport = Given(preset.transport if preset else "litellm", "the preset")
+    rows = {
+        "provider": choice.provider,
+        "model": choice.model,
+        "base URL": choice.base_url or own_url,
+        "key": Given(hint(choice.key.value), choice.key.source) if choice.key else None,
+        "transport": found.transport or own_transport,
+        "context window": found.context_window,
+        "max turns": found.turns,
+        "max tokens": found.max_tokens,
+        "temperature": found.temperature,
+        "reasoning effort": found.reasoning_effort,
+    }
+    for name, given in rows.items():
+        yield Finding("ok", name, f"{given.value}, from {given.source}" if given else "not set")
+
+
+async def _tool_call(connection: Connection) -> Finding:
+    model, started = connect(connection), time.monotonic()
+    reason = f"No reply within {REPLY_SECONDS} s. Check the server's log, and try again."
+
+    def stop_retrying(live: Live) -> None:
+        nonlocal reason
+        if isinstance(live, Retrying):
+            reason = f"{live.reason.rstrip('.')}. Try again in a while."
+            scope.cancel()
+
+    try:
+        with anyio.move_on_after(REPLY_SECONDS) as scope:
+            reply = await model.reply(_TAPE, stop_retrying)
+            return _judge(reply, connection.model, time.monotonic() - started)
+    except ModelError as error:
+        reason = str(error)
+    finally:
+        await model.aclose()
+    return Finding("FAIL", "tool call", reason)
+
+
+def _judge(reply: ModelReplied, model: str, seconds: float) -> Finding:
+    for call in reply.calls:
+        with suppress(msgspec.DecodeError):
+            if call.name == _PING.name and "word" in msgspec.json.decode(call.arguments, type=dict):
+                return Finding("ok", "tool call", f"{model} made one in {seconds:.1f} s")
+    if reply.cut_off:
+        cure = "It reached the output limit first: raise SKEIN_MAX_TOKENS."
+    else:
+        cure = "Choose a model that can call tools, or turn tool calling on in the server."
+    return Finding("FAIL", "tool call", f"{model} answers, but made no valid tool call. {cure}")
