@@ -4,6 +4,11 @@ from typing import Literal
 
 from attrs import field, frozen
 
+from skein_llm.presets import PRESETS
+
+# Models whose own name starts like a LiteLLM prefix.
+_HOUSE_MODELS = ("groq/compound", "openrouter/")
+
 
 @frozen
 class Connection:
@@ -16,3 +21,42 @@ class Connection:
     max_tokens: int | None = None  # output tokens
     temperature: float | None = None
     reasoning_effort: str | None = None
+
+    @property
+    def url(self) -> str | None:
+        """The API's base. None where only LiteLLM knows it."""
+        if self.base_url:
+            return self.base_url.strip().rstrip("/").removesuffix("/chat/completions")
+        if self.provider == "anthropic":
+            return "https://api.anthropic.com/v1"
+        return PRESETS[self.provider].base_url if self.provider in PRESETS else None
+
+    @property
+    def key(self) -> str:
+        return (self.api_key or "").strip()
+
+    @property
+    def local(self) -> bool:
+        return self.provider in PRESETS and PRESETS[self.provider].tier == "local"
+
+    @property
+    def prefix(self) -> str:
+        """LiteLLM's name for the provider. Empty where LiteLLM is to tell it from the model."""
+        if self.provider in PRESETS:
+            return PRESETS[self.provider].litellm_prefix
+        return self.model.rpartition("/")[0].partition("/")[0]
+
+    @property
+    def plain(self) -> bool:
+        """Whether LiteLLM knows no more of the provider than that it speaks OpenAI's format."""
+        return self.prefix == "openai" and self.provider not in ("openai", "litellm")
+
+    @property
+    def name(self) -> str:
+        """The provider's own name for the model, without a LiteLLM prefix."""
+        if self.provider == "litellm":
+            return self.model.removeprefix(f"{self.prefix}/")
+        if self.model.startswith(_HOUSE_MODELS) and self.model.count("/") == 1:
+            return self.model
+        # On a plain endpoint `openai/` is a part of the name, as in `openai/gpt-oss-20b`.
+        return self.model.removeprefix(f"{self.provider if self.plain else self.prefix}/")

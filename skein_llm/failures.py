@@ -1,0 +1,142 @@
+"""What a failed call means: try again, shrink the tape, or tell the user the cause and the cure."""
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
+
+from skein_llm.connection import Connection
+from skein_runtime.model import ModelError
+from skein_runtime.secrets import Secrets
+
+QUOTE_LIMIT = 300  # characters of a provider's own words in a message
+SCAN_LIMIT = 20_000  # characters of an error that are searched for its meaning
+
+# Providers agree on neither status nor code, so their words decide.
+_OVERFLOW = (
+    r"context[ _](length|size|window|limit)|maximum context|exceed\w* (the )?context"
+    r"|(prompt|input) (is )?too (long|large)|request (body )?too large|too many (input )?tokens"
+    r"|maximum (number of tokens|model length|prompt length)|tokens exceed the configured limit"
+    r"|reduce the length of the messages"
+)
+_WINDOWS = (
+    r'"n_ctx": ?(\d+)',  # llama.cpp
+    r"(\d+) maximum",  # Anthropic, Mistral
+    r"\d+ \+ \d+ > (\d+)",  # Anthropic, counting the output
+    r"(?:context (?:length|size|window)|(?:model|prompt) length|tokens allowed|max size)"
+    r"(?: is| of)?(?: only)?[ :(]+(\d+)",
+    r"limit(?: is| of)? (\d+)",  # Cerebras, Groq, OpenAI
+)
+_NO_CREDIT = (
+    r"insufficient[ _](quota|balance|credits|funds)|credit balance is too low|per[ -]?day|daily"
+)
+_BAD_KEY = r"api[ _]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key"
+_NO_MODEL = (
+    r"model[ _]not[ _](found|exist)|(unknown|invalid)[ _]model|not a valid model|decommissioned"
+)
+_ECHO = re.compile(r'"(?:input|failed_generation)": ?')
+_NO_IMAGES = r"support image|image input is not supported"
+
+
+class Refusal(Exception):
+    """The provider's error as it came. One from inside a stream has no status."""
+
+    def __init__(
+        self, status: int | None, body: str, headers: Mapping[str, str] | None = None
+    ) -> None:
+        self.status, self.body, self.headers = status, body[:SCAN_LIMIT], headers or {}
+
+
+class Transient(Exception):
+    """A failure that another attempt may not meet."""
+
+    def __init__(self, reason: str, wait: float | None = None) -> None:
+        super().__init__(reason)
+        self.wait = wait  # seconds, where the provider asked for them
+
+
+def judge(refusal: Refusal, connection: Connection) -> ModelError | Transient:
+    words, code = _parse(refusal.body)
+    status = refusal.status or code or 500
+    provider = connection.provider
+    answer = f"{status}: {quote(words, connection)}".rstrip(": ")
+
+    # An error may echo the request, whose words must not be taken for the provider's.
+    text = _ECHO.split(refusal.body, maxsplit=1)[0]
+
+    def says(pattern: str) -> bool:
+        return re.search(pattern, text, re.IGNORECASE) is not None
+
+    def unavailable(cause: str, cure: str) -> ModelError:
+        return ModelError("unavailable", f"{provider} {cause} ({answer}). {cure}.")
+
+    login = f"run `skein auth login {provider}`"
+    if provider == "litellm":
+        login = "set the variable that LiteLLM reads for this provider"
+    if 300 <= status < 400:
+        target = quote(refusal.headers.get("location", "another address"), connection)
+        return unavailable(f"redirects to {target}", "If you trust it, give it as --base-url")
+    if status == 401 or says(_BAD_KEY):
+        cause = "refused the key" if connection.key else "wants a key"
+        return unavailable(cause, f"To give a valid one, {login}")
+    if status == 403:
+        return unavailable("denied access", f"Pick from `skein models`, or for another key {login}")
+    if status == 402 or (status in (400, 429) and says(_NO_CREDIT)):
+        return unavailable("is out of credit or quota", "Add some, or choose another --provider")
+    # A rate limit speaks of tokens too, but waiting helps unless one request alone is over it.
+    if status == 413 or says("request too large" if status == 429 else _OVERFLOW):
+        found = (re.search(pattern, text, re.IGNORECASE) for pattern in _WINDOWS)
+        window = next((int(match[1]) for match in found if match), None)
+        return ModelError("overflow", f"The tape is too long for the model ({answer}).", window)
+    if not says(_NO_IMAGES):
+        if says(_NO_MODEL) or (status == 404 and "model" in words.lower()):
+            return unavailable(f"has no model {connection.name}", "Pick one from `skein models`")
+        if status in (404, 405):
+            cure = "Check --base-url, which often ends in /v1, and `skein models`"
+            return unavailable("has nothing at this address", cure)
+        # Groq answers a malformed call by the model with a 400, and the next try may be sound.
+        if status in (408, 409, 429) or status >= 500 or says("tool_use_failed"):
+            return Transient(f"{provider} answered {answer}", _asked_wait(refusal))
+    return ModelError("rejected", f"{provider} refused the request ({answer}).")
+
+
+def quote(text: str, connection: Connection) -> str:
+    """Somebody else's words as one short line, without keys or control characters."""
+    inherited = [value for name, value in os.environ.items() if name.endswith("_API_KEY")]
+    text = Secrets([connection.key, *inherited]).mask(text)
+    text = re.sub(r"(?<=://)[^/@\s]+@", "", text)
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return line if len(line) <= QUOTE_LIMIT else f"{line[:QUOTE_LIMIT]}…"
+
+
+def _parse(body: str) -> tuple[str, int | None]:
+    """The sentence in an error's body, and the HTTP status if it names one."""
+    try:
+        error = msgspec.json.decode(body)
+    except msgspec.DecodeError:
+        return ("a web page" if body.lstrip().startswith("<") else body), None
+    while True:
+        match error:
+            case [inner, *_] | {"error": dict() as inner}:
+                error = inner
+            case {"message": str(words)} | {"error": str(words)} | {"detail": str(words)}:
+                code = error.get("code")
+                return words, code if isinstance(code, int) and 400 <= code < 600 else None
+            case _:
+                return body, None
+
+
+def _asked_wait(refusal: Refusal) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    if delay := re.search(r'"retryDelay": ?"(\d+)', refusal.body):  # Gemini
+        return float(delay[1])
+    value = refusal.headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0.0, float(value))
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    return None

@@ -1,0 +1,197 @@
+"""From OpenAI-shaped chunks to one reply, in all the dialects that servers speak."""
+
+from typing import Any
+
+import msgspec
+from attrs import Factory, define
+from msgspec import Struct
+
+from skein_core.events import Call, ModelReplied, Usage
+from skein_core.messages import Json
+from skein_llm.failures import Refusal, Transient
+from skein_runtime.live import Emit, Fragment
+
+_BROKEN_FINISHES = ("error", "abort", "insufficient_system_resource")
+_GROWING_FIELDS = ("thinking", "text", "summary")  # of a block of reasoning
+
+
+class _Function(Struct):
+    name: str | None = None
+    arguments: Any = None  # a piece of JSON text, or from some servers the whole object
+
+
+class _CallDelta(Struct):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: Json | None = None  # Gemini's thought signature
+    provider_specific_fields: Json | None = None  # the same, through LiteLLM
+
+
+class _Part(Struct):
+    text: str = ""
+    thinking: "list[_Part] | str" = ""
+
+
+class _Delta(Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+    tool_calls: list[_CallDelta] | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    thinking_blocks: list[Json] | None = None
+    reasoning_details: list[Json] | None = None
+    reasoning_items: list[Json] | None = None
+
+
+class _Choice(Struct):
+    delta: _Delta | None = None
+    message: _Delta | None = None  # from a server that does not stream
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class _InputDetails(Struct):
+    cached_tokens: int | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: _InputDetails | None = None
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek
+    cost: Any = None
+
+
+class _Chunk(Struct):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+@define
+class _OpenCall:
+    index: int | None
+    id: str = ""
+    name: str = ""
+    pieces: list[str] = Factory(list)
+    extra: Json = Factory(dict)
+
+    def ends_before(self, delta: _CallDelta) -> bool:
+        """Servers omit the index or give 0 to every call, so ids and names have to tell."""
+        function = delta.function or _Function()
+        if not (function.name and self.name):
+            return False
+        if function.name != self.name or (delta.id and self.id and delta.id != self.id):
+            return True
+        # Some repeat the name beside every piece; then the arguments so far are not yet whole.
+        return bool(function.arguments) and _is_json("".join(self.pieces))
+
+
+class Assembler:
+    """Takes the chunks of one attempt, and shows their text as it comes."""
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self._text: list[str] = []
+        self._calls: list[_OpenCall] = []
+        self._thoughts: dict[str, list[str]] = {}  # by the field that they came in
+        self._blocks: dict[str, list[Json]] = {}
+        self._usage = _Usage()
+        self.finish: str | None = None
+
+    def add(self, raw: object) -> None:
+        try:
+            chunk = msgspec.convert(raw, _Chunk, strict=False)
+        except msgspec.ValidationError as error:
+            raise Transient(f"the stream held something unreadable ({error})") from error
+        choice = chunk.choices[0] if chunk.choices else _Choice()
+        if problem := chunk.error or choice.error:
+            raise Refusal(None, msgspec.json.encode({"error": problem}).decode())
+        if choice.finish_reason in _BROKEN_FINISHES:
+            raise Transient(f"the provider broke off the reply ({choice.finish_reason})")
+        if delta := choice.delta or choice.message:
+            self._add_delta(delta)
+        self.finish = choice.finish_reason or self.finish or ("stop" if choice.message else None)
+        self._usage = chunk.usage or self._usage
+
+    def reply(self) -> ModelReplied:
+        """The cost is the number that the stream named, in whatever currency."""
+        if not self.finish:
+            raise Transient("the stream ended before the reply did")
+        usage = self._usage
+        details = usage.prompt_tokens_details or _InputDetails()
+        cached = details.cached_tokens or usage.prompt_cache_hit_tokens
+        thoughts: Json = {name: "".join(pieces) for name, pieces in self._thoughts.items()}
+        return ModelReplied(
+            text="".join(self._text),
+            calls=tuple(
+                Call(call.name, "".join(call.pieces), call.id, call.extra or None)
+                for call in self._calls
+                if call.name or any(call.pieces)
+            ),
+            cut_off=self.finish in ("length", "max_tokens", "model_length"),
+            reasoning=thoughts | {name: _joined(b) for name, b in self._blocks.items()} or None,
+            usage=Usage(usage.prompt_tokens or 0, cached or 0, usage.completion_tokens or 0),
+            cost=float(usage.cost) if isinstance(usage.cost, int | float) else None,
+        )
+
+    def _add_delta(self, delta: _Delta) -> None:
+        text, thought = delta.content, delta.reasoning_content
+        if isinstance(text, list):  # Mistral
+            thought = "".join(_text_of(part.thinking) for part in text)
+            text = _text_of(text)
+        field = "reasoning_content" if thought else "reasoning"
+        if thought := thought or delta.reasoning:
+            self._thoughts.setdefault(field, []).append(thought)
+            self._emit(Fragment("reasoning", thought))
+        if text := text or delta.refusal:
+            self._text.append(text)
+            self._emit(Fragment("text", text))
+        for field in ("thinking_blocks", "reasoning_details", "reasoning_items"):
+            if blocks := getattr(delta, field):
+                self._blocks.setdefault(field, []).extend(blocks)
+        for call in delta.tool_calls or ():
+            self._add_call(call)
+
+    def _add_call(self, delta: _CallDelta) -> None:
+        call = next((c for c in reversed(self._calls) if delta.index in (None, c.index)), None)
+        if call is None or call.ends_before(delta):
+            self._calls.append(call := _OpenCall(delta.index))
+        function = delta.function or _Function()
+        call.id = call.id or delta.id or ""
+        call.name = call.name or function.name or ""
+        if isinstance(function.arguments, str):
+            call.pieces.append(function.arguments)
+        elif function.arguments is not None:
+            call.pieces.append(msgspec.json.encode(function.arguments).decode())
+        for field in ("extra_content", "provider_specific_fields"):
+            if extra := getattr(delta, field):
+                call.extra[field] = extra
+
+
+def _joined(pieces: list[Json]) -> list[Json]:
+    """Whole blocks of reasoning from their pieces. A signature ends a block."""
+    blocks: list[Json] = []
+    for piece in pieces:
+        piece = {name: value for name, value in piece.items() if value is not None}
+        last = blocks[-1] if blocks else {}
+        same = last and all(last.get(name) == piece.get(name) for name in ("type", "index"))
+        growing = [name for name in _GROWING_FIELDS if isinstance(last.get(name), str)]
+        if same and growing and not last.get("signature"):
+            last |= piece | {name: last[name] + piece.get(name, "") for name in growing}
+        else:
+            blocks.append(piece)
+    return blocks
+
+
+def _text_of(parts: list[_Part] | str) -> str:
+    return parts if isinstance(parts, str) else "".join(part.text for part in parts)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return False
+    return True

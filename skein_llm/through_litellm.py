@@ -1,0 +1,149 @@
+"""The LiteLLM transport: any provider's own format, turned into OpenAI-shaped chunks."""
+
+import logging
+import os
+import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import anyio.to_thread
+
+from skein_core.messages import Json, Tape
+from skein_llm.connection import Connection
+from skein_llm.failures import Refusal, Transient, quote
+from skein_llm.network import address, causes, network_failure, not_an_api, open_client
+from skein_llm.request import litellm_request
+from skein_runtime.model import ModelError
+
+if TYPE_CHECKING:
+    import httpx
+
+# Without these, the import fetches tables and loads a `.env`.
+_SWITCHES = {
+    "LITELLM_OFFLINE_MODE": "true",
+    "LITELLM_MODE": "PRODUCTION",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+}
+_OVER_OPENAI_SDK = ("openai", "cerebras")
+
+# LiteLLM rewords errors and changes their status, so each call keeps the responses as they came.
+_responses: ContextVar["list[httpx.Response]"] = ContextVar("responses")
+
+
+class ThroughLiteLLM:
+    def __init__(self, connection: Connection, idle_timeout: float) -> None:
+        self._connection = connection
+        self._idle_timeout = idle_timeout
+        self._client = open_client(connection, idle_timeout)
+        self._client.event_hooks["response"].append(_keep)
+
+    async def stream(self, tape: Tape, take: Callable[[object], None]) -> None:
+        litellm = await _litellm()
+        arguments = litellm_request(tape, self._connection) | self._route()
+        responses: list[httpx.Response] = []
+        _responses.set(responses)
+        try:
+            stream = await litellm.acompletion(
+                **arguments, timeout=self._idle_timeout, max_retries=0, drop_params=True
+            )
+            async with stream:
+                async for chunk in stream:
+                    raw = chunk.model_dump(exclude_none=True, warnings=False)
+                    # LiteLLM makes up a finish reason for a stream that merely ends.
+                    real = stream.received_finish_reason or stream.intermittent_finish_reason
+                    if not real and any("finish_reason" in choice for choice in raw["choices"]):
+                        raise Transient("the stream ended before the reply did")
+                    take(raw)
+                    if "usage" in raw and stream.sent_stream_usage:
+                        return  # all that follows is LiteLLM's own logging, in stray tasks
+        except Exception as error:
+            raise self._failure(error, responses[-1] if responses else None) from None
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    def _route(self) -> Json:
+        """Address, key and client, so that LiteLLM takes none of them from the environment."""
+        connection = self._connection
+        url = connection.url if connection.provider == "litellm" else address(connection, "")
+        if url is None:
+            route: Json = {"api_key": connection.key or None}
+        else:
+            native = url.rstrip("/")
+            if suffix := {"anthropic": "/v1", "gemini": "/openai"}.get(connection.prefix):
+                native = native.removesuffix(suffix)
+            route = {"api_base": native, "api_key": connection.key or "none"}
+        if connection.prefix not in _OVER_OPENAI_SDK:
+            from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+
+            route["client"] = AsyncHTTPHandler(client=self._client, follow_redirects=False)
+        elif url is not None:
+            from openai import AsyncOpenAI
+
+            client: Any = self._client
+            route["client"] = AsyncOpenAI(
+                api_key=route["api_key"], base_url=url, http_client=client, max_retries=0
+            )
+        return route
+
+    def _failure(self, error: Exception, response: "httpx.Response | None") -> Exception:
+        import httpx
+
+        connection = self._connection
+        if response is not None:
+            kind = response.headers.get("content-type", "")
+            if not response.is_success:
+                return Refusal(response.status_code, response.text, response.headers)
+            if kind.startswith("text/html"):
+                return not_an_api(connection)
+            if kind.startswith("application/json") and connection.plain:
+                cause = f"{connection.provider} does not stream its replies"
+                return ModelError("unavailable", f"{cause}. Use --transport direct.")
+        if isinstance(error, Refusal | Transient):
+            return error
+        for link in causes(error):
+            if isinstance(link, httpx.RequestError):
+                return network_failure(link, connection)
+        original = getattr(error, "original_exception", None) or error
+        words = str(getattr(original, "message", original))
+        if "LLM Provider NOT provided" in words:
+            cause = f"LiteLLM knows no provider for {quote(connection.model, connection)}"
+            return ModelError("unavailable", f"{cause}. Give --provider, or PROVIDER/MODEL.")
+        headers = getattr(original, "litellm_response_headers", None)
+        return Refusal(getattr(original, "status_code", None), words, headers)
+
+
+async def table_entry(connection: Connection) -> tuple[int | None, bool]:
+    """The model's window and whether it sees images, as far as LiteLLM's own table says."""
+    table = (await _litellm()).model_cost
+    entry = table.get(f"{connection.prefix}/{connection.name}") or table.get(connection.name)
+    if entry is None:
+        return None, True
+    return entry.get("max_input_tokens"), bool(entry.get("supports_vision"))
+
+
+async def _keep(response: "httpx.Response") -> None:
+    _responses.get([]).append(response)
+    if not response.is_success:
+        await response.aread()
+
+
+async def _litellm() -> Any:
+    return await anyio.to_thread.run_sync(_import, abandon_on_cancel=True)
+
+
+@cache
+def _import() -> Any:
+    for name, value in _SWITCHES.items():
+        os.environ.setdefault(name, value)
+    logging.getLogger("LiteLLM").disabled = True
+    warnings.filterwarnings("ignore", module="litellm|pydantic")
+    import litellm
+
+    litellm.suppress_debug_info = True
+    litellm.disable_token_counter = True  # or it counts the whole tape where usage is missing
+    litellm.disable_aiohttp_transport = True  # whose sessions complain at exit
+    return litellm

@@ -1,0 +1,86 @@
+"""The many ways in which providers say the same thing."""
+
+import json
+
+import pytest
+
+from skein_llm import Connection
+from skein_llm.failures import Refusal, Transient, judge
+
+
+def judged(status, message):
+    body = json.dumps({"error": {"message": message}})
+    return judge(Refusal(status, body), Connection("custom", "mock", api_key="key"))
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "window"),
+    [
+        (400, "request (5000 tokens) exceeds the available context size (4096 tokens)", 4096),
+        (400, "This model's maximum context length is 8192 tokens. You requested 9000", 8192),
+        (400, "The prompt (length 9000) is longer than the maximum model length of 8192", 8192),
+        (400, "Input tokens exceed the configured limit of 272000 tokens.", 272_000),
+        (400, "Your input exceeds the context window of this model.", None),
+        (400, "prompt is too long: 210000 tokens > 200000 maximum", 200_000),
+        (
+            400,
+            "input length and `max_tokens` exceed context limit: 199000 + 8192 > 200000",
+            200_000,
+        ),
+        (400, "The input token count (9) exceeds the maximum number of tokens allowed (8).", 8),
+        (
+            400,
+            "Prompt has 40000 tokens, too large for model with 32768 maximum context length",
+            32_768,
+        ),
+        (400, "Please reduce the length of the messages or completion.", None),
+        (400, "Please reduce the length of the messages. Current length is 9 while limit is 8", 8),
+        (413, "Request too large on tokens per minute (TPM): Limit 6000, Requested 9000", 6000),
+        (429, "Request too large on tokens per min (TPM): Limit 30000, Requested 40000", 30_000),
+        (413, "Request body too large for gpt-4.1 model. Max size: 8000 tokens.", 8000),
+        (413, "", None),
+        (400, "prompt too long; exceeded max context length by 120 tokens", None),
+        (500, "the input length exceeds the context length", None),
+        (400, "The model is loaded with context length of only 4096 tokens", 4096),
+        (400, "Input is too long for requested model.", None),
+    ],
+)
+def test_an_overflow_is_known_in_any_wording(status, message, window):
+    error = judged(status, message)
+    assert (error.kind, error.window) == ("overflow", window)
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "words"),
+    [
+        (400, "API key not valid. Please pass a valid API key.", "refused the key"),
+        (400, "Your credit balance is too low to access the API.", "out of credit"),
+        (429, "Rate limit exceeded: free-models-per-day", "out of credit or quota"),
+        (400, "mock is not a valid model ID", "has no model"),
+        (400, "Model Not Exist", "has no model"),
+        (404, "No endpoints found that support image input", "refused the request"),
+        (500, "image input is not supported", "refused the request"),
+    ],
+)
+def test_the_words_count_for_more_than_the_status(status, message, words):
+    assert words in str(judged(status, message))
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (429, "Rate limit reached on tokens per minute (TPM): Limit 6000, Used 5000"),
+        (429, "Too many tokens, please wait before trying again."),
+        (429, "Rate limit reached. Reduce the prompt length or the maximum number of tokens."),
+        (400, "tool_use_failed"),
+        (500, "context deadline exceeded"),
+    ],
+)
+def test_a_passing_fault_is_not_taken_for_a_lasting_one(status, message):
+    assert isinstance(judged(status, message), Transient)
+
+
+def test_an_error_that_echoes_the_request_is_judged_by_its_message():
+    body = {"error": {"message": "Odd field", "input": "the daily context window, invalid api key"}}
+    error = judge(Refusal(400, json.dumps(body)), Connection("custom", "mock"))
+    assert error.kind == "rejected"
