@@ -13,7 +13,7 @@ _PARAMETERS = r"\[[0-?]{0,100}[ -/]{0,4}"  # a colour, a move of the cursor
 _ESCAPE = re.compile(rf"\x1b(?:{_PARAMETERS}[@-~]|{_STRING}(?:\x07|\x1b\\)|[ -/]{{0,4}}[0-~])")
 _UNFINISHED = re.compile(rf"\x1b(?:{_PARAMETERS}|{_STRING}\x1b?|[ -/]{{0,4}})\Z")
 _LONGEST_ESCAPE = 2_004
-_CONTROLS = dict.fromkeys({*range(1, 32), 127} - set(b"\t\n\r"))
+_CONTROLS = bytes({*range(1, 32), 127} - set(b"\t\n\r"))
 _WIDE_CONTROLS = re.compile(r"[\x80-\x9f\u202a-\u202e\u2066-\u2069]")
 _REDRAWN = re.compile(r"^.*\r(?=[^\r\n])", re.MULTILINE)
 # Fillers and variation selectors count as printable, yet show nothing.
@@ -22,7 +22,7 @@ _BLANK = re.compile(r"[\u034f\u115f\u1160\u3164\uffa0\ufe00-\ufe0f\U000e0100-\U0
 
 def plain(text: str) -> str:
     """Without escape sequences, bidi overrides, or any control character but newline and tab."""
-    return _strip(text).replace("\r", "").encode(errors="backslashreplace").decode()
+    return _strip(text).replace("\r", "")
 
 
 def visible(text: str) -> str:
@@ -36,7 +36,8 @@ def visible(text: str) -> str:
 def _strip(text: str) -> str:
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
-    text = text.translate(_CONTROLS)
+    # Many times faster than str.translate outside ASCII, and it spells out lone surrogates.
+    text = text.encode(errors="backslashreplace").translate(None, _CONTROLS).decode()
     if not text.isascii():
         text = _WIDE_CONTROLS.sub("", text)
     return text.replace("\0", "␀")  # it often parts names, which would otherwise run together

@@ -4,7 +4,7 @@ import os
 import shutil
 from itertools import islice
 from pathlib import Path
-from subprocess import CompletedProcess
+from subprocess import DEVNULL, CompletedProcess
 
 import anyio
 
@@ -59,7 +59,7 @@ async def _git(root: Path, *words: str) -> CompletedProcess[bytes]:
     # A repository of another owner is safe to ask, since none of its programs is run.
     settings = ("-c", "core.fsmonitor=", "-c", "safe.directory=*")
     return await anyio.run_process(
-        ["git", "-C", root, *settings, *words], env=own_environment(), check=False
+        ["git", "-C", root, *settings, *words], stdin=DEVNULL, env=own_environment(), check=False
     )
 
 

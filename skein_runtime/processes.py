@@ -14,8 +14,8 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-GRACE = 0.2  # seconds from SIGTERM to SIGKILL: enough for git to remove its lock files
-FORGET_AFTER = 1.0  # seconds for which the watchdog may remember a session that has ended
+GRACE = 0.1  # seconds from SIGTERM to SIGKILL: enough for git to remove its lock files
+FORGET_AFTER = 1.0  # seconds between the watchdog's looks for sessions that have ended
 
 # Standard input is the watchdog's pipe. It cannot come to its end while the new shell holds it, so
 # there is no moment at which a command runs and the watchdog could miss it.

@@ -1,5 +1,7 @@
 """The `bash` tool."""
 
+import re
+
 from attrs import frozen
 
 from skein_core.arguments import ArgumentError, about
@@ -32,7 +34,7 @@ def _judge(call: Bash, context: Context) -> ApprovalAsked | None:
         )
     if context.shell.confines:
         return None
-    if context.read_only and not _needs_confining(call, context):
+    if context.read_only and context.permissions.only_reads(call.command):
         return None
     if context.read_only and not context.shell.can_confine():
         raise Refusal(
@@ -44,7 +46,11 @@ def _judge(call: Bash, context: Context) -> ApprovalAsked | None:
 
 
 def _needs_confining(call: Bash, context: Context) -> bool:
-    return context.shell.confines or not context.permissions.only_reads(call.command)
+    if context.shell.confines or not context.permissions.only_reads(call.command):
+        return True
+    # `git diff` refreshes the index in spite of GIT_OPTIONAL_LOCKS, unless it cannot write.
+    diffs = {"git", "diff"} <= set(re.findall(r"\w+", call.command))
+    return diffs and (context.root / ".git").is_dir() and context.shell.can_confine()
 
 
 async def _run(call: Bash, context: Context) -> Observed:
