@@ -230,7 +230,8 @@ class _Command:
     end: int
 
     def names(self, path: str) -> bool:
-        return "*" in self.line or any(os.path.basename(p) in self.line for p in lineage(path))
+        names = (re.escape(name) for name in path.split("/") if name in self.line)
+        return "*" in self.line or any(re.search(rf"(?<!\w){n}(?!\w)", self.line) for n in names)
 
     def spans(self, time: int, path: str) -> bool:
         # The last tick before it holds both a save by the user and the work of a very quick
@@ -297,10 +298,12 @@ class _Witness:
 
     def _made(self, path: str, renamed: bool) -> bool:
         time = change_time(self._root / path)
+        if self._spanned(time, path.rstrip("/")):
+            return True
         if renamed and time < self._since:  # it kept its time, so a folder over it was renamed
             new = [p for p in lineage(parent(path)) if p not in self._then.folders]
             return any(self._listing_changed(p, p) for p in new or lineage(parent(path)))
-        return self._spanned(time, path.rstrip("/"))
+        return False
 
     def _removed(self, path: str) -> bool:
         time = change_time(self._root / path)

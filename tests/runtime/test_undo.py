@@ -169,6 +169,16 @@ async def test_what_the_user_does_between_turns_stays(session, workspace):
     assert (session.read("a"), session.read("mine")) == ("a\n", "user\n")
 
 
+async def test_a_later_save_in_its_folder_does_not_hide_a_scripts_deletion(session, workspace):
+    session.user("mkdir d; echo 1 > d/x; echo 2 > old; echo 'sleep 0.01; rm old; mv d e' > tidy")
+    await session.start()
+    session.bash("sh tidy")
+    session.user("echo user > notes")
+    assert (await session.checkpoint()).changed == ("d/x", "e/x", "old")
+    await session.undo()
+    assert sorted(os.listdir(workspace)) == ["d", "notes", "old", "tidy"]
+
+
 async def test_a_file_that_both_changed_is_refused_by_name(session):
     names = ["after", "before", "between", "own", "since"]
     session.user(f"touch {' '.join(names)}")
