@@ -1,5 +1,6 @@
 """The models that a provider offers."""
 
+import httpx
 import msgspec
 
 from skein_llm.connection import Connection
@@ -43,8 +44,6 @@ async def _fetch(connection: Connection) -> bytes:
         url += "?limit=1000"
         headers = {"x-api-key": connection.key, "anthropic-version": "2023-06-01"}
     async with open_client(connection, TIMEOUT) as client:
-        import httpx
-
         try:
             response = await client.get(url, headers=headers)
         except httpx.RequestError as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 
-import anyio
+import httpx
 import msgspec
 
 from skein_core.messages import Tape
@@ -10,10 +10,6 @@ from skein_llm.connection import Connection
 from skein_llm.failures import Refusal, Transient
 from skein_llm.network import address, authorization, network_failure, not_an_api, open_client
 from skein_llm.request import direct_request
-from skein_runtime.model import ModelError
-
-RESPONSE_LIMIT = 128_000_000  # bytes; the longest replies take about 40 MB as events
-DRAIN_TIMEOUT = 0.5  # seconds
 
 
 class Direct:
@@ -22,8 +18,6 @@ class Direct:
         self._client = open_client(connection, idle_timeout)
 
     async def stream(self, tape: Tape, take: Callable[[object], None]) -> None:
-        import httpx
-
         connection = self._connection
         try:
             async with self._client.stream(
@@ -32,11 +26,10 @@ class Direct:
                 content=msgspec.json.encode(direct_request(tape, connection)),
                 headers={"Content-Type": "application/json"} | authorization(connection),
             ) as response:
-                lines = _lines(response.aiter_bytes())
                 if not response.is_success:
-                    body = b"\n".join([line async for line in lines]).decode(errors="replace")
-                    raise Refusal(response.status_code, body, response.headers)
-                await self._read(lines, take)
+                    await response.aread()
+                    raise Refusal(response.status_code, response.text, response.headers)
+                await self._read(_lines(response.aiter_bytes()), take)
         except httpx.RequestError as error:
             raise network_failure(error, connection) from None
 
@@ -52,10 +45,6 @@ class Direct:
             if field == b"error":  # llama.cpp
                 raise Refusal(None, value.decode(errors="replace"))
             if field == b"data" and value.strip() == b"[DONE]":
-                # Only a response that was read to its end leaves the connection open for reuse.
-                with anyio.move_on_after(DRAIN_TIMEOUT):
-                    async for _ in lines:
-                        pass
                 return
             if field == b"data" and value.strip():
                 streamed = True
@@ -81,11 +70,8 @@ class Direct:
 
 async def _lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """httpx's own lines also end at U+2028 and its kin, which JSON may hold unescaped."""
-    line, size = bytearray(), 0
+    line = bytearray()
     async for piece in pieces:
-        if (size := size + len(piece)) > RESPONSE_LIMIT:
-            cause = f"The reply went past {RESPONSE_LIMIT:,} bytes"
-            raise ModelError("unavailable", f"{cause}. Limit the model's output tokens.")
         *ends, rest = piece.split(b"\n")
         for end in ends:
             yield bytes(line + end)

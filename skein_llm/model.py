@@ -1,7 +1,9 @@
 """A provider's model behind the engine's seam: attempts, waits and the price of a reply."""
 
 import random
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import anyio
 from msgspec.structs import replace
@@ -9,10 +11,8 @@ from msgspec.structs import replace
 from skein_core.events import ModelReplied
 from skein_core.messages import Tape
 from skein_llm.connection import Connection
-from skein_llm.direct import Direct
 from skein_llm.failures import Refusal, Transient, judge
 from skein_llm.stream import Assembler
-from skein_llm.through_litellm import ThroughLiteLLM, table_entry
 from skein_runtime.diagnostics import log
 from skein_runtime.live import Emit, Retrying
 from skein_runtime.model import Model, ModelError, ModelInfo
@@ -30,17 +30,38 @@ def connect(connection: Connection) -> Model:
     return ProviderModel(connection, WAITS, LOCAL_IDLE_TIMEOUT if patient else IDLE_TIMEOUT)
 
 
+class Transport(Protocol):
+    async def stream(self, tape: Tape, take: Callable[[object], None]) -> None:
+        """One attempt: gives `take` each chunk, or raises Refusal, Transient or ModelError."""
+
+    async def aclose(self) -> None: ...
+
+
+def _open(connection: Connection, idle_timeout: float) -> Transport:
+    if connection.transport == "litellm":
+        from skein_llm.through_litellm import ThroughLiteLLM
+
+        return ThroughLiteLLM(connection, idle_timeout)
+    # Left alone, httpx imports click, rich and pygments for its own command line.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    from skein_llm.direct import Direct
+
+    return Direct(connection, idle_timeout)
+
+
 class ProviderModel:
     def __init__(self, connection: Connection, waits: Sequence[float], idle_timeout: float) -> None:
         self._connection = connection
         self._waits = waits
         self._idle_timeout = idle_timeout
-        self._transport: Direct | ThroughLiteLLM | None = None
+        self._transport: Transport | None = None
 
     async def info(self) -> ModelInfo:
         connection = self._connection
         window, sees_images = None, True  # the engine evicts an image that is refused
         if connection.transport == "litellm":
+            from skein_llm.through_litellm import table_entry
+
             window, sees_images = await table_entry(connection)
         name = connection.model if connection.provider == "litellm" else connection.name
         window = connection.window or window or DEFAULT_WINDOW
@@ -71,9 +92,7 @@ class ProviderModel:
             await transport.aclose()
 
     async def _attempt(self, tape: Tape, emit: Emit) -> ModelReplied:
-        if self._transport is None:
-            kind = Direct if self._connection.transport == "direct" else ThroughLiteLLM
-            self._transport = kind(self._connection, self._idle_timeout)
+        self._transport = self._transport or _open(self._connection, self._idle_timeout)
         assembler = Assembler(emit)
         try:
             await self._transport.stream(tape, assembler.add)

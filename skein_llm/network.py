@@ -1,28 +1,26 @@
 """The HTTP client that both transports use, and what its failures mean."""
 
+import re
 import ssl
-import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator, Iterator
+
+import anyio
+import httpx
 
 from skein_llm.connection import Connection
 from skein_llm.failures import Transient, quote
 from skein_runtime.model import ModelError
 
-if TYPE_CHECKING:
-    import httpx
-
 CONNECT_TIMEOUT = 15.0  # seconds
 KEEP_ALIVE = 90.0  # seconds; httpx's own 5 would not outlast a test run between two turns
-_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+DRAIN_TIMEOUT = 0.5  # seconds
+RESPONSE_LIMIT = 128_000_000  # bytes; 128,000 tokens take about a third of that as events
+_LOOPBACK = ("localhost", "::1", "0.0.0.0")
+_DONE = re.compile(rb"^data: ?\[DONE\]\r?\n", re.MULTILINE)
 
 
-def open_client(connection: Connection, idle_timeout: float) -> "httpx.AsyncClient":
+def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClient:
     """Follows no redirect, since the key would go along. Any byte, even a comment, is life."""
-    # Left alone, httpx imports click, rich and pygments for its own command line.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    import httpx
-
     if not (connection.key.isascii() and connection.key.isprintable()):
         cure = f"Run `skein auth login {connection.provider}` and paste it again"
         raise ModelError("unavailable", f"The key holds characters that no key has. {cure}.")
@@ -41,15 +39,47 @@ def open_client(connection: Connection, idle_timeout: float) -> "httpx.AsyncClie
         return httpx.AsyncClient(
             verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx.create_ssl_context(),
             trust_env=url.host not in _LOOPBACK and not url.host.startswith("127."),
-            # LiteLLM may pick an address of its own.
-            mounts={"all://localhost": None, "all://127.0.0.1": None},
             timeout=httpx.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
             limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
+            event_hooks={"response": [_Body.install]},
         )
     except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
         cause = f"The network settings are unusable ({quote(str(error), connection)})"
         cure = "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and SSL_CERT_FILE"
         raise ModelError("unavailable", f"{cause}. {cure}.") from None
+
+
+class _Body(httpx.AsyncByteStream):
+    """A response of bounded size that ends just before `[DONE]`.
+
+    LiteLLM would take that line for a finish reason, and would hang up on reading it, while only
+    a response that was read to its end leaves the connection open for the next turn.
+    """
+
+    def __init__(self, stream: httpx.AsyncByteStream) -> None:
+        self._stream = stream
+
+    @classmethod
+    async def install(cls, response: httpx.Response) -> None:
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        response.stream = cls(response.stream)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        pieces, size = aiter(self._stream), 0
+        async for piece in pieces:
+            if (size := size + len(piece)) > RESPONSE_LIMIT:
+                cause = f"The reply went past {RESPONSE_LIMIT:,} bytes"
+                raise ModelError("unavailable", f"{cause}. Limit the model's output tokens.")
+            if done := _DONE.search(piece):
+                yield piece[: done.start()]
+                with anyio.move_on_after(DRAIN_TIMEOUT):
+                    async for _ in pieces:
+                        pass
+                return
+            yield piece
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 def address(connection: Connection, path: str) -> str:
@@ -69,9 +99,7 @@ def not_an_api(connection: Connection) -> ModelError:
     return ModelError("unavailable", f"{cause}. Check --base-url, which often ends in /v1.")
 
 
-def network_failure(error: "httpx.RequestError", connection: Connection) -> ModelError | Transient:
-    import httpx
-
+def network_failure(error: httpx.RequestError, connection: Connection) -> ModelError | Transient:
     place = _place(connection)
     if isinstance(error, httpx.TimeoutException):
         return Transient(f"{place} fell silent")

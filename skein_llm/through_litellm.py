@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio.to_thread
+import httpx
 
 from skein_core.messages import Json, Tape
 from skein_llm.connection import Connection
@@ -17,9 +18,6 @@ from skein_llm.network import address, causes, network_failure, not_an_api, open
 from skein_llm.request import litellm_request
 from skein_runtime.model import ModelError
 
-if TYPE_CHECKING:
-    import httpx
-
 # Without these, the import fetches tables and loads a `.env`.
 _SWITCHES = {
     "LITELLM_OFFLINE_MODE": "true",
@@ -27,10 +25,12 @@ _SWITCHES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
 }
+# LiteLLM takes a client in one of two wrappings, by provider. Other providers keep its own client.
 _OVER_OPENAI_SDK = ("openai", "cerebras")
+_OVER_HANDLER = ("anthropic", "deepseek", "gemini", "groq", "mistral", "openrouter")
 
 # LiteLLM rewords errors and changes their status, so each call keeps the responses as they came.
-_responses: ContextVar["list[httpx.Response]"] = ContextVar("responses")
+_responses: ContextVar[list[httpx.Response]] = ContextVar("responses")
 
 
 class ThroughLiteLLM:
@@ -76,11 +76,11 @@ class ThroughLiteLLM:
             if suffix := {"anthropic": "/v1", "gemini": "/openai"}.get(connection.prefix):
                 native = native.removesuffix(suffix)
             route = {"api_base": native, "api_key": connection.key or "none"}
-        if connection.prefix not in _OVER_OPENAI_SDK:
+        if connection.prefix in _OVER_HANDLER:
             from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
             route["client"] = AsyncHTTPHandler(client=self._client, follow_redirects=False)
-        elif url is not None:
+        elif connection.prefix in _OVER_OPENAI_SDK and url is not None:
             from openai import AsyncOpenAI
 
             client: Any = self._client
@@ -89,9 +89,7 @@ class ThroughLiteLLM:
             )
         return route
 
-    def _failure(self, error: Exception, response: "httpx.Response | None") -> Exception:
-        import httpx
-
+    def _failure(self, error: Exception, response: httpx.Response | None) -> Exception:
         connection = self._connection
         if response is not None:
             kind = response.headers.get("content-type", "")
@@ -102,9 +100,11 @@ class ThroughLiteLLM:
             if kind.startswith("application/json") and connection.plain:
                 cause = f"{connection.provider} does not stream its replies"
                 return ModelError("unavailable", f"{cause}. Use --transport direct.")
-        if isinstance(error, Refusal | Transient):
-            return error
         for link in causes(error):
+            if isinstance(link, Refusal | Transient | ModelError):
+                return link
+            if isinstance(link, httpx.HTTPStatusError) and link.response.is_closed:
+                return Refusal(link.response.status_code, link.response.text, link.response.headers)
             if isinstance(link, httpx.RequestError):
                 return network_failure(link, connection)
         original = getattr(error, "original_exception", None) or error
@@ -125,7 +125,7 @@ async def table_entry(connection: Connection) -> tuple[int | None, bool]:
     return entry.get("max_input_tokens"), bool(entry.get("supports_vision"))
 
 
-async def _keep(response: "httpx.Response") -> None:
+async def _keep(response: httpx.Response) -> None:
     _responses.get([]).append(response)
     if not response.is_success:
         await response.aread()

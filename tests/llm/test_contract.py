@@ -1,9 +1,6 @@
 """What both transports promise."""
 
-import json
 import socket
-import subprocess
-import sys
 import time
 from email.utils import formatdate
 
@@ -297,7 +294,9 @@ async def test_deepseeks_cache_hits_are_counted(serve, model_at, transport):
         ("github", "openai/gpt-4.1", "openai/gpt-4.1"),
         ("ollama", "ollama/qwen3:8b", "qwen3:8b"),
         ("litellm", "together_ai/qwen/qwen3", "qwen/qwen3"),
-        ("litellm", "hosted_vllm/qwen3", "qwen3"),
+        ("litellm", "deepinfra/qwen/qwen3", "qwen/qwen3"),
+        ("litellm", "azure/mine", "mine"),
+        ("litellm", "gpt-4o", "gpt-4o"),
     ],
 )
 async def test_the_provider_gets_its_own_name_for_the_model(
@@ -354,30 +353,8 @@ async def test_mistral_gets_its_thinking_back_and_no_user_after_a_result(
     assert "reasoning_content" not in messages[2]
 
 
-PROGRAM = """
-import anyio, json, sys
-from skein_llm import Connection, connect
-from tests.llm.wire import tape
-
-async def main():
-    model = connect(Connection("deepseek", "deepseek-chat", sys.argv[1], "key", sys.argv[2]))
-    assert "litellm" not in sys.modules and "httpx" not in sys.modules
-    sys.addaudithook(lambda name, args: name == "socket.connect" and reached.add(args[1][1]))
-    await model.info()
-    await model.reply(tape(), lambda _: None)
-    await model.aclose()
-
-reached = set()
-anyio.run(main)
-print(json.dumps([list(reached), [m for m in ("litellm", "rich", "click") if m in sys.modules]]))
-"""
-
-
-def test_a_transport_prints_nothing_and_reaches_only_its_server(serve, transport, pytestconfig):
-    server = serve(refusal(500, "Oops", Retry_After="0"), said())
-    command = [sys.executable, "-c", PROGRAM, server.url, transport]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath)
-    assert done.stderr == ""
-    ports, heavy = json.loads(done.stdout)
-    assert ports == [server.server_port]
-    assert "litellm" in heavy if transport == "litellm" else heavy == []
+async def test_a_transport_prints_nothing(serve, model_at, transport, capfd):
+    model = model_at(serve(refusal(500, "Oops"), said()).url, transport, "deepseek")
+    turn = Message("assistant", "", (Call("read", "{}", "a"),)), Message("tool", "", call_id="a")
+    await model.reply(tape(*turn), ignore)
+    assert capfd.readouterr() == ("", "")

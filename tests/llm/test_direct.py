@@ -1,6 +1,8 @@
 """The dialects that plain endpoints speak."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -61,7 +63,7 @@ async def test_an_unreadable_stream_is_retried(serve, model_at, junk):
 
 
 async def test_an_endless_reply_is_refused(serve, model_at, monkeypatch):
-    monkeypatch.setattr("skein_llm.direct.RESPONSE_LIMIT", 1000)
+    monkeypatch.setattr("skein_llm.network.RESPONSE_LIMIT", 1000)
     with pytest.raises(ModelError, match="past 1,000 bytes"):
         await model_at(serve(said("x" * 2000)).url, "direct").reply(tape(), print)
 
@@ -130,3 +132,10 @@ async def test_models_are_listed(serve, provider, base, path, listing, names):
 async def test_a_failed_listing_names_the_cure(serve, response, words):
     with pytest.raises(ModelError, match=words):
         await list_models(Connection("groq", "", serve(response).url, KEY))
+
+
+def test_a_direct_call_imports_nothing_heavy(serve, pytestconfig):
+    server = serve(said())
+    command = [sys.executable, "-m", "tests.llm.launch", server.url, "direct"]
+    output = subprocess.check_output(command, cwd=pytestconfig.rootpath)
+    assert json.loads(output) == [[server.server_port], []]

@@ -9,7 +9,7 @@ from skein_core.messages import Message
 from skein_llm import Connection, connect
 from skein_runtime.live import Fragment
 from skein_runtime.model import ModelError
-from tests.llm.wire import KEY, answer, event, replayed, said, tape
+from tests.llm.wire import KEY, answer, event, refusal, replayed, said, tape
 
 pytestmark = pytest.mark.anyio
 
@@ -197,3 +197,53 @@ async def test_a_server_that_does_not_stream_is_sent_to_the_direct_transport(ser
     server = serve(answer(whole, kind="application/json"))
     with pytest.raises(ModelError, match="--transport direct"):
         await model_at(server.url, "litellm").reply(tape(), print)
+
+
+async def test_openais_reasoning_items_go_back_through_its_responses_api(serve, model_at):
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
+    call = {
+        "type": "function_call",
+        "id": "fc_1",
+        "call_id": "a",
+        "name": "read",
+        "arguments": "{}",
+    }
+    usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+    whole = {"id": "r", "created_at": 1, "model": "gpt-5-codex", "status": "completed"}
+    events = [
+        {"type": "response.output_item.added", "output_index": 1, "item": call | {"arguments": ""}},
+        {
+            "type": "response.function_call_arguments.delta",
+            "output_index": 1,
+            "item_id": "fc_1",
+            "delta": "{}",
+        },
+        {
+            "type": "response.completed",
+            "response": whole | {"output": [thought, call], "usage": usage},
+        },
+    ]
+    server = serve(answer(*map(event, events)))
+    model = model_at(server.url, "litellm", "openai", "gpt-5-codex")
+    reply = await model.reply(tape(), print)
+    assert (reply.calls, reply.usage) == ((Call("read", "{}", "a"),), Usage(100, 0, 10))
+    await model.reply(replayed(reply), print)
+    assert thought in server.requests[1].body["input"]
+
+
+@pytest.mark.parametrize("name", ["gpt-4o", "xai/x"])
+@pytest.mark.parametrize(
+    ("response", "words", "requests"),
+    [
+        (refusal(401, "No"), r"refused the key \(401: No\)", 1),
+        (refusal(400, "prompt is too long"), "too long for the model", 1),
+        (refusal(503, "Busy"), "3 attempts: .* 503: Busy", 3),
+    ],
+)
+async def test_faults_mean_the_same_for_providers_without_a_preset(
+    serve, model_at, name, response, words, requests
+):
+    server = serve(response)
+    with pytest.raises(ModelError, match=words):
+        await model_at(server.url, "litellm", "litellm", name).reply(tape(), print)
+    assert len(server.requests) == requests
