@@ -1,0 +1,110 @@
+"""What `edit` and `write` share: a change is worked out, shown for approval, and then saved."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from attrs import frozen
+from msgspec.structs import replace
+
+from skein_core.events import ApprovalAsked, FileUse, Observed
+from skein_runtime.secrets import MASK
+from skein_runtime.tools import diffs, files, syntax
+from skein_runtime.tools.tool import Context, Refusal
+
+
+@frozen
+class Change:
+    path: str  # as the model gave it
+    before: str | None  # None where there is no file yet
+    after: str
+    own_text: tuple[str, str]  # old and new as the model sent them: all that shows of a secret file
+
+    def diff(self, context: Context) -> str:
+        name = files.relative(files.locate(self.path, context), context.root)
+        secret = files.is_secret(self.path, context)
+        before, after = self.own_text if secret else (self.before or "", self.after)
+        return diffs.unified(name, before, after, context.secrets)
+
+
+def restored(text: str, original: str, context: Context) -> str:
+    """New text for a file, with the file's own keys in place of their masks."""
+    text = context.secrets.unmask(text, original)
+    if unknown := set(MASK.findall(text)) - set(MASK.findall(original)):
+        raise Refusal(
+            f"{min(unknown)} stands for a key that this file does not hold. "
+            "Refer to the key by its environment variable, or leave it for the user to fill in."
+        )
+    return text
+
+
+def judge(
+    tool: str, path: str, plan: Callable[[], Change], context: Context
+) -> ApprovalAsked | None:
+    asked = files.named(path, context)
+    question = context.permissions.for_file(tool, asked, writes=True)
+    if question is None:
+        return None
+    try:
+        return replace(question, diff=plan().diff(context))
+    except (Refusal, OSError):
+        return question  # the reason tells of the file, so it has to wait for the approval
+
+
+def save(change: Change, context: Context, summary: str) -> Observed:
+    path = files.locate(change.path, context)
+    before = None if change.before is None else files.encode(change.before)
+    after = files.encode(change.after)
+    files.check_size(len(after))
+    # The mode counts even for root, whom the system would let write.
+    if before is not None and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise Refusal("The file is read-only. Ask the user whether it may be changed.")
+
+    # Whatever else can fail comes before the file is touched.
+    diff = change.diff(context)
+    if fault := syntax.fault(path, after):
+        summary += f" The file is {fault}."
+        if before and syntax.fault(path, before):
+            summary += " It did not parse before either."
+    use = FileUse(
+        files.relative(path, context.root),
+        context.blobs.put(after),
+        wrote=True,
+        before=None if before is None else context.blobs.put(before),
+    )
+    if before is None:
+        create(path, after)
+    else:
+        overwrite(path, before, after)
+    return Observed(summary, file=use, diff=diff)
+
+
+def create(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(exist_ok=False)
+    try:
+        path.write_bytes(content)
+    except OSError:
+        path.unlink()
+        raise
+
+
+def overwrite(path: Path, before: bytes, after: bytes) -> None:
+    """Writes in place: a file renamed over this one would lack its owner, links and attributes."""
+    if path.read_bytes() != before:
+        raise Refusal("The file changed just now. Read it again.")
+    try:
+        # Growing comes first, so that a full disk shows before any old byte is gone.
+        _write_at(path, len(before), after[len(before) :])
+        _write_at(path, 0, after[: len(before)])
+    except OSError:
+        os.truncate(path, len(before))
+        _write_at(path, 0, before)
+        raise
+    os.truncate(path, len(after))
+
+
+def _write_at(path: Path, offset: int, content: bytes) -> None:
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(content)

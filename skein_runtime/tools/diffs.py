@@ -1,0 +1,60 @@
+"""Unified diffs of a bounded size. git makes them, because difflib is quadratic on large files."""
+
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from skein_runtime.processes import own_environment
+from skein_runtime.secrets import Secrets
+from skein_runtime.tools import files
+
+MAX_DIFF_LINES = 400
+DIFF_SECONDS = 5
+
+_GIT_DIFF = ["git", "diff", "--no-index", "--text", "before", "after"]
+
+
+def unified(name: str, before: str, after: str, secrets: Secrets) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "before").write_bytes(files.encode(before))
+        Path(folder, "after").write_bytes(files.encode(after))
+        try:
+            output = subprocess.run(
+                _GIT_DIFF,
+                cwd=folder,
+                env=own_environment(),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=DIFF_SECONDS,
+            ).stdout
+        except subprocess.TimeoutExpired:
+            return "[Too many changes to show.]\n"
+    lines = files.decode(output).split("\n")[4:-1]  # without git's own header
+    if not lines:
+        return ""
+    rows = [f"--- {files.quoted(f'a/{name}')}", f"+++ {files.quoted(f'b/{name}')}"]
+    for line in lines[:MAX_DIFF_LINES]:
+        if hunk := re.match("@@.*?@@", line):
+            rows.append(hunk[0])  # git adds a line of the file, cut where it might halve a key
+        else:
+            rows.append(line[:1] + files.shown(line[1:], secrets))
+    if len(lines) > MAX_DIFF_LINES:
+        rows.append(f"[{len(lines) - MAX_DIFF_LINES:,} more lines of changes]")
+    return "\n".join(rows) + "\n"
+
+
+def new_side(diff: str) -> list[str]:
+    """The changed lines and their neighbours as they are now, with their numbers."""
+    rows: list[str] = []
+    number = 0
+    for line in diff.split("\n")[2:]:
+        if hunk := re.match(r"@@ \S+ \+(\d+)", line):
+            number = int(hunk[1])
+            rows += ["..."] if rows else []
+        elif line.startswith((" ", "+")):
+            rows.append(files.numbered(number, line[1:]))
+            number += 1
+        elif line.startswith("["):
+            rows.append(line)
+    return rows

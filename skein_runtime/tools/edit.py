@@ -1,0 +1,146 @@
+"""`edit`: replace a piece of a file, and keep every other byte."""
+
+import difflib
+import re
+from collections import Counter
+from itertools import chain, takewhile
+
+from anyio import to_thread
+from attrs import frozen
+from msgspec.structs import replace
+
+from skein_core.arguments import about
+from skein_core.events import Observed
+from skein_runtime.tools import changes, diffs, files
+from skein_runtime.tools.tool import Context, Refusal, typed_tool
+
+MAX_SHOWN_LINES = 40
+MAX_SHOWN_MATCHES = 10
+MAX_COMPARED_LINES = 5000  # in the search for a line that is merely similar
+
+
+@frozen
+class Edit:
+    path: str
+    old: str = about("Exact text, without line numbers")
+    new: str = about("Its replacement")
+    all: bool = about("Replace every match", False)
+
+
+def _edit(call: Edit, context: Context) -> Observed:
+    result = changes.save(_plan(call, context), context, f"Edited {files.quoted(call.path)}.")
+    rows = [] if files.is_secret(call.path, context) else diffs.new_side(result.diff)
+    if len(rows) > MAX_SHOWN_LINES:
+        rows[MAX_SHOWN_LINES:] = ["[More lines changed.]"]
+    return replace(result, text="\n".join([result.text, *rows]))
+
+
+def _plan(call: Edit, context: Context) -> changes.Change:
+    before = files.load(files.locate(call.path, context), context.root)
+    text = _with_lf(before)
+    old = _with_lf(context.secrets.unmask(call.old, before))
+    new = _with_lf(changes.restored(call.new, before, context))
+    if not old:
+        raise Refusal("`old` is empty. Give text to replace, or use `write` for a whole file.")
+    if old == new:
+        raise Refusal("`old` and `new` are the same, so there is nothing to change.")
+    first = text.find(old)
+    secret = files.is_secret(call.path, context)
+    if first < 0:
+        hint = "Read it again." if secret else _nearest(text, old, context)
+        raise Refusal(f"`old` is not in the file. {hint}")
+    if not call.all and text.find(old, first + 1) >= 0:
+        places = "" if secret else _matches(text, old, context)
+        raise Refusal(f"`old` matches more than once. Add lines around it, or set `all`.{places}")
+    files.check_size(len(text) + text.count(old) * (len(new) - len(old)))
+    own_text = (call.old + "\n", call.new + "\n")
+    return changes.Change(call.path, before, _replaced(before, old, new), own_text)
+
+
+def _with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n")
+
+
+def _replaced(original: str, old: str, new: str) -> str:
+    """Lines that stay keep their endings, and new lines take those of the lines they replace."""
+    if "\r\n" not in original:
+        return original.replace(old, new)
+    endings = re.findall("\r?\n", original)
+    head = _common_start(old, new)
+    tail = _common_start(old[len(head) :][::-1], new[len(head) :][::-1])
+    kept_first, kept_last = head.count("\n"), tail.count("\n")
+    added = new.count("\n") - kept_first - kept_last
+
+    pieces = _with_lf(original).split(old)
+    chosen: list[str] = []
+    end = 0
+    for piece in pieces[:-1]:
+        start = end + piece.count("\n") + kept_first
+        chosen += endings[end:start]
+        end = start + old.count("\n") - kept_first - kept_last
+        gone = endings[start:end] or endings[start : start + 1] or endings[-1:]
+        chosen += (gone + gone[-1:] * added)[:added] + endings[end : end + kept_last]
+        end += kept_last
+    lines = new.join(pieces).split("\n")
+    return "".join(map(str.__add__, lines, chain(chosen, endings[end:], [""])))
+
+
+def _common_start(one: str, other: str) -> str:
+    return one[: sum(takewhile(bool, map(str.__eq__, one, other)))]
+
+
+def _matches(text: str, old: str, context: Context) -> str:
+    lines = text.split("\n")
+    rows = ""
+    at = text.find(old)
+    for _ in range(MAX_SHOWN_MATCHES):
+        index = text.count("\n", 0, at)
+        rows += "\n" + files.numbered(index + 1, files.shown(lines[index], context.secrets))
+        if (at := text.find(old, at + 1)) < 0:
+            return rows
+    return rows + "\n[More matches follow.]"
+
+
+def _nearest(text: str, old: str, context: Context) -> str:
+    lines, wanted = text.split("\n"), old.removesuffix("\n").split("\n")
+    start = _likeliest_start(lines, wanted)
+    if start is None:
+        return "Nothing is close to it. Read the file again."
+    found = lines[start : start + len(wanted)]
+    rows = ["The closest text is:"]
+    for number, line in enumerate(found[:MAX_SHOWN_LINES], start + 1):
+        rows.append(files.numbered(number, files.shown(line, context.secrets)))
+    for number, (theirs, ours) in enumerate(zip(found, wanted, strict=False), start + 1):
+        if theirs != ours and not (number == start + 1 and theirs.endswith(ours)):
+            theirs, ours = (files.shown(line, context.secrets) for line in (theirs, ours))
+            rows.append(f"Line {number} is {theirs!r}, but `old` has {ours!r}.")
+            break
+    if "\ufffd" in old:
+        rows.append("\ufffd stands for a byte that is not UTF-8: keep it out of `old` and `new`.")
+    return "\n".join(rows)
+
+
+def _likeliest_start(lines: list[str], wanted: list[str]) -> int | None:
+    """Each line that `wanted` holds, white space aside, votes for where `wanted` would begin."""
+
+    def squeezed(line: str) -> str:
+        return "".join(line[: files.LINE_WIDTH].split())
+
+    keys = [squeezed(line) for line in lines]
+    offsets = {key: offset for offset, line in enumerate(wanted) if (key := squeezed(line))}
+    if offsets and offsets.keys().isdisjoint(keys):
+        longest = max(offsets, key=len)
+        similar = difflib.get_close_matches(longest, keys[:MAX_COMPARED_LINES], n=1)
+        offsets = dict.fromkeys(similar, offsets[longest])
+    votes = Counter(index - offsets[key] for index, key in enumerate(keys) if key in offsets)
+    return max(votes.most_common(1)[0][0], 0) if votes else None
+
+
+EDIT = typed_tool(
+    "edit",
+    "Replace `old` with `new` in a file. `old` must match once, unless `all` is set.",
+    "edit",
+    Edit,
+    lambda call, context: to_thread.run_sync(_edit, call, context),
+    lambda call, context: changes.judge("edit", call.path, lambda: _plan(call, context), context),
+)

@@ -1,0 +1,110 @@
+"""What the file tools share: finding a file, opening it as text, and showing its lines."""
+
+import codecs
+import difflib
+import json
+import os
+import stat
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from skein_runtime.permissions import is_secret_file
+from skein_runtime.secrets import Secrets
+from skein_runtime.tools.tool import Context, Refusal
+
+MAX_FILE_BYTES = 10_000_000  # of a file that `edit` or `write` changes
+SNIFFED_BYTES = 8192  # a NUL among the first of these makes a file binary, much as for git
+LINE_WIDTH = 300  # characters of a line in an excerpt
+MAX_NEIGHBOURS = 2000  # names compared with one that does not exist
+
+
+def named(path: str, context: Context) -> Path:
+    """The absolute path as the model gave it, with its links still in it."""
+    if "\0" in path:
+        raise Refusal("A path cannot hold a NUL character.")
+    return context.root / os.path.expanduser(path)
+
+
+def locate(path: str, context: Context) -> Path:
+    return Path(os.path.realpath(named(path, context)))
+
+
+def is_secret(path: str, context: Context) -> bool:
+    return is_secret_file(named(path, context)) or is_secret_file(locate(path, context))
+
+
+def relative(path: Path, root: Path) -> str:
+    """How records name a file: relative to the workspace, or absolute outside it."""
+    return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def quoted(name: str) -> str:
+    """A name that takes one line, whatever it holds."""
+    return name if name.isprintable() else json.dumps(name)
+
+
+def missing(path: Path, root: Path) -> Refusal:
+    absent = path
+    while not absent.parent.is_dir():
+        absent = absent.parent
+    names = [entry.name for entry in islice(absent.parent.iterdir(), MAX_NEIGHBOURS)]
+    by_lower = {name.lower(): name for name in names}
+    near = difflib.get_close_matches(absent.name.lower(), by_lower)
+    hints = ", ".join(quoted(relative(absent.with_name(by_lower[name]), root)) for name in near)
+    advice = f"Near names: {hints}." if near else "Find it with `list`."
+    return Refusal(f"{quoted(relative(path, root))} does not exist. {advice}")
+
+
+def open_text(path: Path, root: Path) -> BinaryIO:
+    """Refuses all but a regular file of text, and never waits on a pipe or a device."""
+    name = quoted(relative(path, root))
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        raise missing(path, root) from None
+    if stat.S_ISDIR(mode):
+        raise Refusal(f"{name} is a folder. Use `list`.")
+    if not stat.S_ISREG(mode):
+        raise Refusal(f"{name} is a pipe, socket or device, not a file.")
+    with path.open("rb") as file:
+        head = file.read(SNIFFED_BYTES)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Refusal(f"{name} is UTF-16 or UTF-32, not UTF-8. Use `iconv` in `bash`.")
+    if b"\0" in head:
+        size = path.stat().st_size
+        raise Refusal(f"{name} is binary or UTF-16 ({size:,} bytes), not UTF-8 text. Use `bash`.")
+    return path.open("rb")
+
+
+def load(path: Path, root: Path) -> str:
+    """The whole text of a file, from which `encode` gives back every byte."""
+    with open_text(path, root) as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    check_size(len(content))
+    return decode(content)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise Refusal(f"`edit` and `write` take files up to {MAX_FILE_BYTES:,} bytes. Use `bash`.")
+
+
+def decode(content: bytes) -> str:
+    return content.decode(errors="surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def shown(line: str, secrets: Secrets, width: int = LINE_WIDTH) -> str:
+    """A line without its ending or a BOM, with U+FFFD for stray bytes, and cut to `width`."""
+    line = line.removesuffix("\n").removesuffix("\r")
+    text = encode(line[:width]).decode("utf-8-sig", errors="replace")
+    # Half of a key would get past the masking that comes later.
+    return text if len(line) <= width else secrets.split(text)[0] + " [line cut]"
+
+
+def numbered(number: int, line: str) -> str:
+    return f"{number}\t{line}"

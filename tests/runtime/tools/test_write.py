@@ -1,0 +1,89 @@
+import os
+
+import pytest
+
+from skein_core.events import FileUse
+from skein_runtime.blobs import digest
+from skein_runtime.tools.edit import EDIT
+from skein_runtime.tools.read import READ
+from skein_runtime.tools.write import WRITE
+from tests.runtime.tools.file_tools import KEY, MASK, Unit, put
+
+
+def test_a_new_file_gets_its_folders_and_can_be_written_again(workspace):
+    unit = Unit(workspace)
+    result = unit.run(WRITE, path="a/b/c.py", content="def (\n")
+    assert result.file == FileUse("a/b/c.py", digest(b"def (\n"), wrote=True)
+    assert "not valid Python" in result.text
+    unit.run(WRITE, path="a/b/c.py", content="")
+    assert (workspace / "a/b/c.py").read_bytes() == b""
+
+
+def test_an_overwrite_needs_a_read_which_an_edit_does_not_replace(workspace):
+    put(workspace, {"f": "a\nb\n"})
+    unit = Unit(workspace)
+    unit.run(EDIT, path="f", old="a", new="A")
+    assert "not read" in unit.refusal(WRITE, path="f", content="x")
+    unit.run(READ, path=str(workspace / "f"))
+    unit.run(EDIT, path="f", old="b", new="B")
+    unit.run(WRITE, path="f", content="x")
+    assert (workspace / "f").read_text() == "x"
+
+
+def test_a_change_by_somebody_else_is_shown_and_not_overwritten_even_after_an_edit(workspace):
+    put(workspace, {"f": "a\n"})
+    unit = Unit(workspace)
+    unit.run(READ, path="f")
+    put(workspace, {"f": "a\ntheirs\n"})
+    assert "+theirs" in unit.refusal(WRITE, path="f", content="x")
+    unit.run(EDIT, path="f", old="a", new="A")
+    assert "+theirs" in unit.refusal(WRITE, path="f", content="x")
+    assert (workspace / "f").read_text() == "A\ntheirs\n"
+
+
+def test_what_changed_in_a_secret_file_is_not_shown(workspace):
+    unit = Unit(workspace)
+    unit.run(WRITE, path=".env", content="PASSWORD=\n")
+    put(workspace, {".env": "PASSWORD=hunter2\n"})
+    message = unit.refusal(WRITE, path=".env", content="x")
+    assert "changed" in message and "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("before", "content", "after"),
+    [
+        ("\ufeffa\r\nb\r\n", "x\ny\r\n", "\ufeffx\r\ny\r\n"),
+        ("a\nb\nc\r\n", "x\n", "x\n"),
+        (f"key={KEY}\n", f"token={MASK}\n", f"token={KEY}\n"),
+    ],
+)
+def test_an_overwrite_keeps_what_the_model_could_not_see(workspace, before, content, after):
+    put(workspace, {"f": before})
+    unit = Unit(workspace)
+    unit.run(READ, path="f")
+    unit.run(WRITE, path="f", content=content)
+    assert (workspace / "f").read_bytes() == after.encode()
+
+
+def test_a_stand_in_never_reaches_the_disk(workspace):
+    put(workspace, {"f": b"caf\xe9\n"})
+    unit = Unit(workspace)
+    unit.run(READ, path="f")
+    assert "not UTF-8" in unit.refusal(WRITE, path="f", content="caf\ufffd!\n")
+    assert MASK in unit.refusal(WRITE, path="new", content=MASK)
+
+
+def test_a_unit_that_may_not_edit_writes_only_files_of_its_own(workspace):
+    put(workspace, {"f": "a"})
+    unit = Unit(workspace, may_edit=False)
+    unit.run(READ, path="f")
+    assert "only make new files" in unit.refusal(WRITE, path="f", content="x")
+    unit.run(WRITE, path="notes", content="1")
+    unit.run(WRITE, path="notes", content="2")
+    assert (workspace / "notes").read_text() == "2"
+
+
+def test_only_files_are_written(workspace):
+    os.mkfifo(workspace / "pipe")
+    for path, words in [("pipe", "pipe"), (".", "folder"), ("new/", "folder")]:
+        assert words in Unit(workspace).refusal(WRITE, path=path, content="x")
