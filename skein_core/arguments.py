@@ -63,6 +63,8 @@ def read(values: Mapping[str, Any], kind: type[T]) -> T:
 
 
 def _scalar(value: object, kind: type) -> object:
+    if kind is int and isinstance(value, str):
+        value = value.removeprefix("#")  # an id, as the tape shows it
     # cattrs would make text of a list, and True of "false".
     return msgspec.convert(value, kind, strict=False)
 

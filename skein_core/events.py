@@ -121,6 +121,7 @@ class UserSaid(Event, frozen=True, tag="user_said"):
     text: str
     attachments: tuple[Attachment, ...] = ()
     operation: str | None = None  # set where the user chose in place of the session agent
+    request: str = ""  # for that operation, where it is not `text` itself
 
 
 class UserRan(Event, frozen=True, tag="user_ran"):
@@ -208,7 +209,9 @@ class Outlined(Event, frozen=True, tag="outlined"):
 
 
 class SectionWritten(Event, frozen=True, tag="section_written"):
-    replies: tuple[int, ...]  # the seq of each reply that holds a part of its text
+    """The latest reply is the text of this section."""
+
+    index: int
 
 
 class Escalated(Event, frozen=True, tag="escalated"):
@@ -281,7 +284,8 @@ class Evicted(Event, frozen=True, tag="evicted"):
 
     results_before: int
     turns_before: int
-    window: int
+    window: int  # the model's, as far as it is known now
+    images: bool = False  # they are left out too
 
 
 class ApprovalAsked(Event, frozen=True, tag="approval_asked"):
@@ -313,6 +317,7 @@ class Observed(Event, frozen=True, tag="observed"):
     tool: str = ""
     subject: str = ""
     stray: bool = False  # refused because the reply had a shape that the protocol has no step for
+    keep: bool = False  # stays on the tape in later states, like a message from the user
     file: FileUse | None = None
     diff: str = ""  # for people; the model reads `text`
     image: Image | None = None

@@ -1,0 +1,50 @@
+"""A record as one line of JSON, and back."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from skein_core import events as e
+from skein_core.reducer import SessionRecord
+from skein_core.state import State
+
+_encoder = msgspec.json.Encoder()
+decode: Callable[[bytes], e.Record] = msgspec.json.Decoder(e.Record).decode
+
+
+def encode(record: e.Record) -> bytes:
+    """Lone surrogates, which odd file names bring and UTF-8 cannot hold, become `\\udcxx` text."""
+    try:
+        return _encoder.encode(record) + b"\n"
+    except UnicodeEncodeError:
+        return encode(
+            map_text(record, lambda text: text.encode(errors="backslashreplace").decode())
+        )
+
+
+def stamp(state: State, event: e.Record, at: datetime) -> e.Record:
+    """The event as the record that comes next."""
+    if isinstance(event, e.UnitOpened):
+        number = state.units + 1
+    elif state.unit and state.unit.resumable and not isinstance(event, SessionRecord):
+        number = state.unit.number
+    else:
+        number = 0
+    return replace(event, seq=state.seq + 1, at=at, unit=number)
+
+
+def map_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A record, or any part of one, with each of its strings changed."""
+    match value:
+        case str():
+            return change(value)
+        case tuple() | list():
+            return type(value)(map_text(item, change) for item in value)
+        case dict():
+            return {change(key): map_text(item, change) for key, item in value.items()}
+        case msgspec.Struct():
+            return type(value)(**map_text(msgspec.structs.asdict(value), change))
+    return value

@@ -1,0 +1,70 @@
+"""What `decide` can ask the driver to do."""
+
+from typing import Any
+
+from attrs import frozen
+
+from skein_core import events as e
+from skein_core.messages import Tape
+
+
+@frozen(init=False)
+class Append:
+    """A step that needs nothing from the world. A crash may keep any prefix of the events."""
+
+    events: tuple[e.Record, ...]
+
+    def __init__(self, *events: e.Record) -> None:
+        object.__setattr__(self, "events", events)
+
+
+@frozen
+class CallModel:
+    tape: Tape
+
+
+@frozen
+class RunTool:
+    name: str
+    arguments: dict[str, Any]
+    subject: str
+    approved: bool  # by the user; otherwise the permissions judge it first
+    may_edit: bool
+    read_only: bool
+
+
+@frozen
+class RunCheck:
+    check: e.Check
+    approved: bool
+    baseline: bool = False
+
+
+@frozen
+class AskApproval:
+    question: e.ApprovalAsked
+
+
+@frozen
+class AskUser:
+    question: str
+
+
+@frozen
+class Probe:
+    pass
+
+
+@frozen
+class TakeCheckpoint:
+    pass
+
+
+@frozen
+class Done:
+    """Nothing happens until the user says something."""
+
+
+Effect = (
+    Append | CallModel | RunTool | RunCheck | AskApproval | AskUser | Probe | TakeCheckpoint | Done
+)

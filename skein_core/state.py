@@ -1,0 +1,128 @@
+"""What a journal amounts to at one point. Only the reducer makes these values.
+
+They are msgspec structs, not attrs classes, because the fold copies two of them for each record,
+and `msgspec.structs.replace` does that in a fraction of the time that `attrs.evolve` takes.
+"""
+
+from msgspec import Struct
+
+from skein_core import events as e
+from skein_core.chain import Chain
+
+Kept = e.UserSaid | e.Instructed | e.Outlined | e.Observed
+
+
+class Visit(Struct, frozen=True):
+    """One stay in a state."""
+
+    state: str
+    goal: str
+    opened: int  # seq
+    diff: str  # the unit's changes as it opened
+    run: e.CheckFinished | None  # the check's latest run as it opened
+    closed: e.StateClosed | None = None
+    turns: Chain[e.Record] = Chain()  # filled as it closes
+    changed: tuple[str, ...] = ()
+
+
+class Unit(Struct, frozen=True):
+    """One piece of work. Number 0 is the session agent, at work on the latest message."""
+
+    number: int
+    operation: str
+    request: str
+    said: tuple[e.UserSaid, ...]  # the user's own words
+    check: e.Check | None = None
+    item: int | None = None  # its place in the plan
+    routing: tuple[e.Record, ...] = ()  # the session agent's records that led to it
+    records: Chain[e.Record] = Chain()
+    workspace: str | None = None
+
+    # Where it stands
+    visits: tuple[Visit, ...] = ()
+    move: e.Moved | None = None  # chosen, and not yet opened
+    halt: e.Halted | None = None
+    ended: e.UnitEnded | None = None
+    escalation: str | None = None
+
+    # The turns of the open state or, between states, of the question about the next
+    turns: Chain[e.Record] = Chain()
+    kept: tuple[Kept, ...] = ()
+    evicted: e.Evicted | None = None
+
+    # The latest reply, until the engine has dealt with all of it
+    reply: e.ModelReplied | None = None
+    answered: int = 0  # how many of its calls have a result
+    approval: e.ApprovalAsked | e.ApprovalAnswered | None = None
+    running: e.ActionStarted | None = None
+    failure: e.ModelFailed | None = None
+    partial: str = ""  # the text of the cut-off replies before it
+    asked: bool = False  # the user spoke, so the next text is an answer and not a stop
+
+    # Counters and marks
+    calls: int = 0  # since it started or resumed
+    strays: int = 0  # replies of the wrong shape, in a row
+    blanks: int = 0  # empty or cut-off replies, in a row
+    replied: int = 0  # seq of the latest reply
+    touched: int = 0  # seq of the latest record after which files may differ
+
+    # Files and the check
+    checkpoint_due: bool = True
+    fingerprint: str | None = None
+    diff: str = ""
+    runs: tuple[e.CheckFinished, ...] = ()
+    approved: tuple[str, ...] = ()
+
+    # A document
+    outline: e.Outlined | None = None
+    sections: tuple[str, ...] = ()
+    saved: int = 0  # how many of them the file holds
+    save_tried: int = 0  # seq
+
+    @property
+    def visit(self) -> Visit | None:
+        """The open state, if there is one."""
+        return self.visits[-1] if self.visits and not self.visits[-1].closed else None
+
+    @property
+    def changed(self) -> tuple[str, ...]:
+        return tuple(sorted({path for visit in self.visits for path in visit.changed}))
+
+    @property
+    def resumable(self) -> bool:
+        return self.ended is None or self.ended.resumable
+
+
+class Plan(Struct, frozen=True):
+    items: tuple[e.PlanItem, ...]
+    said: tuple[e.UserSaid, ...]
+    done: int = 0
+    running: bool = False
+
+
+Entry = e.UserSaid | e.UserRan | e.Restored | Unit
+
+
+class State(Struct, frozen=True):
+    seq: int = 0
+    session: str = ""
+    root: str = ""
+    config: e.Configured = e.Configured()
+    phrases: dict[str, str] = {}
+    tools: dict[str, e.ToolSpec] = {}
+    toolsets: dict[str, tuple[str, ...]] = {}
+    window: int = e.Configured().window
+    tokens_per_character: float = 0.28  # corrected by each reply's usage
+    cost: float = 0.0  # of the calls whose cost is known
+    dialogue: Chain[Entry] = Chain()  # holds each unit once it can no longer resume
+    plan: Plan | None = None
+    units: int = 0  # how many have opened
+    unit: Unit | None = None  # the latest, whether or not it has ended
+
+    def __repr__(self) -> str:
+        where = "no unit"
+        if unit := self.unit:
+            now = unit.visit.state if unit.visit else "between states"
+            now = unit.ended.outcome if unit.ended else now
+            where = f"unit {unit.number} ({unit.operation}) {now}"
+        return f"<State at #{self.seq}: {where}>"
