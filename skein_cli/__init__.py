@@ -1,0 +1,3 @@
+"""The `skein` command. It has no Python interface."""
+
+__all__: list[str] = []

@@ -65,7 +65,7 @@ class ProviderModel:
             window, sees_images = await table_entry(connection)
         name = connection.model if connection.provider == "litellm" else connection.name
         window = connection.window or window or DEFAULT_WINDOW
-        return ModelInfo(connection.provider, name, window, sees_images)
+        return ModelInfo(connection.provider, name, window, sees_images, connection.api_key)
 
     async def reply(self, tape: Tape, emit: Emit) -> ModelReplied:
         attempts = len(self._waits) + 1
@@ -105,9 +105,9 @@ class ProviderModel:
         return replace(reply, cost=self._dollars(reply.cost))
 
     def _dollars(self, reported: float | None) -> float | None:
-        """OpenRouter bills in dollars, and so does LiteLLM's table. Other gateways need not."""
+        """`usage.cost` is OpenRouter's field, in dollars. RouterAI bills in another currency."""
         connection = self._connection
         if connection.local:
             return 0.0
         by_table = connection.transport == "litellm" and not connection.plain
-        return reported if by_table or connection.provider == "openrouter" else None
+        return reported if by_table or connection.provider in ("openrouter", "custom") else None

@@ -12,6 +12,14 @@ def data_dir() -> Path:
     return _folder("SKEIN_DATA_DIR", "XDG_DATA_HOME", "~/.local/share")
 
 
+def history_file(frontend: str) -> Path:
+    """The lines that the user has typed there."""
+    data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = data_dir() / f"history-{frontend}"
+    path.touch(0o600)
+    return path
+
+
 def _folder(own: str, shared: str, default: str) -> Path:
     path = os.environ.get(own) or Path(os.environ.get(shared) or default, "skein")
     return Path(path).expanduser().absolute()

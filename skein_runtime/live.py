@@ -3,14 +3,18 @@
 from collections.abc import Callable
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
+
+from skein_runtime.secrets import Secrets
+
+Kind = Literal["text", "reasoning", "output"]
 
 
 @frozen
 class Fragment:
     """The next piece of a reply, of the reasoning before it, or of a command's output."""
 
-    kind: Literal["text", "reasoning", "output"]
+    kind: Kind
     text: str
 
 
@@ -26,3 +30,28 @@ class Retrying:
 
 Live = Fragment | Retrying
 Emit = Callable[[Live], None]
+
+
+class Masked:
+    """Passes live items on with keys masked, also where a key is split over fragments."""
+
+    def __init__(self, secrets: Secrets, tell: Emit) -> None:
+        self._secrets, self._tell = secrets, tell
+        self._held: dict[Kind, str] = {}
+
+    def emit(self, live: Live) -> None:
+        if isinstance(live, Retrying):
+            self._held.clear()
+            return self._tell(evolve(live, reason=self._secrets.mask(live.reason)))
+        text, self._held[live.kind] = self._secrets.split(self._held.get(live.kind, "") + live.text)
+        if text:
+            self._tell(Fragment(live.kind, text))
+
+    def show(self, output: str) -> None:
+        self.emit(Fragment("output", output))
+
+    def flush(self) -> None:
+        while self._held:
+            kind, text = self._held.popitem()
+            if text:
+                self._tell(Fragment(kind, text))

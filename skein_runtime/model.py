@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from attrs import frozen
+from attrs import field, frozen
 
 from skein_core.events import Failure, ModelReplied
 from skein_core.messages import Tape
@@ -15,6 +15,7 @@ class ModelInfo:
     name: str
     window: int = 128_000  # input tokens; an overflow error corrects a guess that is too high
     sees_images: bool = False
+    key: str | None = field(default=None, repr=False)  # to be masked, and kept from commands
 
 
 class ModelError(Exception):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 # Local servers take placeholder keys such as "ollama" or "not-needed", which are ordinary words.
-_PLACEHOLDER = re.compile(r".{0,7}|[A-Za-z]{1,12}|[a-z]{1,9}([-_ ][a-z]{1,9}){1,2}")
+_PLACEHOLDER = re.compile(r"(?i).{0,7}|[a-z]{1,12}|(not?|lm|dummy|local)([-_ ][a-z]{1,9}){1,2}")
 MASK = re.compile(r"\[masked-key-\d+\]")
 
 

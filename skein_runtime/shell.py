@@ -82,6 +82,7 @@ class Shell:
         self._secrets = secrets
         self._sandbox = sandbox or Sandbox()
         self._can_confine = True if sandbox else None
+        self._inherited = set(os.environ)
         self._wrappers: dict[bool, list[str]] = {}
 
         self._folder = _folder_outside(self._root)
@@ -182,6 +183,7 @@ class Shell:
         return {
             name: value
             for name, value in os.environ.items()
+            if name in self._inherited or not name.startswith("LITELLM_")  # Skein's own switches
             if name not in _MISLEADING and not name.startswith("BASH_FUNC_")
             if value.strip() != key and in_use.mask(value) == value
         } | _UNATTENDED

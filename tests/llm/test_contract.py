@@ -268,7 +268,7 @@ async def test_a_proxy_is_used_but_never_for_loopback(serve, model_at, transport
 
 
 @pytest.mark.parametrize(
-    ("provider", "cost"), [("openrouter", 0.25), ("routerai", None), ("custom", None), ("vllm", 0)]
+    ("provider", "cost"), [("openrouter", 0.25), ("routerai", None), ("custom", 0.25), ("vllm", 0)]
 )
 async def test_a_cost_counts_only_where_it_is_in_dollars(
     serve, model_at, transport, provider, cost

@@ -1,0 +1,105 @@
+"""The entry point. A command's module is imported only when it is called, to keep launch short."""
+
+import importlib
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skein_cli.options import agent_options
+
+# The module of each command, which holds it under the same name.
+COMMANDS = {
+    "run": "run",
+    "demo": "demo",
+    "auth": "auth",
+    "doctor": "doctor",
+    "models": "models",
+    "sessions": "sessions",
+    "undo": "sessions",
+    "log": "history",
+    "tape": "history",
+    "replay": "history",
+    "stats": "stats",
+    "fork": "fork",
+    "blame": "blame",
+    "export": "export",
+    "mcp": "mcp",
+    "acp": "acp",
+}
+
+
+class _Skein(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"skein_cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A first word that is no command is the DIR of `skein [DIR]`."""
+        words = self.make_parser(ctx).parse_args(list(args))[1]
+        if words and words[0] not in COMMANDS and not ctx.resilient_parsing:
+            if not Path(words[0]).is_dir() and "/" not in words[0]:
+                ctx.fail(
+                    f"{words[0]!r} is neither a command nor a directory. "
+                    'To give a request: skein run "REQUEST"'
+                )
+            args = [*args[: -len(words)], "--dir", *words]
+        return super().parse_args(ctx, args)
+
+
+@click.group(
+    cls=_Skein,
+    invoke_without_command=True,
+    subcommand_metavar="[DIR | COMMAND [ARGS]...]",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option("--plain", is_flag=True, help="A line REPL in place of the full-screen interface.")
+@agent_options
+@click.version_option(package_name="skein", message="skein %(version)s")
+@click.pass_context
+def skein(context: click.Context, /, plain: bool, **flags: Any) -> None:
+    """A coding agent whose engine, not its model, says whether the work passed.
+
+    With no command, it opens a dialogue in DIR. `skein demo` shows a run and needs no key.
+    """
+    if command := context.invoked_subcommand:
+        if plain or any(flags.values()):
+            context.fail(f"Options go after the command: skein {command} [OPTIONS]")
+        return
+    from skein_cli.interactive import start
+    from skein_cli.wiring import Options
+
+    start(Options(**flags), plain)
+
+
+def main() -> None:
+    # If a parent left SIGCHLD ignored, every command would seem to exit 0.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    from skein_core import JournalError
+    from skein_runtime import SkeinError
+    from skein_runtime.output import plain
+
+    try:
+        sys.exit(skein.main(prog_name="skein", standalone_mode=False))
+    except click.Abort:
+        sys.exit(130)
+    except click.exceptions.NoArgsIsHelpError as error:
+        message = error.format_message()
+    except click.ClickException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "skein")
+        message = f"skein: {error.format_message()} (see `{command} --help`)"
+    except (SkeinError, JournalError, OSError) as error:
+        message = f"skein: {error}"
+    print(plain(message), file=sys.stderr)
+    sys.exit(2)

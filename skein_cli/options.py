@@ -1,0 +1,75 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_CONNECTION = (
+    click.option("--provider", metavar="ID", help="Such as ollama, openrouter or anthropic."),
+    click.option("--model", metavar="NAME", help="The provider's name for it, or LiteLLM's."),
+    click.option("--base-url", metavar="URL", help="An OpenAI-compatible endpoint."),
+    click.option(
+        "--transport",
+        type=click.Choice(["litellm", "direct"], case_sensitive=False),
+        help="How to reach the provider.",
+    ),
+    click.option(
+        "--context-window",
+        type=click.IntRange(min=1),
+        metavar="TOKENS",
+        help="The model's window, where Skein cannot know it.",
+    ),
+    click.option(
+        "--env-file", type=click.Path(path_type=Path), help="Read settings and keys from this file."
+    ),
+)
+
+_WORK = (
+    click.option(
+        "--dir", "directory", type=click.Path(path_type=Path), help="The workspace. [default: .]"
+    ),
+    click.option("--check", metavar="COMMAND", help="Exits 0 when the request is met."),
+    click.option(
+        "--op",
+        type=click.Choice(
+            ["respond", "general", "revision", "task", "plan", "write_document"],
+            case_sensitive=False,
+        ),
+        help="Skip the session agent's choice of operation.",
+    ),
+    click.option("--yes", "-y", is_flag=True, help="Allow every action without asking."),
+    click.option(
+        "--allow", multiple=True, metavar="RULE", help="Allow without asking: 'bash:git log*'."
+    ),
+    click.option("--sandbox", is_flag=True, help="Run commands unasked, confined by bubblewrap."),
+    click.option("--network", is_flag=True, help="Give the sandbox the network."),
+    click.option("--continue", "-c", "last", is_flag=True, help="This directory's last session."),
+    click.option("--resume", metavar="SESSION", help="An id, a unique prefix, a path or `last`."),
+    click.option(
+        "--max-turns", type=click.IntRange(min=1), help="Model calls a unit. [default: 200]"
+    ),
+    click.option(
+        "--max-cost",
+        type=click.FloatRange(min=0, min_open=True),
+        metavar="DOLLARS",
+        help="Stop once this much is spent.",
+    ),
+    click.option("--verbose", is_flag=True, help="Write more to the session's diagnostic log."),
+)
+
+
+def connection_options(command: F) -> F:
+    for option in reversed(_CONNECTION):
+        command = option(command)
+    return command
+
+
+def agent_options(command: F) -> F:
+    command = connection_options(command)
+    for option in reversed(_WORK):
+        command = option(command)
+    return command

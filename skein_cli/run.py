@@ -1,0 +1,95 @@
+"""`skein run`: one request, without an interface."""
+
+import json
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+import anyio.abc
+import click
+
+from skein_cli.asking import TerminalUser, read_line
+from skein_cli.options import agent_options
+from skein_cli.progress import Progress
+from skein_cli.wiring import Options
+from skein_core import codec
+from skein_core import events as e
+from skein_runtime import Agent, Result, SkeinError
+from skein_runtime.agent import MAX_MESSAGE
+from skein_runtime.live import Live
+
+EXIT_CODES = {"verified": 0, "unchecked": 0, "failed": 1, "stopped": 3, "interrupted": 130}
+
+
+@click.command()
+@click.argument("request", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON.")
+@agent_options
+def run(request: str | None, as_json: bool, **flags: Any) -> None:
+    """Work on one REQUEST (- reads it from standard input) and print the answer.
+
+    With --continue or --resume and no REQUEST, finish the unit that was cut short. Exits 0 if the
+    outcome is verified or unchecked, 1 if failed, 3 if stopped and 130 if interrupted.
+    """
+    options = Options(**flags)
+    attended = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    if request == "-":
+        request = sys.stdin.buffer.read(4 * MAX_MESSAGE + 1).decode("utf-8-sig", "replace")
+    if not (request or "").strip() and (
+        request is not None or not (options.last or options.resume)
+    ):
+        raise SkeinError('The request is empty. Say what to do: skein run "fix the failing test".')
+    agent = options.agent(user=TerminalUser(read_line) if attended else None)
+    hint = f"To go on: skein run --resume {agent.session}"
+    progress = Progress(agent, reports=not as_json, resume=hint)
+    agent.listen(progress)
+    if as_json:
+        agent.listen(_print_record)
+    already = agent.state.unit
+    result = anyio.run(work, agent, request, options.op)
+    if already and agent.state.unit is already:  # it had finished, so this repeats its result
+        if options.check and already.check != e.Check(options.check, "user"):
+            raise SkeinError(
+                "No unit was cut short, so --check has nothing to judge. Give a request."
+            )
+        progress.ended(already)
+    if as_json:
+        last = {"outcome": result.outcome, "session": result.session, "report": result.report}
+        print(json.dumps({"type": "result"} | last, separators=(",", ":")), flush=True)
+    sys.exit(EXIT_CODES[result.outcome])
+
+
+async def work(agent: Agent, request: str | None, operation: str | None = None) -> Result:
+    """Run the agent, and close it. A signal interrupts the unit, which leaves it resumable."""
+    failure: Exception | None = None
+    async with anyio.create_task_group() as tasks:
+        await tasks.start(on_signals, lambda _: agent.interrupt())
+        try:
+            async with agent:
+                result = await agent.run(request, operation=operation)
+        except Exception as error:  # raised outside, where no group wraps it
+            failure = error
+        tasks.cancel_scope.cancel()
+    if failure:
+        raise failure
+    return result
+
+
+async def on_signals(
+    act: Callable[[int], None], *, task_status: anyio.abc.TaskStatus[None]
+) -> None:
+    """Take the signals that ask a program to end. SIGHUP stays ignored under `nohup`."""
+    wanted = [signal.SIGINT, signal.SIGTERM]
+    wanted += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+    with anyio.open_signal_receiver(*wanted) as signals:
+        task_status.started()
+        async for number in signals:
+            act(number)
+
+
+def _print_record(item: e.Record | Live) -> None:
+    if isinstance(item, e.Event):
+        sys.stdout.buffer.write(codec.encode(item))
+        sys.stdout.buffer.flush()

@@ -1,0 +1,303 @@
+"""The agent that frontends and programs hold: one session in one workspace."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import anyio
+from anyio.from_thread import start_blocking_portal
+from attrs import frozen
+from msgspec.structs import replace
+
+from skein_core import events as e
+from skein_core.controls import CONTROLS
+from skein_core.receipt import Receipt, receipt
+from skein_core.reducer import SESSION_AGENT
+from skein_core.state import State, Unit
+from skein_core.transitions import OPERATIONS
+from skein_core.wording import reworded
+from skein_runtime import attachments, sessions
+from skein_runtime.checkpoints import spelled
+from skein_runtime.diagnostics import LogFile, log
+from skein_runtime.driver import Driver, User
+from skein_runtime.errors import SkeinError
+from skein_runtime.extensions import Extensions
+from skein_runtime.journal import Journal
+from skein_runtime.live import Live
+from skein_runtime.model import Model
+from skein_runtime.sandbox import Sandbox
+from skein_runtime.secrets import Secrets
+from skein_runtime.tools.tool import Tool
+from skein_runtime.workspace import BUILT_IN, Workspace, existing
+
+MAX_MESSAGE = 2_000_000  # characters
+CHOICES = tuple(name for name in OPERATIONS if name != SESSION_AGENT)
+COST_IS_UNKNOWN = "The cost of this model is unknown, so --max-cost cannot hold. --max-turns does."
+Listener = Callable[[e.Record | Live], None]
+
+
+@frozen
+class Result:
+    outcome: e.Outcome
+    session: str
+    report: str
+    receipt: Receipt
+
+
+class Agent:
+    """Use it in `with` or `async with`: closing ends its commands and frees the session."""
+
+    def __init__(
+        self,
+        model: Model,
+        workspace: str | Path = ".",
+        *,
+        session: str | Path | None = None,
+        check: str | None = None,
+        tools: Iterable[Tool] = (),
+        yes: bool = False,
+        allow: Iterable[str] = (),
+        sandbox: bool = False,
+        network: bool = False,
+        max_turns: int = 200,
+        max_cost: float | None = None,
+        user: User | None = None,
+        secrets: Iterable[str] = (),
+        verbose: bool = False,
+    ) -> None:
+        self.check = check
+        self.check_always = True  # also after an answer that changed nothing
+        self.working = False
+        self._max_turns, self._max_cost, self._verbose = max_turns, max_cost, verbose
+        self._listeners: list[Listener] = []
+        confined = Sandbox(network) if sandbox else None
+        self.workspace = Workspace(existing(workspace), Secrets(secrets), confined, yes, allow)
+        self.extensions = Extensions(self.workspace)
+        self._tools = (*BUILT_IN, *tools)
+        try:
+            names = [*CONTROLS, *(tool.spec.name for tool in self._tools)]
+            if doubled := [name for name in names if names.count(name) > 1]:
+                raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
+            self._enter(self._journal(session), model, user)
+        except BaseException:
+            self.workspace.shell.close()
+            raise
+
+    @property
+    def session(self) -> str:
+        return self.driver.journal.folder.name
+
+    @property
+    def records(self) -> Sequence[e.Record]:
+        return self.driver.journal.records
+
+    @property
+    def state(self) -> State:
+        return self.driver.journal.state
+
+    @property
+    def unfinished(self) -> Unit | None:
+        """The unit that is at work, or was cut short."""
+        unit = self.state.unit
+        return unit if unit and unit.resumable else None
+
+    def listen(self, listener: Listener) -> None:
+        """Be told of each new record, and of streamed text and live output, as they come."""
+        self._listeners.append(listener)
+
+    async def run(self, request: str | None = None, *, operation: str | None = None) -> Result:
+        """Work on a request until it is done. Without one, finish the unit that was cut short."""
+        async for _ in self.stream(request, operation=operation):
+            pass
+        return self.result()
+
+    async def stream(
+        self, request: str | None = None, *, operation: str | None = None
+    ) -> AsyncIterator[e.Record]:
+        """As `run`, giving the new records after each step. The work waits for you meanwhile."""
+        if self.working:
+            raise SkeinError("The agent is at work already. Steer it, or interrupt it first.")
+        given = len(self.records)
+        if request is not None:
+            self.steer(request, operation=operation)
+        self.driver.interruption, more = None, True
+        steps = self._steps()
+        while more:
+            self.working = True
+            try:
+                with self._log.in_use():
+                    more = await anext(steps, False)
+            finally:
+                self.working = False
+            new, given = self.records[given:], len(self.records)
+            for record in new:
+                yield record
+
+    def run_sync(self, request: str | None = None, *, operation: str | None = None) -> Result:
+        """As `run`, for plain code and notebook cells. Ctrl-C interrupts the unit."""
+
+        async def work() -> Result:
+            try:
+                return await self.run(request, operation=operation)
+            finally:
+                await self.driver.model.aclose()
+
+        # In a thread of its own, since a notebook's thread has an event loop already.
+        with start_blocking_portal() as portal:
+            future = portal.start_task_soon(work)
+            try:
+                return future.result()
+            except KeyboardInterrupt:
+                portal.call(self.interrupt)
+                future.result()
+                raise
+
+    def steer(
+        self,
+        text: str,
+        *,
+        operation: str | None = None,
+        request: str = "",
+        attach: Iterable[e.Attachment] = (),
+    ) -> None:
+        """Leave a message, which the unit at work gets at its next turn."""
+        if not text.strip():
+            raise SkeinError("The request is empty. Say what Skein should do.")
+        if len(text) > MAX_MESSAGE:
+            raise SkeinError(
+                f"The request is over {MAX_MESSAGE:,} characters. Put it in a file, and name that."
+            )
+        if operation not in (None, *CHOICES):
+            raise SkeinError(f"There is no operation {operation!r}. Use {', '.join(CHOICES)}.")
+        self.append()
+        attached, warnings = attachments.mentioned(text, self.workspace, self.driver.blobs)
+        self.append(*warnings)
+        self.driver.inbox.append(e.UserSaid(text, (*attach, *attached), operation, request))
+
+    def interrupt(self) -> None:
+        """Cut the work short, at once. It can be resumed."""
+        self.driver.interrupt()
+
+    def result(self) -> Result:
+        """How the latest unit ended."""
+        unit = self.state.unit
+        if unit is None or unit.ended is None:
+            raise SkeinError("There is no work to finish in this session. Give a request.")
+        return Result(unit.ended.outcome, self.session, unit.ended.report, receipt(unit))
+
+    def append(self, *events: e.Record) -> None:
+        """A session comes to be on disk only when there is something to record."""
+        if not self.records:
+            self.driver.append(e.SessionStarted(self.session, str(self.workspace.root)))
+        self.driver.append(*events)
+
+    async def wind_up(self, reason: str, resumable: bool) -> None:
+        """End the unfinished unit, running none of the calls that it has left."""
+        if self.unfinished:
+            self.driver.interruption = None
+            self.append(e.Halted("interrupted", reason, resumable))
+            while self.unfinished and self.unfinished.halt:
+                await self.driver.step()
+
+    def switch(self, session: str | Path | None) -> None:
+        """Go over to another session of this workspace, or to a new one."""
+        if session is None or sessions.find(session) != self.driver.journal.folder:
+            old, journal = self.driver, self._journal(session)
+            old.journal.close()
+            self._enter(journal, old.model, old.user)
+
+    def close(self) -> None:
+        self.extensions.close()
+        self.workspace.shell.close()
+        self.driver.journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+        with anyio.CancelScope(shield=True):
+            await self.driver.model.aclose()
+
+    def _journal(self, session: str | Path | None) -> Journal:
+        folder = sessions.new_folder() if session is None else sessions.folder_of(session)
+        journal = Journal(folder, self.workspace.secrets)
+        if journal.records and journal.state.root != spelled(str(self.workspace.root)):
+            journal.close()
+            raise SkeinError(
+                f"Session {folder.name} belongs to {journal.state.root}. Resume it there, or use "
+                f"`skein fork {folder.name} --dir DIR` if the workspace has moved."
+            )
+        return journal
+
+    def _enter(self, journal: Journal, model: Model, user: User | None) -> None:
+        self.driver = Driver(journal, self.workspace, self.extensions, model, self._tell)
+        self.driver.user = user
+        self._log = LogFile(journal.folder / "log.txt", self.workspace.secrets, self._verbose)
+        self._cost_limit: float | None = None
+        self._said_cost_is_unknown = False
+        if self.unfinished:
+            self.check = self.check or self.state.config.check
+
+    async def _steps(self) -> AsyncIterator[bool]:
+        inbox = self.driver.inbox
+        while inbox or self.state.unit:
+            if inbox and (unit := self.unfinished) and (unit.reply or inbox[0].operation):
+                await self.wind_up("The user sent a new message.", not inbox[0].operation)
+            await self._configure()
+            if unit := self.unfinished:
+                self._resume(unit)
+            if inbox:
+                self.append(inbox.popleft())
+            while await self.driver.step():
+                yield True
+            if self.unfinished or not inbox:
+                return
+
+    async def _configure(self) -> None:
+        info, workspace = await self.driver.model.info(), self.workspace
+        workspace.secrets.add([info.key] if info.key else [])
+        workspace.shell.key_in_use = info.key
+        # Going on from a unit that the budget stopped grants the budget again.
+        spent = self._cost_limit is None or (
+            self.unfinished and self.state.cost >= self._cost_limit
+        )
+        if self._max_cost is not None and spent:
+            self._cost_limit = self.state.cost + self._max_cost
+        config = e.Configured(
+            *(info.provider, info.name, info.window, info.sees_images),
+            *(self._max_turns, self._cost_limit, self.check, self.check_always),
+        )
+        known = self.state.config
+        if replace(config, seq=known.seq, at=known.at) != known:
+            self.append(config)
+        user = self.driver.user
+        brought = await self.extensions.gather(user.approve if user else None)
+        self.append(*brought.warnings)
+        self.driver.tools = {tool.spec.name: tool for tool in (*self._tools, *brought.tools)}
+        specs = [tool.spec for tool in self.driver.tools.values()]
+        if worded := reworded(self.state, specs, brought.instructions):
+            self.append(worded)
+
+    def _resume(self, unit: Unit) -> None:
+        self.append(e.Resumed())
+        applies = self.check_always or OPERATIONS[unit.operation].changes_files
+        check = e.Check(self.check, "user") if self.check and applies else None
+        if check and check != unit.check and unit.item is None:
+            self.append(e.CheckChosen(check))
+
+    def _tell(self, item: e.Record | Live) -> None:
+        for listener in self._listeners:
+            listener(item)
+        if isinstance(item, e.UnitEnded):
+            log.info("unit ended", unit=item.unit, outcome=item.outcome)
+        unpriced = isinstance(item, e.ModelReplied) and item.cost is None
+        if unpriced and self._max_cost is not None and not self._said_cost_is_unknown:
+            self._said_cost_is_unknown = True
+            self.append(e.Warned(COST_IS_UNKNOWN))

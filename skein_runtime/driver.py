@@ -1,0 +1,233 @@
+"""The one loop: ask the core for an effect, perform it, append what happened, and ask again."""
+
+import base64
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol, assert_never
+
+import anyio
+from attrs import evolve
+from msgspec.structs import replace
+
+from skein_core import effects, prompts
+from skein_core import events as e
+from skein_core.arguments import ArgumentError
+from skein_core.clips import limit
+from skein_core.decider import decide
+from skein_core.messages import Tape
+from skein_core.transitions import STATES
+from skein_runtime import probe
+from skein_runtime.blobs import Blobs
+from skein_runtime.diagnostics import log
+from skein_runtime.errors import SkeinError
+from skein_runtime.extensions import Extensions
+from skein_runtime.journal import Journal
+from skein_runtime.live import Live, Masked
+from skein_runtime.model import Model, ModelError
+from skein_runtime.tools.tool import Context, Refusal, Tool
+from skein_runtime.workspace import Workspace
+
+CHECK_TIMEOUT = 1800  # seconds
+BY_THE_USER = "The user interrupted the work."
+GIVEN_UP = "The user gave up the work."
+
+
+class User(Protocol):
+    """Whoever can be asked. Without one, approvals are refused and the model decides alone."""
+
+    async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered: ...
+
+    async def answer(self, question: str) -> str | None:
+        """None leaves the decision to the model."""
+
+
+class Driver:
+    def __init__(
+        self,
+        journal: Journal,
+        workspace: Workspace,
+        extensions: Extensions,
+        model: Model,
+        tell: Callable[[e.Record | Live], None],
+    ) -> None:
+        self.journal, self.workspace, self.model = journal, workspace, model
+        self.user: User | None = None
+        self.tools: dict[str, Tool] = {}
+        self._extensions = extensions
+        self.blobs = Blobs(journal.folder / "blobs")
+        self.inbox: deque[e.UserSaid] = deque()  # messages that wait for the next turn
+        self.interruption: e.Halted | None = None
+        self._tell = tell
+        self._scope: anyio.CancelScope | None = None
+        self.live = Masked(workspace.secrets, tell)
+
+    def append(self, *events: e.Record) -> None:
+        for event in events:
+            self._tell(self.journal.append(event))
+
+    def interrupt(self, for_good: bool = False) -> None:
+        unit = self.journal.state.unit
+        if not (unit and unit.halt):  # its last checkpoint is worth the wait
+            reason = GIVEN_UP if for_good else BY_THE_USER
+            self.interruption = e.Halted("interrupted", reason, resumable=not for_good)
+            if self._scope:
+                self._scope.cancel()
+
+    async def step(self) -> bool:
+        """Perform one effect. False once there is nothing more to do."""
+        unit = self.journal.state.unit
+        if self.interruption and unit and not unit.ended:
+            self.append(self.interruption)
+            self.interruption = None
+        effect = decide(self.journal.state)
+        if isinstance(effect, effects.CallModel) and self.inbox and self._can_be_steered():
+            self.append(self.inbox.popleft())
+        elif isinstance(effect, effects.Done):
+            return False
+        else:
+            log.debug("effect", kind=type(effect).__name__, after=self.journal.state.seq)
+            with anyio.CancelScope() as self._scope:
+                await self._perform(effect)
+            self._scope = None
+        return True
+
+    async def _perform(self, effect: effects.Effect) -> None:
+        match effect:
+            case effects.Append():
+                self.append(*effect.events)
+            case effects.CallModel():
+                await self._call_model(effect.tape)
+            case effects.RunTool():
+                await self._run_tool(effect)
+            case effects.RunCheck():
+                await self._run_check(effect)
+            case effects.AskApproval():
+                await self._ask_approval(effect.question)
+            case effects.AskUser():
+                await self._ask_user(effect.question)
+            case effects.Probe():
+                self.append(
+                    e.Probed(await probe.describe(self.workspace.root, self.workspace.sandbox))
+                )
+            case effects.TakeCheckpoint():
+                self.append(*await self.workspace.checkpoints.take(self._unit_records()))
+            case effects.Done():
+                pass
+            case _:
+                assert_never(effect)
+
+    async def _call_model(self, tape: Tape) -> None:
+        config, started = self.journal.state.config, time.monotonic()
+
+        def record(call: e.ModelReplied | e.ModelFailed) -> None:
+            self.live.flush()
+            seconds = round(time.monotonic() - started, 3)
+            who = {"provider": config.provider, "model": config.model}
+            self.append(replace(call, tape=tape.digest, size=tape.size, seconds=seconds, **who))
+
+        try:
+            record(await self.model.reply(with_images(tape, self.blobs), self.live.emit))
+        except ModelError as error:
+            record(e.ModelFailed(error.kind, str(error), error.window))
+            log.info("model failed", kind=error.kind, message=str(error))
+        except anyio.get_cancelled_exc_class():
+            record(e.ModelFailed("interrupted", BY_THE_USER))
+            raise
+
+    async def _run_tool(self, call: effects.RunTool) -> None:
+        workspace, context = self.workspace, self._context(call)
+        tool = self.tools[call.name]
+        named = {"tool": call.name, "subject": call.subject}
+        started = False
+        try:
+            if not call.approved:
+                question = await anyio.to_thread.run_sync(
+                    tool.judge, call.arguments, context, abandon_on_cancel=True
+                )
+                if question:
+                    return self.append(question)
+            command = tool.spec.group in ("shell", "external")
+            self.append(e.ActionStarted(call.name, call.subject, command))
+            started, workspace.shell.partial = True, ""
+            result = await tool.run(call.arguments, context)
+        except (Refusal, ArgumentError) as refusal:
+            result = e.Observed(str(refusal), "refused")
+        except anyio.get_cancelled_exc_class():
+            if started:
+                text = prompts.INTERRUPTED.format(output=workspace.shell.partial).strip()
+                self.append(replace(e.Observed(text, "interrupted"), **named))
+            raise
+        except SkeinError:
+            raise
+        except Exception as error:  # a tool's fault must not cost the session
+            log.info("tool failed", tool=call.name, exc_info=True)
+            result = e.Observed(f"{type(error).__name__}: {error}", "error")
+        self.live.flush()
+        result = replace(result, **named)
+        self.append(result, *self._extensions.touched(result, context.records))
+
+    async def _run_check(self, run: effects.RunCheck) -> None:
+        workspace, check = self.workspace, run.check
+        if not (run.approved or workspace.shell.confines):
+            judge = workspace.permissions.for_command
+            if question := await anyio.to_thread.run_sync(judge, check.command):
+                return self.append(replace(question, tool="check"))
+        self.append(e.CheckStarted(check))
+        ran = await workspace.shell.run(
+            check.command, timeout=CHECK_TIMEOUT, show=self.live.show, pipefail=check.by != "user"
+        )
+        self.live.flush()
+        output = ran.output + prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) * ran.timed_out
+        fingerprint = await workspace.checkpoints.fingerprint()
+        self.append(e.CheckFinished(check, ran.exit_code, output, fingerprint, run.baseline))
+
+    async def _ask_approval(self, question: e.ApprovalAsked) -> None:
+        answer = await self.user.approve(question) if self.user else e.ApprovalAnswered("nobody")
+        self.append(answer)
+        if answer.answer == "always":
+            try:
+                self.workspace.permissions.remember(question.rules)
+            except SkeinError as error:
+                self.append(e.Warned(f"The rule holds only until Skein ends. {error}"))
+
+    async def _ask_user(self, question: str) -> None:
+        answer = await self.user.answer(question) if self.user else None
+        text = answer or prompts.NOBODY_ANSWERS
+        self.append(e.Observed(text, "ok", "ask", question, keep=bool(answer)))
+
+    def _context(self, call: effects.RunTool) -> Context:
+        workspace = self.workspace
+        return Context(
+            root=workspace.root,
+            permissions=workspace.permissions,
+            shell=workspace.shell,
+            blobs=self.blobs,
+            secrets=workspace.secrets,
+            records=self._unit_records(),
+            may_edit=call.may_edit,
+            read_only=call.read_only,
+            limit=limit(self.journal.state),
+            show=self.live.show,
+        )
+
+    def _unit_records(self) -> list[e.Record]:
+        unit = self.journal.state.unit
+        return list(unit.records) if unit else []
+
+    def _can_be_steered(self) -> bool:
+        """A unit that only has its report left cannot act on a message, so the next one gets it."""
+        unit = self.journal.state.unit
+        return not (unit and unit.visit) or bool(STATES[unit.visit.state].tools)
+
+
+def with_images(tape: Tape, blobs: Blobs) -> Tape:
+    """The tape with the bytes of its images, ready to be sent."""
+    urls = {}
+    for image in (image for message in tape.messages for image in message.images):
+        try:
+            content = base64.b64encode(blobs.get(image.digest)).decode()
+        except OSError as error:
+            raise ModelError("rejected", f"The image {image.name} is gone: {error}") from None
+        urls[image.digest] = f"data:{image.media_type};base64,{content}"
+    return evolve(tape, image_urls=urls)

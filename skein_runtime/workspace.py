@@ -1,0 +1,48 @@
+"""The world as the driver reaches it: one folder, with its tools, shell and checkpoints."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from skein_runtime.checkpoints import Checkpoints
+from skein_runtime.errors import SkeinError
+from skein_runtime.permissions import Permissions
+from skein_runtime.sandbox import Sandbox
+from skein_runtime.secrets import Secrets
+from skein_runtime.shell import Shell
+from skein_runtime.tools.bash import BASH
+from skein_runtime.tools.edit import EDIT
+from skein_runtime.tools.find import GREP, LIST
+from skein_runtime.tools.read import READ
+from skein_runtime.tools.write import WRITE
+
+BUILT_IN = (READ, LIST, GREP, BASH, EDIT, WRITE)
+
+
+def existing(folder: str | Path) -> Path:
+    root = Path(folder).expanduser().resolve()
+    if not root.is_dir():
+        what = "is not a directory" if root.exists() else "does not exist"
+        raise SkeinError(f"The workspace {root} {what}. Name an existing directory with --dir.")
+    return root
+
+
+class Workspace:
+    def __init__(
+        self, root: Path, secrets: Secrets, sandbox: Sandbox | None, yes: bool, allow: Iterable[str]
+    ) -> None:
+        self.root, self.secrets, self.sandbox = root, secrets, sandbox
+        self.checkpoints = Checkpoints(root)
+        self.shell = Shell(root, secrets, sandbox=sandbox)
+        try:
+            self.permissions = Permissions(
+                root, yes=yes, allow=allow, readable=[self.shell.scratch]
+            )
+        except SkeinError:
+            self.shell.close()
+            raise
+
+    @property
+    def mode(self) -> str:
+        """How commands are permitted, in a word or two."""
+        asking = "allow all" if self.permissions.yes else "ask"
+        return f"sandbox{' + network' * self.sandbox.network}" if self.sandbox else asking
