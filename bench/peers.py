@@ -1,0 +1,167 @@
+"""The agents that are compared: how each is installed, and how it is started on a task."""
+
+import fcntl
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from attrs import frozen
+
+CACHE = Path.home() / ".cache" / "skein-bench"
+SKEIN = Path(sys.executable).with_name("skein")
+AGENTS = ("skein", "skein-litellm", "pi", "opencode", "mini-swe-agent")
+VERSIONS = {"pi": "0.73.1", "opencode": "1.19.5", "mini-swe-agent": "2.4.6"}
+NPM_PACKAGES = {"pi": "@mariozechner/pi-coding-agent", "opencode": "opencode-ai"}
+LITELLM = "litellm==1.114.2"  # the release in requirements.lock, so both sides pay the same for it
+
+
+@frozen
+class Provider:
+    """An OpenAI-compatible endpoint. `url` ends in /v1."""
+
+    url: str
+    model: str = "mock"
+    key: str = "x"
+    window: int = 1_000_000
+
+
+@frozen
+class Launch:
+    """Run it in the workspace, with this environment alone and no standard input."""
+
+    argv: list[str]
+    env: dict[str, str]
+
+
+def install(agent: str) -> Path:
+    """The agent's executable. A peer is fetched on first use, so call this before `isolate`."""
+    if agent not in VERSIONS:
+        return SKEIN
+    folder = CACHE / f"{agent}-{VERSIONS[agent]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    if agent in NPM_PACKAGES:
+        program = folder / "node_modules" / ".bin" / agent
+        package = f"{NPM_PACKAGES[agent]}@{VERSIONS[agent]}"
+        commands = [["npm", "install", "--prefix", str(folder), "--no-audit", "--no-fund", package]]
+    else:
+        program = folder / "bin" / "mini"
+        commands = [
+            [sys.executable, "-m", "venv", str(folder)],
+            [f"{folder}/bin/pip", "install", "--quiet", f"{agent}=={VERSIONS[agent]}", LITELLM],
+        ]
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "installed").exists():
+            print(f"Installing {agent} {VERSIONS[agent]} in {folder}", file=sys.stderr)
+            for command in commands:
+                subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
+            (folder / "installed").touch()
+    return program
+
+
+def launch(agent: str, task: str, home: Path, provider: Provider, *options: str) -> Launch:
+    """Write the agent's settings into `home`, and say how to run it unattended on the task."""
+    program, env = str(install(agent)), _environment(home)
+    match agent:
+        case "skein" | "skein-litellm":
+            transport = "direct" if agent == "skein" else "litellm"
+            argv = [program, "run", "--yes", "--transport", transport, "--model", provider.model]
+            argv += ["--base-url", provider.url, "--context-window", str(provider.window)]
+            env |= {"SKEIN_API_KEY": provider.key}
+        case "pi":
+            argv, env = [program, "-p"], env | _pi(home, provider)
+        case "opencode":
+            argv, env = [program, "run"], env | _opencode(home, provider)
+        case "mini-swe-agent":
+            argv = [program, "-m", f"openai/{provider.model}", "-y", "--exit-immediately"]
+            return Launch([*argv, *options, "-t", task], env | _mini(provider))
+        case _:
+            raise ValueError(f"There is no agent {agent!r}. Use {', '.join(AGENTS)}.")
+    return Launch([*argv, *options, task], env)
+
+
+def pi_tui(home: Path, provider: Provider) -> Launch:
+    """pi's interactive screen, which needs a terminal."""
+    return Launch([str(install("pi"))], _environment(home) | _pi(home, provider))
+
+
+def isolate() -> bool:
+    """Start this program again in a network namespace with only loopback, which its mock and
+    its agents then share. Returns once inside one, or False where none can be made."""
+    if os.environ.get("SKEIN_BENCH_ISOLATED"):
+        return True
+    if not (prefix := _namespace()):
+        return False
+    sys.stdout.flush()
+    argv = [*prefix, sys.executable, *sys.orig_argv[1:]]
+    os.execvpe(argv[0], argv, os.environ | {"SKEIN_BENCH_ISOLATED": "1"})
+
+
+def _namespace() -> list[str]:
+    if shutil.which("unshare"):
+        for flags in ("-n", "-rn"):  # the second is for a user who is not root
+            prefix = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+            if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0:
+                return prefix
+    return []
+
+
+def _environment(home: Path) -> dict[str, str]:
+    """No key, proxy or setting of whoever runs the benchmark reaches an agent."""
+    return {
+        "HOME": str(home),
+        "PATH": f"{SKEIN.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+        "SHELL": shutil.which("bash") or "/bin/sh",
+        "LANG": "C.UTF-8",
+        "DO_NOT_TRACK": "1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
+def _pi(home: Path, provider: Provider) -> dict[str, str]:
+    entry = {"baseUrl": provider.url, "api": "openai-completions", "apiKey": provider.key}
+    models = [{"id": provider.model, "contextWindow": provider.window}]
+    _write(home / ".pi/agent/models.json", {"providers": {"mock": entry | {"models": models}}})
+    defaults = {"defaultProvider": "mock", "defaultModel": provider.model}
+    _write(home / ".pi/agent/settings.json", defaults)
+    return {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
+
+
+def _opencode(home: Path, provider: Provider) -> dict[str, str]:
+    entry = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": provider.url, "apiKey": provider.key},
+        "models": {provider.model: {"limit": {"context": provider.window, "output": 8192}}},
+    }
+    settings = {
+        "model": f"mock/{provider.model}",
+        "autoupdate": False,
+        "share": "disabled",
+        "enabled_providers": ["mock"],
+        "provider": {"mock": entry},
+    }
+    _write(home / ".config/opencode/opencode.json", settings)
+    switches = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
+    npm = {"npm_config_offline": "true", "npm_config_registry": provider.url}
+    return {f"OPENCODE_DISABLE_{switch}": "1" for switch in switches} | npm
+
+
+def _mini(provider: Provider) -> dict[str, str]:
+    return {
+        "MSWEA_CONFIGURED": "true",
+        "MSWEA_COST_TRACKING": "ignore_errors",
+        "OPENAI_API_BASE": provider.url,
+        "OPENAI_API_KEY": provider.key,
+        "LITELLM_OFFLINE_MODE": "true",
+        "LITELLM_MODE": "PRODUCTION",
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    }
+
+
+def _write(path: Path, settings: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(settings), encoding="utf-8")
