@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
@@ -135,9 +136,10 @@ def _searchable(folder: Path, names: list[str], context: Context) -> tuple[list[
 
 
 def _is_text(path: Path) -> bool:
-    if not path.is_symlink():
-        with suppress(Refusal, OSError), files.open_text(path, path.parent):
-            return True
+    with suppress(OSError):
+        if stat.S_ISREG(path.lstat().st_mode):
+            with path.open("rb", buffering=0) as file:
+                return b"\0" not in file.read(files.SNIFFED_BYTES)
     return False
 
 

@@ -17,7 +17,7 @@ from skein_runtime.tools.tool import Context, Refusal, typed_tool
 MAX_IMAGE_BYTES = 5_000_000
 MAX_KEPT_BYTES = 256_000  # of a file that is kept, so that `write` can show what changed since
 CHUNK_BYTES = 1 << 18
-NOTES_ROOM = 300  # characters of a page left for its id and its notes
+NOTES_ROOM = 400  # characters of a page left for its id and its notes
 
 _IMAGE_SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
@@ -91,6 +91,8 @@ def _page(file: BinaryIO, call: Read, context: Context) -> str:
             _skip_lines(file, 1)
     if not rows and total:
         raise Refusal(f"The file ends at line {total}. Give a lower `offset`.")
+    if any("\r" in row for row in rows):
+        notes.append("[A CR with no LF after it is here, and does not count as a line ending.]")
     if stray_bytes:
         notes.append("[Bytes that are not UTF-8 show as \ufffd.]")
     return "\n".join(rows + notes) or "[The file is empty.]"

@@ -29,6 +29,8 @@ def test_lines_are_numbered_however_the_file_was_saved(workspace, content):
 def test_only_a_newline_ends_a_line(workspace):
     put(workspace, {"f": "a\x0cb\u2028c\nd\n"})
     assert Unit(workspace).run(READ, path="f", offset=2).text == "2\td"
+    put(workspace, {"f": "a\rb\r"})
+    assert Unit(workspace).run(READ, path="f").text.startswith("1\ta\rb\n[A CR with no LF")
 
 
 def test_following_the_pages_gives_every_line_once(workspace):
