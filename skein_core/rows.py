@@ -1,0 +1,116 @@
+"""A journal as flat rows, for data frames.
+
+A column has one type and never holds None, since polars settles the types on the first rows and
+then refuses the rest. Missing text is empty, and an unknown cost is NaN.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from skein_core import events as e
+from skein_core.state import State, Unit
+
+BETWEEN = "(between states)"  # where the model chooses the next state, or the check runs
+SPENT = ("input_tokens", "cached_tokens", "output_tokens", "cost", "seconds")
+
+Row = dict[str, Any]
+Step = tuple[State, e.Record, State]  # a record, with the state before and after it
+
+
+def calls(steps: Iterable[Step]) -> list[Row]:
+    rows: list[Row] = []
+    for state, record, _ in steps:
+        if isinstance(record, e.ModelCall) and state.unit:
+            rows.append(
+                _place(state, state.unit, record)
+                | {
+                    "call": len(rows) + 1,
+                    "provider": record.provider,
+                    "model": record.model,
+                    "status": record.kind if isinstance(record, e.ModelFailed) else "ok",
+                    "size": record.size,
+                }
+                | _spent(record)
+            )
+    return rows
+
+
+def tools(steps: Iterable[Step]) -> list[Row]:
+    rows, call = [], 0
+    for state, record, _ in steps:
+        call += isinstance(record, e.ModelCall)
+        if isinstance(record, e.Observed) and state.unit:
+            rows.append(
+                _place(state, state.unit, record)
+                | {
+                    "call": call,
+                    "tool": record.tool,
+                    "subject": record.subject,
+                    "status": record.status,
+                    "size": len(record.text),
+                    "seconds": _tool_seconds(state.unit, record),
+                }
+            )
+    return rows
+
+
+def states(steps: Iterable[Step]) -> list[Row]:
+    rows: dict[tuple[int, bool], Row] = {}
+    for before, record, after in steps:
+        if not (unit := after.unit):
+            continue
+        match record:
+            case e.StateOpened():
+                _stay(rows, after, unit, record)["stop"] = ""
+            case e.StateClosed() if before.unit:
+                _stay(rows, before, before.unit, record)["stop"] = record.stop
+            case e.ModelReplied() | e.ModelFailed():
+                _add(_stay(rows, after, unit, record), calls=1, **_spent(record))
+            case e.Observed() if before.unit:
+                seconds = _tool_seconds(before.unit, record)
+                _add(_stay(rows, after, unit, record), tools=1, seconds=seconds)
+            case e.CheckFinished():
+                starts = (r.at for r in reversed(unit.records) if isinstance(r, e.CheckStarted))
+                seconds = (record.at - next(starts, record.at)).total_seconds()
+                _add(_stay(rows, after, unit, record), seconds=seconds)
+    return list(rows.values())
+
+
+def _stay(rows: dict[tuple[int, bool], Row], state: State, unit: Unit, record: e.Record) -> Row:
+    """The row of the state that is open, or of the gap after the last one."""
+    key = unit.visits[-1].opened if unit.visits else -unit.number, unit.visit is None
+    if key not in rows:
+        words = {"goal": unit.visit.goal if unit.visit else "", "stop": ""}
+        nothing = {"calls": 0, "tools": 0} | _spent(e.ModelCall())
+        rows[key] = _place(state, unit, record) | words | nothing
+    return rows[key]
+
+
+def _add(row: Row, **amounts: float) -> None:
+    for name, amount in amounts.items():
+        row[name] += amount
+
+
+def _place(state: State, unit: Unit, record: e.Event) -> Row:
+    return {
+        "session": state.session,
+        "unit": unit.number,
+        "operation": unit.operation,
+        "state": unit.visit.state if unit.visit else BETWEEN,
+        "seq": record.seq,
+        "at": record.at,
+    }
+
+
+def _spent(call: e.ModelCall) -> Row:
+    usage, cost = (call.usage, call.cost) if isinstance(call, e.ModelReplied) else (e.Usage(), 0.0)
+    cost = math.nan if cost is None else cost
+    values = usage.input, usage.cached, usage.output, cost, call.seconds
+    return dict(zip(SPENT, values, strict=True))
+
+
+def _tool_seconds(unit: Unit, result: e.Observed) -> float:
+    if unit.running is None or result.status == "unknown":  # it never ran, or nobody saw it end
+        return 0.0
+    return (result.at - unit.running.at).total_seconds()
