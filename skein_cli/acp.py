@@ -1,0 +1,34 @@
+"""`skein acp`. The protocol's library is slow to import, so it is kept out of this module."""
+
+import os
+import stat
+from typing import Any
+
+import click
+
+from skein_cli.options import agent_options
+from skein_runtime import SkeinError
+
+
+@click.command()
+@agent_options
+def acp(**flags: Any) -> None:
+    """Serve an editor over the Agent Client Protocol.
+
+    An editor such as Zed starts this command, and speaks to it on standard input and output.
+    """
+    if flags["directory"] or flags["last"] or flags["resume"]:
+        raise SkeinError(
+            "The editor chooses the workspace and the session. "
+            "Leave out --dir, --continue and --resume."
+        )
+    for stream in (0, 1):
+        mode = os.fstat(stream).st_mode
+        if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or os.isatty(stream)):
+            raise SkeinError("`skein acp` needs pipes for input and output. An editor starts it.")
+    import anyio
+
+    from skein_cli.editor import serve
+    from skein_cli.wiring import Options
+
+    anyio.run(serve, Options(**flags))
