@@ -189,7 +189,7 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
                 runs=(*unit.runs, record),
                 turns=unit.turns if record.baseline else unit.turns.add(record),
                 fingerprint=record.fingerprint,
-                checkpoint_due=unit.checkpoint_due or record.fingerprint != unit.fingerprint,
+                checkpoint_due=True,
             )
         case e.Halted():
             return replace(unit, halt=record, ended=None, approval=None, checkpoint_due=True)

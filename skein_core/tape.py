@@ -28,7 +28,7 @@ def render(state: State) -> Tape:
     if unit.number:
         parts["request"] = _request(state, unit)
         parts["closed"] = _closed_states(state, unit)
-        parts["open"] = [_start(state, unit.visit, guided=True)] if unit.visit else []
+        parts["open"] = [_open_state(state, unit, unit.visit)] if unit.visit else []
         parts["workspace"] = [_workspace(state, unit)]
     else:
         parts["dialogue"] = dialogue_messages(state, unit)
@@ -79,7 +79,10 @@ def _closed_states(state: State, unit: Unit) -> Iterator[str]:
         stop = (
             clip(state, stop, limit(state) // 2, visit.closed.seq) if full else one_line(stop, 200)
         )
-        lines = [_start(state, visit), say(state, "finish", state=visit.state, stop=stop)]
+        lines = [
+            say(state, "start", state=visit.state),
+            say(state, "finish", state=visit.state, stop=stop),
+        ]
         if visit.changed:
             lines.append(say(state, "changed", paths=listing(visit.changed)))
         if full and (turns := index(state, visit.turns, INDEX_LINES)):
@@ -87,12 +90,13 @@ def _closed_states(state: State, unit: Unit) -> Iterator[str]:
         yield "\n".join(lines)
 
 
-def _start(state: State, visit: Visit, guided: bool = False) -> str:
+def _open_state(state: State, unit: Unit, visit: Visit) -> str:
     lines = [say(state, "start", state=visit.state)]
-    if guided:
-        if len(visit.goal) > GOAL_SIZE:
-            lines.append(say(state, "start.goal", goal=clip(state, visit.goal, limit(state) // 4)))
-        lines.append(say(state, f"{visit.state}.guidance"))
+    if len(visit.goal) > GOAL_SIZE:
+        lines.append(say(state, "start.goal", goal=clip(state, visit.goal, limit(state) // 4)))
+    lines.append(say(state, f"{visit.state}.guidance"))
+    if unit.check is None and f"{visit.state}.unchecked" in state.phrases:
+        lines.append(say(state, f"{visit.state}.unchecked"))
     return "\n".join(lines)
 
 

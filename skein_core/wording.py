@@ -40,6 +40,7 @@ def _phrases() -> dict[str, str]:
             options = _options(row.successors)
             guidance += f"\n{prompts.NEXT.format(options=options)}"
             phrases[f"{name}.question"] = prompts.QUESTION.format(state=name, options=options)
+            phrases[f"{name}.unchecked"] = prompts.NO_CHECK
         phrases[f"{name}.goal"] = brief.goal
         phrases[f"{name}.guidance"] = guidance
         phrases[f"{name}.working"] = prompts.WORKING.format(

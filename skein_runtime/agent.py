@@ -17,7 +17,7 @@ from skein_core.state import State, Unit
 from skein_core.transitions import OPERATIONS
 from skein_core.wording import reworded
 from skein_runtime import attachments, sessions
-from skein_runtime.checkpoints import spelled
+from skein_runtime.authorship import spelled
 from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
 from skein_runtime.errors import SkeinError

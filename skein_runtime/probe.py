@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from subprocess import DEVNULL, CompletedProcess
@@ -15,6 +16,7 @@ from skein_runtime.sandbox import Sandbox
 GIT_TIMEOUT = 0.25  # seconds, for all that git is asked
 MAX_SCANNED = 1_000  # top-level entries
 LISTING_LENGTH = 240  # characters
+FEW = 8  # entries of a folder that is shown with them
 NAME_LENGTH = 40
 
 _BUILD_TOOLS = (
@@ -30,7 +32,7 @@ async def describe(root: Path, sandbox: Sandbox | None) -> str:
     return (
         f"Workspace: {_one_line(str(root))}\n"
         f"Version control: {await _version_control(root)}\n"
-        f"Top level: {_entries(root)}\n"
+        f"Top level at the start: {_entries(root)}\n"
         f"On PATH: {tools or 'no common build tools'}\n"
         f"Sandbox: {_policy(sandbox)}"
     )
@@ -70,14 +72,34 @@ def _entries(root: Path) -> str:
             more_unseen = next(scan, None) is not None
     except OSError as error:
         return f"unreadable ({error.strerror})"
+    entries.sort(key=lambda entry: (entry.name.startswith("."), entry.name))
+    if (
+        len(entries) <= FEW * 2
+        and len(opened := ", ".join(map(_opened, entries))) <= LISTING_LENGTH
+    ):
+        return opened or "empty"
     names: list[str] = []
-    for entry in sorted(entries, key=lambda entry: (entry.name.startswith("."), entry.name)):
+    for entry in entries:
         name = _short(entry.name) + ("/" if os.path.isdir(entry) else "")
         if len(", ".join([*names, name])) > LISTING_LENGTH:
             rest = "many" if more_unseen else len(entries) - len(names)
             return f"{', '.join(names)} and {rest} more"
         names.append(name)
-    return ", ".join(names) or "empty"
+    return ", ".join(names)
+
+
+def _opened(entry: os.DirEntry[str]) -> str:
+    """A small folder with its files, which saves the model a call to list them."""
+    name = _short(entry.name)
+    if not os.path.isdir(entry):
+        return name
+    if entry.is_symlink() or name.startswith((".", "__")):
+        return f"{name}/"
+    with suppress(OSError), os.scandir(entry) as scan:
+        inside = [_short(each.name) + "/" * os.path.isdir(each) for each in islice(scan, FEW + 1)]
+        if 0 < len(inside) <= FEW:
+            return f"{name}/ ({', '.join(sorted(inside))})"
+    return f"{name}/"
 
 
 def _policy(sandbox: Sandbox | None) -> str:

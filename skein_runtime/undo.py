@@ -12,8 +12,9 @@ from pathlib import Path
 from attrs import define, field, frozen
 
 from skein_core.events import ActionStarted, Checkpointed, CheckStarted, Record, Restored
+from skein_runtime.authorship import TICK_NS, spelled
 from skein_runtime.blobs import Blobs
-from skein_runtime.checkpoints import TICK_NS, Checkpoints, differences, spelled, writes
+from skein_runtime.checkpoints import Checkpoints, differences, writes
 from skein_runtime.errors import SkeinError
 from skein_runtime.snapshots import Snapshot, Version, lineage, parent
 

@@ -25,7 +25,7 @@ def sh(workspace, monkeypatch):
 async def test_the_note_says_where_the_model_works(workspace, sh):
     note = await describe(workspace, Sandbox())
     assert f"Workspace: {workspace}\n" in note
-    assert "git, branch trunk, tracked files unchanged\nTop level: src/\n" in note
+    assert "git, branch trunk, tracked files unchanged\nTop level at the start: src/ (a)\n" in note
     assert note.endswith("no network")
     sh("echo b > src/a; git checkout -q --detach")
     assert "git, detached HEAD, uncommitted changes" in await describe(workspace / "src", None)
@@ -46,5 +46,7 @@ async def test_many_and_odd_names_stay_on_one_short_line(workspace):
         (workspace / name).touch()
     lines = (await describe(workspace, None)).splitlines()
     assert len(lines) == 5
-    assert lines[2].startswith(r"Top level: \n\x1b[2Jxx") and lines[2].endswith(" more")
-    assert len(lines[2]) < 280
+    assert lines[2].startswith(r"Top level at the start: \n\x1b[2Jxx") and lines[2].endswith(
+        " more"
+    )
+    assert len(lines[2]) < 300

@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint test-local bench campaign generated picture lock
+
+install: .venv/.installed
+
+demo: .venv/.installed
+	@$(BIN)/skein demo
+
+test: .venv/.developing
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+lint: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Against a real llama.cpp server, which the script sets up with micromamba.
+test-local: .venv/.developing
+	tests/local/run.sh
+
+bench: .venv/.developing
+	$(BIN)/python -m bench $(ARGS)
+
+campaign: .venv/.developing
+	$(BIN)/python -m bench.campaign $(ARGS)
+
+# The state diagram and the journal's schema.
+generated: .venv/.developing
+	$(BIN)/python docs/diagram.py
+	$(BIN)/python docs/schema.py
+
+picture: .venv/.developing
+	$(BIN)/python docs/picture.py
+
+lock:
+	uv pip compile --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml -o requirements.lock
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Skein needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing Skein into .venv; this takes a minute or two, once."
+	$(BIN)/pip install -q -c requirements.lock -e .
+	@touch $@
+
+.venv/.developing: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing Skein and its development tools into .venv; this takes a few minutes, once."
+	$(BIN)/pip install -q -c requirements.lock -e '.[dev]'
+	@touch $@ .venv/.installed

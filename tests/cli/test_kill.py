@@ -1,0 +1,85 @@
+import itertools
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+from skein_core import events as e
+from skein_core.reading import read_journal
+from skein_runtime import sessions
+from tests.command import flags
+from tests.endpoint import Endpoint, call, move
+
+# Forks a Skein for each line of arguments, which spares the test fifty launches.
+LAUNCHER = """
+import json, os, sys
+import skein_cli.main, skein_cli.run, skein_llm.direct, structlog
+for line in sys.stdin:
+    if not (pid := os.fork()):
+        print(json.dumps({"pid": os.getpid()}), flush=True)
+        sys.argv[1:] = json.loads(line)
+        skein_cli.main.main()
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # unreaped, so its id is not reused
+    print("\\n" + json.dumps({"gone": True}), flush=True)
+"""
+
+
+def running(workspace):
+    pids = (workspace / "pids").read_text().split() if (workspace / "pids").exists() else []
+    listing = subprocess.run(["ps", "-o", "stat=", "-p", ",".join(pids)], capture_output=True)
+    return [state for state in listing.stdout.split() if not state.startswith(b"Z")]
+
+
+def test_a_task_survives_sigkill_at_fifty_moments(workspace):
+    numbers, seeded, kills = itertools.count(), random.Random(7), 0
+
+    def model(request):
+        prompt = request["messages"][-1]["content"]
+        if "first state" in prompt or ("Verification" in prompt and kills < 50):
+            return move("Patch", "Not yet.")
+        if "final report" in prompt or "End." in prompt:
+            return "Done."
+        if "Verification" in prompt and "Patch is closed" not in prompt:
+            return move("End", "It holds.")
+        if (number := next(numbers)) % 6 == 5 or "closed" in prompt:
+            return move("Verification", "Patched.")
+        return call("bash", command=f"echo {number} >> log; sleep 60 & echo $! >> pids; sleep .01")
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with (
+        Endpoint(model) as endpoint,
+        subprocess.Popen([sys.executable, "-c", LAUNCHER], **pipes) as launcher,
+    ):
+        start = ["--op", "task", "--check", "test -s log", "Go."]
+        while True:
+            words = ["run", *flags(endpoint, workspace), "--yes", "--json", *start]
+            launcher.stdin.write(json.dumps(words).encode() + b"\n")
+            launcher.stdin.flush()
+            pid, printed = json.loads(launcher.stdout.readline())["pid"], []
+            doomed = seeded.randint(4, 9) if kills < 50 else None
+            for line in iter(launcher.stdout.readline, b'{"gone": true}\n'):
+                printed += [json.loads(line)] if line.endswith(b"}\n") else []
+                if len(printed) == doomed:
+                    time.sleep(seeded.random() * 0.015)
+                    os.kill(pid, signal.SIGKILL)
+                    doomed, kills = None, kills + 1
+            records = read_journal(sessions.last_in(workspace))
+            assert len(records) >= max(record.get("seq", 0) for record in printed)
+            deadline = time.monotonic() + 10
+            while running(workspace):
+                assert time.monotonic() < deadline, "a command outlived Skein"
+            if printed[-1]["type"] == "result":
+                break
+            start = ["--continue"]
+    assert (kills, printed[-1]["outcome"]) == (50, "verified")
+    ran = (workspace / "log").read_text().split()
+    started = [
+        record.subject.split()[1] for record in records if isinstance(record, e.ActionStarted)
+    ]
+    assert (
+        len(set(started)) == len(started) and len(set(ran)) == len(ran) and set(ran) <= set(started)
+    )
+    assert any(isinstance(record, e.Observed) and record.status == "unknown" for record in records)

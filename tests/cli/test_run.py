@@ -1,0 +1,188 @@
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from skein_cli.options import agent_options
+from skein_runtime.agent import CHOICES
+from tests.command import SKEIN, flags, skein
+from tests.endpoint import Endpoint, call, error, move, reply
+
+CHECK = ["--check", "grep -q right a.txt"]
+ROUTED = (call("task", request="Mend a.txt."), move("Patch"))
+FIX = call("edit", path="a.txt", old="wrong", new="right")
+
+
+@pytest.fixture(autouse=True)
+def defect(workspace):
+    (workspace / "a.txt").write_text("wrong\n")
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("transport", ["direct", "litellm"])
+def test_a_fix_is_verified_end_to_end(workspace, transport):
+    steps = [call("read", path="a.txt"), FIX, "Fixed.", move("Verification"), move("End", "Holds.")]
+    with Endpoint(*ROUTED, *steps, "It is \x1b[2Jmended.") as endpoint:
+        words = ["run", *flags(endpoint, workspace), "--yes", *CHECK, "--transport", transport]
+        done = skein(*words, "Mend it.", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (done.returncode, done.stdout) == (0, "It is mended.\n")
+    assert (workspace / "a.txt").read_text() == "right\n"
+    lines = done.stderr.splitlines()
+    assert [line for line in lines if line.isalpha()] == ["Patch", "Verification", "End"]
+    assert "  Outcome  verified" in lines and "  Changed  a.txt" in lines
+    assert any(line.endswith(" litellm.main") for line in lines) == (transport == "litellm")
+    _, first, one, two, three, *rest = endpoint.requests
+    assert len(json.dumps(first)) <= 8000 and len(json.dumps(one)) <= 8000
+    assert all(request["tools"] == first["tools"] for request in (one, two, three, *rest))
+    for before, after in (one, two), (two, three):
+        assert after["messages"][: len(before["messages"]) - 1] == before["messages"][:-1]
+
+
+def test_a_false_all_tests_pass_is_failed(workspace):
+    with Endpoint(*ROUTED, *[move("Verification", "All tests pass.")] * 5, "All pass.") as endpoint:
+        done = skein("run", *flags(endpoint, workspace), *CHECK, "--json", "-", input="Mend it.")
+    *records, last = map(json.loads, done.stdout.splitlines())
+    assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
+    session = records[0]["session"]
+    assert last == {
+        "type": "result",
+        "outcome": "failed",
+        "session": session,
+        "report": "All pass.",
+    }
+    assert done.returncode == 1
+
+
+def test_a_providers_refusal_stops_the_unit_and_continue_finishes_it_with_its_check(workspace):
+    rest = [FIX, move("Verification", "Fixed."), move("End", "Holds."), "Mended."]
+    with Endpoint(*ROUTED, error(401, "bad key"), *rest) as endpoint:
+        first = skein("run", *flags(endpoint, workspace), *CHECK, "Mend it.")
+        assert first.returncode == 3 and "Traceback" not in first.stderr
+        assert "stopped" in skein("sessions").stdout
+        second = skein("run", *flags(endpoint, workspace), "--continue")
+    assert second.returncode == 0 and "verified" in second.stderr
+    assert skein("undo", "last").returncode == 0
+    assert (workspace / "a.txt").read_text() == "wrong\n"
+
+
+def test_with_no_terminal_a_command_is_refused_and_the_flag_is_named(workspace):
+    calls = [call("bash", command="git log --oneline"), call("bash", command="git log; touch x")]
+    with Endpoint(reply("", *calls), "Done.") as endpoint:
+        words = ["--op", "revision", "--allow", "bash:git log*", "Go."]
+        done = skein("run", *flags(endpoint, workspace), *words)
+    assert "--allow 'bash:touch x'" in done.stderr and not (workspace / "x").exists()
+    assert "not a git repository" in endpoint.requests[1]["messages"][-3]["content"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_interrupts_a_wait_for_the_provider(workspace, number):
+    with Endpoint(error(429, "slow down", Retry_After=50)) as endpoint:
+        words = [SKEIN, "run", *flags(endpoint, workspace), "Go."]
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+            assert "in 50 s" in process.stderr.readline()
+            process.send_signal(number)
+            assert process.wait() == 130
+
+
+def test_no_key_reaches_the_journal_the_log_the_screen_or_the_model(workspace, home):
+    in_use, stored = "sk-in-use-0123456789", "sk-stored-9876543210"
+    (home / "data").mkdir()
+    (home / "data/auth.json").write_text(json.dumps({"providers": {"groq": {"apiKey": stored}}}))
+    spy = call("bash", command=f"env; cat {home}/data/auth.json; echo length ${{#SKEIN_API_KEY}}")
+    with Endpoint(spy, call("read", path=f"{home}/data/auth.json"), f"It is {in_use}.") as endpoint:
+        words = ["--op", "revision", "--yes", "--verbose", "--json", f"Is it {stored}?"]
+        env = os.environ | {"SKEIN_API_KEY": in_use, "OTHER": "stays"}
+        done = skein("run", *flags(endpoint, workspace), *words, env=env)
+    kept = snapshot(home / "data/sessions")
+    assert any(path.name == "log.txt" and b"effect" in text for path, text in kept.items())
+    everything = f"{done.stdout}{done.stderr}{endpoint.requests}{kept}"
+    assert in_use not in everything and stored not in everything
+    assert "OTHER=stays" in everything and "length 0" in everything
+    assert endpoint.headers[0]["Authorization"] == f"Bearer {in_use}"
+
+
+def test_one_session_uses_all_six_operations_and_keeps_the_units_apart(workspace):
+    def look(name):
+        return call("bash", command=f"echo {name}-OUTPUT | tr A-Z a-z")
+
+    spoil = call("bash", command="echo spoilt > a.txt; touch new")
+    untouched = []
+
+    def note(step):
+        return lambda _: untouched.append(snapshot(workspace) == before) or step
+
+    outline = call("outline", path="d.md", title="D", sections=[{"title": "S"}])
+    script = {
+        "general": [look("general"), spoil, "It says wrong."],
+        "plan": [look("plan"), spoil, note(call("submit_plan", items=[{"title": "Mend"}]))],
+        "revision": [look("revision"), FIX, "Mended."],
+        "task": [move("Research"), look("task"), move("End", "Right."), "It says right."],
+        "write_document": [look("write_document"), outline, "Text."],
+    }
+    steps = [step for name, unit in script.items() for step in (call(name, request=name), *unit)]
+    before = snapshot(workspace)
+    with Endpoint(*steps, call("respond", text="You are welcome.")) as endpoint:
+        lines = "\r\n\r\n".join([*script, "Thanks.", "/tasks"])
+        done = skein("--plain", *flags(endpoint, workspace), "--yes", input=lines)
+    assert untouched == [True] and (workspace / "d.md").exists()
+    assert "You are welcome." in done.stdout and done.stdout.count("unchecked") == 5
+    seen = [[name for name in script if f"{name}-output" in str(r)] for r in endpoint.requests]
+    assert {name for names in seen for name in names} == set(script)
+    assert max(map(len, seen)) == 1 and not seen[-1]
+    assert "It says wrong." in str(endpoint.requests[-2])
+
+
+def test_300_long_results_fit_a_small_window_and_the_first_can_be_recalled(workspace):
+    for number in range(300):
+        (workspace / f"{number}").write_text(f"page {number}\n" + ("x" * 94 + "\n") * 100)
+    first = []
+
+    def second(request):
+        first.append(request["messages"][-2]["content"])
+        return call("read", path="1")
+
+    def recall(_):
+        return call("recall", id=first[0].split()[0])
+
+    reads = [call("read", path=str(number)) for number in range(2, 300)]
+    with Endpoint(call("read", path="0"), second, *reads, recall, "Read.") as endpoint:
+        limits = ["--context-window", 32000, "--max-turns", 400, "--op", "general"]
+        assert skein("run", *flags(endpoint, workspace), *limits, "Read all.").returncode == 0
+    assert max(len(json.dumps(request)) for request in endpoint.requests) < 32000 * 4
+    recalled = endpoint.requests[-1]["messages"][-2]["content"]
+    assert len(first[0]) > 9500 and recalled.split(" ", 1)[1] == first[0].split(" ", 1)[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["run", "--dir", "/no/such", "Go."], "/no/such does not exist"),
+        (["/no/such"], "/no/such does not exist"),
+        (["run", "  "], "request is empty"),
+        (["run", "Go."], "skein auth login"),
+        (["run", "--continue"], "no session to continue"),
+        (["fix the bug"], "skein run"),
+    ],
+)
+def test_bad_usage_gets_one_line_with_the_cause(workspace, words, cause):
+    done = skein(*words, cwd=workspace)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert cause in done.stderr
+
+
+def test_op_offers_every_operation():
+    (op,) = (p for p in agent_options(lambda: None).__click_params__ if p.name == "op")
+    assert tuple(op.type.choices) == CHOICES
+
+
+def test_the_demo_really_fixes_its_copy_and_says_what_is_recorded(tmp_path):
+    done = skein("demo", env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert done.returncode == 0 and "verified" in done.stderr and "fails (exit 1)" in done.stderr
+    assert all(words in done.stdout for words in ("recorded", "collapsed", "skein auth login"))
+    (copy,) = tmp_path.glob("skein-demo-*/whenfree")
+    assert subprocess.run(["python3", "-m", "unittest", "-q"], cwd=copy).returncode == 0
