@@ -48,13 +48,14 @@ def run(request: str | None, as_json: bool, **flags: Any) -> None:
     if as_json:
         agent.listen(_print_record)
     already = agent.state.unit
-    result = anyio.run(work, agent, request, options.op)
+    # A message after a unit that was cut short goes to that unit, whatever --op says.
+    operation = None if agent.unfinished and agent.unfinished.number else options.op
+    result = anyio.run(work, agent, request, operation)
     if already and agent.state.unit is already:  # it had finished, so this repeats its result
-        if options.check and already.check != e.Check(options.check, "user"):
-            raise SkeinError(
-                "No unit was cut short, so --check has nothing to judge. Give a request."
-            )
         progress.ended(already)
+    wanted = options.check and e.Check(agent.workspace.secrets.mask(options.check), "user")
+    if wanted and result.receipt.check != wanted and not EXIT_CODES[result.outcome]:
+        raise SkeinError("--check did not run: the session's work had its own. Give a new request.")
     if as_json:
         last = {"outcome": result.outcome, "session": result.session, "report": result.report}
         print(json.dumps({"type": "result"} | last, separators=(",", ":")), flush=True)

@@ -286,6 +286,7 @@ class Evicted(Event, frozen=True, tag="evicted"):
     turns_before: int
     window: int  # the model's, as far as it is known now
     images: bool = False  # they are left out too
+    summaries: bool = False  # and so are the earlier units
 
 
 class ApprovalAsked(Event, frozen=True, tag="approval_asked"):

@@ -42,14 +42,16 @@ def after_overflow(state: State, unit: Unit, failure: e.ModelFailed) -> e.Evicte
 
 
 def after_rejection(state: State, unit: Unit) -> e.Evicted | None:
-    """The provider refuses something on the tape: try without images, then results, then turns."""
-    tape, now, end = render(state), _current(state, unit), _ladder(state, unit, state.window)[-1]
-    now = replace(now, images=True)
-    for eviction in (
-        now,
-        replace(now, results_before=end.results_before),
-        replace(end, images=True),
+    """The provider refuses something on the tape, so each try leaves out one more kind of thing."""
+    tape, eviction = render(state), _current(state, unit)
+    end = _ladder(state, unit, state.window)[-1].turns_before
+    for more in (
+        {"images": True},
+        {"results_before": end},
+        {"turns_before": end},
+        {"summaries": True},
     ):
+        eviction = replace(eviction, **more)
         if render(apply(state, eviction)) != tape:
             return eviction
     return None

@@ -130,9 +130,9 @@ PHRASES = {
     "request.check.user": "Check, set by the user (you cannot replace it): $command",
     "request.check.plan": "Check, set by the plan: $command",
     "request.check.model": "Check, named by you: $command",
-    "earlier": "Earlier in this session, for reference:",
+    "earlier": "Earlier in this session (files may have changed since; `recall` does not reach it):",
     "earlier.dropped": "($count older entries are left out.)",
-    "summary": "Unit $number ($operation) ended as $outcome.\nRequest: $request",
+    "summary": "Unit $number ($operation). The engine's verdict: $outcome\nRequest: $request",
     "summary.check": "Check: $command (exit $code)",
     "summary.report": "Report: $report",
     "summary.answer": "Skein answered: $report",
@@ -200,7 +200,7 @@ MOVE_GOAL = "What it must achieve, in a sentence"
 MOVE_CHECK = "Shell command that exits 0 only when the request is met"
 RECALL = "Show an earlier result or reply of this work whole, by its id."
 RECALL_OFFSET = "First line"
-SEARCH = "Find text in all earlier turns of this work (not in files). Separate alternatives by |."
+SEARCH = "Find text or a simple regex in all earlier turns of this work (not in files)."
 ASK = "Ask the user, only what the workspace cannot tell you and a wrong guess would spoil."
 ESCALATE = "Hand the request to a task, which can change files and run any command."
 ESCALATE_REASON = "Why, and all that you found: the task sees nothing else of your work"
@@ -209,7 +209,7 @@ OUTLINE = "Fix the document's path, title and sections."
 CHOICES = {
     "respond": "Answer from this dialogue alone. Never for anything that needs a look at files.",
     "general": "Answer a question about the workspace by reading it. Cannot change or build.",
-    "revision": "Make one small change at a known place, or run commands that are spelled out.",
+    "revision": "Make a small, obvious change in one file, or run commands that are spelled out.",
     "task": (
         "Fix, build, refactor, investigate or compute: any job that takes several steps or "
         "needs testing. The choice when in doubt."
@@ -247,6 +247,7 @@ NO_SUCH_TURN = "#{id} is no turn of this work. `search` finds ids."
 RECALL_MORE = "\n[{count} more lines: recall(id={id}, offset={line})]"
 RECALL_PAST_END = "#{id} has only {count} lines."
 NO_MATCH = "No earlier turn holds that text."
+NO_LITERAL_MATCH = "No earlier turn holds that as plain text, and as a regex it is not simple."
 MORE_MATCHES = "({count} earlier turns match too: narrow the pattern)"
 
 # Notes after a reply

@@ -1,6 +1,6 @@
 """`recall` and `search`: the way back to whatever has left the tape."""
 
-import itertools
+import re
 
 from skein_core import events as e
 from skein_core import prompts
@@ -42,35 +42,42 @@ def recall(unit: Unit, id: int, offset: int = 1, limit: int | None = None, *, si
 
 
 def search(unit: Unit, pattern: str) -> str:
-    """The newest turns that hold the pattern, or one of its `|` alternatives, in any letter case.
-
-    It is no regular expression, since a pure function cannot time one out. The two habits that
-    models bring from them are honoured: `.*` for a gap, and a backslash before punctuation.
-    """
-    wanted = [[pattern.lower()]] + [
-        [piece.replace("\\", "") for piece in option.split(".*")]
-        for option in pattern.lower().split("|")
-        if option.strip()
-    ]
+    """The newest turns that hold the pattern, as text or as an expression, in any letter case."""
+    literal, expression = re.compile(re.escape(pattern), re.IGNORECASE), _tame(pattern)
     matches = []
     for record in unit.records:
         if record is unit.reply or getattr(record, "tool", "") in ("search", "recall"):
             continue
         text = text_of(record)
-        lowered = text.lower()
-        at = max(_find(lowered, pieces) for pieces in wanted)
-        if at >= 0:
+        at = found.start() if (found := literal.search(text)) else _find(expression, text)
+        if at is not None:
             start = max(text.rfind("\n", 0, at) + 1, at - 60)
             excerpt = one_line(text[start : at + 200].split("\n")[0], 160)
-            line = len(lines_of(text[: at + 1]))
-            matches.append(f"#{record.seq} line {line}: {excerpt}")
+            matches.append(f"#{record.seq} line {len(lines_of(text[: at + 1]))}: {excerpt}")
     hidden = len(matches) - MAX_MATCHES
     more = [prompts.MORE_MATCHES.format(count=hidden)] if hidden > 0 else []
-    return "\n".join(more + matches[-MAX_MATCHES:]) or prompts.NO_MATCH
+    nothing = prompts.NO_MATCH if expression else prompts.NO_LITERAL_MATCH
+    return "\n".join(more + matches[-MAX_MATCHES:]) or nothing
 
 
-def _find(text: str, pieces: list[str]) -> int:
-    first = at = text.find(pieces[0])
-    for before, piece in itertools.pairwise(pieces):
-        at = text.find(piece, at + len(before)) if at >= 0 else -1
-    return first if at >= 0 else -1
+def _tame(pattern: str) -> re.Pattern[str] | None:
+    """A pure function cannot time a match out, so it takes no pattern that could run away."""
+    pattern = pattern.removeprefix(".*")
+    shape = re.sub(r"\\\D|\[\^?\]?(\\.|[^]\\])*\]", "x", pattern)  # without escapes and sets
+    for option in [shape] if "(" in shape else shape.split("|"):
+        repeats, choices = len(re.findall(r"[*+{]", option)), len(re.findall(r"[?|]", option))
+        if repeats > 2 or choices > 8 or re.search(r"\)[*+{]|\\\d", option):
+            return None
+    try:
+        return re.compile(pattern, re.IGNORECASE)
+    except (re.error, OverflowError, RecursionError):
+        return None
+
+
+def _find(expression: re.Pattern[str] | None, text: str) -> int | None:
+    at = 0
+    for line in lines_of(text) if expression else ():  # short pieces bound the backtracking
+        if expression and (found := expression.search(line)):
+            return at + found.start()
+        at += len(line)
+    return None

@@ -53,7 +53,8 @@ def _base(state: State, unit: Unit) -> Message:
 
 
 def _request(state: State, unit: Unit) -> Iterator[Message | str]:
-    yield earlier_units(state)
+    if not (unit.evicted and unit.evicted.summaries):
+        yield earlier_units(state)
     words = _paragraphs(*(said.text for said in unit.said if said.text != unit.request))
     check = unit.check
     yield _paragraphs(

@@ -81,12 +81,12 @@ def _valid_json(raw: str) -> str:
 
 def _result(state: State, record: e.Observed) -> str:
     # The margin lets a tool fill a page to the limit and still say how to go on.
-    return f"#{record.seq} {clip(state, record.text, limit(state) * 17 // 16, record.seq)}"
+    return f"#{record.seq}\n{clip(state, record.text, limit(state) * 17 // 16, record.seq)}"
 
 
 def _stub(state: State, seq: int, text: str) -> str:
     stub = say(state, "stub", id=seq, size=len(text))
-    return stub if len(stub) < len(text) else f"#{seq} {text}"
+    return stub if len(stub) < len(text) else f"#{seq}\n{text}"
 
 
 def _engine_messages(state: State, unit: Unit, record: e.Record, stub: bool) -> list[Message]:

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.controls import CONTROLS
+from skein_core.decider import decide
+from skein_core.effects import Done
 from skein_core.receipt import Receipt, receipt
 from skein_core.reducer import SESSION_AGENT
 from skein_core.state import State, Unit
@@ -242,7 +244,7 @@ class Agent:
         self._log = LogFile(journal.folder / "log.txt", self.workspace.secrets, self._verbose)
         self._cost_limit: float | None = None
         self._said_cost_is_unknown = False
-        if self.unfinished:
+        if self.unfinished or decide(self.state) != Done():
             self.check = self.check or self.state.config.check
 
     async def _steps(self) -> AsyncIterator[bool]:
@@ -250,7 +252,8 @@ class Agent:
         while inbox or self.state.unit:
             if inbox and (unit := self.unfinished) and (unit.reply or inbox[0].operation):
                 await self.wind_up("The user sent a new message.", not inbox[0].operation)
-            await self._configure()
+            with self.driver.interruptible():  # the unit then halts at its first step
+                await self._configure()
             if unit := self.unfinished:
                 self._resume(unit)
             if inbox:

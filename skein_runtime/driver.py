@@ -3,7 +3,9 @@
 import base64
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Protocol, assert_never
 
 import anyio
@@ -31,6 +33,9 @@ from skein_runtime.workspace import Workspace
 CHECK_TIMEOUT = 1800  # seconds
 BY_THE_USER = "The user interrupted the work."
 GIVEN_UP = "The user gave up the work."
+COMMAND_GROUPS = ("shell", "external")  # of the tools that may change any file
+
+in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
 
 
 class User(Protocol):
@@ -74,6 +79,14 @@ class Driver:
             if self._scope:
                 self._scope.cancel()
 
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        try:
+            with anyio.CancelScope() as self._scope:
+                yield
+        finally:
+            self._scope = None
+
     async def step(self) -> bool:
         """Perform one effect. False once there is nothing more to do."""
         unit = self.journal.state.unit
@@ -87,9 +100,8 @@ class Driver:
             return False
         else:
             log.debug("effect", kind=type(effect).__name__, after=self.journal.state.seq)
-            with anyio.CancelScope() as self._scope:
+            with self.interruptible():
                 await self._perform(effect)
-            self._scope = None
         return True
 
     async def _perform(self, effect: effects.Effect) -> None:
@@ -136,42 +148,37 @@ class Driver:
             raise
 
     async def _run_tool(self, call: effects.RunTool) -> None:
-        workspace, context = self.workspace, self._context(call)
-        tool = self.tools[call.name]
-        named = {"tool": call.name, "subject": call.subject}
-        started = False
+        tool, context, shell = self.tools[call.name], self._context(call), self.workspace.shell
+
+        def observe(result: e.Observed) -> None:
+            self.live.flush()
+            result = replace(result, tool=call.name, subject=call.subject)
+            self.append(result, *self._extensions.touched(result, context.records))
+
+        if not call.approved:
+            try:
+                question = await in_thread(tool.judge, call.arguments, context)
+            except Exception as error:
+                return observe(_failure(error))
+            if question:
+                return self.append(question)
+        self.append(e.ActionStarted(call.name, call.subject, tool.spec.group in COMMAND_GROUPS))
+        shell.partial = ""
         try:
-            if not call.approved:
-                question = await anyio.to_thread.run_sync(
-                    tool.judge, call.arguments, context, abandon_on_cancel=True
-                )
-                if question:
-                    return self.append(question)
-            command = tool.spec.group in ("shell", "external")
-            self.append(e.ActionStarted(call.name, call.subject, command))
-            started, workspace.shell.partial = True, ""
             result = await tool.run(call.arguments, context)
-        except (Refusal, ArgumentError) as refusal:
-            result = e.Observed(str(refusal), "refused")
+        except Exception as error:
+            result = _failure(error)
         except anyio.get_cancelled_exc_class():
-            if started:
-                text = prompts.INTERRUPTED.format(output=workspace.shell.partial).strip()
-                self.append(replace(e.Observed(text, "interrupted"), **named))
+            text = prompts.INTERRUPTED.format(output=shell.partial).strip()
+            observe(e.Observed(text, "interrupted"))
             raise
-        except SkeinError:
-            raise
-        except Exception as error:  # a tool's fault must not cost the session
-            log.info("tool failed", tool=call.name, exc_info=True)
-            result = e.Observed(f"{type(error).__name__}: {error}", "error")
-        self.live.flush()
-        result = replace(result, **named)
-        self.append(result, *self._extensions.touched(result, context.records))
+        observe(result)
 
     async def _run_check(self, run: effects.RunCheck) -> None:
         workspace, check = self.workspace, run.check
         if not (run.approved or workspace.shell.confines):
             judge = workspace.permissions.for_command
-            if question := await anyio.to_thread.run_sync(judge, check.command):
+            if question := await in_thread(judge, check.command):
                 return self.append(replace(question, tool="check"))
         self.append(e.CheckStarted(check))
         ran = await workspace.shell.run(
@@ -219,6 +226,14 @@ class Driver:
         """A unit that only has its report left cannot act on a message, so the next one gets it."""
         unit = self.journal.state.unit
         return not (unit and unit.visit) or bool(STATES[unit.visit.state].tools)
+
+
+def _failure(error: Exception) -> e.Observed:
+    """A tool's fault is an observation: it must not cost the session."""
+    if isinstance(error, Refusal | ArgumentError):
+        return e.Observed(str(error), "refused")
+    log.info("tool failed", exc_info=error)
+    return e.Observed(f"{type(error).__name__}: {error}", "error")
 
 
 def with_images(tape: Tape, blobs: Blobs) -> Tape:

@@ -155,7 +155,7 @@ def test_300_long_results_fit_a_small_window_and_the_first_can_be_recalled(works
         assert skein("run", *flags(endpoint, workspace), *limits, "Read all.").returncode == 0
     assert max(len(json.dumps(request)) for request in endpoint.requests) < 32000 * 4
     recalled = endpoint.requests[-1]["messages"][-2]["content"]
-    assert len(first[0]) > 9500 and recalled.split(" ", 1)[1] == first[0].split(" ", 1)[1]
+    assert len(first[0]) > 9500 and recalled.split("\n", 1)[1] == first[0].split("\n", 1)[1]
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_the_tape_collapses_at_a_transition_and_recall_and_search_reach_behind_i
 def test_a_long_result_shows_head_and_tail_and_can_be_recalled_whole(text):
     run = Simulation().run(move("Patch"), call("read", out=text), call("read"))
     shown, id = run.tapes[-1].messages[-2].text, run.of(e.Observed)[0].seq
-    assert shown.startswith(f"#{id} {text[:100]}") and shown.endswith(text[-100:])
+    assert shown.startswith(f"#{id}\n{text[:100]}") and shown.endswith(text[-100:])
     assert len(shown) < 17_500 and f"recall(id={id}, offset=" in shown
     pages, more = [], re.match("(1)", "1")
     while more:
@@ -75,6 +75,22 @@ def test_a_refused_result_is_evicted_and_given_back_if_it_was_not_the_cause():
     assert not any(message.calls for message in run.tapes[-1].messages)
     assert (run.ended.outcome, run.ended.report) == ("stopped", "bad request")
     assert render(run.state) == run.tapes[-3]
+
+
+def test_a_refused_summary_does_not_doom_later_units():
+    run = Simulation(operation="general").run("Words that a filter objects to.")
+    run.append(e.UserSaid("More.", operation="general"))
+    assert run.run(e.ModelFailed("rejected", "filtered"), "Fine.").ended.report == "Fine."
+    assert "filter objects" in run.text(-2) and "filter objects" not in run.text()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [(r"item-\d+ (gone|lost)", True), ("f(x[", True), ("no|LOST", True), ("(a+)+$", False)],
+)
+def test_search_takes_text_or_a_regex_that_cannot_run_away(pattern, found):
+    run = Simulation().run(move("Patch"), call("read", out=f"{'a' * 300}!\nitem-42 lost in f(x["))
+    assert ("line 2: item-42" in last_result(run.run(call("search", pattern=pattern)))) == found
 
 
 def test_the_session_agents_dialogue_is_evicted_too():
