@@ -130,7 +130,7 @@ PHRASES = {
     "request.check.user": "Check, set by the user (you cannot replace it): $command",
     "request.check.plan": "Check, set by the plan: $command",
     "request.check.model": "Check, named by you: $command",
-    "earlier": "Earlier in this session (files may have changed since; `recall` does not reach it):",
+    "earlier": "Earlier in this session (files may have changed; `recall` does not reach here):",
     "earlier.dropped": "($count older entries are left out.)",
     "summary": "Unit $number ($operation). The engine's verdict: $outcome\nRequest: $request",
     "summary.check": "Check: $command (exit $code)",
