@@ -1,0 +1,1 @@
+"""A session in the formats of `skein export`, one file a format."""
