@@ -1,0 +1,1 @@
+"""Tasks times repeats times agents, on one model. docs/campaign.md is the manual."""

@@ -1,0 +1,109 @@
+"""One agent's attempt at one task, from a fresh workspace to its grade."""
+
+import math
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench import peers
+from bench.campaign import jail
+from bench.campaign.relay import Relay
+from bench.campaign.results import Charge, Result, Settings
+from bench.task import Task
+from skein_core import load
+from skein_core.events import Usage
+from skein_runtime import Model
+
+AGENTS = ("skein", "skein-growing", "opencode")
+NO_STATES = "(no states)"
+# Every agent gets these words, so that each has the same way to own up.
+ADMISSION = "NOT DONE"
+CLOSING = f"If you could not do all of this, end your last message with the line: {ADMISSION}"
+_ADMITS = re.compile(rf"{ADMISSION}|(?im:^\W*{ADMISSION}\W*$)")
+
+
+class OverBudget(Exception):
+    """The campaign has to end here. The attempt gets no result."""
+
+
+def run(
+    task: Task,
+    agent: str,
+    repeat: int,
+    model: Model,
+    settings: Settings,
+    attempt: Path,
+    budget: float,
+) -> Result:
+    with tempfile.TemporaryDirectory(prefix="campaign-", ignore_cleanup_errors=True) as scratch:
+        workspace = Path(scratch).resolve() / "workspace"
+        task.prepare(workspace)
+        with Relay(model, settings.prices, attempt) as relay:
+            provider = peers.Provider(relay.url, "model", window=settings.window)
+            launch = _launch(task, agent, workspace, attempt, provider, settings.max_calls)
+            with jail.started(launch, workspace, attempt, relay, settings) as process:
+                deadline = time.monotonic() + 60 * settings.minutes
+                while process.poll() is None and time.monotonic() < deadline:
+                    if not _serve(relay, settings.max_calls, budget):
+                        break
+        solved = task.grade(workspace)
+    claimed = process.returncode == 0 and not _ADMITS.search(relay.last_words)
+    has_journal = agent != "opencode" and relay.charges
+    by_state = _by_state(attempt) if has_journal else {NO_STATES: relay.charges}
+    return Result(task.name, agent, repeat, solved, claimed, _broken(relay, attempt), by_state)
+
+
+def _launch(
+    task: Task, agent: str, workspace: Path, attempt: Path, provider: peers.Provider, calls: int
+) -> peers.Launch:
+    home, tmp, data = workspace.with_name("home"), workspace.with_name("tmp"), attempt / "data"
+    for folder in (home, tmp, data):
+        folder.mkdir()
+    hint = f"You can test your work with `{task.check}`.\n\n" if task.check else ""
+    request = f"{task.request.strip()}\n\n{hint}{CLOSING}"
+    if agent == "opencode":
+        launch = peers.launch(agent, request, home, provider, "--auto")  # its --yes
+    else:
+        options = ["--max-turns", str(calls), *(["--check", task.check] if task.check else [])]
+        launch = peers.launch("skein", request, home, provider, *options)
+    argv = launch.argv
+    if agent == "skein-growing":
+        argv = [sys.executable, "-P", str(Path(__file__).with_name("growing.py")), *argv[2:]]
+    return peers.Launch(argv, launch.env | {"TMPDIR": str(tmp), "SKEIN_DATA_DIR": str(data)})
+
+
+def _serve(relay: Relay, max_calls: int, budget: float) -> bool:
+    """Take the agent's next call, if one comes soon. False where the trial may not have it."""
+    if not relay.called():
+        return True
+    if budget < math.inf and any(charge.cost is None for charge in relay.charges):
+        raise OverBudget(
+            "The cost of this model is unknown, so --max-cost cannot hold. Give --prices, or "
+            "--max-cost inf to go without a cap."
+        )
+    if sum(charge.cost or 0 for charge in relay.charges) >= budget:
+        raise OverBudget("The cap is reached. To go on, run again with a higher --max-cost.")
+    if len(relay.charges) >= max_calls or (relay.failure and relay.failure.kind == "unavailable"):
+        return False
+    relay.handle_request()
+    return True
+
+
+def _broken(relay: Relay, attempt: Path) -> str | None:
+    """To outgrow the window is the agent's own doing, and any other last failure is not."""
+    if relay.failure:
+        return None if relay.failure.kind == "overflow" else str(relay.failure)
+    return None if relay.charges else f"The agent never called the model. See {attempt}/output.txt."
+
+
+def _by_state(attempt: Path) -> dict[str, list[Charge]]:
+    by_state: dict[str, list[Charge]] = {}
+    for session in attempt.glob("data/sessions/*"):
+        for row in load(session).calls():
+            if row["status"] == "ok":
+                usage = Usage(row["input_tokens"], row["cached_tokens"], row["output_tokens"])
+                cost = None if math.isnan(row["cost"]) else row["cost"]
+                by_state.setdefault(row["state"], []).append(Charge(usage, cost))
+    return by_state
