@@ -1,25 +1,130 @@
 """`skein` with no command: a dialogue, in the full-screen interface or the line REPL."""
 
+import gc
 import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import anyio
+from attrs import evolve
 
-from skein_cli.auth import login_interactively
-from skein_cli.connection import NotSetUp
-from skein_cli.progress import say
-from skein_cli.repl import converse
+from skein_cli import auth
+from skein_cli.connection import NotSetUp, resolve
 from skein_cli.wiring import Options
+from skein_llm.presets import PRESETS
+from skein_runtime import Agent, Model, ModelInfo, ScriptedModel, SkeinError
+from skein_runtime.slash import Dialogue
+
+if TYPE_CHECKING:
+    from skein_tui import Account, Login
+
+_TIERS = {"local": "on this machine, no key", "free": "free tier", "paid": ""}
+
+
+class _NoModel(ScriptedModel):
+    """Holds the model's place until login."""
+
+    def __init__(self, why: NotSetUp) -> None:
+        super().__init__(())
+        self._why = str(why).replace("`skein auth login`", "/login")
+
+    async def info(self) -> ModelInfo:
+        raise SkeinError(self._why)
 
 
 def start(options: Options, plain: bool) -> None:
     options.place()  # a wrong directory is told before any login
+    if plain:
+        return _repl(options)
+    _need_terminal()
+    try:
+        agent = options.agent()
+    except NotSetUp as why:
+        agent = options.agent(_NoModel(why))
+    show(agent, options)
+
+
+def show(agent: Agent, options: Options, first_message: str | None = None) -> None:
+    """Open the full-screen interface on an agent, and close the agent when the user leaves."""
+    with agent:
+        _need_terminal()
+        gc.disable()  # imports make no garbage, and looking for it holds up the first paint
+        import skein_tui
+
+        gc.freeze()
+        gc.enable()
+        code = skein_tui.show(*wired(agent, options), first_message)
+    if agent.records:
+        with suppress(OSError):  # the terminal may be gone
+            print(f"To go on: skein --resume {agent.session}", flush=True)
+    if code:
+        sys.exit(code)
+
+
+class _Setup:
+    """The provider in use. After a login it is that one, whatever the flags said."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+
+    def model_named(self, name: str) -> Model:
+        return self._options.model_named(name)
+
+    async def models(self, login: "Login | None") -> list[str]:
+        from skein_llm.catalog import list_models
+
+        if login is None:
+            return await list_models(self._options.connection())
+        if PRESETS[login.provider].default_model:  # as in `skein auth login`
+            return []
+        server = resolve(self._after(login).load(), needs_model=False)
+        return await list_models(evolve(server, api_key=login.key or server.api_key))
+
+    def log_in(self, login: "Login") -> Model:
+        auth.save_login(login.provider, login.key, login.model, login.url)
+        self._options = self._after(login)
+        return self._options.model_named()
+
+    def _after(self, login: "Login") -> Options:
+        return evolve(self._options, provider=login.provider, base_url=login.url, model=login.model)
+
+
+def wired(agent: Agent, options: Options) -> tuple[Dialogue, "Account"]:
+    """All that the interface is handed."""
+    from skein_tui import Account, Provider
+
+    agent.check_always, setup = False, _Setup(options)
+    providers = (
+        Provider(
+            id=preset.id,
+            label=f"{preset.title:<18}{_TIERS[preset.tier]}",
+            needs_url=preset.id == "custom",
+            takes_key=preset.tier != "local",
+            key_page=preset.key_page,
+            default_model=preset.default_model,
+        )
+        for preset in PRESETS.values()
+    )
+    account = Account(tuple(providers), setup.models, setup.log_in)
+    return Dialogue(agent, setup.model_named, options.op), account
+
+
+def _need_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise SkeinError('The interface needs a terminal. Without one, use: skein run "REQUEST"')
+
+
+def _repl(options: Options) -> None:
+    from skein_cli.progress import say
+    from skein_cli.repl import converse
+
     try:
         agent = options.agent()
     except NotSetUp:
         if not sys.stdin.isatty():
             raise
         say("Skein needs a model. This is asked once; `skein auth login` changes it later.\n")
-        login_interactively()
+        auth.login_interactively()
         agent = options.agent()
     agent.check_always = False
     anyio.run(converse, agent, options)

@@ -1,0 +1,225 @@
+"""The main screen: its layout, its keys, and the one place that brings it up to date."""
+
+import time
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Static
+
+from skein_core.clips import one_line
+from skein_runtime.slash import Dialogue
+from skein_tui.account import Account
+from skein_tui.conversation import Conversation
+from skein_tui.entries import Entry, faint, styled
+from skein_tui.pane import Pane
+from skein_tui.prompt import Prompt
+from skein_tui.question import Question
+from skein_tui.status import doing, status
+from skein_tui.task import task_entries
+
+WIDE = 100  # columns; below this the panes are tabs
+FRAME = 0.05  # seconds
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+WELCOME = (
+    "Ask about this project, or say what to change.\n\n"
+    "/check COMMAND names what must pass before the work counts as verified. "
+    "@PATH attaches a file, and /help lists the rest."
+)
+
+
+class Skein(App[None], inherit_bindings=False):
+    CSS_PATH = "skein.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = "Prompt"
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDE, "wide")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(key, action, priority=True)
+        for key, action in {
+            "escape": "escape",
+            "ctrl+c": "control_c",
+            "ctrl+d": "control_d",
+            "ctrl+q": "quit",
+            "ctrl+t": "tape",
+            "ctrl+o": "unfold",
+            "pageup": "page(-1)",
+            "pagedown": "page(1)",
+        }.items()
+    ]
+
+    def __init__(self, dialogue: Dialogue, account: Account, message: str | None = None) -> None:
+        super().__init__()
+        self.theme = "ansi-dark"
+        self.agent, self._message = dialogue.agent, message
+        self.talk = Conversation(self, dialogue, account, self._changed, self._give_back)
+        self.chat, self.observation = Pane("Chat", id="chat"), Pane("Observation", id="observation")
+        self.task_pane = Pane("Task", id="task", follows=False)
+        self.panes = (self.chat, self.observation, self.task_pane)
+        self.agent.driver.user = self.question = Question()
+        self.prompt = Prompt(self.question, self.agent.workspace, self.talk.commands)
+        self._lines = {name: Static(id=name) for name in ("activity", "status")}
+        self._tab, self._story, self._stale = self.chat, self.talk.story, True
+        self._since, self._flash = time.monotonic(), ("", 0.0)  # a hint, and when it ends
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(self.chat, Vertical(self.task_pane, self.observation), id="panes")
+        yield from (self.question, self.prompt.menu, self._lines["activity"], self.prompt)
+        yield self._lines["status"]
+
+    def on_mount(self) -> None:
+        self._ticker = self.set_interval(FRAME, self._draw)
+        self.action_tab(0)
+        self._draw()
+
+    def on_ready(self) -> None:
+        self.talk.begin(self._message)
+
+    async def on_unmount(self) -> None:
+        await self.talk.end()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.action_tab, self.panes.index(self._tab))
+        self.call_after_refresh(self._changed)
+
+    def on_prompt_sent(self, event: Prompt.Sent) -> None:
+        if not self.talk.working:
+            self._since = time.monotonic()
+        if not self.talk.working or event.line.startswith("/"):
+            self.action_tab(0)
+        self.chat.show(self.chat.entries, afresh=True)
+        self.talk.send(event.line)
+
+    async def on_event(self, event: events.Event) -> None:
+        """Keys are routed as they arrive, so that what is typed in a pane reaches the input."""
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded and self._main:
+            if isinstance(event, events.Paste) or (event.is_printable and event.key != "space"):
+                self.screen.set_focus(self.prompt)
+            elif event.key == "shift+tab" or (event.key == "tab" and not self.prompt.completes):
+                return self._next_pane(1 if event.key == "tab" else -1)
+        await super().on_event(event)
+
+    def action_tab(self, index: int) -> None:
+        self._tab = self.panes[index]
+        self._tab.screen.query_one("#panes").set_classes(f"showing-{self._tab.id}")
+        for pane in self.panes:
+            tabs = (
+                f"[@click=app.tab({n})][{'b reverse' if each is pane else 'not b'}] "
+                f"{str(each.id).title()} [/][/]"
+                for n, each in enumerate(self.panes)
+            )
+            pane.border_title = "".join(tabs) if self.size.width < WIDE else str(pane.id).title()
+
+    def action_escape(self) -> None:
+        if not self._main:
+            self.screen.dismiss()
+        elif self.prompt.menu.display:
+            self.prompt.close_menu()
+        else:
+            self.talk.interrupt()
+            self.action_tab(0)
+            self.screen.set_focus(self.prompt)
+
+    def action_control_c(self) -> None:
+        text = self.screen.get_selected_text() or self.prompt.selected_text
+        if text := text or (self.focused.pointed_text() if isinstance(self.focused, Pane) else ""):
+            self.copy_to_clipboard(text)
+            self.screen.clear_selection()
+            self._hint("Copied")
+        elif self._main and self.prompt.text:
+            self.prompt.put_away()
+        elif self.talk.working or self.talk.command or not self._main:
+            self.action_escape()
+        elif self._flash[0].startswith("Ctrl-C") and time.monotonic() < self._flash[1]:
+            self.exit()
+        else:
+            self._hint("Ctrl-C again leaves")
+
+    def action_control_d(self) -> None:
+        if self._main:
+            (self.prompt.action_delete_right if self.prompt.text else self.exit)()
+
+    def action_tape(self) -> None:
+        from skein_core.session import Session
+        from skein_tui.tape import TapeView
+
+        if not self.talk.story.calls:
+            self._hint("The model has not been called yet")
+        elif self._main:
+            self.push_screen(TapeView(Session(self.agent.records)))
+
+    def action_unfold(self) -> None:
+        for pane in [self.observation] if self._main else self.screen.query("#tape").results(Pane):
+            unfold = not any(entry.open for entry in pane.entries)
+            for entry in pane.entries:
+                entry.open = unfold
+            self.talk.story.unfolded = unfold and self._main
+            pane.refresh()
+
+    def action_page(self, direction: int) -> None:
+        if isinstance(self.focused, Pane):
+            self.focused.page(direction)
+        elif self._main:
+            (self.question.pane if self.question.pending else self._tab).page(direction)
+
+    @property
+    def _main(self) -> bool:
+        return len(self.screen_stack) == 1
+
+    def _next_pane(self, step: int) -> None:
+        """The input comes after the chat, and before the other panes."""
+        stops = (self.prompt, self.observation, self.task_pane, self.chat)
+        at = self.focused if self.focused in stops[1:] or self._tab is self.chat else self._tab
+        stop = stops[((stops.index(at) if at in stops else 0) + step) % len(stops)]
+        self.action_tab(self.panes.index(stop) if isinstance(stop, Pane) else 0)
+        self.screen.set_focus(stop)
+
+    def _give_back(self, line: str) -> None:
+        if not self.prompt.text and self.is_running:
+            self.prompt.put(line)
+
+    def _hint(self, text: str) -> None:
+        self._flash = text, time.monotonic() + 2
+        self._changed()
+
+    def _changed(self) -> None:
+        """However much happens in a frame, it is drawn once."""
+        self._stale = True
+        if self.is_running:
+            self._ticker.resume()
+
+    def _draw(self) -> None:
+        talk, story, width = self.talk, self.talk.story, self.size.width
+        if self._stale:
+            afresh, self._story, self._stale = story is not self._story, story, False
+            welcome = [Entry(Text("Skein", "bold magenta"), WELCOME, faint, gap=True)]
+            # With the other panes out of sight, the chat ends in a glimpse of the work.
+            glimpse = story.glimpse() if talk.working and width < WIDE else []
+            self.chat.show(story.chat.entries + glimpse or welcome, afresh)
+            self.observation.show(story.observations.entries, afresh)
+            self.task_pane.show(task_entries(story), afresh)
+            line = status(story, talk.model, self.agent.workspace, width - 2, 1 + (width < WIDE))
+            self._lines["status"].update(line, layout=False)
+        waiting = (f"waiting: {one_line(said.text, 200)}\n" for said in self.agent.driver.inbox)
+        text, activity = styled(("".join(waiting), "italic")), self._lines["activity"]
+        text += self._activity()
+        activity.update(text, layout=text.plain.count("\n") + 1 != activity.size.height)
+        if not (talk.working or talk.command or time.monotonic() < self._flash[1]):
+            self._ticker.pause()
+
+    def _activity(self) -> Text:
+        now = time.monotonic()
+        if now < self._flash[1]:
+            return Text(self._flash[0], "bold")
+        if self.question.pending:
+            return faint("Type an answer, or choose with ↑ ↓; then Enter · Esc interrupts")
+        if self.talk.working or self.talk.command:
+            what = one_line(doing(self.talk.story) if self.talk.working else self.talk.command, 200)
+            clock = f"{now - self._since:.0f} s" + " · Esc interrupts" * (self.size.width > 60)
+            what = one_line(what, max(self.size.width - len(clock) - 7, 2))
+            return styled((SPINNER[int(now * 10) % 10], "cyan"), f" {what}", (f" · {clock}", "dim"))
+        if self.agent.unfinished or self.agent.driver.inbox:
+            return styled("Cut short. ", ("A message or /resume goes on; /cancel gives up.", "dim"))
+        return faint("/help · Tab panes · Ctrl-T tape · Ctrl-J new line · Ctrl-Q leaves")

@@ -1,0 +1,184 @@
+"""What becomes of an entered line: a picker, a command or work. It runs beside the keyboard."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import anyio
+from textual.app import App
+
+from skein_core import events as e
+from skein_runtime import SkeinError
+from skein_runtime.diagnostics import log
+from skein_runtime.live import Live
+from skein_runtime.slash import Dialogue
+from skein_tui.account import Account
+from skein_tui.entries import Entry, diff, grid, styled
+from skein_tui.story import Story
+
+OWN_COMMANDS = {
+    "/tape": "See what the model was sent on any call",
+    "/sessions": "Pick another session of this workspace",
+    "/login": "Set up a provider",
+}
+KEYS = {
+    "@PATH": "Attach a file or an image",
+    "!COMMAND": "Run a shell command yourself",
+    "Enter": "Send; while a unit works, steer it",
+    "Ctrl-J": "Add a line",
+    "↑ ↓": "History, completions, or the answers to a question",
+    "Esc": "Close a menu, or interrupt the work",
+    "Tab": "Complete, or go to the next pane. There ↑ ↓ Home End move, and Enter unfolds",
+    "PgUp PgDn": "Scroll",
+    "Ctrl-O": "Unfold or fold all observations",
+    "Ctrl-T": "The tape",
+    "Ctrl-C": "Copy a selection or a pane's entry; else empty the input, or interrupt",
+    "Ctrl-Q": "Leave, as does Ctrl-D in an empty input",
+}
+
+
+class Conversation:
+    def __init__(
+        self,
+        app: App[None],
+        dialogue: Dialogue,
+        account: Account,
+        changed: Callable[[], None],
+        give_back: Callable[[str], None],
+    ) -> None:
+        self._app, self._dialogue, self._account = app, dialogue, account
+        self._changed, self._give_back = changed, give_back
+        self.agent, self.story = dialogue.agent, Story(dialogue.agent.records)
+        self.model = "loading the model…"
+        self.command = ""  # the one under way
+        self.working = self._no_model = False
+        self._scope = anyio.CancelScope()  # of that command
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.agent.listen(self._heard)
+
+    def commands(self) -> dict[str, str]:
+        shared = {f"{c.name} {c.argument}".strip(): c.summary for c in self._dialogue.commands()}
+        return shared | OWN_COMMANDS
+
+    def begin(self, message: str | None) -> None:
+        self._start(self._warm_up, "")
+        if message:
+            self.send(message)
+
+    def send(self, line: str) -> None:
+        self._start(partial(self._enter, line), line)
+
+    def interrupt(self) -> None:
+        self.agent.interrupt()
+        if self.command.startswith("!"):
+            self._scope.cancel()
+
+    async def end(self) -> None:
+        """Returns once the journal says that the work was interrupted."""
+        self.agent.interrupt()
+        self._scope.cancel()
+        while self.working or self.command:
+            await anyio.sleep(0.01)
+        for task in self._tasks:
+            task.cancel()
+
+    def _heard(self, item: e.Record | Live) -> None:
+        self.story.add(item)
+        self._changed()
+
+    def _start(self, job: Callable[[], Awaitable[None]], line: str) -> None:
+        """Not as a Textual worker, which would be cancelled on exit with its unit half-ended."""
+
+        async def guarded() -> None:
+            try:
+                await job()
+            except Exception as error:  # whatever it is, the interface and the draft stay
+                log.info("line failed", exc_info=True)
+                cause = str(error) if isinstance(error, SkeinError) else repr(error)
+                self.story.note(self.agent.workspace.secrets.mask(cause), "red", "✗")
+                self._give_back(line)
+            self._changed()
+
+        task = asyncio.create_task(guarded())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _warm_up(self) -> None:
+        try:
+            self.model, self._no_model = (await self.agent.driver.model.info()).name, False
+        except SkeinError as why:
+            self.model, self._no_model = "no model", True
+            self.story.note(str(why))
+            self.send("/login")
+
+    async def _enter(self, line: str) -> None:
+        if self.command:
+            raise SkeinError(f"{self.command.split()[0]} is still under way. Esc ends a !COMMAND.")
+        if self._no_model and line[0] not in "/!":
+            self._give_back(line)
+            line = "/login"
+        self.command = line
+        self._changed()
+        try:
+            with anyio.CancelScope() as self._scope:
+                chosen = await self._own(line)
+                answer = await self._dialogue.enter(chosen) if chosen else None
+        finally:
+            self.command = ""
+        if self._scope.cancelled_caught:
+            self.story.chat.void()
+            self.story.note(f"{line} was interrupted.", "yellow", "■")
+        elif answer:
+            if answer.then == "redraw":
+                self.story = Story(self.agent.records)
+            if answer.text:
+                paint = diff if answer.is_diff else styled
+                self.story.chat.add(Entry(None, answer.text, paint, gap=True))
+            if answer.then == "quit":
+                self._app.exit()
+            elif answer.then == "work" and not self.working:
+                await self._work(line)
+            elif line.lower().startswith("/model") and not self._no_model:
+                await self._warm_up()
+
+    async def _work(self, line: str) -> None:
+        self.working, calls = True, len(self.story.calls)
+        self._changed()
+        try:
+            outcome = (await self.agent.run()).outcome
+        finally:
+            self.working = False
+        replies = (call for call in self.story.calls[calls:] if isinstance(call, e.ModelReplied))
+        if outcome == "stopped" and not any(replies):  # so that Enter tries again
+            self._give_back(line)
+
+    async def _own(self, line: str) -> str | None:
+        """Do what only this interface can. Returns the line that is left for the dialogue."""
+        word = line.lower()
+        if word == "/help":
+            rows = [(name, styled(what)) for name, what in (self.commands() | KEYS).items()]
+            text = "\n".join(f"{name}  {what}" for name, what in rows)
+            self.story.chat.add(Entry(None, text, lambda _: grid(rows), gap=True))
+            return None
+        if word == "/tape":
+            await self._app.run_action("tape")
+            return None
+        if word == "/resume" and not (self.agent.unfinished or self.agent.driver.inbox):
+            word = "/sessions"
+        if word not in ("/sessions", "/model", "/login"):
+            return line
+        if self.working:
+            raise SkeinError(f"{line} has to wait while a unit works. Esc interrupts it.")
+        from skein_tui import dialogs
+
+        if word == "/sessions":
+            session = await dialogs.pick_session(self._app, self.agent)
+            return session and f"/resume {session}"
+        if word == "/model" and not self._no_model:
+            name = await dialogs.pick_model(self._app, self._account)
+            return name and f"/model {name}"
+        if model := await dialogs.log_in(self._app, self._account, self.agent.workspace.secrets):
+            old, self.agent.driver.model = self.agent.driver.model, model
+            await old.aclose()
+            await self._warm_up()
+        return "/model" if model else None

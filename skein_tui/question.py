@@ -1,0 +1,107 @@
+"""Approvals and the model's questions, above the input. The draft keeps the keyboard."""
+
+import time
+
+import anyio
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.widgets import OptionList
+
+from skein_core import events as e
+from skein_runtime.output import visible
+from skein_tui.entries import Entry, diff, faint, markdown
+from skein_tui.pane import Pane
+
+GRACE = 0.4  # seconds in which arrows and clicks are taken to be meant for something else
+_WORDS: dict[str, e.Answer] = {"y": "once", "yes": "once", "a": "always", "always": "always"}
+
+
+class Menu(OptionList, can_focus=False):
+    """A list that is worked from the input beside it."""
+
+    def move(self, step: int) -> None:
+        (self.action_cursor_down if step > 0 else self.action_cursor_up)()
+
+
+class Question(Vertical):
+    """The engine's `User`. Nothing that was typed before a question appeared can answer it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pane, self.menu = Pane(id="asked", follows=False), Menu()
+        self._approval: e.ApprovalAsked | None = None
+        self._choices: list[str] = []
+        self._given: anyio.Event | None = None
+        self._line, self._since = "", 0.0
+
+    def compose(self) -> ComposeResult:
+        self.pane.can_focus = False
+        yield from (self.pane, self.menu)
+
+    @property
+    def pending(self) -> bool:
+        return self._given is not None
+
+    async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
+        self._approval = question
+        entries = [Entry(Text(visible(question.subject), "bold"))]
+        entries.append(Entry(faint(visible(question.reason)), visible(question.diff), diff))
+        if question.rules:
+            entries.append(Entry(faint(f"Always would allow {visible(', '.join(question.rules))}")))
+        choices = {"y": "y  Allow once", "a": "a  Allow always", "n": "n  Refuse, or: n REASON"}
+        if not question.rules:
+            del choices["a"]
+        line = await self._ask(f"Allow {visible(question.tool)}?", entries, choices)
+        return self._verdict(line) or e.ApprovalAnswered("nobody")
+
+    async def answer(self, question: str) -> str | None:
+        self._approval = None
+        entries, choices = [Entry(None, question, markdown)], {"": "Let the model decide"}
+        return await self._ask("The model asks", entries, choices) or None
+
+    def move(self, step: int) -> None:
+        if time.monotonic() - self._since > GRACE:
+            self.menu.move(step)
+
+    def take(self, line: str, begun: float) -> bool:
+        """Whether Enter, on a line that was begun at that time, answers the question."""
+        if self.pending and self.menu.highlighted is not None:
+            self.close(self._choices[self.menu.highlighted])
+            return False
+        fits = self._verdict(line) if self._approval else line and not line.startswith("/")
+        if answers := bool(self.pending and fits and begun > self._since):
+            self.close(line)
+        return answers
+
+    def close(self, line: str = "") -> None:
+        if self._given:
+            self._given.set()
+            self._line, self._given = line, None
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if event.time - self._since > GRACE:
+            self.close(self._choices[event.option_index])
+        self.menu.highlighted = None
+
+    async def _ask(self, title: str, entries: list[Entry], choices: dict[str, str]) -> str:
+        self.pane.border_title = Text(title)
+        self.pane.show(entries, afresh=True)
+        self.pane.refresh(layout=True)
+        self.menu.set_options(choices.values()).highlighted = None
+        self._choices, self._since, self._given = list(choices), time.monotonic(), anyio.Event()
+        self.display = True
+        try:
+            await self._given.wait()
+            await anyio.lowlevel.checkpoint()  # an interrupt wins over the answer
+            return self._line
+        finally:
+            self._given, self.display = None, False
+
+    def _verdict(self, line: str) -> e.ApprovalAnswered | None:
+        word, _, reason = line.partition(" ")
+        if word.lower().rstrip(",.:") in ("n", "no"):
+            return e.ApprovalAnswered("no", reason.strip())
+        answer = _WORDS.get(line.lower())
+        offered = answer == "once" or (self._approval and self._approval.rules)
+        return e.ApprovalAnswered(answer) if answer and offered else None

@@ -1,0 +1,74 @@
+"""The two lines around the input: what the engine is doing, and what the session has spent."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.text import Text
+
+from skein_core import events as e
+from skein_core.clips import one_line
+from skein_core.receipt import Spending
+from skein_runtime import Fragment, Retrying
+from skein_runtime.workspace import Workspace
+from skein_tui.entries import styled
+from skein_tui.story import Story
+
+BARS = "▁▂▃▄▅▆▇█"
+LONGEST_CHART = 40  # model calls
+
+
+def doing(story: Story) -> str:
+    unit, last = story.state.unit, story.last
+    if isinstance(last, Retrying):
+        return f"Attempt {last.attempt} of {last.attempts} in {last.seconds:.0f} s: {last.reason}"
+    if unit is None or unit.ended:
+        return "Starting"
+    if unit.running:
+        step = f"{unit.running.tool} {one_line(unit.running.subject, 200)}"
+    elif isinstance(started := next(reversed(unit.records), None), e.CheckStarted):
+        step = f"check {one_line(started.check.command, 200)}"
+    elif unit.number and unit.checkpoint_due:
+        step = "taking a checkpoint"
+    elif isinstance(last, Fragment):
+        step = "the model thinks" if last.kind == "reasoning" else "the model writes"
+    else:
+        step = "waiting for the model"
+    return (
+        f"{unit.visit.state}: {step}" if unit.visit and unit.number else step[0].upper() + step[1:]
+    )
+
+
+def chart(sizes: Sequence[int]) -> Text:
+    """One bar a call, from the smallest tape to the largest. A collapse has its own colour."""
+    low, high, bars = min(sizes), max(sizes), Text()
+    for before, size in zip((0, *sizes), sizes, strict=False):
+        bar = BARS[round((size - low) / (high - low or 1) * (len(BARS) - 1))]
+        bars.append(bar, "magenta" if size < before else "cyan")
+    return bars
+
+
+def short(number: int) -> str:
+    if number < 1000:
+        return str(number)
+    return f"{number / 1e3:.1f}k" if number < 999_950 else f"{number / 1e6:.1f}M"
+
+
+def status(story: Story, model: str, workspace: Workspace, width: int, rows: int) -> Text:
+    spent, right = Spending.of(story.calls), Text()
+    if usage := spent.usage if spent.usage.input else None:
+        tokens = f"{short(usage.input)} in · {usage.cached / usage.input:.0%} cached"
+        whole = f"{tokens} · {short(usage.output)} out · "
+        right.append(whole if width > 60 else f"{short(usage.input)} in · ")
+    if spent.calls:
+        right.append("cost unknown" if spent.cost is None else f"${spent.cost:.4f}")
+    left = styled(model, (" · ", "dim"), (workspace.mode, "red" * workspace.permissions.yes))
+    room = min(width - len(right) - (len(left) + 24) * (rows == 1) - 16, LONGEST_CHART)
+    if story.calls and room > 0:
+        sizes = [call.size for call in story.calls[-room:]]
+        right += Text(" · tape ") + chart(sizes) + f" {short(sizes[-1])}"
+    room = max(width - left.cell_len - (len(right) + 2) * (rows == 1) - 3, 2)
+    root, home = workspace.root, Path.home()
+    folder = str("~" / root.relative_to(home) if root.is_relative_to(home) else root)
+    folder = folder if len(folder) <= room else "…" + folder[1 - room :]
+    left += styled((f" · {one_line(folder, room)}", "dim"))
+    return left + (" " * max(width - left.cell_len - len(right), 2) if rows == 1 else "\n") + right

@@ -1,0 +1,91 @@
+"""The tape view: what was sent on any model call, and what changed since the call before."""
+
+import json
+from itertools import groupby
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.screen import Screen
+from textual.widgets import Static
+
+from skein_core.clips import one_line
+from skein_core.compare import Difference, differences
+from skein_core.messages import Tape, size_of
+from skein_core.session import ModelCall, Session
+from skein_tui.entries import Entry, faint, styled
+from skein_tui.pane import Pane
+from skein_tui.status import short
+
+BAR = 8  # columns of the largest call
+_SIGNS = {"kept": ("= ", "dim"), "added": ("+ ", "green"), "dropped": ("- ", "red")}
+
+
+class TapeView(Screen[None]):
+    AUTO_FOCUS = "#tape"
+    BINDINGS: ClassVar[list[BindingType]] = [("left", "turn(-1)"), ("right", "turn(1)")]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._number = session, 0
+        self._calls = [record for record in session.records if isinstance(record, ModelCall)]
+        self._list, self.pane = Pane("Calls", id="calls"), Pane(id="tape", follows=False)
+        self._summary = Static()
+
+    def compose(self) -> ComposeResult:
+        yield self._summary
+        yield Horizontal(self._list.add_class("list"), self.pane)
+        yield Static(faint("← → call · Enter unfolds · Ctrl-O all · Tab list · Esc back"))
+
+    def on_mount(self) -> None:
+        largest, entries = max(call.size for call in self._calls) or 1, []
+        for number, call in enumerate(self._calls, 1):
+            bar = ("▬" * round(BAR * call.size / largest), "cyan")
+            entries.append(Entry(styled(f"{number:<5}{short(call.size):>6} ", bar), folded=0))
+        self._list.show(entries)
+        self._list.point(len(entries))
+
+    def action_turn(self, step: int) -> None:
+        self._list.point((self._list.cursor or 0) + step)
+
+    def on_pane_pointed(self) -> None:
+        number = (self._list.cursor or 0) + 1
+        if number != self._number:
+            self._number, call = number, self._calls[number - 1]
+            old = self._session.tape(number - 1) if number > 1 else Tape(())
+            self.pane.border_title = f"Tape of call {number} of {len(self._calls)}"
+            new = self._session.tape(number)
+            found = differences(old, new)
+            self._summary.update(_summary(call, new, found))
+            self.pane.show(_entries(old, new, found), afresh=True)
+
+
+def _summary(call: ModelCall, new: Tape, found: list[Difference]) -> Text:
+    head = styled((call.model, "bold"), f" · {new.size:,} characters")
+    for change, (sign, colour) in _SIGNS.items():
+        size = sum(size_of(each.message) for each in found if each.change == change)
+        head += styled(" · ", (f"{size:,} {change}", colour))
+    return head
+
+
+def _entries(old: Tape, new: Tape, found: list[Difference]) -> list[Entry]:
+    names = styled(_SIGNS["kept" if old.tools == new.tools else "added"], ("tools ", "bold"))
+    names += styled(", ".join(tool.name for tool in new.tools))
+    schemas = json.dumps(new.as_json()["tools"], indent=2, ensure_ascii=False)
+    entries = [Entry(names, schemas, folded=0)]
+    for block, members in groupby(found, lambda each: each.block):
+        entries.append(Entry(Text(block, "bold cyan")))
+        entries += map(_entry, members)
+    return entries
+
+
+def _entry(each: Difference) -> Entry:
+    message = each.message
+    parts = [message.text, *(f"{call.name} {call.arguments}" for call in message.calls)]
+    parts += [f"[image {image.name}]" for image in message.images]
+    parts += [json.dumps(message.reasoning, ensure_ascii=False)] if message.reasoning else []
+    body = "\n".join(filter(None, parts))
+    gist = (f" {one_line(body, 60)}", "" if each.change == "added" else "dim")
+    return Entry(styled(_SIGNS[each.change], (message.role, "bold"), gist), body, folded=0)

@@ -1,0 +1,57 @@
+"""The task pane: where the latest unit stands, the plan, and the session's units."""
+
+from rich.text import Text
+
+from skein_core import checks
+from skein_core.clips import one_line
+from skein_core.state import Unit
+from skein_core.transitions import STATES
+from skein_runtime.slash import checklist
+from skein_tui.entries import COLOURS, Entry, faint, grid, styled
+from skein_tui.story import Story
+
+
+def task_entries(story: Story) -> list[Entry]:
+    unit = story.latest
+    if unit is None:
+        return [Entry(faint("A unit's route, goal and check will stand here."))]
+    outcome = unit.ended.outcome if unit.ended else "open"
+    title = styled((f"{unit.operation} {unit.number} ", "bold magenta"))
+    title += styled((outcome, COLOURS.get(outcome, "yellow" if unit.ended else "cyan")))
+    rows = [("Route", _route(unit)), ("Check", _check(unit))]
+    if visit := unit.visit if unit.resumable else None:
+        brief = STATES[visit.state].brief
+        rows.append(("Goal", styled(one_line(visit.goal or brief.goal, 500))))
+        rows += [("Done when", styled(brief.done_when)), ("Plan", styled(brief.plan))]
+    else:
+        rows.append(("Request", styled(one_line(unit.request, 500))))
+    facts = "\n".join(f"{label}: {value}" for label, value in rows)
+    entries = [Entry(title, facts, lambda _: grid(rows))]
+    if story.state.plan:
+        entries.append(Entry(Text("Plan", "bold"), checklist(story.state.plan), gap=True))
+    ended = [row for number, row in story.units.items() if unit.ended or number != unit.number]
+    return [*entries, Entry(Text("Units", "bold"), gap=True), *ended[::-1]] if ended else entries
+
+
+def _route(unit: Unit) -> Text:
+    steps = [
+        Text(visit.state) if visit.closed else Text(f"● {visit.state}", "bold cyan")
+        for visit in unit.visits
+    ]
+    if not unit.ended and unit.visits and (ahead := STATES[unit.visits[-1].state].successors):
+        steps.append(faint(" or ".join(ahead)))
+    return Text(" → ").join(steps) or faint("not begun")
+
+
+def _check(unit: Unit) -> Text:
+    if unit.check is None:
+        return faint("none" if unit.ended else "none yet")
+    runs = [run for run in unit.runs if run.check == unit.check]
+    status, when = ("not run yet", "dim"), ""
+    if runs:
+        code = runs[-1].exit_code
+        status = (f"✗ exit {code}", "red") if code else ("✓ passed", "green")
+        stale = runs[-1].seq < unit.touched or (unit.ended and not checks.verdict(unit))
+        when = " before the work" if runs[-1].baseline else " on an earlier run" if stale else ""
+    by = f"{when}; chosen by the {unit.check.by}"
+    return styled(one_line(unit.check.command, 200), "\n", status, (by, "dim"))

@@ -1,0 +1,47 @@
+"""Taking over a real terminal, and letting go of it however the session ends."""
+
+import asyncio
+import io
+import os
+import signal
+import sys
+from contextlib import suppress
+
+import anyio
+
+from skein_runtime.slash import Dialogue
+from skein_tui.account import Account
+from skein_tui.app import Skein
+
+
+class _Screen(io.TextIOWrapper):
+    """Textual's writing thread dies on a closed terminal, and the app then hangs on it."""
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            super().write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            super().flush()
+
+
+def show(dialogue: Dialogue, account: Account, first_message: str | None = None) -> int:
+    """Run the interface until the user leaves, then close the agent. Returns the exit code."""
+    raw = io.FileIO(os.dup(sys.stdout.fileno()), "w")
+    screen = _Screen(io.BufferedWriter(raw), "utf-8", "backslashreplace")
+    sys.__stderr__, before = screen, sys.__stderr__  # type: ignore[misc]  # where Textual draws
+    try:
+        return anyio.run(_run, dialogue, account, first_message)
+    finally:
+        sys.__stderr__ = before  # type: ignore[misc]
+
+
+async def _run(dialogue: Dialogue, account: Account, first_message: str | None) -> int:
+    async with dialogue.agent:
+        app = Skein(dialogue, account, first_message)
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, app.exit)
+        await app.run_async()
+    return app.return_code or 0
