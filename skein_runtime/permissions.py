@@ -151,6 +151,11 @@ class Permissions:
         reason = f"{name} is an external tool"
         return ApprovalAsked(name, subject, reason, rules=(f"{glob.escape(name)}:*",))
 
+    def let_read(self, folder: Path) -> None:
+        """From now on, what lies in this resolved folder is read unasked."""
+        if folder not in self._readable:
+            self._readable.append(folder)
+
     def remember(self, rules: Iterable[str]) -> None:
         """Allow these in this workspace from now on."""
         rules = list(rules)
