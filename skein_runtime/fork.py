@@ -12,8 +12,8 @@ from skein_core import JournalError, load
 from skein_core import events as e
 from skein_core.session import whole
 from skein_runtime import probe, sessions
-from skein_runtime.authorship import spelled, writes
-from skein_runtime.checkpoints import Checkpoints
+from skein_runtime.authorship import spelled
+from skein_runtime.checkpoints import Checkpoints, writes
 from skein_runtime.errors import SkeinError
 from skein_runtime.journal import Journal
 from skein_runtime.secrets import Secrets
