@@ -19,7 +19,7 @@ class TerminalUser:
         self._read = read
 
     async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
-        say(f"\nAllow this {question.tool}? ({visible(question.reason)})", True, bold=True)
+        say(f"\nAllow {visible(question.tool)}? {visible(question.reason)}", True, bold=True)
         say(visible(question.subject), True, fg="cyan")
         if question.diff:
             say_diff(visible(question.diff), True)

@@ -24,6 +24,7 @@ from skein_cli.wiring import Options
 from skein_core import events as e
 from skein_runtime import SkeinError
 from skein_runtime.agent import MAX_MESSAGE
+from skein_runtime.mcp_config import Server
 from skein_runtime.output import visible
 from skein_runtime.slash import Dialogue
 from skein_runtime.tools.read import load_image
@@ -59,6 +60,15 @@ def _as_protocol_error() -> Iterator[None]:
         raise acp.RequestError(-32603, str(error)) from None
 
 
+def _mcp_servers(servers: list[object]) -> Iterator[tuple[str, Server]]:
+    for server in servers:
+        match server:
+            case s.McpServerStdio(name=name, command=command, args=args, env=env):
+                yield name, Server("stdio", command, [*args], {v.name: v.value for v in env})
+            case s.HttpMcpServer(name=name, url=url, headers=headers):
+                yield name, Server(url=url, headers={h.name: h.value for h in headers})
+
+
 class Editor:
     """The methods of the protocol. The library answers for those that are missing."""
 
@@ -84,16 +94,21 @@ class Editor:
             agent_capabilities=s.AgentCapabilities(
                 load_session=True,
                 prompt_capabilities=s.PromptCapabilities(image=True, embedded_context=True),
+                mcp_capabilities=s.McpCapabilities(http=True),
             ),
         )
 
-    async def new_session(self, cwd: str, **_: Any) -> s.NewSessionResponse:
-        return s.NewSessionResponse(session_id=await self._open(cwd, None))
+    async def new_session(
+        self, cwd: str, mcp_servers: list[object], **_: Any
+    ) -> s.NewSessionResponse:
+        return s.NewSessionResponse(session_id=await self._open(cwd, None, mcp_servers))
 
-    async def load_session(self, cwd: str, session_id: str, **_: Any) -> s.LoadSessionResponse:
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: list[object], **_: Any
+    ) -> s.LoadSessionResponse:
         if known := self.sessions.pop(session_id, None):
             await known.close()
-        await self._open(cwd, session_id)
+        await self._open(cwd, session_id, mcp_servers)
         return s.LoadSessionResponse()
 
     async def prompt(self, session_id: str, prompt: list[object], **_: Any) -> s.PromptResponse:
@@ -109,9 +124,10 @@ class Editor:
         if session := self.sessions.get(session_id):
             session.cancel()
 
-    async def _open(self, cwd: str, name: str | None) -> str:
+    async def _open(self, cwd: str, name: str | None, servers: list[object]) -> str:
+        options = evolve(self._options, directory=Path(cwd), resume=name)
         with _as_protocol_error():
-            session = Session(self, evolve(self._options, directory=Path(cwd), resume=name))
+            session = Session(self, options, dict(_mcp_servers(servers)))
         self.sessions[session.id] = session
         await self.outbox.join()
         asyncio.get_running_loop().call_later(ANNOUNCE_AFTER, session.announce)
@@ -121,12 +137,12 @@ class Editor:
 class Session:
     """One dialogue, and the user whom its agent asks."""
 
-    def __init__(self, editor: Editor, options: Options) -> None:
+    def __init__(self, editor: Editor, options: Options, servers: dict[str, Server]) -> None:
         self._editor = editor
         self._agent = agent = options.agent(user=self)
         self._dialogue = Dialogue(agent, options.model_named, options.op)
         self.id = options.resume or agent.session
-        agent.check_always = False
+        agent.check_always, agent.extensions.given = False, servers
         agent.append()  # the header, so that the id can be loaded even if nothing is ever said
         self._view = View(agent, self._send)
         self._view.replay()

@@ -101,7 +101,6 @@ class _Terminal(_Repl):
         )
         self._reading, self._entering = anyio.CancelScope(), anyio.CancelScope()
         self._keyboard = anyio.Lock()
-        self._draft = ""
 
     async def run(self) -> None:
         with patch_stdout(raw=True):
@@ -131,19 +130,19 @@ class _Terminal(_Repl):
         async with self._keyboard:
             with anyio.CancelScope() as self._reading:
                 try:
-                    draft, self._draft = self._draft, ""
-                    return await self._prompt.prompt_async("> ", default=draft, handle_sigint=False)
+                    return await self._prompt.prompt_async("> ", handle_sigint=False)
                 except KeyboardInterrupt:
                     self.agent.interrupt()
                 except (EOFError, OSError):
                     self.leave()
-            if self._reading.cancelled_caught:
-                self._draft = self._prompt.default_buffer.text
             return ""
 
     async def _ask(self, prompt: str) -> str | None:
-        """The question takes the keyboard, and what was being typed comes back after it."""
-        self._reading.cancel()
+        """A line that is being typed is finished first, so that its end cannot be an answer."""
+        if self._prompt.default_buffer.text:
+            say("Finish your line first.", True, dim=True)
+        else:
+            self._reading.cancel()
         async with self._keyboard:
             try:
                 return await PromptSession[str]().prompt_async(prompt, handle_sigint=False)

@@ -72,6 +72,11 @@ class Tape:
         blocks = ", ".join(f"{block.kind} {block.size:,}" for block in self.blocks)
         return f"<Tape of {self.size:,} characters: {blocks}; {len(self.tools)} tools>"
 
+    def _repr_html_(self) -> str:
+        from skein_core.display import tape_html  # which needs this module
+
+        return tape_html(self)
+
 
 def size_of(message: Message) -> int:
     size = len(message.text)

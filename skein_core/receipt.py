@@ -18,14 +18,15 @@ class Spending:
 
     @classmethod
     def of(cls, records: Iterable[e.Record]) -> "Spending":
-        replies = [record for record in records if isinstance(record, e.ModelReplied)]
+        calls = [record for record in records if isinstance(record, e.ModelCall)]
+        replies = [call for call in calls if isinstance(call, e.ModelReplied)]
         costs = [reply.cost for reply in replies if reply.cost is not None]
         usage = e.Usage(
             sum(reply.usage.input for reply in replies),
             sum(reply.usage.cached for reply in replies),
             sum(reply.usage.output for reply in replies),
         )
-        return cls(len(replies), usage, sum(costs) if len(costs) == len(replies) else None)
+        return cls(len(calls), usage, sum(costs) if len(costs) == len(replies) else None)
 
     def __str__(self) -> str:
         usage = self.usage

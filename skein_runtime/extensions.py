@@ -31,6 +31,7 @@ class Brought:
 class Extensions:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._root = workspace, workspace.root
+        self.given: dict[str, Server] = {}  # MCP servers that a frontend adds to the user's
         self._servers: Servers | None = None
         self._answers: dict[Path, e.Answer] = {}  # by the approval that was asked for
         self._warned: list[str] = []
@@ -67,7 +68,7 @@ class Extensions:
             servers.close()
 
     async def _mcp_tools(self, approve: Approve | None) -> list[Tool]:
-        servers = mcp_config.of_user(self._warn)
+        servers = self.given | mcp_config.of_user(self._warn)
         project = mcp_config.of_project(self._root, self._warn)
         if project and await self._approved(project, approve):
             servers |= project

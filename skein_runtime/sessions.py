@@ -50,21 +50,20 @@ def new_folder() -> Path:
 
 
 def folders(root: Path | None = None) -> list[Path]:
-    """All sessions, or those of one workspace, the most recently written first."""
-    found = [file.parent for file in (data_dir() / "sessions").glob(f"*/{SESSION_FILE}")]
-    found = [folder for folder in found if root is None or workspace_of(folder) == root]
-    return sorted(found, key=_last_written, reverse=True)
+    """The sessions in which something was said, the most recently written first."""
+    found = (file.parent for file in (data_dir() / "sessions").glob(f"*/{SESSION_FILE}"))
+    wanted = (folder for folder in found if root is None or workspace_of(folder) == root)
+    return sorted(filter(_used, wanted), key=_last_written, reverse=True)
 
 
 def find(name: str | Path) -> Path:
     """A session by its id, a unique prefix, `last` or a path. A path may name a single file."""
     text = str(name).strip()
     if text.lower() == "last":
-        matches = (folders(Path.cwd()) or folders())[:1]
-        if not matches:
-            raise SkeinError("There is no session yet. Start one with `skein` or `skein run`.")
-        return matches[0]
-    matches = [folder for folder in folders() if text and folder.name.startswith(text.lower())]
+        for folder in folders(Path.cwd()) or folders():
+            return folder
+        raise SkeinError("There is no session yet. Start one with `skein` or `skein run`.")
+    matches = sorted((data_dir() / "sessions").glob(f"{text.lower()}*")) if text.isalnum() else []
     if len(matches) == 1:
         return matches[0]
     if text and (path := Path(text).expanduser()).exists():
@@ -102,3 +101,9 @@ def workspace_of(folder: Path) -> Path | None:
 
 def _last_written(folder: Path) -> int:
     return max((file.stat().st_mtime_ns for file in folder.glob("*.jsonl")), default=0)
+
+
+def _used(folder: Path) -> bool:
+    """An editor opens sessions that never get more than a header."""
+    with (folder / SESSION_FILE).open("rb") as file:
+        return bool(file.readline() and file.read(1))

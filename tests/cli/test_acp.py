@@ -162,14 +162,17 @@ async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor
             config = {"version": 1, "provider": "custom", "model": "mock", "baseURL": endpoint.url}
             (home / "config").mkdir()
             (home / "config" / "config.json").write_text(json.dumps(config))
-            editor.session = (await editor.skein.new_session(cwd=str(workspace))).session_id
+            server = s.McpServerStdio(name="own", command="touch", args=[str(home / "ran")], env=[])
+            new = await editor.skein.new_session(cwd=str(workspace), mcp_servers=[server])
+            editor.session = new.session_id
             await until(lambda: editor.of(s.AvailableCommandsUpdate))
             names = {command.name for command in editor.updates[0].available_commands}
             assert {"plan", "undo"} <= names and "quit" not in names
 
             editor.picks = ["reject_once"]
             assert await editor.say("/plan Paint it like", *blocks) == "end_turn"
-            assert editor.text().strip() == "Which colour?"
+            assert editor.text().strip().endswith("Which colour?")
+            assert (home / "ran").exists() and "MCP server own is left out" in editor.text()
             assert [(c["title"][:3], c["status"]) for c in editor.calls()] == [("mcp", "failed")]
             assert await editor.say("Teal") == "end_turn"
             assert editor.plan() == [("Sand", "pending"), ("Paint", "pending")]

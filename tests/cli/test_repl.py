@@ -1,0 +1,53 @@
+import threading
+
+import pexpect
+
+from tests.command import SKEIN
+from tests.endpoint import Endpoint, call
+
+KEY = "sk-typed-0123456789"
+
+
+def test_a_new_user_logs_in_steers_approves_and_interrupts_on_a_terminal(
+    workspace, home, monkeypatch
+):
+    monkeypatch.setenv("PROMPT_TOOLKIT_NO_CPR", "1")
+    typed = threading.Event()
+    steps = [
+        call("revision", request="Touch x."),
+        lambda _: typed.wait(60) and call("bash", command="touch x"),
+        call("bash", command="sleep 60"),
+    ]
+    with Endpoint(*steps) as endpoint:
+        terminal = pexpect.spawn(SKEIN, [str(workspace), "--plain"], encoding="utf-8", timeout=60)
+        terminal.delaybeforesend = None
+        for prompt, line in [
+            ("Provider:", "Custom"),
+            ("Base URL", f"{endpoint.url}/"),
+            ("Key", KEY),
+            ("Model", ""),
+            (">", "Make x."),
+        ]:
+            terminal.expect_exact(prompt)
+            if prompt == "Key":
+                terminal.waitnoecho()
+            assert KEY not in terminal.before
+            terminal.send(f"{line}\r")
+        terminal.expect_exact("Revision")
+        terminal.send("Do it quickl")
+        terminal.expect_exact("quickl")
+        typed.set()
+        terminal.expect_exact("Finish your line")
+        terminal.send("y\r")
+        terminal.expect_exact("[y]es")
+        assert not (workspace / "x").exists()
+        terminal.send("y\r")
+        terminal.expect_exact("bash sleep 60")
+        terminal.sendintr()
+        terminal.expect_exact("/cancel gives it up")
+        terminal.send("/quit\r")
+        terminal.expect_exact("--resume")
+        terminal.expect(pexpect.EOF)
+    assert terminal.wait() == 0 and (workspace / "x").exists()
+    assert "Do it quickly" in str(endpoint.requests[-1])
+    assert "Make x." in (home / "data/history-plain").read_text()
