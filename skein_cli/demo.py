@@ -91,7 +91,9 @@ def _chart(agent: Agent) -> None:
     say("\nThe tape at each model call, in characters:", bold=True)
     longest = max((size for _, size, _ in calls), default=1)
     for number, (state, size, closed) in enumerate(calls, 1):
-        note = f"  {calls[number - 2][0]} collapsed to its hand-over" if closed else ""
+        before, was, _ = calls[number - 2]
+        how = "collapsed to its hand-over" if size < was else "closed, with no turns to drop"
+        note = f"  {before} {how}" if closed else ""
         say(f"  {number} {state:13}{size:>7,} {'█' * round(BAR * size / longest)}{note}")
     say()
 

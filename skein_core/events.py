@@ -19,7 +19,7 @@ Answer = Literal["once", "always", "no", "nobody"]
 # Parts of events
 
 
-class Call(Struct, frozen=True):
+class Call(Struct, frozen=True, gc=False):
     """A tool call as the model sent it: the id may be empty and the arguments need not be JSON."""
 
     name: str
@@ -28,7 +28,7 @@ class Call(Struct, frozen=True):
     extra: dict[str, Any] | None = None  # opaque; goes back beside the call to its own provider
 
 
-class Usage(Struct, frozen=True):
+class Usage(Struct, frozen=True, gc=False):
     input: int = 0  # all input tokens, the cached ones included
     cached: int = 0
     output: int = 0
@@ -53,7 +53,7 @@ class Attachment(Struct, frozen=True):
     image: Image | None = None
 
 
-class FileUse(Struct, frozen=True):
+class FileUse(Struct, frozen=True, gc=False):
     """The content in which a file tool found or left a file, as SHA-256 digests."""
 
     path: str  # relative to the workspace, or absolute outside it
@@ -62,7 +62,7 @@ class FileUse(Struct, frozen=True):
     before: str | None = None  # what a write replaced; None where it created the file
 
 
-class Check(Struct, frozen=True):
+class Check(Struct, frozen=True, gc=False):
     command: str
     by: Literal["user", "model", "plan"]
 
@@ -78,7 +78,8 @@ class Section(Struct, frozen=True):
     brief: str = ""
 
 
-class Event(Struct, frozen=True, kw_only=True, tag_field="type"):
+# No record is part of a cycle, and the collector would walk a long journal again and again.
+class Event(Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
     seq: int = 0  # counted from 1 across the whole session
     at: datetime = datetime.fromtimestamp(0, UTC)
     unit: int = 0  # 0 is the session agent

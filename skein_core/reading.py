@@ -80,7 +80,9 @@ def _read_file(file: Path) -> list[e.Record]:
 
 def _torn(line: bytes) -> bool:
     """The writer died in this line, or is still at it."""
-    return not line.endswith(b"\n") and (b'{"type":"'.startswith(line[:9]) or b"\0" in line[:1])
+    if line.endswith(b"\n") or b"\r{" in line:  # the second is a file with CR alone between lines
+        return False
+    return b'{"type":"'.startswith(line[:9]) or b"\0" in line[:1]
 
 
 def _check_header(file: Path, line: bytes) -> None:

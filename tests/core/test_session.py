@@ -16,7 +16,6 @@ import pytest
 from skein_core import JournalError, Session, codec, load
 from skein_core import events as e
 from skein_core.compare import differences
-from skein_core.display import tape_html
 from skein_core.rows import BETWEEN
 from skein_runtime import Agent, ScriptedModel, call, sessions
 from tests.histories import contents, write
@@ -96,7 +95,11 @@ def test_data_frames_take_the_rows_even_after_many_unknown_costs(folder):
 
 def test_a_notebook_shows_markup_as_text(folder):
     session = load(folder)
-    for page in (session._repr_html_(), session.units[0]._repr_html_(), tape_html(session.tape(4))):
+    for page in (
+        session._repr_html_(),
+        session.units[0]._repr_html_(),
+        session.tape(4)._repr_html_(),
+    ):
         assert "&lt;script&gt;" in page and "<script" not in page
 
 

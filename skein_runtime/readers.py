@@ -1,0 +1,176 @@
+"""The table of commands that only read, and how each takes its options."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import pairwise
+
+from attrs import Factory, define, frozen
+
+
+@frozen
+class Reader:
+    """A row names its harmless options or, where those are legion, its risky ones."""
+
+    flags: str | None = None  # harmless and without a value; None is all but the risky ones
+    valued: str = ""  # harmless, with a value that is no file
+    risky: str = ""  # they write, run a program, follow links or read files named elsewhere
+    opens: bool = True  # false where it shows names and sizes only
+    script: bool = False  # without -e, its first operand is a pattern or a script
+
+
+_GREP = (
+    "-EFGPHILRabchilnoqrsvwxz --color --count --extended-regexp --files-with-matches --recursive "
+    "--fixed-strings --ignore-case --invert-match --line-number --only-matching --word-regexp"
+)
+_GREP_VALUED = "-ABCem --after-context --before-context --context --max-count"
+_GREP_FILES = "--binary-files --exclude --exclude-dir --include"
+_RG = (
+    "-FHINPSUachilnopqsuvwx --case-sensitive --column --count --files --files-with-matches --json "
+    "--fixed-strings --heading --hidden --ignore-case --line-number --multiline --no-heading "
+    "--no-ignore --no-messages --only-matching --smart-case --version --vimgrep --word-regexp"
+)
+_RG_VALUED = f"{_GREP_VALUED} -MTgrt --color --glob --max-columns --max-depth --sort --type"
+RG_CHOOSES_FILES = "-Tgtu --glob --hidden --max-depth --no-ignore --type"
+GIT_LOG = Reader(valued="-GLSn", risky="-O --ext-diff --output --show-signature --stdin --textconv")
+_BRANCH = "-alrv --all --contains --list --merged --no-merged --remotes --show-current --verbose"
+READERS = {
+    **dict.fromkeys(("cat", "cmp", "comm", "head", "nl", "od", "rev", "tac", "tail"), Reader()),
+    **dict.fromkeys(("readlink", "realpath", "stat"), Reader(opens=False)),
+    **dict.fromkeys(("md5sum", "sha256sum", "shasum"), Reader("")),
+    **dict.fromkeys(("test", "["), Reader(risky="-v", opens=False)),  # -v evaluates `a[$(...)]`
+    "grep": Reader(_GREP, f"{_GREP_VALUED} {_GREP_FILES}", script=True),
+    "cut": Reader("-s --complement", "-bcdf"),
+    "diff": Reader("-BNabciqrsuwy --brief --color --recursive --unified", "-Ux --exclude"),
+    "du": Reader(risky="-LX --dereference --exclude-from --files0-from", opens=False),
+    "file": Reader("-Lbi --brief --mime --mime-type"),
+    "ls": Reader(risky="-L --dereference", opens=False),
+    "rg": Reader(_RG, _RG_VALUED, script=True),
+    "sed": Reader("-Enr --quiet", "-e", script=True),
+    "sort": Reader("-Vbdfghnrsuz --numeric-sort --reverse --unique", "-kt"),
+    "tree": Reader(risky="-HRlo --fromfile --fromtabfile --gitfile --infofile", opens=False),
+    "uniq": Reader("-cdiu --count", "-fsw"),
+    "wc": Reader(risky="--files0-from"),
+    **{f"git {name}": GIT_LOG for name in ("diff", "log", "rev-list", "shortlog", "show")},
+    **{f"git {name}": Reader(opens=False) for name in ("check-ignore", "ls-tree", "merge-base")},
+    "git blame": Reader("-CMelnpstw --date --line-porcelain --porcelain", "-L"),
+    "git branch": Reader(_BRANCH, "--format --sort"),
+    "git describe": Reader("--abbrev --all --always --long --tags"),
+    "git grep": Reader("-EFGHIPWchilnpvw --cached --line-number", _GREP_VALUED, script=True),
+    "git ls-files": Reader(risky="-X --exclude-from --exclude-per-directory", opens=False),
+    "git remote": Reader("-v"),
+    "git rev-parse": Reader(opens=False),
+    "git stash": Reader(""),
+    "git status": Reader(risky="-v --verbose", opens=False),
+    "git tag": Reader("-ln --list", "--sort"),
+}
+TEXT_ONLY = re.compile(
+    ":|basename|dirname|echo|false|printf|pwd|seq|sleep|tr|true|type|uname|which|whoami"
+)
+_FIND_RISKY = re.compile(r"-(exec.*|ok.*|delete|fprint.*|fls|files0-from|follow|[A-Z]*L[A-Z]*|f)")
+_ADDRESS = r"(\d+|\$|/([^/\\[\n]|\\.|\[\^?+[^][/\\\n]+\])*/)"
+_SUBSTITUTE = rf"s(?=/){_ADDRESS}([^/\\\n]|\\.)*/[gp]*"
+HARMLESS_SED = re.compile(rf"( *+({_ADDRESS}(,\+?{_ADDRESS})?)? *([pdq=]|{_SUBSTITUTE}) *(;|\Z))++")
+_PATCH = re.compile(r"-\w*[pucU]|--(patch|unif|cc|dd|diff-m|remerge|word-d|color-w|bin|check)")
+_SUMMARY = re.compile(r"-s$|--(stat|numstat|shortstat|name-|no-patch|quiet)")
+_LAYOUT = re.compile(r"-[MC]|--(check|find-[rc]|format=|graph|line-p|oneline|pretty|rel)")
+GIT_FINDS_NOTHING = re.compile("not a git repo|unknown revision|bad revision|any commits", re.I)
+
+
+@define
+class Call:
+    options: list[tuple[str, str | None]] = Factory(list)
+    operands: list[str] = Factory(list)
+    risky: list[str] = Factory(list)
+
+    def has(self, *names: str) -> bool:
+        return any(name in names for name, _ in self.options)
+
+    def values(self, *names: str) -> list[str]:
+        return [value or "" for name, value in self.options if name in names]
+
+
+def spelled_out(options: str) -> list[str]:
+    """`-ab --long` as `-a`, `-b` and `--long`."""
+    groups = ([x] if x.startswith("--") else [f"-{y}" for y in x[1:]] for x in options.split())
+    return [name for group in groups for name in group]
+
+
+def getopt(arguments: list[str], reader: Reader) -> Call:
+    call, pending = Call(), iter(arguments)
+    flags, valued, risky = map(spelled_out, (reader.flags or "", reader.valued, reader.risky))
+    for argument in pending:
+        late = bool(call.operands) and not reader.script  # BSD programs take it for an operand
+        if reader.flags is None:  # which words are values is not known, so each may be a file
+            call.operands += [argument, argument.partition("=")[2]]
+        elif argument == "--":
+            call.operands += pending
+        elif not re.match("-.", argument) or late:
+            call.operands.append(argument)
+        for name, value in _options(argument, valued):
+            if reader.flags is None:
+                if any(option.startswith(name) for option in risky):  # it may be abbreviated
+                    call.risky.append(name)
+            elif name in valued:
+                given = next(pending, "") if value is None else value
+                call.options.append((name, given))
+                call.operands += [given] if late else []
+            elif name in flags or name[1].isdigit():
+                call.options.append((name, None))
+            else:
+                call.risky.append(name)
+    return call
+
+
+def _options(argument: str, valued: list[str]) -> Iterator[tuple[str, str | None]]:
+    if re.match("--.", argument):
+        name, equals, value = argument.partition("=")
+        yield name, value if equals else None
+    elif re.match("-[^-]", argument):
+        for end, letter in enumerate(argument[1:], 2):
+            if f"-{letter}" in valued:
+                yield f"-{letter}", argument[end:] or None
+                return
+            yield f"-{letter}", None
+
+
+def find_call(arguments: list[str]) -> Call:
+    takes_text = re.compile(r"-(i?(name|path|regex)|printf)").fullmatch
+    paths = [word for before, word in pairwise(["", *arguments]) if not takes_text(before)]
+    return Call(operands=paths, risky=list(filter(_FIND_RISKY.fullmatch, arguments)))
+
+
+def changes(name: str, call: Call) -> bool:
+    if name in ("git branch", "git tag", "git remote"):
+        listing = call.has("-l", "--list", "--contains", "--merged", "--no-merged")
+        return bool(call.operands) and not listing
+    if name == "git stash":
+        return call.operands != ["list"]
+    return name == "uniq" and len(call.operands) > 1
+
+
+def shows_content(name: str, arguments: list[str]) -> bool:
+    first = next((argument for argument in arguments if argument.startswith("-")), "")
+    by_default = name in ("git diff", "git show") and not _SUMMARY.match(first)
+    return by_default or any(map(_PATCH.match, arguments))
+
+
+def naming_files(name: str, arguments: list[str]) -> list[str]:
+    kept = [word for word in arguments if not (_SUMMARY.match(word) or _LAYOUT.match(word))]
+    no_messages = [] if name == "git diff" else ["--format="]
+    return [*name.split(), "--name-only", "-z", "--no-renames", *no_messages, *kept]
+
+
+def included(file: str, call: Call) -> bool:
+    """As GNU grep decides: by the last filter that matches, else against the first."""
+    filters = [
+        (x == "--include", y or "") for x, y in call.options if x[2:] in ("include", "exclude")
+    ]
+    for include, pattern in reversed(filters):
+        if glob_names(pattern, file) or (include and re.search(r"[\[\\]", pattern)):
+            return include
+    return not (filters and filters[0][0])
+
+
+def glob_names(pattern: str, name: str) -> bool:
+    return not re.search(r"[\[\\]", pattern) and fnmatchcase(name, pattern)
