@@ -51,7 +51,7 @@ class Skein(App[None], inherit_bindings=False):
     ]
 
     def __init__(self, dialogue: Dialogue, account: Account, message: str | None = None) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)  # or NO_COLOR would give black on black
         self.theme = "ansi-dark"
         self.agent, self._message = dialogue.agent, message
         self.talk = Conversation(self, dialogue, account, self._changed, self._give_back)
@@ -94,12 +94,15 @@ class Skein(App[None], inherit_bindings=False):
 
     async def on_event(self, event: events.Event) -> None:
         """Keys are routed as they arrive, so that what is typed in a pane reaches the input."""
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded and self._main:
-            if isinstance(event, events.Paste) or (event.is_printable and event.key != "space"):
-                self.screen.set_focus(self.prompt)
-            elif event.key == "shift+tab" or (event.key == "tab" and not self.prompt.completes):
-                return self._next_pane(1 if event.key == "tab" else -1)
+        typed = isinstance(event, events.Key) and event.is_printable and event.key != "space"
+        if (typed or isinstance(event, events.Paste)) and not event.is_forwarded and self._main:
+            self.screen.set_focus(self.prompt)
         await super().on_event(event)
+
+    def on_key(self, event: events.Key) -> None:
+        if self._main and event.key in ("tab", "shift+tab"):
+            event.prevent_default()
+            self._next_pane(1 if event.key == "tab" else -1)
 
     def action_tab(self, index: int) -> None:
         self._tab = self.panes[index]

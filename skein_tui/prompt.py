@@ -41,10 +41,6 @@ class Prompt(TextArea):
         self._word, self._offers = "", list[str]()
         self._begun = 0.0
 
-    @property
-    def completes(self) -> bool:
-        return self.has_focus and bool(self._word_at_cursor())
-
     def put(self, text: str) -> None:
         self.text = text
         self.move_cursor(self.document.end)
@@ -85,8 +81,6 @@ class Prompt(TextArea):
                 self._recall(step)
             case "tab" | "enter" if self._offers and (event.key == "tab" or not self._is_whole()):
                 self._complete()
-            case "tab":
-                self._offer(again=True)
             case "enter":
                 self._send()
             case "ctrl+j" | "shift+enter":

@@ -148,8 +148,9 @@ class Story:
                 self._seen(_action("ok", "section", str(record.index + 1)), before.reply.text)
             case e.Resumed() if record.unit:
                 self._seen(faint("resumed"))
-            case e.UnitEnded() if record.unit:
-                self._seen(styled((record.outcome, COLOURS.get(record.outcome, "yellow"))))
+            case e.UnitEnded(resumable=False) if record.unit:
+                style = f"bold {COLOURS.get(record.outcome, 'yellow')}"
+                self._seen(Text(record.outcome, style))
 
     def _replied(self, reply: e.ModelReplied, unit: Unit) -> None:
         self.calls.append(reply)

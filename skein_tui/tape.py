@@ -25,6 +25,7 @@ _SIGNS = {"kept": ("= ", "dim"), "added": ("+ ", "green"), "dropped": ("- ", "re
 
 class TapeView(Screen[None]):
     AUTO_FOCUS = "#tape"
+    HORIZONTAL_BREAKPOINTS = [(0, "tiny"), (70, "roomy")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [("left", "turn(-1)"), ("right", "turn(1)")]
 
     def __init__(self, session: Session) -> None:
@@ -64,7 +65,7 @@ class TapeView(Screen[None]):
 
 def _summary(call: ModelCall, new: Tape, found: list[Difference]) -> Text:
     head = styled((call.model, "bold"), f" · {new.size:,} characters")
-    for change, (sign, colour) in _SIGNS.items():
+    for change, (_, colour) in _SIGNS.items():
         size = sum(size_of(each.message) for each in found if each.change == change)
         head += styled(" · ", (f"{size:,} {change}", colour))
     return head

@@ -1,0 +1,167 @@
+import anyio
+import pytest
+
+from skein_cli.connection import NotSetUp
+from skein_cli.interactive import _NoModel
+from skein_cli.wiring import Options
+from skein_core import events as e
+from skein_runtime import Agent, Fragment, Retrying, ScriptedModel, call
+from skein_runtime.folders import history_file
+from tests.endpoint import Endpoint, error
+from tests.tui.seat import scripted, seated
+
+pytestmark = pytest.mark.anyio
+KEY = "sk-0123456789abcdefghij"
+
+
+def panes(seat):
+    return [
+        [[segment.text for segment in row] for entry in pane.entries for row in entry.rows(60)]
+        for pane in seat.app.panes
+    ]
+
+
+async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspace):
+    (workspace / "calc.py").write_text("total = 1 - 1\n")
+    thought = {"reasoning_content": "The sign looks wrong."}
+    steps = (
+        call("task", request="Mend the sum."),
+        call("move", state="Patch", goal="Turn the sign."),
+        e.ModelReplied("", (call("read", path="calc.py"),), reasoning=thought),
+        call("edit", path="calc.py", old="-", new="+"),
+        call("bash", command="echo live-$((6*7)); sleep 60"),
+        "The name stays.",
+        ["I turned the sign.", call("move", state="Verification")],
+        ["It holds.", call("move", state="End")],
+        "The sum is **right** now.",
+    )
+    async with scripted(workspace, *steps, check="grep -q + calc.py") as seat:
+        seat.type("mend it\n")
+        await seat.sees("Allow bash?", "sleep 60", "● Patch", "Turn the sign.", "calc.py +1 -1")
+        seat.type("y\n")
+        await seat.sees("live-42", "The sign looks wrong.")
+        seat.type("keep the name\n")
+        await seat.sees("waiting: keep the name")
+        await seat.press("escape")
+        await seat.sees("Cut short", "waiting: keep the name")
+        seat.type("/resume\n")
+        await seat.sees("● The name stays.", "● The sum is right now.", "Outcome  verified")
+        await seat.sees("Patch → Verification → End", "✓ passed", "tape ▁")
+        assert "● I turned the sign" not in seat.screen
+        assert "waiting:" not in seat.screen
+        seat.type("/undo\n")
+        await seat.sees("Took back the changes of unit 1: calc.py")
+        assert (workspace / "calc.py").read_text() == "total = 1 - 1\n"
+        await seat.rests()
+        live, session = panes(seat), seat.agent.session
+    async with scripted(workspace, session=session) as seat:
+        await seat.rests()
+        assert panes(seat) == live
+
+
+async def test_a_reply_streams_and_a_retry_voids_it(workspace):
+    go_on = anyio.Event()
+
+    class Slow(ScriptedModel):
+        async def reply(self, tape, emit):
+            for piece in ("First **part**.\n\nSec", "ond part."):
+                emit(Fragment("text", piece))
+            emit(Fragment("text", " More."))
+            await go_on.wait()
+            emit(Retrying("overloaded", 3, 2, 5))
+            await anyio.sleep_forever()
+
+    async with seated(Agent(Slow([]), workspace), message="hello") as seat:
+        await seat.sees("● First part.", "Second part. More.")
+        go_on.set()
+        await seat.sees("Attempt 2 of 5 in 3 s: overloaded")
+        assert "part" not in seat.screen
+
+
+async def test_a_providers_error_shows_its_cure_and_enter_tries_again(workspace):
+    with Endpoint(error(401, "bad key"), "Here again.") as endpoint:
+        options = Options(directory=workspace, base_url=endpoint.url, model="mock")
+        async with seated(options.agent(), options, (200, 30)) as seat:
+            seat.type("hello\n")
+            await seat.sees("bad key", "skein auth login")
+            await seat.until(lambda: seat.app.prompt.text == "hello")
+            seat.type("\n")
+            await seat.sees("Here again.")
+
+
+async def test_the_first_start_leads_through_login_and_models_can_be_picked(workspace):
+    with Endpoint("Hello from the server.", "Larger.", models=("large", "small")) as endpoint:
+        options = Options(directory=workspace)
+        agent = options.agent(_NoModel(NotSetUp("No provider is set up.")))
+        async with seated(agent, options) as seat:
+            await seat.sees("Provider", "Ollama")
+            await seat.press("escape")
+            seat.type("hello\n")
+            await seat.sees("Ollama")
+            seat.type(seat.app.talk._account.providers[-1].label[:8] + "\n")
+            await seat.sees("Base URL")
+            seat.type(f"{endpoint.url}\n")
+            await seat.sees("Key")
+            seat.type(KEY)
+            await seat.sees("•" * len(KEY))
+            seat.type("\n")
+            await seat.sees("large", "small")
+            seat.type("sm\n")
+            await seat.sees("The model is small")
+            seat.type(f" {KEY}\n")
+            await seat.sees("› hello [masked-key-1]", "Hello from the server.")
+            await seat.rests()
+            seat.type("/model\n")
+            await seat.sees("Type to narrow")
+            seat.type("\n")
+            await seat.sees("large · ask")
+    assert endpoint.headers[0]["Authorization"] == f"Bearer {KEY}"
+    assert options.connection().model == "small"
+    assert KEY not in history_file("tui").read_text()
+
+
+async def test_sessions_are_picked_and_the_chat_is_cleared(workspace):
+    async with scripted(workspace, "An old answer.", message="an old question") as seat:
+        await seat.sees("An old answer.")
+        await seat.rests()
+        seat.type("/new\n")
+        await seat.sees("This is a new session.")
+        assert "old answer" not in seat.screen
+        seat.type("/resume\n")
+        await seat.sees("Sessions", "an old question")
+        seat.type("\n")
+        await seat.sees("An old answer.")
+        seat.type("/clear\n")
+        await seat.sees("has forgotten")
+        assert "old answer" not in seat.screen
+
+
+async def test_the_tape_view_shows_any_call_and_what_changed(workspace):
+    (workspace / "a.txt").write_text("one\n" * 20 + "needle\n")
+    steps = (call("read", path="a.txt"), "Read.")
+    async with scripted(workspace, *steps, op="general", message="look", size=(120, 70)) as seat:
+        await seat.sees("Outcome")
+        size = seat.agent.driver.model.tapes[1].size
+        await seat.press("ctrl+t")
+        await seat.sees("Tape of call 2 of 2", f"{size:,} characters", "= system", "+ tool")
+        assert "needle" not in seat.screen
+        await seat.press("ctrl+o", "end")
+        await seat.sees("needle")
+        await seat.press("left")
+        await seat.sees("Tape of call 1 of 2", "+ system")
+        await seat.press("escape")
+        await seat.sees("Observation")
+
+
+async def test_the_users_own_command_shows_live_and_esc_ends_it(workspace):
+    async with scripted(workspace) as seat:
+        seat.type("!echo own-$((6*7)); sleep 60\n")
+        await seat.sees("own-42")
+        seat.type("too early\n")
+        await seat.sees("is still under way")
+        await seat.press("escape")
+        await seat.sees("was interrupted")
+        assert seat.app.prompt.text == "too early"
+        await seat.press("ctrl+c")
+        seat.type("!exit 3\n")
+        await seat.sees("! exit 3  exit 3")

@@ -1,0 +1,67 @@
+import anyio
+import pytest
+
+from skein_core import events as e
+from skein_runtime import call
+from skein_tui import question
+from tests.tui.seat import scripted
+
+pytestmark = pytest.mark.anyio
+
+
+def asking(workspace, command="touch made", **settings):
+    return scripted(workspace, call("bash", command=command), "Done.", op="revision", **settings)
+
+
+async def test_what_was_being_typed_as_an_approval_appears_does_not_answer_it(workspace):
+    async with asking(workspace) as seat:
+        seat.type("go\nye")
+        await seat.sees("Allow bash?")
+        seat.type("s\n\nyes, and more\n")
+        await seat.sees("waiting: yes ", "waiting: yes, and more")
+        seat.type("two")
+        await seat.press("ctrl+j")
+        await anyio.sleep(question.GRACE)
+        await seat.press("down", "enter")
+        await seat.sees("waiting: two")
+        assert seat.answers == []
+        seat.type("n use make\n")
+        await seat.until(lambda: seat.answers == [("no", "use make")])
+    assert not (workspace / "made").exists()
+
+
+async def test_arrows_choose_only_after_a_moment_and_keep_the_draft(workspace, monkeypatch):
+    monkeypatch.setattr(question, "GRACE", 60)
+    async with asking(workspace, message="go") as seat:
+        await seat.sees("Allow bash?")
+        await seat.press("down", "enter")
+        await seat.pilot.click(offset=seat.where("Allow once"))
+        assert seat.answers == []
+        monkeypatch.setattr(question, "GRACE", 0)
+        seat.type("half a thought")
+        await seat.press("down", "enter")
+        await seat.sees("Done.")
+        assert (seat.answers, seat.app.prompt.text) == ([("once", "")], "half a thought")
+    assert (workspace / "made").exists()
+
+
+async def test_an_approval_hides_nothing_and_leaving_approves_nothing(workspace):
+    command = "touch made # \x1b[2K\u202e [bold]\n" + "true\n" * 60 + "echo the-end"
+    async with asking(workspace, command, message="go", size=(80, 24)) as seat:
+        await seat.sees(r"touch made # \x1b[2K\u202e [bold]", "↓ more")
+        for _ in range(11):
+            seat.app.action_page(1)
+        await seat.sees("echo the-end")
+        await seat.press("ctrl+q")
+    assert seat.answers == []
+    assert seat.agent.result().outcome == "interrupted"
+    assert not (workspace / "made").exists()
+
+
+async def test_the_models_question_is_answered_in_the_input(workspace):
+    steps = (call("ask", question="Tabs or spaces?"), "Spaces, then.")
+    async with scripted(workspace, *steps, op="general", message="go") as seat:
+        await seat.sees("The model asks", "Tabs or spaces?")
+        seat.type("spaces\n")
+        await seat.sees("● Tabs or spaces?", "› spaces", "Spaces, then.")
+        assert seat.records(e.Observed)[0].text == "spaces"

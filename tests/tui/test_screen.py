@@ -1,0 +1,105 @@
+import re
+
+import pytest
+from textual import events
+
+from skein_core import events as e
+from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.slash import COMMANDS
+from tests.tui.seat import scripted, seated
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_paste_is_one_unsent_draft_that_history_brings_back(workspace):
+    async with scripted(workspace, "Got it.") as seat:
+        await seat.press("tab")
+        seat.app.post_message(events.Paste("one\r\ntwo\x1b[2J\rthree\n"))
+        await seat.sees("three")
+        assert (seat.app.prompt.text, seat.agent.records) == ("one\ntwo\nthree\n", [])
+        seat.type("\n")
+        await seat.sees("Got it.")
+    async with scripted(workspace) as seat:
+        seat.type("draft")
+        await seat.press("up")
+        assert seat.app.prompt.text == "one\ntwo\nthree"
+        await seat.press("down")
+        assert seat.app.prompt.text == "draft"
+
+
+async def test_commands_and_paths_are_completed_and_help_lists_everything(workspace):
+    (workspace / "my notes.txt").write_text("hello")
+    async with scripted(workspace, "Seen.", size=(160, 60)) as seat:
+        seat.type("/he\t\n")
+        await seat.sees(*(command.name for command in COMMANDS), "/tape", "Ctrl-J")
+        seat.type("read @NOT")
+        await seat.sees('@"my notes.txt"')
+        seat.type("\t\n")
+        await seat.sees("attached my notes.txt", "Seen.")
+        seat.type("/nonsense\n")
+        await seat.sees("There is no command /nonsense")
+        assert seat.app.prompt.text == "/nonsense"
+
+
+async def test_escapes_html_and_markup_are_shown_as_text(workspace):
+    odd = "[bold]x[/] [/nope] <b>y</b> :smile: \x1b]0;title\x07\x1b[2Jz"
+    (workspace / "[red].txt").write_text(odd)
+    steps = (call("read", path="[red].txt"), f"{odd}\n\n<div>d</div>\n\n[see](http://a.test/b)")
+    async with scripted(workspace, *steps, op="general", message=odd, size=(160, 50)) as seat:
+        await seat.sees("<div>d</div>", "see (http://a.test/b)", "read [red].txt")
+        await seat.press("ctrl+o")
+        shown = "[bold]x[/] [/nope] <b>y</b> :smile: z"
+        await seat.sees(f"› {shown}", f"● {shown}", f"Request  {shown}", "▾")
+        await seat.until(lambda: re.search(rf"1\W+{re.escape(shown)}", seat.screen.split("▾")[1]))
+        assert "\x1b" not in seat.screen
+        rows = [row for entry in seat.app.chat.entries for row in entry.rows(80)]
+        assert not any(segment.style and segment.style.link for row in rows for segment in row)
+
+
+async def test_a_resize_during_output_reflows_into_tabs(workspace):
+    step = call("bash", command="echo alpha beta gamma delta epsilon zeta ome''ga; sleep 60")
+    async with scripted(workspace, step, op="revision", message="go", yes=True) as seat:
+        await seat.sees("alpha beta gamma delta epsilon zeta omega", "Done when")
+        await seat.pilot.resize_terminal(33, 24)
+        await seat.sees("Chat  Observation  Task", "│   epsilon zeta omega")
+        assert "Done when" not in seat.screen
+        await seat.press("tab", "tab")
+        await seat.sees("Done when")
+        await seat.pilot.click(offset=seat.where("Chat"))
+        await seat.sees("› go")
+
+
+async def test_entries_unfold_by_key_or_click_and_can_be_copied(workspace):
+    (workspace / "a.txt").write_text("inside\n")
+    steps = (call("read", path="a.txt"), "Pick 日本 these words.")
+    async with scripted(workspace, *steps, op="general", message="look") as seat:
+        await seat.sees("Outcome", "read a.txt")
+        assert "inside" not in seat.screen
+        await seat.pilot.click(offset=seat.where("read a.txt"))
+        await seat.sees("inside")
+        await seat.press("tab", "ctrl+c", "enter")
+        await seat.until(lambda: "inside" not in seat.screen)
+        assert "inside" in seat.app.clipboard
+        x, y = seat.where("日本")
+        await seat.pilot.mouse_down(offset=(x, y))
+        await seat.pilot.hover(offset=(x + 10, y))
+        await seat.pilot.mouse_up(offset=(x + 10, y))
+        await seat.press("ctrl+c")
+        assert seat.app.clipboard == "日本 these"
+
+
+async def test_a_long_session_lays_out_only_what_is_in_view_and_reaches_its_start(workspace):
+    agent = Agent(ScriptedModel([]), workspace)
+    agent.append(*(e.UserRan(f"echo {number}.", "", 0) for number in range(2_000)))
+    async with seated(agent) as seat:
+        await seat.sees("echo 1999.")
+        await seat.press("pageup")
+        await seat.sees("echo 1970.", "↓ more")
+        agent.append(e.UserRan("echo latest", "", 0))
+        await seat.rests()
+        assert "latest" not in seat.screen
+        await seat.press("shift+tab", "home")
+        await seat.sees("echo 0.")
+        await seat.press("end")
+        await seat.sees("echo latest")
+        assert sum(bool(entry._drawn[1]) for entry in seat.app.chat.entries) < 100

@@ -1,0 +1,61 @@
+"""The installed command in a real pseudo-terminal."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pexpect
+
+from skein_core import events as e
+from skein_core.reading import read_journal
+from skein_runtime import sessions
+from tests.endpoint import Endpoint, call
+
+SKEIN = str(Path(sys.executable).with_name("skein"))
+
+
+def started(workspace, endpoint, **variables):
+    flags = [str(workspace), "--base-url", endpoint.url, "--model", "mock", "--op", "revision"]
+    env = os.environ | {"TERM": "xterm-256color"} | variables
+    child = pexpect.spawn(SKEIN, flags, env=env, encoding="utf-8", dimensions=(24, 80), timeout=40)
+    child.expect("Observation")
+    child.send("make it\r")
+    child.expect("Allow once")
+    return child
+
+
+def test_work_is_approved_without_colour_and_the_terminal_is_given_back(workspace):
+    with Endpoint(call("bash", command="touch made"), "Finished.") as endpoint:
+        child = started(workspace, endpoint, NO_COLOR="1")
+        child.send("y\r")
+        child.expect("unchecked")
+        assert not re.search(r"[\[;][349][0-8][;m]", child.before)
+        child.send("\x04")
+        child.expect(r"\x1b\[\?1049l.*To go on: skein --resume (\w+)\r")
+        assert child.match[1] == sessions.last_in(workspace).name
+        child.expect(pexpect.EOF)
+    assert child.getecho()
+    assert child.wait() == 0
+    assert (workspace / "made").exists()
+
+
+def test_a_terminal_that_closes_on_an_approval_approves_nothing(workspace):
+    with Endpoint(call("bash", command="touch made")) as endpoint:
+        child = started(workspace, endpoint)
+        child.send("y")
+        child.ptyproc.fileobj.close()
+        deadline = time.monotonic() + 20
+        while child.isalive() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not child.isalive()
+    last = read_journal(sessions.last_in(workspace))[-1]
+    assert (type(last), last.outcome, last.resumable) == (e.UnitEnded, "interrupted", True)
+    assert not (workspace / "made").exists()
+
+
+def test_without_a_terminal_the_user_is_pointed_to_skein_run(workspace):
+    ran = subprocess.run([SKEIN, workspace], input="", capture_output=True, text=True)
+    assert (ran.returncode, "skein run" in ran.stderr) == (2, True)
