@@ -29,9 +29,9 @@ async def draw(workspace: Path) -> str:
         await agent.run(request)
         app = Skein(*wired(agent, Options()))
         app.ansi_color = False  # a picture has no terminal to take its colours from
-        for entry in app.talk.story.observations.entries:
-            entry.open = " edit " in str(entry.head)
-        async with app.run_test(size=(140, 44)) as pilot:
+        seen = app.talk.story.observations.entries
+        next(entry for entry in seen if " edit " in str(entry.head)).open = True
+        async with app.run_test(size=(160, 52)) as pilot:
             await pilot.pause(0.5)
             return app.export_screenshot(title="skein")
 

@@ -133,7 +133,9 @@ class Conversation:
                 self.story = Story(self.agent.records)
             if answer.text:
                 paint = diff if answer.is_diff else styled
-                self.story.chat.add(Entry(None, answer.text, paint, gap=True))
+                self.story.chat.add(
+                    Entry(None, answer.text, paint, gap=True, leads=not self.working)
+                )
             if answer.then == "quit":
                 self._app.exit()
             elif answer.then == "work" and not self.working:
@@ -158,7 +160,9 @@ class Conversation:
         if word == "/help":
             rows = [(name, styled(what)) for name, what in (self.commands() | KEYS).items()]
             text = "\n".join(f"{name}  {what}" for name, what in rows)
-            self.story.chat.add(Entry(None, text, lambda _: grid(rows), gap=True))
+            self.story.chat.add(
+                Entry(None, text, lambda _: grid(rows), gap=True, leads=not self.working)
+            )
             return None
         if word == "/tape":
             await self._app.run_action("tape")

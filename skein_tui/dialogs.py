@@ -8,7 +8,7 @@ from attrs import evolve
 from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Vertical
-from textual.screen import ModalScreen
+from textual.screen import Screen
 from textual.widgets import Input, OptionList, Static
 
 from skein_runtime import Agent, Model, ModelError, SkeinError, sessions
@@ -20,7 +20,7 @@ from skein_tui.question import Menu
 MAX_SESSIONS = 100  # the latest; /resume SESSION opens any other
 
 
-class Ask(ModalScreen[str | None]):
+class Ask(Screen[str | None]):
     """Gives the option that was picked or, where none fits, what was typed. Esc gives None."""
 
     def __init__(

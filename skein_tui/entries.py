@@ -57,6 +57,7 @@ class Entry:
     folded: int | None = None  # rows of the body shown while it is folded; below 0, its last ones
     open: bool = False
     gap: bool = False  # an empty row above
+    leads: bool = False  # as it arrives, its start is shown and not its end
     _drawn: tuple[object, list[list[Segment]]] = field(default=(None, []), init=False)
 
     @property

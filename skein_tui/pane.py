@@ -38,6 +38,9 @@ class Pane(Widget, can_focus=True):
         self.entries = entries
         if afresh:
             self._top, self.cursor = None if self._follows else (0, 0), None
+        if entries and entries[-1].leads:
+            self._top, entries[-1].leads = (len(entries) - 1, 0), False
+            self.scroll_rows(0)
         self.refresh()
 
     def scroll_rows(self, count: int) -> None:
