@@ -20,7 +20,7 @@ WITH_PEERS = {"turns", "input", "faults", "tui"}
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option("--repeats", type=click.IntRange(1), default=5, show_default=True)
+@click.option("--repeats", type=click.IntRange(1), default=3, help="Rounds of `turns` and `flood`.")
 @click.option(
     "--agent",
     "agents",
@@ -64,7 +64,7 @@ def measure(part: str, agents: tuple[str, ...], repeats: int) -> object:
         case "turns":
             return turns.side_by_side(agents, repeats)
         case "growth":
-            return turns.growth(repeats)
+            return turns.growth()
         case "flood":
             return turns.flood(repeats)
         case "input":

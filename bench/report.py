@@ -50,9 +50,10 @@ def targets(results: Results) -> Iterator[Target]:
         if ours in runs and peer in runs:
             ratios = [a[figure] / b[figure] for a, b in zip(runs[ours], runs[peer], strict=True)]
             yield Target(name, f"× {peer}", limit, ratios)
-    if runs := results.get("growth"):
-        ratios = [run["time_growth"] / run["size_growth"] for run in runs]
-        yield Target("Growth of a turn's time, 200 to 2,000", "× the request's", 1.0, ratios)
+    if run := results.get("growth"):
+        slower = run["turn_2000_ms"] / run["turn_200_ms"]
+        ratio = slower / (run["request_2000_kb"] / run["request_200_kb"])
+        yield Target("Growth of a turn's time, 200 to 2,000", "× the request's", 1.0, [ratio])
     for kind, length, limit in INPUT_TARGETS:
         if {"skein", "opencode"} <= set(counts := results.get("input", {}).get(length, ())):
             ratio = counts["skein"][kind] / counts["opencode"][kind]
@@ -87,6 +88,7 @@ def _page(results: Results) -> Iterator[str]:
         yield f"## Time and memory\n\n{turns.__doc__}".strip()
         cells = {f: [_spread([run[f] for run in runs[agent]]) for agent in runs] for f in FIGURES}
         yield _table(("", *runs), [(name, *cells[figure]) for figure, name in FIGURES.items()])
+        yield turns.METHOD
     if lengths := results.get("input"):
         yield f"## Input\n\n{fix.__doc__}\n{fix.METHOD}"
         yield "\n".join(f"- {layout}: {route}." for layout, route in fix.LAYOUTS.items())
@@ -119,8 +121,8 @@ def _input_row(name: str, counts: Mapping[str, Mapping[str, int]]) -> list[objec
 def _plot(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(13, 7), layout="constrained")
-    launch, turn, memory, growth, total, new = figure.subplots(2, 3).flat
+    figure = Figure(figsize=(12, 10), layout="constrained")
+    launch, memory, turn, growth, total, new = figure.subplots(3, 2).flat
 
     def bars(axes: Any, title: str, values: Mapping[str, Sequence[float]]) -> None:
         middles = [statistics.median(each) for each in values.values()]
@@ -138,10 +140,9 @@ def _plot(results: Results, path: Path) -> None:
     for axes, kind in ((total, "total"), (new, "new")):
         sizes = {name: [count[kind] / 1000] for name, count in results["input"]["60"].items()}
         bars(axes, f"{kind.title()} input, 60 turns, 1,000 characters", sizes)
-    for run in results["growth"]:
-        ends = range(turns.STRETCH, turns.LONG + 1, turns.STRETCH)
-        megabytes = [run[f"request_{end}_kb"] / 1000 for end in ends]
-        growth.plot(megabytes, [run[f"turn_{end}_ms"] for end in ends], ".", color="#1f77b4", ms=3)
+    run, ends = results["growth"], range(turns.STRETCH, turns.LONG + 1, turns.STRETCH)
+    megabytes = [run[f"request_{end}_kb"] / 1000 for end in ends]
+    growth.plot(megabytes, [run[f"turn_{end}_ms"] for end in ends], ".")
     growth.set(title="A turn of Skein over 2,000 turns, ms", xlabel="Request, MB", ylim=0)
     figure.savefig(path, dpi=100)
 

@@ -16,6 +16,11 @@ from bench.script import Shell, in_one_state, replies
 TURNS, LONG = 200, 2_000
 STRETCH = 20  # turns; "at turn 200" is the median of turns 181 to 200
 REQUEST = "Run the commands, one a turn."
+METHOD = (
+    "Each command prints 2,000 bytes, and all of Skein's turns are in one state. Its first request "
+    "is the session agent's. Memory is the sum of the peak resident sizes of the processes that "
+    "are alive at a request. Each home has been used once before."
+)
 Figures = dict[str, float]
 
 
@@ -56,14 +61,10 @@ def side_by_side(agents: Iterable[str], repeats: int) -> dict[str, list[Figures]
     return runs
 
 
-def growth(repeats: int) -> list[Figures]:
-    """Skein alone: how much slower turn 2,000 is than turn 200, and how much larger its request."""
+def growth() -> Figures:
+    """Skein alone, and once, since the run takes minutes and holds a hundred medians."""
     with trial.workspace(fix.files(20)) as root:
-        runs = [run("skein", LONG, root) for _ in range(repeats)]
-    for figures in runs:
-        figures["time_growth"] = figures[f"turn_{LONG}_ms"] / figures[f"turn_{TURNS}_ms"]
-        figures["size_growth"] = figures[f"request_{LONG}_kb"] / figures[f"request_{TURNS}_kb"]
-    return runs
+        return run("skein", LONG, root)
 
 
 def flood(repeats: int) -> list[Figures]:
