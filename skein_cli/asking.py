@@ -35,6 +35,7 @@ class TerminalUser:
                     return e.ApprovalAnswered("always")
                 case "n" | "no":
                     return e.ApprovalAnswered("no", reason.strip())
+            say("That is no answer. Type y, or n and then what to do instead.", True, dim=True)
         return e.ApprovalAnswered("nobody")
 
     async def answer(self, question: str) -> str | None:

@@ -20,7 +20,7 @@ MAX_KEY_LENGTH = 16_384
 MENU_LENGTH = 30  # models; any other can be typed by name
 
 T = TypeVar("T")
-_TIERS = {"local": "on this machine, no key", "free": "free tier", "paid": ""}
+TIERS = {"local": "on this machine, no key", "free": "free tier", "paid": ""}
 
 
 @click.group()
@@ -109,9 +109,12 @@ def _login(provider: str | None, model: str | None, url: str | None, asking: boo
     else:
         raise SkeinError(f"Name the provider: `skein auth login {'|'.join(PRESETS)}`.")
     url = _checked_url(preset, url)
-    if preset.id == "custom" and not url:
-        if not asking:
+    if preset.id == "custom" and not url and not asking:
+        known = found.logins.get("custom")
+        if not (known and known.base_url):
             raise SkeinError("The provider custom needs the URL of its server. Give --base-url.")
+        url = known.base_url.value
+    if preset.id == "custom" and not url:
         url = _ask("Base URL, such as http://127.0.0.1:8080/v1", lambda t: _checked_url(preset, t))
 
     standing = _standing_key(found, preset, url)
@@ -135,7 +138,7 @@ def _login(provider: str | None, model: str | None, url: str | None, asking: boo
 
 def _ask_provider() -> Preset:
     for number, preset in enumerate(PRESETS.values(), 1):
-        _say(f"{number:>3}  {preset.id:<12}{preset.title:<15} {_TIERS[preset.tier]}".rstrip())
+        _say(f"{number:>3}  {preset.id:<12}{preset.title:<15} {TIERS[preset.tier]}".rstrip())
     return _ask("Provider", lambda text: preset_named(Given(_picked(text, [*PRESETS]), "That")))
 
 

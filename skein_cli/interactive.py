@@ -18,8 +18,6 @@ from skein_runtime.slash import Dialogue
 if TYPE_CHECKING:
     from skein_tui import Account, Login
 
-_TIERS = {"local": "on this machine, no key", "free": "free tier", "paid": ""}
-
 
 class _NoModel(ScriptedModel):
     """Holds the model's place until login."""
@@ -97,7 +95,7 @@ def wired(agent: Agent, options: Options) -> tuple[Dialogue, "Account"]:
     providers = (
         Provider(
             id=preset.id,
-            label=f"{preset.title:<18}{_TIERS[preset.tier]}",
+            label=f"{preset.title:<18}{auth.TIERS[preset.tier]}",
             needs_url=preset.id == "custom",
             takes_key=preset.tier != "local",
             key_page=preset.key_page,

@@ -75,7 +75,10 @@ def approve(directory: Path) -> None:
     if not (servers := mcp_config.of_project(root, lambda fault: say(fault, err=True))):
         raise SkeinError(f"{root / mcp_config.PROJECT_FILE} names no server to approve.")
     say(visible(mcp_config.shown(servers)))
-    if not click.confirm("Start these whenever Skein works here?"):
+    try:
+        click.confirm("Start these whenever Skein works here?", abort=True)
+    except click.Abort:
+        say("\nNot approved: that takes the answer y.", err=True)
         sys.exit(1)
     mcp_config.approve(root, servers)
     say("Approved, until the file changes.")

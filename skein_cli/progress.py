@@ -78,7 +78,15 @@ class Progress:
                 colour = "red" if item.exit_code else "green"
                 say(f"    {result}{' before the work' * item.baseline}", True, fg=colour)
             case e.Evicted() if item.results_before:
-                say("  older turns left the tape to make room", True, dim=True)
+                say("  older turns left the tape", True, dim=True)
+            case e.Evicted(images=True):
+                say(
+                    "  trying again without the images, which the model cannot see",
+                    True,
+                    fg="yellow",
+                )
+            case e.ModelFailed(kind="rejected" | "overflow"):
+                say(f"  {item.message}", True, fg="yellow")
             case e.Warned():
                 say(f"warning: {item.text}", True, fg="yellow")
             case e.UserRan():

@@ -1,5 +1,6 @@
 """`skein --plain`: a dialogue in lines. The prompt stays open while a unit works, for steering."""
 
+import re
 import signal
 import sys
 
@@ -127,25 +128,30 @@ class _Terminal(_Repl):
             self.leave()
 
     async def _read(self) -> str:
-        async with self._keyboard:
-            with anyio.CancelScope() as self._reading:
+        with anyio.CancelScope() as self._reading:
+            async with self._keyboard:
                 try:
                     return await self._prompt.prompt_async("> ", handle_sigint=False)
                 except KeyboardInterrupt:
                     self.agent.interrupt()
                 except (EOFError, OSError):
                     self.leave()
-            return ""
+        return ""
 
     async def _ask(self, prompt: str) -> str | None:
         """A line that is being typed is finished first, so that its end cannot be an answer."""
-        if self._prompt.default_buffer.text:
+        if self._prompt.app.is_running and self._prompt.default_buffer.text:
             say("Finish your line first.", True, dim=True)
         else:
             self._reading.cancel()
         async with self._keyboard:
             try:
-                return await PromptSession[str]().prompt_async(prompt, handle_sigint=False)
+                while True:
+                    line = await PromptSession[str]().prompt_async(prompt, handle_sigint=False)
+                    if not re.fullmatch(r"/\w+( .*)?", line.strip()):
+                        return line
+                    await self.enter(line)
+                    await anyio.lowlevel.checkpoint()
             except KeyboardInterrupt:
                 self.agent.interrupt()
             except (EOFError, OSError):

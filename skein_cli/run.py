@@ -42,14 +42,15 @@ def run(request: str | None, as_json: bool, **flags: Any) -> None:
     ):
         raise SkeinError('The request is empty. Say what to do: skein run "fix the failing test".')
     agent = options.agent(user=TerminalUser(read_line) if attended else None)
-    hint = f"To go on: skein run --resume {agent.session}"
+    hint = f"To go on, with the same options: skein run --resume {agent.session}"
     progress = Progress(agent, reports=not as_json, resume=hint)
     agent.listen(progress)
     if as_json:
         agent.listen(_print_record)
     already = agent.state.unit
-    # A message after a unit that was cut short goes to that unit, whatever --op says.
-    operation = None if agent.unfinished and agent.unfinished.number else options.op
+    # A message goes to the unit that was cut short, unless --op asks for another kind.
+    same = already and already.number and already.resumable and already.operation == options.op
+    operation = None if same else options.op
     result = anyio.run(work, agent, request, operation)
     if already and agent.state.unit is already:  # it had finished, so this repeats its result
         progress.ended(already)

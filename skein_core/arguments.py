@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import attrs
 import cattrs
+import cattrs.v
 import msgspec
 
 T = TypeVar("T")
@@ -53,13 +54,31 @@ def parse(raw: str) -> Json:
 
 
 def read(values: Mapping[str, Any], kind: type[T]) -> T:
-    """Loose about "5" for 5 and null for nothing; strict about unknown and missing names."""
+    """Loose about "5" for 5, null for nothing and a list sent as text; strict about names."""
+    wanted = schema(kind)["properties"]
+    given = {name: value for name, value in values.items() if value is not None}
+    for name, value in given.items():
+        if isinstance(value, str) and wanted.get(name, {}).get("type") == "array":
+            try:
+                given[name] = msgspec.json.decode(value, type=list[Any])
+            except (msgspec.DecodeError, RecursionError, UnicodeError):
+                given[name] = [value]
     try:
-        return _converter.structure({k: v for k, v in values.items() if v is not None}, kind)
+        return _converter.structure(given, kind)
     except cattrs.BaseValidationError as error:
-        faults = "; ".join(cattrs.transform_error(error, path="arguments"))
-        names = ", ".join(schema(kind)["properties"]) or "none"
-        raise ArgumentError(f"{faults}. The arguments are: {names}.") from None
+        faults = "; ".join(cattrs.transform_error(error, "arguments", _fault)[:3])
+        raise ArgumentError(f"{faults}. The arguments are: {_shape(schema(kind))}.") from None
+
+
+def _fault(error: BaseException, kind: type | None) -> str:
+    return cattrs.v.format_exception(error, kind).partition(" (")[0].replace("unknown", "shape")
+
+
+def _shape(part: Json) -> str:
+    if "properties" in part:
+        fields = (f"{name}: {_shape(each)}" for name, each in part["properties"].items())
+        return f"{{{', '.join(fields)}}}"
+    return f"[{_shape(part['items'])}]" if "items" in part else str(part["type"])
 
 
 def _scalar(value: object, kind: type) -> object:

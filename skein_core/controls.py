@@ -167,6 +167,8 @@ def checklist(items: tuple[e.PlanItem, ...]) -> str:
 
 def _outline(state: State, unit: Unit, outline: Outline) -> Effect:
     _given("path", outline.path)
+    if outline.path.endswith(("/", ".")):
+        raise ArgumentError(prompts.NOT_A_FILE)
     _given("sections", outline.sections)
     sections = tuple(e.Section(part.title, part.brief) for part in outline.sections)
     return Append(e.Outlined(outline.path, outline.title, sections))

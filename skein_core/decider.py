@@ -14,6 +14,7 @@ from skein_core.effects import (
     RunCheck,
     TakeCheckpoint,
 )
+from skein_core.recall import text_of
 from skein_core.state import Plan, State, Unit, Visit
 from skein_core.tape import render
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, STATES, successors
@@ -72,7 +73,8 @@ def _open_item(state: State, plan: Plan) -> e.UnitOpened:
     )
     check = e.Check(item.check, "plan") if item.check else None
     # The user's check is about the whole of the work, so it waits for the last item.
-    if not check and state.config.check and plan.done == len(plan.items) - 1:
+    if state.config.check and plan.done == len(plan.items) - 1:
+        request += f"\n{prompts.ITEM_CHECK.format(command=item.check)}" if item.check else ""
         check = e.Check(state.config.check, "user")
     return e.UnitOpened(FULL_OPERATION, request, check, plan.done)
 
@@ -104,7 +106,9 @@ def _take_over(state: State, unit: Unit, visit: Visit) -> list[e.Record]:
         return [open_unit(state, FULL_OPERATION, unit.request)]
     if stops := [f"{past.state}: {past.closed.stop}" for past in unit.visits if past.closed]:
         return [close(unit, "\n\n".join(stops))]
-    return [e.Halted("stopped", f"The model gave {MAX_STRAYS} unusable replies in a row.")]
+    last = next(turn for turn in reversed(unit.turns) if isinstance(turn, e.ModelReplied))
+    reason = f"The model gave {MAX_STRAYS} unusable replies in a row. The last was:"
+    return [e.Halted("stopped", f"{reason}\n{text_of(last)}")]
 
 
 def _between_states(state: State, unit: Unit) -> Effect:

@@ -19,14 +19,18 @@ def next_step(unit: Unit, outline: e.Outlined) -> Effect | None:
         )
         return Append(close(unit, stop))
     if unit.saved < len(unit.sections) and unit.save_tried < max(unit.replied, unit.touched):
-        values = {"path": outline.path, "content": _markdown(outline, unit.sections)}
-        return run_tool(unit, "write", values, may_edit=True)
+        parts = [f"# {outline.title}\n", *map(_markdown, outline.sections, unit.sections)]
+        values = {"path": outline.path, "content": "".join(parts)}
+        if unit.saved:  # the user may have corrected the file since
+            values["addition"] = "".join(parts[unit.saved + 1 :])
+        return run_tool(unit, "append" if unit.saved else "write", values, may_edit=True)
     return None
 
 
-def _markdown(outline: e.Outlined, texts: tuple[str, ...]) -> str:
-    parts = [f"# {outline.title}"]
-    for section, text in zip(outline.sections, texts, strict=False):
-        repeated = rf"(?i)\A\s*#+ *(\d+\. *)?{re.escape(section.title)} *(\n|\Z)"
-        parts += [f"## {section.title}", re.sub(repeated, "", text).strip("\r\n")]
-    return "\n\n".join(parts) + "\n"
+def _markdown(section: e.Section, text: str) -> str:
+    """Models wrap a section in a fence, and repeat its heading, though they are asked not to."""
+    text = text.strip("\r\n")
+    if fenced := re.fullmatch(r"(?s)(`{3,})(?:markdown|md)\n(.*)\n\1\s*", text):
+        text = fenced[2]
+    text = re.sub(rf"(?i)\A\s*#+ *(\d+\. *)?{re.escape(section.title)} *\n+", "", text)
+    return f"\n## {section.title}\n\n{text}\n"

@@ -60,6 +60,7 @@ class FileUse(Struct, frozen=True, gc=False):
     digest: str
     wrote: bool = False
     before: str | None = None  # what a write replaced; None where it created the file
+    partly: bool = False  # a read that stopped short of the end
 
 
 class Check(Struct, frozen=True, gc=False):

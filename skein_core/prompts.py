@@ -231,6 +231,7 @@ BARE_MOVE = "{state} is still open. Send `move` again with your stop as text in 
 ONLY_MOVE = "No state is open. Call `move` with one of: {states}."
 ILLEGAL_MOVE = "You cannot move to “{state}” from here. The legal states are: {states}."
 EMPTY_ARGUMENT = "`{name}` must not be empty."
+NOT_A_FILE = "`path` must name the document's file, not a folder."
 OUTCOME_UNKNOWN = (
     "Skein ended while this was running, so its outcome is unknown. It was not run again: look "
     "at what it did before you repeat it."
@@ -279,5 +280,8 @@ PLAN_ITEM = (
     "Carry out step {number} of this plan, and only that step.\n{titles}\n\n"
     "Step {number}: {title}\n{detail}"
 )
+ITEM_CHECK = "See for yourself that this passes too: {command}"
 USE_SKILL = "Follow the attached skill `{name}`. {request}"
 REWORK = "{request}\n\nThat was done once already. Redo it with this correction: {correction}"
+REWORK_SAID = "The user's words then: {text}"
+REWORK_CHECK = "Its check was: {command}"

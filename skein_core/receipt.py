@@ -1,6 +1,7 @@
 """The receipt: what the records, and not the model, say about a unit."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 from attrs import frozen
 
@@ -51,14 +52,14 @@ class Receipt:
         rows = [("Outcome", str(self.outcome)), ("Check", self._check())]
         rows += [("Replaced", f"{one_line(command, 200)} (failing)") for command in self.replaced]
         if self.refused:
-            rows.append(("Refused", listing(self.refused, 5)))
+            rows.append(("Refused", listing(self.refused)))
         rows.append(("Changed", listing(self.changed) or "nothing"))
         return [*rows, ("Tokens", str(self.spending)), ("Cost", dollars(self.spending.cost))]
 
     def _check(self) -> str:
         if not self.check:
             return "none"
-        result = {None: "not run on the final files", 0: "passed"}.get(self.exit_code)
+        result = {None: "no verdict yet", 0: "passed"}.get(self.exit_code)
         facts = [f"chosen by the {self.check.by}", result or f"exit {self.exit_code}"]
         if self.seen_failing:
             facts.append("seen failing earlier")
@@ -81,8 +82,9 @@ def receipt(unit: Unit) -> Receipt:
     earlier = [run for run in unit.runs if run.check == unit.check and run is not final]
     refused = (
         one_line(f"{record.tool} {record.subject}", 60)
-        for record in unit.records
+        for before, record in pairwise(unit.records)
         if isinstance(record, e.Observed) and record.status == "refused" and not record.stray
+        if not isinstance(before, e.ActionStarted)  # a slip, such as a wrong path, was allowed
     )
     return Receipt(
         outcome,

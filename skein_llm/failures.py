@@ -81,7 +81,7 @@ def judge(refusal: Refusal, connection: Connection) -> ModelError | Transient:
         return unavailable(f"redirects to {target}", "If you trust it, give it as --base-url")
     if status == 401 or says(_BAD_KEY):
         cause = "refused the key" if connection.key else "wants a key"
-        return unavailable(cause, f"To give a valid one, {login}")
+        return unavailable(cause, f"To give a valid one, {login}; a key variable wins over that")
     if status == 403:
         return unavailable("denied access", f"Pick from `skein models`, or for another key {login}")
     if status == 402 or (status in (400, 429) and says(_NO_CREDIT)):

@@ -1,5 +1,6 @@
 """From OpenAI-shaped chunks to one reply, in all the dialects that servers speak."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -123,8 +124,12 @@ class Assembler:
         details = usage.prompt_tokens_details or _InputDetails()
         cached = details.cached_tokens or usage.prompt_cache_hit_tokens
         thoughts: Json = {name: "".join(pieces) for name, pieces in self._thoughts.items()}
+        text = "".join(self._text)
+        # A local server with no parser for the model's reasoning leaves it in the text.
+        if inline := re.match(r"(?s)\s*<think>(.*?)(?:</think>\s*|\Z)", text):
+            text, thoughts = text[inline.end() :], {"reasoning_content": inline[1]} | thoughts
         return ModelReplied(
-            text="".join(self._text),
+            text=text,
             calls=tuple(
                 Call(call.name, "".join(call.pieces), call.id, call.extra or None)
                 for call in self._calls

@@ -10,6 +10,7 @@ from attrs import frozen
 from msgspec.structs import replace
 
 from skein_core import events as e
+from skein_core import prompts
 from skein_core.controls import CONTROLS
 from skein_core.decider import decide
 from skein_core.effects import Done
@@ -72,7 +73,7 @@ class Agent:
         self.working = False
         self._max_turns, self._max_cost, self._verbose = max_turns, max_cost, verbose
         self._listeners: list[Listener] = []
-        confined = Sandbox(network) if sandbox else None
+        confined = Sandbox(network, commits=yes) if sandbox else None
         self.workspace = Workspace(existing(workspace), Secrets(secrets), confined, yes, allow)
         self.extensions = Extensions(self.workspace)
         self._tools = (*BUILT_IN, *tools)
@@ -171,6 +172,10 @@ class Agent:
             )
         if operation not in (None, *CHOICES):
             raise SkeinError(f"There is no operation {operation!r}. Use {', '.join(CHOICES)}.")
+        name, *rest = text.split(maxsplit=1)
+        if name.startswith("/") and (skill := name[1:].lower()) in self.extensions.skills():
+            text = prompts.USE_SKILL.format(name=skill, request="".join(rest)).strip()
+            attach = [self.extensions.invoke(skill), *attach]
         self.append()
         attached, warnings = attachments.mentioned(text, self.workspace, self.driver.blobs)
         self.append(*warnings)
@@ -260,6 +265,8 @@ class Agent:
                 self.append(inbox.popleft())
             while await self.driver.step():
                 yield True
+            while inbox and (unit := self.unfinished) and unit.number and not inbox[0].operation:
+                self.append(inbox.popleft())  # it waits in the journal, which outlives Skein
             if self.unfinished or not inbox:
                 return
 

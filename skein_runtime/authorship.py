@@ -28,7 +28,7 @@ from skein_runtime.snapshots import (
 )
 
 TICK_NS = 10**7  # the clock that stamps files lags the real one by up to this
-UNKNOWN_NS = 10 * 10**9  # how long a command is taken to have run where nobody saw it end
+UNKNOWN_NS = 10 * 10**9  # how long a command is taken to have run if the machine went down
 
 UNKNOWN = "unknown"  # in place of the digest of a file that a snapshot does not cover
 _NO_CONTENT = ("", "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")  # a folder's, an empty file's
@@ -60,7 +60,8 @@ class Command:
         return self.start <= time <= self.end or (early and self.names(path))
 
 
-def commands_of(records: Sequence[Record]) -> Iterator[Command]:
+def commands_of(records: Sequence[Record], died: int) -> Iterator[Command]:
+    """A command with no result of its own ended when Skein `died`, if that was seen."""
     steps = [
         r for r in records if isinstance(r, ActionStarted | Observed | CheckStarted | CheckFinished)
     ]
@@ -70,7 +71,7 @@ def commands_of(records: Sequence[Record]) -> Iterator[Command]:
                 ActionStarted(command=True, subject=line) | CheckStarted(check=Check(command=line))
             ):
                 start = nanoseconds(step.at)
-                end = start + UNKNOWN_NS
+                end = died if died >= start - TICK_NS else start + UNKNOWN_NS
                 match following:
                     case Observed(status="unknown") | ActionStarted() | CheckStarted():
                         end = min(end, nanoseconds(following.at))

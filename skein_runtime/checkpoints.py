@@ -10,6 +10,7 @@ from pathlib import Path
 
 import anyio
 
+from skein_core.clips import listing
 from skein_core.events import (
     Checkpointed,
     FileUse,
@@ -28,6 +29,8 @@ from skein_runtime.snapshots import (
     Snapshots,
     TooLarge,
     Version,
+    change_time,
+    is_junk,
     lineage,
     parent,
 )
@@ -43,6 +46,7 @@ class Checkpoints:
     def __init__(self, root: Path) -> None:
         self.snapshots = Snapshots(root)
         self.root = self.snapshots.root
+        self.obituary = self.snapshots.store / "died"  # touched as a Skein that works here dies
         self._off = ""  # why, once that is for good
         self._said: set[str] = set()
 
@@ -50,10 +54,12 @@ class Checkpoints:
         """Any warnings, then the checkpoint that follows a unit's `records`."""
         marks = [(i, r) for i, r in enumerate(records) if isinstance(r, Checkpointed)]
         taken = [(i, r) for i, r in marks if r.commit]
+        gone: list[Warned] = []
         try:
             now = await self._snapshot()
             if taken:
                 changed, contested = await self._changes(records[taken[-1][0] :], now)
+                gone = await self._unrecoverable(records[taken[-1][0] :], now)
                 every = changed.union(*(mark.changed for _, mark in marks))
                 diff = await self._diff(str(taken[0][1].commit), now, every, records)
             else:
@@ -63,11 +69,12 @@ class Checkpoints:
             log.info("checkpoint_failed", error=repr(error))
             recent = records[marks[-1][0] :] if marks else records
             diff = _fit(_edit_diffs(records, writes(records)))
-            text = f"Undo is off: {spelled(str(error) or 'git ended early').rstrip('.')}."
+            text = f"Undo is off: {spelled(str(error) or 'git ended early').rstrip('.')}. "
+            text += "Receipts cannot list the files that commands change."
             warnings = [Warned(text) for text in self._unsaid([text])]
             return (*warnings, Checkpointed(None, changed=tuple(sorted(writes(recent))), diff=diff))
         names = tuple(sorted(changed)), tuple(sorted(contested))
-        return (*self._left_out(now), Checkpointed(now.commit, now.tree, *names, diff))
+        return (*self._left_out(now), *gone, Checkpointed(now.commit, now.tree, *names, diff))
 
     async def fingerprint(self) -> str | None:
         with suppress(*_TROUBLE):
@@ -123,11 +130,26 @@ class Checkpoints:
         text = f"Checkpoints leave out {', '.join(new[:MAX_NAMED])}{more}."
         return [Warned(text)] if new else []
 
+    async def _unrecoverable(self, records: Sequence[Record], now: Snapshot) -> list[Warned]:
+        """Ignored files that went away while commands ran. `records` start with a checkpoint."""
+        previous = records[0]
+        assert isinstance(previous, Checkpointed) and previous.commit
+        if previous.commit == now.commit or not any(commands_of(records, 0)):
+            return []
+        then = await self.snapshots.load(previous.commit)
+        gone = sorted(
+            spelled(path)
+            for path, why in then.skipped.items()
+            if why == IGNORED and not is_junk(path) and not os.path.lexists(self.root / path)
+        )
+        text = f"Undo cannot bring back these ignored files, which are gone: {listing(tuple(gone))}"
+        return [Warned(text)] if gone else []
+
     async def _changes(self, records: Sequence[Record], now: Snapshot) -> tuple[set[str], set[str]]:
         """The changed and the contested paths. `records` start with the previous checkpoint."""
         previous = records[0]
         assert isinstance(previous, Checkpointed) and previous.commit
-        edits, commands = writes(records), list(commands_of(records))
+        edits, commands = writes(records), list(commands_of(records, change_time(self.obituary)))
         if not edits and (not commands or previous.commit == now.commit):
             return set(), set()
         then = await self.snapshots.load(previous.commit)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from skein_core import effects, prompts
 from skein_core import events as e
 from skein_core.arguments import ArgumentError
-from skein_core.clips import limit
+from skein_core.clips import limit, one_line
 from skein_core.decider import decide
 from skein_core.messages import Tape
 from skein_core.transitions import STATES
@@ -188,6 +188,8 @@ class Driver:
         output = ran.output + prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) * ran.timed_out
         fingerprint = await workspace.checkpoints.fingerprint()
         self.append(e.CheckFinished(check, ran.exit_code, output, fingerprint, run.baseline))
+        if run.baseline and ran.exit_code in (126, 127):
+            self.append(e.Warned(f"Is the check mistyped? It cannot run: {one_line(output, 200)}"))
 
     async def _ask_approval(self, question: e.ApprovalAsked) -> None:
         answer = await self.user.approve(question) if self.user else e.ApprovalAnswered("nobody")

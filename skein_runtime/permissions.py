@@ -27,7 +27,8 @@ MAX_FOLDERS = 32  # that the `cd`s of one line may lead to
 OUTSIDE, SECRET = "is outside the workspace", "may hold secrets"
 _SAMPLES = (".example", ".sample", ".template")
 
-# The starts of commands for which "always" covers any arguments. Others are stored as they are.
+# The starts of commands for which "always" covers any arguments. Others are stored as they are,
+# also those of make, mvn and the like, where a further argument is a further target.
 _RUNNER = re.compile(
     r"""(\w+=[\w./:,-]*\ )*
     ((uv|poetry|pdm|pipenv|hatch)\ run\ | (bundle|pnpm|npm)\ exec\ | (npx|bunx|yarn|pnpm)\ )?
@@ -36,9 +37,9 @@ _RUNNER = re.compile(
       ( pytest|unittest|doctest|tox|nox|mypy|pyright|ruff|black|flake8|pylint|py_compile|compileall
       | jest|vitest|mocha|ava|tsc|eslint|prettier|rspec|rubocop|phpunit|ctest|bats|prove|shellcheck
       | coverage\ run\ -m\ (pytest|unittest) | playwright\ test | node\ --test )
-    | (npm|pnpm|yarn|bun)\ run\ \w[\w:.-]*
-    | (npm|pnpm|yarn|bun|deno|cargo|go|dotnet|mix|swift|zig|mvnw?|gradlew?|rake|rails|make|just|
-       bazel|dart|flutter|sbt|cabal|stack|composer)(\ (-[qsB]|--quiet|--silent))*
+    | (npm|pnpm|yarn|bun)\ run\ (test|build|check|lint|typecheck)[\w:.-]*
+    | (npm|pnpm|yarn|bun|deno|cargo|go|dotnet|mix|swift|zig|rails|bazel|dart|flutter|cabal|stack|
+       composer)(\ (-[qsB]|--quiet|--silent))*
       \ (tests?|nextest|build|check|lint|vet|clippy|fmt|verify)
     | git\ (add|commit|mv|switch)
     | (python[\d.]*|node|ruby|perl|php)\ [\w.][\w./-]*\.\w+

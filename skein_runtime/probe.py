@@ -106,7 +106,8 @@ def _policy(sandbox: Sandbox | None) -> str:
     if sandbox is None:
         return "none; the network is not restricted"
     network = "the network is on" if sandbox.network else "no network"
-    return f"commands write only to the workspace and a private /tmp; {network}"
+    git = "" if sandbox.commits else " (but not its .git)"
+    return f"commands write only to the workspace{git} and a private /tmp; {network}"
 
 
 def _short(name: str) -> str:

@@ -37,10 +37,13 @@ def own_environment() -> dict[str, str]:
 
 
 class Watchdog:
-    """Starts scripts. When Skein closes it or dies, it ends them all and removes `folder`."""
+    """Starts scripts. When Skein closes it or dies, it ends them all and removes `folder`.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    If Skein dies it also touches `obituary`, whose time then tells when the scripts ended.
+    """
+
+    def __init__(self, folder: Path, obituary: Path | None) -> None:
+        self._paths = folder, obituary or folder / "died"
         self._process: subprocess.Popen[bytes] | None = None
 
     def spawn(
@@ -49,7 +52,7 @@ class Watchdog:
         """Run `script` in bash, as the leader of a new session, which has no terminal."""
         if self._process is None or self._process.poll() is not None:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", __file__, self._folder],
+                [sys.executable, "-I", "-S", __file__, *self._paths],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -104,7 +107,7 @@ def _groups(sessions: Collection[int]) -> dict[int, int]:
     return groups
 
 
-def _watch(folder: str) -> None:
+def _watch(folder: str, obituary: str) -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     sessions: set[int] = set()
@@ -118,9 +121,12 @@ def _watch(folder: str) -> None:
             # The number of a session that has ended will one day be a stranger's.
             if time.monotonic() - checked >= FORGET_AFTER:
                 sessions, checked = set(_groups(sessions).values()), time.monotonic()
+    if not line:
+        with suppress(OSError):
+            Path(obituary).touch()
     end(sessions)
     shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    _watch(sys.argv[1])
+    _watch(*sys.argv[1:])

@@ -28,6 +28,7 @@ Mounts = dict[Path, tuple[str | Path, ...]]  # bubblewrap's option, by the place
 @frozen
 class Sandbox:
     network: bool = False
+    commits: bool = False  # the repository may be written, which undo cannot take back
 
     def wrapper(self, root: Path, tmp: Path, logs: Path, read_only: bool) -> list[str]:
         """The words that go before a program to run it in here, with `tmp` as its /tmp."""
@@ -43,7 +44,7 @@ class Sandbox:
                 if path.is_relative_to("/run"):
                     mounts[path] = ("--ro-bind-try", path)
         if not read_only:
-            mounts |= _guards(root, private)
+            mounts |= _guards(root, private, self.commits)
         mounts[root] = ("--ro-bind" if read_only else "--bind", root)
         mounts |= dict.fromkeys(emptied, ("--tmpfs",))
 
@@ -57,15 +58,15 @@ class Sandbox:
         return [*map(str, words), "--setenv", "TMPDIR", "/tmp", "--chdir", str(root), "--"]
 
 
-def _guards(root: Path, private: list[Path]) -> Mounts:
-    """Keep a command from leaving code in the workspace that git would later run outside."""
+def _guards(root: Path, private: list[Path], commits: bool) -> Mounts:
+    """Keep a command from the repository, or at least from code there that git runs outside."""
     git = root / ".git"
     guarded = [git / name for name in _RUN_BY_GIT]
-    if git.is_dir() and not git.is_symlink():
+    if commits and git.is_dir() and not git.is_symlink():
         with suppress(OSError):
             (git / "hooks").mkdir(exist_ok=True)
     # No mount can hold a link in place, so the folder around it becomes read-only.
-    if git.is_file() or any(path.is_symlink() for path in guarded):
+    if not commits or git.is_file() or any(path.is_symlink() for path in guarded):
         guarded.append(git)
     guarded = [
         path

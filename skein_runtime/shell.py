@@ -72,6 +72,7 @@ class Shell:
         *,
         key_in_use: str | None = None,
         sandbox: Sandbox | None = None,
+        obituary: Path | None = None,
     ) -> None:
         if sandbox and (reason := problem()):
             raise SkeinError(reason)
@@ -87,7 +88,7 @@ class Shell:
 
         self._folder = _folder_outside(self._root)
         folder = Path(self._folder.name)
-        self._watchdog = processes.Watchdog(folder)
+        self._watchdog = processes.Watchdog(folder, obituary)
         self.scratch, self._tmp = folder / "logs", folder / "tmp"
         self.scratch.mkdir()
         self._tmp.mkdir()

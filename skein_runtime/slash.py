@@ -44,7 +44,8 @@ class Dialogue:
         if not word.startswith("/") or "/" in word[1:] or "." in word:
             self.agent.steer(line, operation=None if self.agent.unfinished else self.operation)
             return Answer(then=None if self.agent.working else "work")
-        command = next((c for c in self.commands() if c.name == word.lower()), None)
+        name = "/quit" if word.lower() == "/exit" else word.lower()
+        command = next((c for c in self.commands() if c.name == name), None)
         if command is None:
             raise SkeinError(f"There is no command {word}. /help lists them.")
         if self.agent.working and not command.any_time:
@@ -187,7 +188,11 @@ def _the_plan(agent: Agent) -> Plan:
 
 async def _rework(dialogue: Dialogue, correction: str) -> Answer:
     for unit in units(dialogue.agent)[-1:]:
-        request = prompts.REWORK.format(request=unit.request, correction=correction)
+        said = [r for r in (*unit.said, *unit.kept) if isinstance(r, e.UserSaid)]
+        lines = [unit.request]
+        lines += [prompts.REWORK_SAID.format(text=r.text) for r in said if r.text not in lines[0]]
+        lines += [prompts.REWORK_CHECK.format(command=unit.check.command)] if unit.check else []
+        request = prompts.REWORK.format(request="\n".join(lines), correction=correction)
         dialogue.agent.steer(correction, operation=unit.operation, request=request)
         return Answer(then="work")
     raise SkeinError("No unit has run yet, so there is nothing to rework.")
@@ -223,6 +228,7 @@ async def _cancel(dialogue: Dialogue, _: str) -> Answer:
 
 
 async def _clear(dialogue: Dialogue, _: str) -> Answer:
+    dialogue.agent.driver.inbox.clear()
     await dialogue.agent.wind_up(GIVEN_UP, resumable=False)
     dialogue.agent.append(e.Cleared())
     return Answer("The model has forgotten the dialogue. The journal keeps it.", "redraw")
@@ -251,8 +257,7 @@ async def _quit(dialogue: Dialogue, _: str) -> Answer:
 
 async def _skill(name: str, dialogue: Dialogue, request: str) -> Answer:
     agent = dialogue.agent
-    text = prompts.USE_SKILL.format(name=name, request=request).strip()
-    agent.steer(text, attach=[agent.extensions.invoke(name)])
+    agent.steer(f"/{name} {request}")
     return Answer(then=None if agent.working else "work")
 
 
@@ -283,6 +288,6 @@ COMMANDS = (
     Command("/undo", "", "Take back the last unit's file changes", _undo),
     Command("/redo", "", "Bring back what /undo took", _redo),
     Command("/diff", "", "Show the last unit's file changes", _diff, any_time=True),
-    Command("/clear", "", "Make the model forget the dialogue", _clear),
+    Command("/clear", "", "Give up any open unit, and forget the dialogue", _clear),
     Command("/quit", "", "Leave; the session can be resumed", _quit, any_time=True),
 )

@@ -111,6 +111,11 @@ def lineage(path: str) -> Iterator[str]:
         path = parent(path)
 
 
+def is_junk(path: str) -> bool:
+    """Whether it is a cache or the like, which is left out even with no .gitignore."""
+    return any(Path(path).match(pattern) for pattern in _JUNK.split())
+
+
 def change_time(path: str | Path | None) -> int:
     try:
         return os.lstat(path).st_ctime_ns if path else 0
@@ -136,7 +141,9 @@ class Snapshots:
     async def load(self, commit: str) -> Snapshot:
         (content,) = await self.read([commit])
         if content is None:
-            raise SkeinError(f"Checkpoint {commit[:10]} is gone from {self.store}.")
+            raise SkeinError(
+                f"Checkpoint {commit[:10]} is gone from {self.store}. No file was touched."
+            )
         header, _, message = content.decode().partition("\n\n")
         folders = msgspec.convert(json.loads(message), dict[str, Folder])
         return Snapshot(commit, header.split()[1], folders)

@@ -17,6 +17,7 @@ from skein_runtime.blobs import Blobs
 from skein_runtime.checkpoints import Checkpoints, differences, writes
 from skein_runtime.errors import SkeinError
 from skein_runtime.snapshots import Snapshot, Version, lineage, parent
+from skein_runtime.tools.changes import overwrite
 
 _SHARED = "somebody else changed it too while the unit ran"
 _EDITED = stat.S_IFREG  # the mode of a version from `Blobs`, which keep no permissions
@@ -112,6 +113,7 @@ class _Mover:
         self.refused: dict[str, str] = {}
         self._root, self._snapshots, self._blobs = checkpoints.root, checkpoints.snapshots, blobs
         self._contents: dict[str, bytes] = {}
+        self._edits: set[str] = set()
 
     async def study(self, work: _Work) -> None:
         """Find each changed file's versions before and after the work, or why it must stay."""
@@ -129,6 +131,7 @@ class _Mover:
         old, new = await self._snapshots.files(then), await self._snapshots.files(now)
         real = {spelled(path): path for path in differences(old, new)}
         edits = writes(step.records)
+        self._edits |= edits.keys()
         contested = set(step.end.contested)
         contested.update(*(r.paths for r in step.records if isinstance(r, Restored)))
         # If something that was left out went away, an old file under a new name may be it.
@@ -148,6 +151,11 @@ class _Mover:
             elif name not in edits and not (then.covers(path) and now.covers(path)):
                 why = then.skipped.get(path) or now.skipped.get(path) or "in a folder left out"
                 self.refused[name] = f"a checkpoint has no copy of it ({why})"
+                if before:
+                    self.refused[name] = (
+                        f"checkpoints now leave it out ({why}), so redo could not bring it back. "
+                        f"`skein fork SESSION --at {start.seq} --into DIR` gives the earlier file"
+                    )
             elif lost and not before and after and after.blob not in held:
                 with suppress(OSError):
                     if (self._root / path).lstat().st_mtime < start.at.timestamp() - TICK_NS / 1e9:
@@ -214,8 +222,22 @@ class _Mover:
             place.chmod(stat.S_IMODE(to.mode))
         else:
             mode = to.mode if to.mode != _EDITED else found.mode if found else 0o644
-            _write(place, mode, self._contents[to.blob])
+            if found and self._same_file(path, found.mode, mode):
+                overwrite(place, place.read_bytes(), self._contents[to.blob])
+                if found.mode != mode:
+                    place.chmod(stat.S_IMODE(mode))
+            else:
+                _write(place, mode, self._contents[to.blob])
         return ""
+
+    def _same_file(self, path: str, *modes: int) -> bool:
+        """Whether to write in place, which keeps its owner, attributes and other names.
+
+        Another name that a command gave it may be a different file's, which must stay as it is.
+        """
+        place = self._root / path
+        writable = all(map(stat.S_ISREG, modes)) and os.access(place, os.W_OK)
+        return writable and (spelled(path) in self._edits or place.stat().st_nlink == 1)
 
 
 def _blob(content: bytes) -> str:

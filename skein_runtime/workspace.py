@@ -1,5 +1,6 @@
 """The world as the driver reaches it: one folder, with its tools, shell and checkpoints."""
 
+import fnmatch
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from skein_runtime.tools.bash import BASH
 from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.find import GREP, LIST
 from skein_runtime.tools.read import READ
-from skein_runtime.tools.write import WRITE
+from skein_runtime.tools.write import APPEND, WRITE
 
-BUILT_IN = (READ, LIST, GREP, BASH, EDIT, WRITE)
+BUILT_IN = (READ, LIST, GREP, BASH, EDIT, WRITE, APPEND)
 
 
 def existing(folder: str | Path) -> Path:
@@ -31,8 +32,15 @@ class Workspace:
         self, root: Path, secrets: Secrets, sandbox: Sandbox | None, yes: bool, allow: Iterable[str]
     ) -> None:
         self.root, self.secrets, self.sandbox = root, secrets, sandbox
+        names = [tool.spec.name for tool in BUILT_IN if tool is not APPEND]
+        for rule in (allow := list(allow)):
+            named, colon, _ = rule.strip().lower().partition(":")
+            if colon and not (named.startswith("mcp") or fnmatch.filter(names, named.strip())):
+                raise SkeinError(
+                    f"The rule {rule!r} names no tool. Use {', '.join(names)} or mcp__…."
+                )
         self.checkpoints = Checkpoints(root)
-        self.shell = Shell(root, secrets, sandbox=sandbox)
+        self.shell = Shell(root, secrets, sandbox=sandbox, obituary=self.checkpoints.obituary)
         try:
             self.permissions = Permissions(
                 root, yes=yes, allow=allow, readable=[self.shell.scratch]

@@ -16,6 +16,7 @@ from skein_runtime.tools.tool import Context, Refusal, typed_tool
 
 MAX_IMAGE_BYTES = 5_000_000
 MAX_KEPT_BYTES = 256_000  # of a file that is kept, so that `write` can show what changed since
+_MORE = "[More follows: go on with offset="
 CHUNK_BYTES = 1 << 18
 NOTES_ROOM = 400  # characters of a page left for its id and its notes
 
@@ -66,7 +67,8 @@ def _read(call: Read, context: Context) -> Observed:
         text = files.decode(content)
         if context.secrets.mask(text) == text:
             context.blobs.put(content)
-    return Observed(page, file=FileUse(files.relative(path, context.root), digest(content)))
+    name, partly = files.relative(path, context.root), f"\n{_MORE}" in page
+    return Observed(page, file=FileUse(name, digest(content), partly=partly))
 
 
 def _page(file: BinaryIO, call: Read, context: Context) -> str:
@@ -81,7 +83,7 @@ def _page(file: BinaryIO, call: Read, context: Context) -> str:
         row = files.numbered(number, files.shown(files.decode(raw), context.secrets, width))
         room -= len(row) + 1
         if rows and (room < 0 or len(rows) == call.limit):
-            notes.append(f"[More follows: go on with offset={number}.]")
+            notes.append(f"{_MORE}{number}.]")
             break
         rows.append(row)
         stray_bytes |= "\ufffd" in row and "\ufffd".encode() not in raw

@@ -15,7 +15,7 @@ from skein_runtime.shell import Shell
 
 A = TypeVar("A")
 Arguments = Mapping[str, Any]
-Group = Literal["reading", "shell", "edit", "write", "external"]
+Group = Literal["reading", "shell", "edit", "write", "external", "engine"]
 
 
 class Refusal(Exception):

@@ -46,7 +46,7 @@ def _check_known(path: str, present: str, context: Context) -> None:
         raise Refusal("The file exists, and here you may only make new files. Choose another path.")
     known = _known_digest(uses)
     if known is None:
-        raise Refusal("The file exists and you have not read it. Read it first.")
+        raise Refusal("The file exists and you have not read it to its end. Do so, or use `edit`.")
     if known != digest(files.encode(present)):
         diff = "" if files.is_secret(path, context) else _since(known, name, present, context)
         raise Refusal(f"The file changed since you read it. Read it again.\n{diff}".strip())
@@ -56,7 +56,7 @@ def _known_digest(uses: Sequence[FileUse]) -> str | None:
     """The content that the unit last knew. An edit to any other content does not make it known."""
     known = None
     for use in uses:
-        if not use.wrote or use.before in (None, known):
+        if use.before in (None, known) and not use.partly:
             known = use.digest
     return known
 
@@ -85,4 +85,38 @@ WRITE = typed_tool(
     Write,
     lambda call, context: to_thread.run_sync(_write, call, context),
     lambda call, context: changes.judge("write", call.path, lambda: _plan(call, context), context),
+)
+
+
+@frozen
+class Append:
+    path: str
+    content: str  # all of it, for a file that has gone
+    addition: str
+
+
+def _plan_addition(call: Append, context: Context) -> changes.Change:
+    path = files.locate(call.path, context)
+    if not path.exists():
+        return _plan(Write(call.path, call.content), context)
+    before = files.load(path, context.root)
+    addition = _in_the_form_of(before.removeprefix(_BOM), call.addition)
+    # After a crash it may be there already.
+    return changes.Change(
+        call.path, before, before.removesuffix(addition) + addition, ("", addition)
+    )
+
+
+# No state allows its group, so no model is offered it.
+APPEND = typed_tool(
+    "append",
+    "Add a section to the document that the engine is writing.",
+    "engine",
+    Append,
+    lambda call, context: to_thread.run_sync(
+        lambda: changes.save(_plan_addition(call, context), context, "Added.")
+    ),
+    lambda call, context: changes.judge(
+        "write", call.path, lambda: _plan_addition(call, context), context
+    ),
 )

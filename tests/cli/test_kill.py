@@ -10,7 +10,7 @@ import time
 from skein_core import events as e
 from skein_core.reading import read_journal
 from skein_runtime import sessions
-from tests.command import flags
+from tests.command import SKEIN, flags, skein
 from tests.endpoint import Endpoint, call, move
 
 # Forks a Skein for each line of arguments, which spares the test fifty launches.
@@ -83,3 +83,18 @@ def test_a_task_survives_sigkill_at_fifty_moments(workspace):
         len(set(started)) == len(started) and len(set(ran)) == len(ran) and set(ran) <= set(started)
     )
     assert any(isinstance(record, e.Observed) and record.status == "unknown" for record in records)
+
+
+def test_undo_after_a_crash_leaves_what_the_user_saved_since(workspace):
+    with Endpoint(call("bash", command="touch its; echo $$ > pids; sleep 60")) as endpoint:
+        words = [SKEIN, "run", *flags(endpoint, workspace), "--yes", "--op", "revision", "Go."]
+        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
+            while not running(workspace):
+                time.sleep(0.01)
+            process.kill()
+    while running(workspace):
+        time.sleep(0.01)
+    time.sleep(0.02)  # a tick of the clock that stamps files
+    (workspace / "mine").touch()
+    assert skein("undo", "last").returncode == 0
+    assert os.listdir(workspace) == ["mine"]

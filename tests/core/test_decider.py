@@ -20,6 +20,13 @@ def test_the_model_is_asked_for_a_check_until_there_is_one():
     assert ["No check is set" in run.text(call) for call in (1, 2)] == [True, False]
 
 
+def test_arguments_of_the_wrong_shape_are_answered_with_the_right_one():
+    run = Simulation(operation="plan").run(call("submit_plan", items=["a"] * 50))
+    refusal = run.of(e.Observed)[0].text
+    assert "{items: [{title: string, detail: string, check: string}]}" in refusal
+    assert len(refusal) < 250 and "attribute" not in refusal
+
+
 def test_an_illegal_move_is_refused_with_the_legal_ones_and_the_state_stays_open():
     run = Simulation().run(move("Patch"), move("End", "Done."), call("edit"))
     assert "Verification, Research" in run.text()

@@ -358,3 +358,9 @@ async def test_a_transport_prints_nothing(serve, model_at, transport, capfd):
     turn = Message("assistant", "", (Call("read", "{}", "a"),)), Message("tool", "", call_id="a")
     await model.reply(tape(*turn), ignore)
     assert capfd.readouterr() == ("", "")
+
+
+async def test_reasoning_that_a_server_leaves_in_the_text_is_no_reply(serve, model_at, transport):
+    model = model_at(serve(said("<think>hm</think>\n\n")).url, transport)
+    reply = await model.reply(tape(), ignore)
+    assert (reply.text.strip(), reply.reasoning) == ("", {"reasoning_content": "hm"})

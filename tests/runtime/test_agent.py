@@ -114,6 +114,38 @@ async def test_a_message_reaches_a_working_unit_at_its_next_turn_but_not_its_rep
     assert ["Next!" in text(tape) for tape in model.tapes[3:]] == [False, True]
 
 
+async def test_a_message_that_an_interrupt_overtook_is_in_the_journal(workspace):
+    def butt_in(tape):
+        agent.steer("Keep the API.")
+        agent.interrupt()
+        return call("list")
+
+    async with Agent(ScriptedModel([butt_in]), workspace) as agent:
+        await agent.run("Look.", operation="general")
+    async with Agent(model := ScriptedModel([]), workspace, session="last") as agent:
+        await agent.run()
+    assert "Keep the API." in text(model.tapes[0])
+
+
+async def test_the_head_of_a_file_does_not_let_the_model_replace_it(workspace):
+    (workspace / "a").write_text("1\n2\n3\n")
+    write = call("write", path="a", content="")
+    steps = [call("read", path="a", limit=1), write, call("read", path="a", offset=2), write, "Ok."]
+    async with Agent(ScriptedModel(steps), workspace) as agent:
+        assert not (await agent.run("Empty it.", operation="revision")).receipt.refused
+    assert [result.status for result in of(agent, e.Observed)] == ["ok", "refused", "ok", "ok"]
+
+
+async def test_the_users_check_judges_the_end_of_a_plan_and_a_typo_in_it_is_named(workspace):
+    plan = call("submit_plan", items='[{"title": "one", "check": "true"}]')
+    steps = [plan, move("Construction"), *[["Built.", move("End")]] * 5, "Report."]
+    async with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
+        await enter(agent, "/plan It.")
+        await enter(agent, "/check pytset")
+        assert (await enter(agent, "/execute")).outcome == "failed"
+    assert "pytset: command not found" in of(agent, e.Warned)[0].text
+
+
 async def test_the_user_answers_once_always_or_no_with_a_reason(workspace):
     touch = call("bash", command="touch a")
     steps = [call("bash", command="ls"), touch, touch, touch, call("bash", command="touch b")]
@@ -125,6 +157,13 @@ async def test_the_user_answers_once_always_or_no_with_a_reason(workspace):
     assert result.receipt.refused == ("bash touch b",)
     async with Agent(ScriptedModel([touch, "Done."]), workspace) as later:
         assert not (await later.run("Again.", operation="revision")).receipt.refused
+
+
+async def test_always_on_one_make_target_allows_no_other(workspace):
+    steps = [call("bash", command="make test"), call("bash", command="make test deploy"), "Done."]
+    async with Agent(ScriptedModel(steps), workspace, user=Answering("always", "no")) as agent:
+        result = await agent.run("Test.", operation="revision")
+    assert result.receipt.refused == ("bash make test deploy",)
 
 
 async def test_an_ordinary_fix_asks_once_for_its_test_command_and_never_for_reading(workspace):
@@ -190,10 +229,15 @@ async def test_a_document_that_is_cut_short_resumes_at_its_next_section(workspac
         assert (await agent.run("Write.", operation="write_document")).outcome == "stopped"
     assert "Read the file if it exists" in model.tapes[2].messages[-1].text
     assert (workspace / "d.md").read_text() == "# T\n\n## A\n\nFirst.\n"
-    async with Agent(model := ScriptedModel(["Second."]), workspace, session="last") as agent:
+    (workspace / "d.md").write_text("# T\n\n## A\n\nFirst, corrected.\n")
+    async with Agent(
+        model := ScriptedModel(["```md\n## B\nSecond.\n```"]), workspace, session="last"
+    ) as agent:
         assert (await agent.run()).receipt.changed == ("d.md",)
     assert "section 2 of 2" in model.tapes[0].messages[-1].text and "First." in text(model.tapes[0])
-    assert (workspace / "d.md").read_text() == "# T\n\n## A\n\nFirst.\n\n## B\n\nSecond.\n"
+    assert (
+        workspace / "d.md"
+    ).read_text() == "# T\n\n## A\n\nFirst, corrected.\n\n## B\n\nSecond.\n"
 
 
 async def test_the_slash_commands_of_a_working_day(workspace):
@@ -207,7 +251,7 @@ async def test_the_slash_commands_of_a_working_day(workspace):
         assert "test -s a" in await enter(agent, "/check test -s a")
         assert (await enter(agent, "/tmp/a is empty")).outcome == "verified"
         await enter(agent, "/REWORK make it 2")
-        assert "Write a." in text(model.tapes[-1]) and "make it 2" in text(model.tapes[-1])
+        assert all(w in text(model.tapes[-1]) for w in ("Write a.", "a is empty", "make it 2"))
         assert "+2" in await enter(agent, "/diff")
         await enter(agent, "/undo")
         assert (workspace / "a").read_text() == "1"
@@ -253,6 +297,11 @@ async def test_a_mention_attaches_a_file_but_is_no_approval(workspace):
         await agent.run('See @"a b.txt", @.env and @nobody.', operation="general")
     assert "plain words" in text(model.tapes[0]) and "hidden" not in text(model.tapes[0])
     assert [warning.text.split()[0] for warning in of(agent, e.Warned)] == [".env"]
+
+
+def test_a_rule_for_no_tool_is_refused(workspace):
+    with pytest.raises(SkeinError, match="names no tool"):
+        Agent(ScriptedModel([]), workspace, allow=["shell:git log*"])
 
 
 async def finished_session(workspace):

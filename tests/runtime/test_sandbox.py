@@ -21,8 +21,8 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def confined(workspace):
-    def make(network=False):
-        shell = Shell(workspace, Secrets(), sandbox=Sandbox(network))
+    def make(**policy):
+        shell = Shell(workspace, Secrets(), sandbox=Sandbox(**policy))
         stack.callback(shell.close)
         return shell
 
@@ -67,7 +67,8 @@ async def test_only_the_workspace_and_a_private_tmp_can_be_written(confined, wor
 @needs_bubblewrap
 async def test_git_works_but_cannot_be_given_code_to_run(confined, workspace):
     subprocess.run(["git", "init", "-q", "--template=", workspace], check=True)
-    shell = confined()
+    assert not await works(confined(), "rm .git/HEAD")
+    shell = confined(commits=True)
     assert await works(shell, "git -c user.name=a -c user.email=a@b commit --allow-empty -m x")
     for command in ("touch .git/hooks/pre-commit", "git config a.b c", "mv .git old"):
         assert not await works(shell, command)

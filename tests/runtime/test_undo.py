@@ -209,7 +209,8 @@ async def test_a_file_that_was_left_out_is_never_taken_for_a_new_one(session, mo
     restored = await session.undo()
     assert (restored.paths, set(restored.refused)) == ((".gitignore",), {"big", "db", "keys.old"})
     assert (session.read("db"), session.read("keys.old")) == ("1\n2\n", "key\n")
-    (warning,) = session.warnings
+    warning, gone = session.warnings
+    assert gone.endswith("gone: keys")
     assert "big (over" in warning and "pipe (not a regular file)" in warning
 
 
@@ -375,3 +376,24 @@ async def test_the_store_survives_kills_cancellations_and_company(session, works
     assert len({checkpoint.commit for checkpoint in taken}) == 1
     await session.checkpoints.snapshots.git("gc", "--prune=now")
     assert await session.checkpoints.content(taken[0].commit, "1") == b"changed\n"
+
+
+async def test_undo_writes_in_place_but_never_through_a_link_that_a_command_made(
+    session, workspace
+):
+    session.user("echo one > a; ln a ../twin; echo b > b; echo c > c")
+    await session.start()
+    session.write("a", "two")
+    session.bash("ln -f c b")
+    await session.checkpoint()
+    await session.undo()
+    assert [session.read(name).strip() for name in ("../twin", "b", "c")] == ["one", "b", "c"]
+
+
+async def test_the_user_is_told_of_ignored_files_that_a_command_removes(session):
+    session.user("echo '*.db' > .gitignore; touch x.db; mkdir __pycache__")
+    await session.start()
+    session.bash("rm -r x.db __pycache__")
+    await session.checkpoint()
+    (warning,) = (record.text for record in session.records if isinstance(record, Warned))
+    assert warning.endswith("gone: x.db")
