@@ -2,6 +2,7 @@
 with a long session loaded beside one in an empty session."""
 
 import json
+import signal
 import statistics
 import tempfile
 import time
@@ -45,7 +46,9 @@ def opened(launch: peers.Launch, workspace: Path) -> tuple[pexpect.spawn, float]
 
 def first_paint(launch: peers.Launch, workspace: Path) -> float:
     child, seconds = opened(launch, workspace)
-    child.close(force=True)
+    child.kill(signal.SIGKILL)
+    child.wait()
+    child.close()
     return seconds
 
 

@@ -1,5 +1,6 @@
 """The tape as a value: blocks of messages, and their shape in OpenAI's chat format."""
 
+import functools
 import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -15,9 +16,11 @@ BlockKind = Literal[
 ]
 
 
-@frozen
-class Message:
-    """On a tape every call has a unique id and JSON arguments, and is followed by its result."""
+class Message(msgspec.Struct, frozen=True):
+    """On a tape every call has a unique id and JSON arguments, and is followed by its result.
+
+    A struct, because each turn makes every message anew, which attrs does far more slowly.
+    """
 
     role: Literal["system", "user", "assistant", "tool"]
     text: str
@@ -56,7 +59,16 @@ class Tape:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self._wire({}))).hexdigest()
+        return hashlib.sha256(msgspec.json.encode(self.encoded)).hexdigest()
+
+    @functools.cached_property
+    def encoded(self) -> Json:
+        """`as_json()` without the images' bytes, and with its messages as JSON text already.
+
+        Encoding is much of a long tape's cost, so the digest and the request share it.
+        """
+        wire = self._wire({})
+        return wire | {"messages": msgspec.Raw(msgspec.json.encode(wire["messages"]))}
 
     def as_json(self) -> Json:
         """`{"messages": …, "tools": …}` in OpenAI's chat format."""

@@ -45,7 +45,8 @@ def turn_messages(state: State, unit: Unit) -> Iterator[Message]:
             if record.image and not stub:
                 held.append(image_message(state, unit, record.image))
         elif isinstance(record, e.ModelReplied):
-            yield from release()
+            if waiting or held:
+                yield from release()
             if record.calls or record.text.strip():
                 message = _reply(state, record, used)
                 waiting += [call.id for call in message.calls]

@@ -5,6 +5,7 @@ from skein_llm.connection import Connection
 
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _BRIDGE = {"role": "assistant", "content": "Noted."}
+_ADAPTED = ("mistral", "deepseek", "cerebras")  # those for which `_body` changes messages
 
 
 def direct_body(tape: Tape, provider: str) -> Json:
@@ -16,7 +17,9 @@ def direct_body(tape: Tape, provider: str) -> Json:
 
 
 def direct_request(tape: Tape, connection: Connection) -> Json:
-    request = _request(direct_body(tape, connection.provider), connection)
+    as_it_is = connection.provider not in _ADAPTED and not tape.image_urls
+    body = tape.encoded if as_it_is else direct_body(tape, connection.provider)
+    request = _request(body, connection)
     if connection.provider == "mistral":
         del request["stream_options"]  # it reports usage unasked, and refuses unknown fields
     if connection.provider == "openai" and "max_tokens" in request:

@@ -247,4 +247,4 @@ def with_images(tape: Tape, blobs: Blobs) -> Tape:
         except OSError as error:
             raise ModelError("rejected", f"The image {image.name} is gone: {error}") from None
         urls[image.digest] = f"data:{image.media_type};base64,{content}"
-    return evolve(tape, image_urls=urls)
+    return evolve(tape, image_urls=urls) if urls else tape
