@@ -48,11 +48,11 @@ class Tape:
     tools: tuple[ToolSpec, ...] = ()
     image_urls: Mapping[str, str] = field(factory=dict, eq=False)  # by digest, set for sending
 
-    @property
+    @functools.cached_property
     def messages(self) -> tuple[Message, ...]:
         return tuple(message for block in self.blocks for message in block.messages)
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         """Characters of text, arguments, reasoning and tool schemas."""
         return sum(block.size for block in self.blocks) + len(msgspec.json.encode(self.tools))

@@ -3,6 +3,9 @@
 import functools
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
+
+from msgspec.structs import replace
 
 from skein_core import arguments
 from skein_core import events as e
@@ -17,7 +20,7 @@ _ID = re.compile(r"[\w+/=.:|-]+", re.ASCII)
 
 def turn_messages(state: State, unit: Unit) -> Iterator[Message]:
     evicted = unit.evicted or e.Evicted(0, 0, 0)
-    gone = [record for record in unit.turns if record.seq < evicted.turns_before]
+    gone = takewhile(lambda record: record.seq < evicted.turns_before, unit.turns)
     if lines := index(state, gone, limit(state) // 400):
         yield Message("user", say(state, "evicted", lines=lines))
     used: set[str] = set()
@@ -57,27 +60,28 @@ def turn_messages(state: State, unit: Unit) -> Iterator[Message]:
 
 
 def _reply(state: State, reply: e.ModelReplied, used: set[str]) -> Message:
-    own = (reply.provider, reply.model) == (state.config.provider, state.config.model)
+    own = reply.model == state.config.model and reply.provider == state.config.provider
     calls = []
     for number, call in enumerate(reply.calls):
-        id = call.id
-        if not own or id in used or not _ID.fullmatch(id):
+        valid = _valid(call.name, call.arguments, call.id)
+        if not own or not valid.id or valid.id in used:
             id = f"s{reply.seq:05x}{number:03x}"  # nine letters and digits suit every provider
             while id in used:
                 id += "x"
-        used.add(id)
-        name = call.name if _NAME.fullmatch(call.name) else "unknown"
-        calls.append(e.Call(name, _valid_json(call.arguments), id, call.extra if own else None))
+            valid = replace(valid, id=id)
+        used.add(valid.id)
+        calls.append(replace(valid, extra=call.extra) if own and call.extra else valid)
     return Message("assistant", reply.text, tuple(calls), "", reply.reasoning if own else None)
 
 
-@functools.lru_cache(maxsize=4096)
-def _valid_json(raw: str) -> str:
+@functools.lru_cache(maxsize=4096)  # each call is rendered again on every later turn
+def _valid(name: str, raw: str, id: str) -> e.Call:
     try:
         arguments.parse(raw)
     except arguments.ArgumentError:
-        return "{}"
-    return raw.strip() or "{}"
+        raw = ""
+    name, id = name if _NAME.fullmatch(name) else "unknown", id if _ID.fullmatch(id) else ""
+    return e.Call(name, raw.strip() or "{}", id)
 
 
 def _result(state: State, record: e.Observed) -> str:
