@@ -82,7 +82,7 @@ def _chart(agent: Agent) -> None:
     state, closed = "", False
     for record in agent.records:
         if isinstance(record, e.UnitOpened | e.StateOpened):
-            state = record.state if isinstance(record, e.StateOpened) else "(choosing)"
+            state = record.state if isinstance(record, e.StateOpened) else "(between states)"
         elif isinstance(record, e.StateClosed):
             closed = True
         elif isinstance(record, e.ModelReplied):
@@ -94,7 +94,7 @@ def _chart(agent: Agent) -> None:
         before, was, _ = calls[number - 2]
         how = "collapsed to its hand-over" if size < was else "closed, with no turns to drop"
         note = f"  {before} {how}" if closed else ""
-        say(f"  {number} {state:13}{size:>7,} {'█' * round(BAR * size / longest)}{note}")
+        say(f"  {number} {state:17}{size:>7,} {'█' * round(BAR * size / longest)}{note}")
     say()
 
 

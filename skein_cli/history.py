@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from skein_cli.progress import say
+from skein_cli.progress import ALTERED, say
 from skein_core import JournalError, Session, Tape, codec, load
 from skein_core import events as e
 from skein_core.clips import listing, one_line
@@ -119,6 +119,8 @@ def tape(session: str, call: int | None, other: int | None, as_json: bool) -> No
     calls = loaded.calls()
     call = len(calls) if call is None else call
     shown, row = _tape(loaded, call), calls[call - 1]
+    if shown.digest != getattr(loaded.records[row["seq"] - 1], "tape", ""):
+        say(ALTERED.format(call=call), err=True, fg="yellow")
     if as_json:
         from skein_llm.request import direct_body
 

@@ -17,6 +17,7 @@ from skein_runtime.output import plain
 from skein_runtime.permissions import flag_for
 from skein_runtime.slash import restored_text
 
+ALTERED = "warning: the tape of call {call} is not the one that was sent: the journal was changed."
 OUTCOME_COLOURS = {"verified": "green", "unchecked": "yellow", "failed": "red"}
 
 

@@ -27,7 +27,7 @@ def stats(names: tuple[str, ...]) -> None:
         try:
             rows += load(path).states()
         except JournalError as error:
-            if names:
+            if len(names) == 1:
                 raise
             say(f"warning: left out: {error}", err=True, fg="yellow")
     _table("State", rows, lambda row: row["state"])

@@ -68,6 +68,17 @@ class Agent:
         secrets: Iterable[str] = (),
         verbose: bool = False,
     ) -> None:
+        if not isinstance(model, Model):
+            raise SkeinError(
+                f"{model!r} is no model. `skein_llm.connect(Connection(…))` makes one."
+            )
+        self._tools = (*BUILT_IN, *tools)
+        if not all(isinstance(tool, Tool) for tool in self._tools):
+            raise SkeinError("Each of `tools` must be made by `tool(function)`.")
+        names = [*CONTROLS, *(tool.spec.name for tool in self._tools)]
+        if doubled := [name for name in names if names.count(name) > 1]:
+            raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
+        allow, secrets = ([one] if isinstance(one, str) else one for one in (allow, secrets))
         self.check = check
         self.check_always = True  # also after an answer that changed nothing
         self.working = False
@@ -76,11 +87,7 @@ class Agent:
         confined = Sandbox(network, commits=yes) if sandbox else None
         self.workspace = Workspace(existing(workspace), Secrets(secrets), confined, yes, allow)
         self.extensions = Extensions(self.workspace)
-        self._tools = (*BUILT_IN, *tools)
         try:
-            names = [*CONTROLS, *(tool.spec.name for tool in self._tools)]
-            if doubled := [name for name in names if names.count(name) > 1]:
-                raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
             self._enter(self._journal(session), model, user)
         except BaseException:
             self.workspace.shell.close()
@@ -88,7 +95,12 @@ class Agent:
 
     @property
     def session(self) -> str:
-        return self.driver.journal.folder.name
+        return self.folder.name
+
+    @property
+    def folder(self) -> Path:
+        """Where the journal is, from the first message on."""
+        return self.driver.journal.folder
 
     @property
     def records(self) -> Sequence[e.Record]:
@@ -188,8 +200,10 @@ class Agent:
     def result(self) -> Result:
         """How the latest unit ended."""
         unit = self.state.unit
-        if unit is None or unit.ended is None:
+        if unit is None:
             raise SkeinError("There is no work to finish in this session. Give a request.")
+        if unit.ended is None:
+            raise SkeinError("The unit has not ended yet. `run()` finishes it.")
         return Result(unit.ended.outcome, self.session, unit.ended.report, receipt(unit))
 
     def append(self, *events: e.Record) -> None:

@@ -94,7 +94,7 @@ def _last(records: Sequence[e.Record], at: int | None) -> int:
         return len(records)
     if not 1 <= at <= len(records):
         raise SkeinError(f"There is no record #{at}: `skein log` shows #1 to #{len(records)}.")
-    return at - 1 if isinstance(records[at - 1], e.ModelCall) else at  # a call is made anew
+    return at - 1 if isinstance(records[at - 1], e.ModelCall | e.ActionStarted) else at  # anew
 
 
 def _nearest(records: Sequence[e.Record], last: int) -> e.Checkpointed:

@@ -26,6 +26,7 @@ class Journal:
         self._secrets = secrets
         self._file: tuple[int, int] | None = None  # the unit last written to, and its descriptor
         self._lock: int | None = None
+        self._closed = False
         self.records: list[e.Record] = []
         if folder.exists():
             self._take_lock()
@@ -44,6 +45,9 @@ class Journal:
 
     def copy(self, record: e.Record) -> e.Record:
         """Append a record that has its stamp already."""
+        if self._closed:
+            name = self.folder.name
+            raise SkeinError(f"This agent is closed. A new one with session={name!r} goes on.")
         line = codec.encode(record)
         record = codec.decode(line)
         state = apply(self.state, record)
@@ -59,6 +63,7 @@ class Journal:
         return record
 
     def close(self) -> None:
+        self._closed = True
         self._close_file()
         if self._lock is not None:
             os.close(self._lock)

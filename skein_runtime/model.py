@@ -1,6 +1,6 @@
 """The seam between the engine and whatever answers as the model."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from attrs import field, frozen
 
@@ -31,6 +31,7 @@ class ModelError(Exception):
         self.window = window
 
 
+@runtime_checkable
 class Model(Protocol):
     async def info(self) -> ModelInfo: ...
 

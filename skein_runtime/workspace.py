@@ -23,7 +23,7 @@ def existing(folder: str | Path) -> Path:
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():
         what = "is not a directory" if root.exists() else "does not exist"
-        raise SkeinError(f"The workspace {root} {what}. Name an existing directory with --dir.")
+        raise SkeinError(f"The workspace {root} {what}. Name an existing directory.")
     return root
 
 

@@ -11,6 +11,7 @@ import msgspec
 from attrs import frozen
 
 from skein_cli.exports import timeline
+from skein_cli.progress import ALTERED, say
 from skein_core import Session, Tape
 from skein_core import events as e
 from skein_core.display import message_text
@@ -60,7 +61,11 @@ def document(session: Session) -> str:
 
 def _calls(session: Session, messages: dict[Shown, int]) -> Iterator[Call]:
     latest: dict[str, list[int]] = {}
-    for (_, tape), row, cut in zip(session.tapes(), session.calls(), _cuts(session), strict=True):
+    for (call, tape), row, cut in zip(
+        session.tapes(), session.calls(), _cuts(session), strict=True
+    ):
+        if tape.digest != call.tape:
+            say(ALTERED.format(call=row["call"]), err=True, fg="yellow")
         blocks = []
         for kind, size, shown in _blocks(tape):
             ids = [messages.setdefault(message, len(messages)) for message in shown]

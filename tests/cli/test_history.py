@@ -71,6 +71,8 @@ def test_a_changed_result_makes_replay_fail_at_the_next_call(skein, folder):
     file.write_text(file.read_text().replace("alpha", "omega", 1))
     ran = skein("replay", folder.name)
     assert ran.code == 1 and "call 2 " in ran.out
+    warned = ["was changed" in skein("tape", "last", "--call", call).err for call in (1, 2)]
+    assert warned == [False, True]
 
 
 def test_a_tape_reads_block_by_block_and_a_diff_shows_only_the_change(skein, folder):

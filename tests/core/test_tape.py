@@ -131,11 +131,9 @@ def test_rewording_the_source_leaves_old_tapes_as_they_were(monkeypatch):
     assert render(Simulation().run(move("Patch"), call("read")).state).digest != digest
 
 
-@pytest.mark.parametrize(
-    "journal", sorted(Path(__file__).parent.glob("fixtures/format-*")), ids=str
-)
-def test_a_journal_of_every_released_format_still_gives_its_tapes(journal):
-    records = read_journal(journal)
+@pytest.mark.parametrize("format", range(1, e.FORMAT + 1))
+def test_a_journal_of_every_released_format_still_gives_its_tapes(format):
+    records = read_journal(Path(__file__).parent / f"fixtures/format-{format}")
     calls = [record for record in records if isinstance(record, e.ModelCall)]
     assert len(calls) > 20
     for made in calls:

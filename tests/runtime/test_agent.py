@@ -64,7 +64,7 @@ async def test_the_stream_is_the_journal_which_is_private_and_outside_the_worksp
     odd = "nul \0, line \u2028, return \r, emoji 🧵"
     async with Agent(ScriptedModel([call("list"), odd]), workspace) as agent:
         streamed = [record async for record in agent.stream(odd, operation="general")]
-    folder = agent.driver.journal.folder
+    folder = agent.folder
     assert streamed == read_journal(folder) and agent.result().report == odd
     assert {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()} == {0o600}
     assert not list(workspace.iterdir())
@@ -299,15 +299,32 @@ async def test_a_mention_attaches_a_file_but_is_no_approval(workspace):
     assert [warning.text.split()[0] for warning in of(agent, e.Warned)] == [".env"]
 
 
-def test_a_rule_for_no_tool_is_refused(workspace):
-    with pytest.raises(SkeinError, match="names no tool"):
-        Agent(ScriptedModel([]), workspace, allow=["shell:git log*"])
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        ({"allow": "shell:ls"}, "'shell:ls' names no"),
+        ({"tools": [len]}, "made by"),
+        ({"model": "gpt"}, "no model"),
+    ],
+)
+def test_a_programmers_slip_is_named(workspace, slip, cause):
+    with pytest.raises(SkeinError, match=cause):
+        Agent(**{"model": ScriptedModel([]), "workspace": workspace} | slip)
+
+
+def test_one_secret_needs_no_list_and_a_closed_agent_says_so(workspace):
+    with Agent(
+        ScriptedModel(["It is sk-0123456789."]), workspace, secrets="sk-0123456789"
+    ) as agent:
+        assert agent.run_sync("Key?").report == "It is [masked-key-1]."
+    with pytest.raises(SkeinError, match="closed"):
+        agent.run_sync("Again?")
 
 
 async def finished_session(workspace):
     async with Agent(ScriptedModel([call("list"), "One."]), workspace) as agent:
         await agent.run("Look.", operation="general")
-    return agent.driver.journal.folder
+    return agent.folder
 
 
 async def test_a_second_process_cannot_open_a_session_that_is_open(workspace):
@@ -341,7 +358,7 @@ async def test_a_full_disk_runs_nothing_unrecorded_and_loses_nothing(workspace):
 
     def fill(item):
         if isinstance(item, e.ModelReplied) and item.calls:
-            size = os.path.getsize(agent.driver.journal.folder / "unit-0001.jsonl")
+            size = os.path.getsize(agent.folder / "unit-0001.jsonl")
             resource.setrlimit(resource.RLIMIT_FSIZE, (size + 20, limits[1]))
 
     assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
@@ -356,4 +373,4 @@ async def test_a_full_disk_runs_nothing_unrecorded_and_loses_nothing(workspace):
         assert not (workspace / "log").exists()
         assert (await agent.run()).report == "Done."
     assert (workspace / "log").read_text() == "x\n"
-    assert read_journal(agent.driver.journal.folder) == agent.records
+    assert read_journal(agent.folder) == agent.records
