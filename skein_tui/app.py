@@ -15,6 +15,7 @@ from skein_runtime.slash import Dialogue
 from skein_tui.account import Account
 from skein_tui.conversation import Conversation
 from skein_tui.entries import Entry, faint, styled
+from skein_tui.keyboard import Driver
 from skein_tui.pane import Pane
 from skein_tui.prompt import Prompt
 from skein_tui.question import Question
@@ -51,7 +52,7 @@ class Skein(App[None], inherit_bindings=False):
     ]
 
     def __init__(self, dialogue: Dialogue, account: Account, message: str | None = None) -> None:
-        super().__init__(ansi_color=True)  # or NO_COLOR would give black on black
+        super().__init__(Driver, ansi_color=True)  # or NO_COLOR would give black on black
         self.theme = "ansi-dark"
         self.agent, self._message = dialogue.agent, message
         self.talk = Conversation(self, dialogue, account, self._changed, self._give_back)
@@ -201,7 +202,8 @@ class Skein(App[None], inherit_bindings=False):
             # With the other panes out of sight, the chat ends in a glimpse of the work.
             glimpse = story.glimpse() if talk.working and width < WIDE else []
             self.chat.show(story.chat.entries + glimpse or welcome, afresh)
-            self.observation.show(story.observations.entries, afresh)
+            nothing = [Entry(faint("Each action and its result will stand here."))]
+            self.observation.show(story.observations.entries or nothing, afresh)
             self.task_pane.show(task_entries(story), afresh)
             line = status(story, talk.model, self.agent.workspace, width - 2, 1 + (width < WIDE))
             self._lines["status"].update(line, layout=False)
@@ -225,4 +227,7 @@ class Skein(App[None], inherit_bindings=False):
             return styled((SPINNER[int(now * 10) % 10], "cyan"), f" {what}", (f" · {clock}", "dim"))
         if self.agent.unfinished or self.agent.driver.inbox:
             return styled("Cut short. ", ("A message or /resume goes on; /cancel gives up.", "dim"))
+        if (plan := self.talk.story.state.plan) and plan.done < len(plan.items):
+            step = f"step {plan.done + 1} of {len(plan.items)}"
+            return faint(f"/execute runs the plan from {step} · /help · Ctrl-Q leaves")
         return faint("/help · Tab panes · Ctrl-T tape · Ctrl-J new line · Ctrl-Q leaves")

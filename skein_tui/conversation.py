@@ -25,7 +25,7 @@ KEYS = {
     "@PATH": "Attach a file or an image",
     "!COMMAND": "Run a shell command yourself",
     "Enter": "Send; while a unit works, steer it",
-    "Ctrl-J": "Add a line",
+    "Ctrl-J": "Add a line, as does Alt-Enter",
     "↑ ↓": "History, completions, or the answers to a question",
     "Esc": "Close a menu, or interrupt the work",
     "Tab": "Complete, or go to the next pane. There ↑ ↓ Home End move, and Enter unfolds",
@@ -96,7 +96,9 @@ class Conversation:
                 log.info("line failed", exc_info=True)
                 cause = str(error) if isinstance(error, SkeinError) else repr(error)
                 self.story.note(self.agent.workspace.secrets.mask(cause), "red", "✗")
-                self._give_back(line)
+                # A bare command has nothing to correct, and the next line would be glued to it.
+                if line.lower() not in (usage.split()[0] for usage in self.commands()):
+                    self._give_back(line)
             self._changed()
 
         task = asyncio.create_task(guarded())
@@ -179,7 +181,7 @@ class Conversation:
             session = await dialogs.pick_session(self._app, self.agent)
             return session and f"/resume {session}"
         if word == "/model" and not self._no_model:
-            name = await dialogs.pick_model(self._app, self._account)
+            name = await dialogs.pick_model(self._app, self._account, first=self.model)
             return name and f"/model {name}"
         if model := await dialogs.log_in(self._app, self._account, self.agent.workspace.secrets):
             old, self.agent.driver.model = self.agent.driver.model, model

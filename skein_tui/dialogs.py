@@ -82,12 +82,16 @@ async def pick_session(app: App[None], agent: Agent) -> str | None:
 async def pick_model(
     app: App[None], account: Account, login: Login | None = None, first: str | None = None
 ) -> str | None:
+    """`first` is the model in use or, during a login, the provider's default."""
     names, note = [first] if first else [], "Type to narrow the list, or to name another."
     try:
         names += await account.models(login)
     except (ModelError, SkeinError) as error:
+        if login and isinstance(error, SkeinError):  # such as a bad URL, which no name would mend
+            raise
         note = f"{error}\nYou can type a model's name."
-    return await _ask(app, Ask("Model", note, {name: name for name in names}))
+    options = {name: name + "  (in use)" * (name == first and not login) for name in names}
+    return await _ask(app, Ask("Model", note, options))
 
 
 async def log_in(app: App[None], account: Account, secrets: Secrets) -> Model | None:

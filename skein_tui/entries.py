@@ -79,6 +79,8 @@ class Entry:
         if self.body and shown != 0:
             body = self.body if shown is None else _end(self.body, shown * (width + 1))
             lines = _CONSOLE.render_lines(self.paint(plain(body).strip("\n")), options, pad=False)
+            if lines[1:] and not any(segment.text for segment in lines[0]):
+                del lines[0]  # Rich puts an empty row above a leading list, quote or table
             rows += lines if shown is None else lines[:shown] if shown > 0 else lines[shown:]
         mark = faint("▾" if self.open else "▸") if self.folds else self.mark or Text(" ")
         first, rest = [Segment(f"{mark} ", _CONSOLE.get_style(mark.style or "none"))], Segment("  ")

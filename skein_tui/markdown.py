@@ -4,8 +4,9 @@ from typing import ClassVar
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderResult
-from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
 from rich.syntax import Syntax
+from rich.table import Table
 
 # An entity could spell a character that `plain` has taken out.
 _PARSER = MarkdownIt("js-default").disable(["entity", "image", "reference"])
@@ -22,9 +23,20 @@ class _Code(CodeBlock):
         yield Syntax(self.text.plain.rstrip(), self.lexer_name, theme="ansi_light", word_wrap=True)
 
 
+class _Table(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            if isinstance(table, Table):
+                table.show_edge = False
+                for column in table.columns:
+                    column.overflow = "fold"
+            yield table
+
+
 class Prose(Markdown):
     elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
         "heading_open": _Heading,
+        "table_open": _Table,
         "fence": _Code,
         "code_block": _Code,
     }

@@ -62,7 +62,6 @@ class Prompt(TextArea):
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
-        event.text = plain(re.sub(r"\r\n?", "\n", event.text))
         self._typed(event.time)
 
     def on_key(self, event: events.Key) -> None:

@@ -46,9 +46,11 @@ class Question(Vertical):
     async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
         self._approval = question
         entries = [Entry(Text(visible(question.subject), "bold"))]
-        entries.append(Entry(faint(visible(question.reason)), visible(question.diff), diff))
+        entries.append(Entry(faint(visible(question.reason))))
         if question.rules:
             entries.append(Entry(faint(f"Always would allow {visible(', '.join(question.rules))}")))
+        if question.diff:  # last, or a long one would hide what "always" means
+            entries.append(Entry(None, visible(question.diff), diff))
         choices = {"y": "y  Allow once", "a": "a  Allow always", "n": "n  Refuse, or: n REASON"}
         if not question.rules:
             del choices["a"]

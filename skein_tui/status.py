@@ -62,10 +62,10 @@ def status(story: Story, model: str, workspace: Workspace, width: int, rows: int
     if spent.calls:
         right.append("cost unknown" if spent.cost is None else f"${spent.cost:.4f}")
     left = styled(model, (" · ", "dim"), (workspace.mode, "red" * workspace.permissions.yes))
-    room = min(width - len(right) - (len(left) + 24) * (rows == 1) - 16, LONGEST_CHART)
+    room = min(width - len(right) - (len(left) + 24) * (rows == 1) - 22, LONGEST_CHART)
     if story.calls and room > 0:
         sizes = [call.size for call in story.calls[-room:]]
-        right += Text(" · tape ") + chart(sizes) + f" {short(sizes[-1])}"
+        right += Text(" · tape ") + chart(sizes) + f" {short(sizes[-1])} chars"
     room = max(width - left.cell_len - (len(right) + 2) * (rows == 1) - 3, 2)
     root, home = workspace.root, Path.home()
     folder = str("~" / root.relative_to(home) if root.is_relative_to(home) else root)

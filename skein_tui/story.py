@@ -28,6 +28,7 @@ class Story:
         self.calls: list[e.ModelReplied | e.ModelFailed] = []
         self.latest: Unit | None = None  # other than the session agent
         self.units: dict[int, Entry] = {}
+        self.undone: set[int] = set()  # units, by number
         self.last: e.Record | Live | None = None
         self.unfolded = False
         self._opened = 0  # where the latest unit's observations start
@@ -57,6 +58,13 @@ class Story:
             return []
         return [Entry(), *self.observations.entries[self._opened :][-GLIMPSE:]]
 
+    def purpose(self, unit: Unit) -> str:
+        """A plan's steps have requests that all begin alike, so they go by their titles."""
+        plan = self.state.plan
+        if unit.item is None or plan is None or unit.item >= len(plan.items):
+            return one_line(unit.request, 500)
+        return f"Step {unit.item + 1}: {one_line(plan.items[unit.item].title, 200)}"
+
     def _tell(self, record: e.Record, before: Unit | None) -> None:
         chat, unit = self.chat, self.state.unit
         match record:
@@ -69,9 +77,9 @@ class Story:
                 failure = f"  exit {record.exit_code}" if record.exit_code else ""
                 head = styled((f"! {record.command}", "bold"), (failure, "red"))
                 chat.add(Entry(head, record.output, folded=-20, gap=True))
-            case e.UnitOpened():
+            case e.UnitOpened() if unit:
                 title = f"{record.operation} {record.unit}"
-                head = styled((title, "magenta"), (f"  {one_line(record.request, 200)}", "dim"))
+                head = styled((title, "magenta"), (f"  {self.purpose(unit)}", "dim"))
                 chat.add(Entry(head, record.request, faint, folded=0, gap=True))
             case e.Noted(reason="aside") if before and before.reply:
                 chat.void()
@@ -88,6 +96,11 @@ class Story:
                 self.note(record.text, "yellow", "!")
             case e.Restored():
                 self.note(restored_text(record), "red" if record.refused else "", "↺")
+                if record.paths:
+                    mark = self.undone.add if record.direction == "undo" else self.undone.discard
+                    mark(record.target)
+            case e.Resumed():
+                self.undone.discard(record.unit)
             case e.Cleared():
                 self.chat = Feed()
 
@@ -95,6 +108,11 @@ class Story:
         colour = COLOURS.get(ended.outcome, "yellow")
         if ended.outcome in ("stopped", "interrupted"):
             self.note(ended.report, colour, "■")
+            last = self.calls[-1] if self.calls else None
+            if ended.outcome == "stopped" and isinstance(last, e.ModelFailed):
+                self.chat.add(
+                    Entry(faint("/login sets the provider and its key, and /model the model."))
+                )
         else:
             self.chat.add(_reply(ended.report))
         if unit.number or unit.check:
@@ -105,7 +123,7 @@ class Story:
             self.chat.add(Entry(None, str(facts), lambda _: grid(rows), folded=folded, gap=True))
             if unit.number:
                 title = f"{unit.number} {unit.operation} ", (ended.outcome, colour)
-                head = styled(*title, (f" {one_line(unit.request, 200)}", "dim"))
+                head = styled(*title, (f" {self.purpose(unit)}", "dim"))
                 self.units[unit.number] = Entry(head, str(facts), lambda _: grid(rows), folded=0)
 
     def _observe(self, record: e.Record, before: Unit | None) -> None:

@@ -59,15 +59,18 @@ class TapeView(Screen[None]):
             self.pane.border_title = f"Tape of call {number} of {len(self._calls)}"
             new = self._session.tape(number)
             found = differences(old, new)
-            self._summary.update(_summary(call, new, found))
+            self._summary.update(_summary(call, old, new, found))
             self.pane.show(_entries(old, new, found), afresh=True)
 
 
-def _summary(call: ModelCall, new: Tape, found: list[Difference]) -> Text:
+def _summary(call: ModelCall, old: Tape, new: Tape, found: list[Difference]) -> Text:
     head = styled((call.model, "bold"), f" · {new.size:,} characters")
-    for change, (_, colour) in _SIGNS.items():
-        size = sum(size_of(each.message) for each in found if each.change == change)
-        head += styled(" · ", (f"{size:,} {change}", colour))
+    kept = sum(size_of(each.message) for each in found if each.change == "kept")
+    if old.blocks and old.tools == new.tools:
+        kept += new.size - sum(map(size_of, new.messages))
+    dropped = old.size - kept if old.blocks else 0
+    for change, size in (("kept", kept), ("added", new.size - kept), ("dropped", dropped)):
+        head += styled(" · ", (f"{size:,} {change}", _SIGNS[change][1]))
     return head
 
 

@@ -18,13 +18,14 @@ def task_entries(story: Story) -> list[Entry]:
     outcome = unit.ended.outcome if unit.ended else "open"
     title = styled((f"{unit.operation} {unit.number} ", "bold magenta"))
     title += styled((outcome, COLOURS.get(outcome, "yellow" if unit.ended else "cyan")))
+    title += faint(" · undone; /redo brings it back" * (unit.number in story.undone))
     rows = [("Route", _route(unit)), ("Check", _check(unit))]
     if visit := unit.visit if unit.resumable else None:
         brief = STATES[visit.state].brief
         rows.append(("Goal", styled(one_line(visit.goal or brief.goal, 500))))
         rows += [("Done when", styled(brief.done_when)), ("Plan", styled(brief.plan))]
     else:
-        rows.append(("Request", styled(one_line(unit.request, 500))))
+        rows.append(("Request", styled(story.purpose(unit))))
     facts = "\n".join(f"{label}: {value}" for label, value in rows)
     entries = [Entry(title, facts, lambda _: grid(rows))]
     if story.state.plan:

@@ -43,20 +43,33 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         seat.type("keep the name\n")
         await seat.sees("waiting: keep the name")
         await seat.press("escape")
-        await seat.sees("Cut short", "waiting: keep the name")
+        await seat.sees("Cut short", "› keep the name")
         seat.type("/resume\n")
         await seat.sees("● The name stays.", "● The sum is right now.", "Outcome  verified")
         await seat.sees("Patch → Verification → End", "✓ passed", "tape ▁")
         assert "● I turned the sign" not in seat.screen
         assert "waiting:" not in seat.screen
         seat.type("/undo\n")
-        await seat.sees("Took back the changes of unit 1: calc.py")
+        await seat.sees("Took back the changes of unit 1: calc.py", "verified · undone")
         assert (workspace / "calc.py").read_text() == "total = 1 - 1\n"
         await seat.rests()
         live, session = panes(seat), seat.agent.session
     async with scripted(workspace, session=session) as seat:
         await seat.rests()
         assert panes(seat) == live
+
+
+async def test_a_plan_says_how_to_run_it_and_its_steps_go_by_their_titles(workspace):
+    steps = (
+        call("submit_plan", items=[{"title": "Sand"}]),
+        call("move", state="Research", goal="Look."),
+        ["Smooth.", call("move", state="End")],
+        "Sanded.",
+    )
+    async with scripted(workspace, *steps, message="/plan a table") as seat:
+        await seat.sees("/execute runs the plan from step 1 of 1")
+        seat.type("/execute\n")
+        await seat.sees("Sanded.", "task 2  Step 1: Sand", "Request  Step 1: Sand", "Tab panes")
 
 
 async def test_a_reply_streams_and_a_retry_voids_it(workspace):
@@ -83,7 +96,7 @@ async def test_a_providers_error_shows_its_cure_and_enter_tries_again(workspace)
         options = Options(directory=workspace, base_url=endpoint.url, model="mock")
         async with seated(options.agent(), options, (200, 30)) as seat:
             seat.type("hello\n")
-            await seat.sees("bad key", "skein auth login")
+            await seat.sees("bad key", "skein auth login", "/login sets")
             await seat.until(lambda: seat.app.prompt.text == "hello")
             seat.type("\n")
             await seat.sees("Here again.")
@@ -98,7 +111,16 @@ async def test_the_first_start_leads_through_login_and_models_can_be_picked(work
             await seat.press("escape")
             seat.type("hello\n")
             await seat.sees("Ollama")
-            seat.type(seat.app.talk._account.providers[-1].label[:8] + "\n")
+            custom = seat.app.talk._account.providers[-1].label[:8] + "\n"
+            for typed, shown in (
+                (custom, "Base URL"),
+                ("no url\n", "Key"),
+                ("\n", "must be a URL"),
+            ):
+                seat.type(typed)
+                await seat.sees(shown)
+            assert "Provider" in seat.screen
+            seat.type(custom)
             await seat.sees("Base URL")
             seat.type(f"{endpoint.url}\n")
             await seat.sees("Key")
@@ -112,8 +134,8 @@ async def test_the_first_start_leads_through_login_and_models_can_be_picked(work
             await seat.sees("› hello [masked-key-1]", "Hello from the server.")
             await seat.rests()
             seat.type("/model\n")
-            await seat.sees("Type to narrow")
-            seat.type("\n")
+            await seat.sees("small  (in use)")
+            await seat.press("down", "enter")
             await seat.sees("large · ask")
     assert endpoint.headers[0]["Authorization"] == f"Bearer {KEY}"
     assert options.connection().model == "small"
@@ -144,6 +166,8 @@ async def test_the_tape_view_shows_any_call_and_what_changed(workspace):
         size = seat.agent.driver.model.tapes[1].size
         await seat.press("ctrl+t")
         await seat.sees("Tape of call 2 of 2", f"{size:,} characters", "= system", "+ tool")
+        before = seat.agent.driver.model.tapes[0].size
+        await seat.sees(f"{before:,} kept · {size - before:,} added · 0 dropped")
         assert "needle" not in seat.screen
         await seat.press("ctrl+o", "end")
         await seat.sees("needle")

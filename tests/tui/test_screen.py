@@ -6,6 +6,8 @@ from textual import events
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.slash import COMMANDS
+from skein_tui.entries import Entry, markdown
+from skein_tui.keyboard import Keyboard
 from tests.tui.seat import scripted, seated
 
 pytestmark = pytest.mark.anyio
@@ -14,7 +16,8 @@ pytestmark = pytest.mark.anyio
 async def test_a_paste_is_one_unsent_draft_that_history_brings_back(workspace):
     async with scripted(workspace, "Got it.") as seat:
         await seat.press("tab")
-        seat.app.post_message(events.Paste("one\r\ntwo\x1b[2J\rthree\n"))
+        for event in Keyboard().feed(b"\x1b[200~one\r\ntwo\x1b[2J\rthree\n\x1b[201~"):
+            seat.app.post_message(event)
         await seat.sees("three")
         assert (seat.app.prompt.text, seat.agent.records) == ("one\ntwo\nthree\n", [])
         seat.type("\n")
@@ -27,6 +30,30 @@ async def test_a_paste_is_one_unsent_draft_that_history_brings_back(workspace):
         assert seat.app.prompt.text == "draft"
 
 
+@pytest.mark.parametrize("size", [1, 4, 4096])
+def test_no_byte_of_a_paste_becomes_a_key_however_it_arrives(size):
+    data = b"\x1b[200~\x1b[31mred\x1b[0m\ry\r\xff\t\xe6\x97\xa5\x1b[A\x11\x1b[201~k"
+    keyboard, reads = Keyboard(), (data[at : at + size] for at in range(0, len(data), size))
+    paste, key = (event for read in reads for event in keyboard.feed(read))
+    assert (type(paste), paste.text, key.key) == (events.Paste, "red\ny\n\ufffd\t日", "k")
+
+
+def test_alt_enter_adds_a_line():
+    assert [event.key for event in Keyboard().feed(b"\x1b\r\r")] == ["ctrl+j", "enter"]
+
+
+def test_markdown_starts_on_its_first_row_and_a_narrow_table_loses_nothing():
+    def drawn(text):
+        return [
+            "".join(s.text for s in row).strip() for row in Entry(None, text, markdown).rows(20)
+        ]
+
+    assert drawn("- one") == ["• one"]
+    table = drawn(f"| a | b |\n|---|---|\n| {'x' * 40} | 2 |")
+    assert all(table)
+    assert "".join(table).count("x") == 40
+
+
 async def test_commands_and_paths_are_completed_and_help_lists_everything(workspace):
     (workspace / "my notes.txt").write_text("hello")
     async with scripted(workspace, "Seen.", size=(160, 60)) as seat:
@@ -36,6 +63,9 @@ async def test_commands_and_paths_are_completed_and_help_lists_everything(worksp
         await seat.sees('@"my notes.txt"')
         seat.type("\t\n")
         await seat.sees("attached my notes.txt", "Seen.")
+        seat.type("/sessions\n")
+        await seat.sees("no other session")
+        assert seat.app.prompt.text == ""
         seat.type("/nonsense\n")
         await seat.sees("There is no command /nonsense")
         assert seat.app.prompt.text == "/nonsense"

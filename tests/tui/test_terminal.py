@@ -42,6 +42,19 @@ def test_work_is_approved_without_colour_and_the_terminal_is_given_back(workspac
     assert (workspace / "made").exists()
 
 
+def test_odd_bytes_and_a_pasted_answer_neither_crash_nor_approve(workspace):
+    with Endpoint(call("bash", command="touch made"), "Finished.") as endpoint:
+        child = started(workspace, endpoint)
+        os.write(child.child_fd, b"\x1b[200~\x1b[0m\ry\r\x1b[0m\x1b[201~\xffend")
+        child.expect("\ufffdend")
+        child.send("\x11")
+        child.expect(pexpect.EOF)
+    assert child.wait() == 0
+    said = [r.text for r in read_journal(sessions.last_in(workspace)) if isinstance(r, e.UserSaid)]
+    assert said == ["make it"]
+    assert not (workspace / "made").exists()
+
+
 def test_a_terminal_that_closes_on_an_approval_approves_nothing(workspace):
     with Endpoint(call("bash", command="touch made")) as endpoint:
         child = started(workspace, endpoint)
