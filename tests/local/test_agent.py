@@ -6,14 +6,14 @@ import pytest
 
 from tests.command import skein
 
-pytestmark = pytest.mark.local
+pytestmark = [pytest.mark.local, pytest.mark.timeout(600)]
 
 
 @pytest.mark.parametrize("transport", ["direct", "litellm"])
 def test_nonsense_ends_in_an_honest_outcome_and_replays(
     llama_url, workspace, monkeypatch, transport
 ):
-    monkeypatch.setenv("SKEIN_MAX_TOKENS", "60")
+    monkeypatch.setenv("SKEIN_MAX_TOKENS", "16")
     monkeypatch.setenv("SKEIN_TEMPERATURE", "0")
     server = ["--base-url", llama_url, "--model", "small", "--transport", transport]
     work = ["--dir", workspace, "--op", "task", "--check", "false", "--max-turns", 8, "--json"]
