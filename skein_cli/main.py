@@ -1,6 +1,5 @@
 """The entry point. A command's module is imported only when it is called, to keep launch short."""
 
-import gc
 import importlib
 import signal
 import sys
@@ -82,8 +81,6 @@ def skein(context: click.Context, /, plain: bool, **flags: Any) -> None:
 
 
 def main() -> None:
-    # Imports and tapes make many objects and few cycles, which the default of 700 seeks in vain.
-    gc.set_threshold(50_000)
     # If a parent left SIGCHLD ignored, every command would seem to exit 0.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for stream in (sys.stdout, sys.stderr):

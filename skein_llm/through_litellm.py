@@ -1,5 +1,6 @@
 """The LiteLLM transport: any provider's own format, turned into OpenAI-shaped chunks."""
 
+import gc
 import logging
 import os
 import warnings
@@ -141,8 +142,12 @@ def _import() -> Any:
         os.environ.setdefault(name, value)
     logging.getLogger("LiteLLM").disabled = True
     warnings.filterwarnings("ignore", module="litellm|pydantic")
-    import litellm
-
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)  # the import makes no garbage, and the search for it takes a second
+    try:
+        import litellm
+    finally:
+        gc.set_threshold(*thresholds)
     litellm.suppress_debug_info = True
     litellm.disable_token_counter = True  # or it counts the whole tape where usage is missing
     litellm.disable_aiohttp_transport = True  # whose sessions complain at exit

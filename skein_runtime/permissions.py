@@ -129,7 +129,9 @@ class Permissions:
         if not objected:
             return None
         step, objection = objected[0]
-        reason = f"{_brief(step.source)}: {_brief(objection.why)}"
+        reason = _brief(objection.why)
+        if len(steps) > 1 and step.source in command:  # which part of the line it is about
+            reason = f"{_brief(step.source)}: {reason}"
         if len(objected) > 1:
             reason += f" (and {len(objected) - 1} more)"
         offers = [_offer(step, objection) for step, objection in objected]

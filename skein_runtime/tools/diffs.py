@@ -33,6 +33,7 @@ def unified(name: str, before: str, after: str, secrets: Secrets) -> str:
     lines = files.decode(output).split("\n")[4:-1]  # without git's own header
     if not lines:
         return ""
+    name = name.lstrip("/")
     rows = [f"--- {files.quoted(f'a/{name}')}", f"+++ {files.quoted(f'b/{name}')}"]
     for line in lines[:MAX_DIFF_LINES]:
         if hunk := re.match("@@.*?@@", line):
