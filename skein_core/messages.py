@@ -59,7 +59,11 @@ class Tape:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self.encoded)).hexdigest()
+        """The SHA-256 of `encoded` as JSON, taken in parts to spare a copy of a long tape."""
+        digest = hashlib.sha256(b'{"messages":')
+        digest.update(memoryview(self.encoded["messages"]))
+        digest.update(b',"tools":%b}' % msgspec.json.encode(self.encoded["tools"]))
+        return digest.hexdigest()
 
     @functools.cached_property
     def encoded(self) -> Json:

@@ -23,6 +23,7 @@ def turn_messages(state: State, unit: Unit) -> Iterator[Message]:
     gone = takewhile(lambda record: record.seq < evicted.turns_before, unit.turns)
     if lines := index(state, gone, limit(state) // 400):
         yield Message("user", say(state, "evicted", lines=lines))
+    size = limit(state)
     used: set[str] = set()
     waiting: list[str] = []  # ids of the calls whose results are still to come
     held: list[Message] = []  # nothing else may stand between a call and its result
@@ -40,7 +41,7 @@ def turn_messages(state: State, unit: Unit) -> Iterator[Message]:
                 held += kept_messages(state, unit, record)
         elif isinstance(record, e.Observed):
             stub = record.seq < evicted.results_before and not record.keep
-            text = _stub(state, record.seq, record.text) if stub else _result(state, record)
+            text = _stub(state, record.seq, record.text) if stub else _result(state, record, size)
             if waiting:
                 yield Message("tool", text, call_id=waiting.pop(0))
             elif record.status != "ok":
@@ -84,9 +85,9 @@ def _valid(name: str, raw: str, id: str) -> e.Call:
     return e.Call(name, raw.strip() or "{}", id)
 
 
-def _result(state: State, record: e.Observed) -> str:
+def _result(state: State, record: e.Observed, size: int) -> str:
     # The margin lets a tool fill a page to the limit and still say how to go on.
-    return f"#{record.seq}\n{clip(state, record.text, limit(state) * 17 // 16, record.seq)}"
+    return f"#{record.seq}\n{clip(state, record.text, size * 17 // 16, record.seq)}"
 
 
 def _stub(state: State, seq: int, text: str) -> str:
@@ -120,7 +121,7 @@ def kept_messages(state: State, unit: Unit, record: Kept) -> list[Message]:
             sections = "\n".join(rows)
             text = say(state, "outline", path=record.path, title=record.title, sections=sections)
         case e.Observed():
-            text = _result(state, record)
+            text = _result(state, record, limit(state))
             text = say(state, "kept", tool=record.tool, subject=record.subject, text=text)
     return [Message("user", text)]
 

@@ -156,8 +156,11 @@ class Driver:
             self.append(result, *self._extensions.touched(result, context.records))
 
         if not call.approved:
+            # Judging can take seconds, unless all is allowed; then a thread costs more than it.
+            quick = self.workspace.permissions.yes and not call.read_only
+            judge = partial(tool.judge, call.arguments, context)
             try:
-                question = await in_thread(tool.judge, call.arguments, context)
+                question = judge() if quick else await in_thread(judge)
             except Exception as error:
                 return observe(_failure(error))
             if question:

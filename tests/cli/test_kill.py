@@ -59,7 +59,7 @@ def test_a_task_survives_sigkill_at_fifty_moments(workspace):
             launcher.stdin.write(json.dumps(words).encode() + b"\n")
             launcher.stdin.flush()
             pid, printed = json.loads(launcher.stdout.readline())["pid"], []
-            doomed = seeded.randint(4, 9) if kills < 50 else None
+            doomed = seeded.randint(3, 8) if kills < 50 else None
             for line in iter(launcher.stdout.readline, b'{"gone": true}\n'):
                 printed += [json.loads(line)] if line.endswith(b"}\n") else []
                 if len(printed) == doomed:

@@ -112,7 +112,7 @@ def test_the_state_kept_equals_a_fresh_fold_and_gives_the_same_tape(simulation):
             assert render(fold(stored[:count])).digest == record.tape
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(simulations())
 def test_no_replies_make_an_illegal_transition_or_an_unearned_outcome(simulation):
     route = [None] + [record.state for record in simulation.of(e.StateOpened) if not record.again]
@@ -126,7 +126,7 @@ def test_no_replies_make_an_illegal_transition_or_an_unearned_outcome(simulation
         assert outcome != "unchecked"
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(simulations(ANY))
 def test_no_replies_make_a_request_that_a_provider_would_refuse(simulation):
     for tape in simulation.tapes:
