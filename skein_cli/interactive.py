@@ -16,7 +16,7 @@ from skein_runtime import Agent, Model, ModelInfo, ScriptedModel, SkeinError
 from skein_runtime.slash import Dialogue
 
 if TYPE_CHECKING:
-    from skein_tui import Account, Login
+    from skein_tui.account import Account, Login
 
 
 class _NoModel(ScriptedModel):
@@ -47,11 +47,11 @@ def show(agent: Agent, options: Options, first_message: str | None = None) -> No
     with agent:
         _need_terminal()
         gc.disable()  # imports make no garbage, and looking for it holds up the first paint
-        import skein_tui
+        from skein_tui import terminal
 
         gc.freeze()
         gc.enable()
-        code = skein_tui.show(*wired(agent, options), first_message)
+        code = terminal.show(*wired(agent, options), first_message)
     if agent.records:
         with suppress(OSError):  # the terminal may be gone
             print(f"To go on: skein --resume {agent.session}", flush=True)
@@ -89,7 +89,7 @@ class _Setup:
 
 def wired(agent: Agent, options: Options) -> tuple[Dialogue, "Account"]:
     """All that the interface is handed."""
-    from skein_tui import Account, Provider
+    from skein_tui.account import Account, Provider
 
     agent.check_always, setup = False, _Setup(options)
     providers = (

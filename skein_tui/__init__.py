@@ -1,6 +1,3 @@
-"""The full-screen interface: a view of a session's records, with no agent logic of its own."""
+"""The full-screen interface: a view of a session's records. It has no Python interface."""
 
-from skein_tui.account import Account, Login, Provider
-from skein_tui.terminal import show
-
-__all__ = ["Account", "Login", "Provider", "show"]
+__all__: list[str] = []
