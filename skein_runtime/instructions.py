@@ -6,6 +6,7 @@ from pathlib import Path
 
 from skein_core import events as e
 from skein_core.clips import MAX_RESULT
+from skein_runtime import textfile
 from skein_runtime.errors import SkeinError
 from skein_runtime.folders import config_dir
 from skein_runtime.permissions import in_git_folder, is_secret_file
@@ -44,16 +45,7 @@ def read_text(path: Path, most: int, repository: Path | None) -> str:
         raise SkeinError(f"{path} leads to a file that may hold secrets.")
     if not os.path.isfile(real):
         raise SkeinError(f"{path} is not a regular file.")
-    try:
-        with real.open(encoding="utf-8-sig") as file:
-            text = file.read(most + 1)
-    except OSError as error:
-        raise SkeinError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise SkeinError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > most:
-        raise SkeinError(f"{path} is over the limit of {most:,} characters. Shorten it.")
-    return text
+    return textfile.read_text(path, most)
 
 
 def standing(root: Path, warn: Warn) -> str:

@@ -14,6 +14,7 @@ from attrs import field, frozen
 
 from skein_runtime.errors import SkeinError
 from skein_runtime.folders import config_dir, data_dir
+from skein_runtime.textfile import read_text
 
 VERSION = 1  # of config.json and auth.json
 MAX_FILE_LENGTH = 1_000_000
@@ -238,7 +239,7 @@ def _updated(document: Json, **fields: object) -> Json:
 
 
 def _document(path: Path) -> Json:
-    text = _read(path) if os.path.lexists(path) else ""
+    text = read_text(path, MAX_FILE_LENGTH) if os.path.lexists(path) else ""
     try:
         document = _object(json.loads(text) if text.strip() else {}, str(path))
     except json.JSONDecodeError as error:
@@ -254,7 +255,7 @@ def _document(path: Path) -> Json:
 def _env_file(path: Path) -> dict[str, Given[str]]:
     from dotenv import dotenv_values, parser
 
-    text = _read(path)
+    text = read_text(path, MAX_FILE_LENGTH)
     for binding in parser.parse_stream(io.StringIO(text)):
         if binding.error or (binding.key and binding.value is None):
             lines, first = binding.original  # the blank lines before it come with it
@@ -262,19 +263,6 @@ def _env_file(path: Path) -> dict[str, Given[str]]:
             raise SkeinError(f"{path}, line {line}: write NAME=value, with any quotes closed.")
     values = dotenv_values(stream=io.StringIO(text))
     return _given({name.upper(): value for name, value in values.items()}, f" in {path}")
-
-
-def _read(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_LENGTH + 1)
-    except OSError as error:
-        raise SkeinError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SkeinError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > MAX_FILE_LENGTH:
-        raise SkeinError(f"{path} is over {MAX_FILE_LENGTH:,} characters: it is no settings file.")
-    return text
 
 
 def _write(path: Path, document: Json) -> None:

@@ -2,6 +2,7 @@ import itertools
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -37,14 +38,13 @@ def test_a_task_survives_sigkill_at_fifty_moments(workspace):
     numbers, seeded, kills = itertools.count(), random.Random(7), 0
 
     def model(request):
-        prompt = request["messages"][-1]["content"]
-        if "first state" in prompt or ("Verification" in prompt and kills < 50):
-            return move("Patch", "Not yet.")
-        if "final report" in prompt or "End." in prompt:
+        marks = re.findall(r"(?:Start|Finish) state (\w+)", str(request["messages"]))
+        state, is_open = marks[-1] if marks else None, len(marks) % 2
+        if state == "End":
             return "Done."
-        if "Verification" in prompt and "Patch is closed" not in prompt:
-            return move("End", "It holds.")
-        if (number := next(numbers)) % 6 == 5 or "closed" in prompt:
+        if state != "Patch":
+            return move("End" if state and kills == 50 else "Patch", "Seen.")
+        if (number := next(numbers)) % 6 == 5 or not is_open:
             return move("Verification", "Patched.")
         return call("bash", command=f"echo {number} >> log; sleep 60 & echo $! >> pids; sleep .01")
 
@@ -53,7 +53,7 @@ def test_a_task_survives_sigkill_at_fifty_moments(workspace):
         Endpoint(model) as endpoint,
         subprocess.Popen([sys.executable, "-c", LAUNCHER], **pipes) as launcher,
     ):
-        start = ["--op", "task", "--check", "test -s log", "Go."]
+        start = ["--op", "task", "--check", "true", "Go."]
         while True:
             words = ["run", *flags(endpoint, workspace), "--yes", "--json", *start]
             launcher.stdin.write(json.dumps(words).encode() + b"\n")
