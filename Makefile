@@ -8,8 +8,9 @@ install: .venv/.installed
 demo: .venv/.installed
 	@$(BIN)/skein demo
 
+# One worker more than there are cores, since many tests wait for processes.
 test: .venv/.developing
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --maxprocesses 8 --dist worksteal
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

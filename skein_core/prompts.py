@@ -40,7 +40,7 @@ CONSTRUCTION = Brief(
     "Build what the request specifies.",
     "Every requirement is built, and you have seen it work.",
     "List the requirements, build, run it, then stop with what exists and what you saw.",
-    "No separate verification follows, so run what you build, with the awkward cases too. "
+    "No Verification state follows, so run what you build, with the awkward cases too. "
     "Remove scratch files before you stop.",
     "build something new",
 )
