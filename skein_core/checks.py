@@ -5,10 +5,14 @@ from skein_core import prompts
 from skein_core.effects import Append, Effect, RunCheck
 from skein_core.state import Unit
 from skein_core.transitions import STATES
-from skein_core.turns import broken
 
 MAX_FAILURES = 5  # of a check that the model did not choose
 MAX_BROKEN = 3
+BROKEN_EXITS = (126, 127, 141)  # not executable, not found, broken pipe
+
+
+def broken(run: e.CheckFinished) -> bool:
+    return run.check.by != "user" and run.exit_code in BROKEN_EXITS
 
 
 def verdict(unit: Unit) -> e.CheckFinished | None:

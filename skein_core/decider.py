@@ -16,9 +16,8 @@ from skein_core.effects import (
 )
 from skein_core.recall import text_of
 from skein_core.state import Plan, State, Unit, Visit
-from skein_core.tape import render
+from skein_core.tape.layout1 import render
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, STATES, successors
-from skein_core.turns import broken
 
 MAX_STRAYS = 3
 MAX_BLANKS = 4
@@ -136,7 +135,7 @@ def _gate(unit: Unit) -> Effect | None:
     back = STATES[last].on_failure
     if back and checks.sends_back(unit, run):
         return Append(e.StateOpened(last, again=True) if back == last else _sent_back(back, run))
-    if unit.move and broken(run) and checks.worth_mending(unit):
+    if unit.move and checks.broken(run) and checks.worth_mending(unit):
         return Append(e.Noted("check", prompts.MEND_CHECK))
     return None
 
@@ -186,7 +185,7 @@ def _after_failure(state: State, unit: Unit, failure: e.ModelFailed) -> list[e.R
                 return [evicted]
             # The tape was not the cause, so it gets back what it lost.
             return [stop, e.Evicted(0, 0, state.window)] if unit.evicted else [stop]
-        case "unavailable":
+        case "unavailable" | "refusal":
             return [stop]
         case "interrupted":
             return [e.Halted("interrupted", failure.message)]

@@ -13,7 +13,7 @@ FORMAT = 1
 
 Outcome = Literal["verified", "unchecked", "failed", "stopped", "interrupted"]
 Status = Literal["ok", "error", "refused", "interrupted", "unknown"]
-Failure = Literal["overflow", "rejected", "unavailable", "interrupted"]
+Failure = Literal["overflow", "rejected", "unavailable", "refusal", "interrupted"]
 Answer = Literal["once", "always", "no", "nobody"]
 
 # Parts of events
@@ -32,6 +32,7 @@ class Usage(Struct, frozen=True, gc=False):
     input: int = 0  # all input tokens, the cached ones included
     cached: int = 0
     output: int = 0
+    cache_written: int = 0  # of the input, the tokens that the provider charged for caching
 
 
 class ToolSpec(Struct, frozen=True):

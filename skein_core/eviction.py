@@ -10,7 +10,7 @@ from skein_core import events as e
 from skein_core.messages import Tape
 from skein_core.reducer import apply
 from skein_core.state import State, Unit
-from skein_core.tape import render
+from skein_core.tape.layout1 import render
 
 FULL = 0.8  # of the window; the rest is for the reply and for errors of the estimate
 ROOMY = 0.45

@@ -47,6 +47,8 @@ class Tape:
     blocks: tuple[Block, ...]
     tools: tuple[ToolSpec, ...] = ()
     image_urls: Mapping[str, str] = field(factory=dict, eq=False)  # by digest, set for sending
+    session: str = field(default="", eq=False)  # its id, for providers that route a cache by key
+    sent: int = field(default=0, eq=False)  # how many of the messages the request before had
 
     @functools.cached_property
     def messages(self) -> tuple[Message, ...]:

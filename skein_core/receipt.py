@@ -26,6 +26,7 @@ class Spending:
             sum(reply.usage.input for reply in replies),
             sum(reply.usage.cached for reply in replies),
             sum(reply.usage.output for reply in replies),
+            sum(reply.usage.cache_written for reply in replies),
         )
         return cls(len(calls), usage, sum(costs) if len(costs) == len(replies) else None)
 

@@ -15,7 +15,7 @@ from skein_core.reading import SESSION_FILE, JournalError, journal_files, read_j
 from skein_core.receipt import Receipt, receipt
 from skein_core.reducer import apply, fold
 from skein_core.state import State, Unit
-from skein_core.tape import render
+from skein_core.tape.layout1 import render
 
 ModelCall = e.ModelReplied | e.ModelFailed
 

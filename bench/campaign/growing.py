@@ -21,7 +21,7 @@ from skein_core import events as e
 from skein_core.chain import Chain
 from skein_core.messages import Block, Message, Tape
 from skein_core.state import State, Unit
-from skein_core.turns import turn_messages
+from skein_core.tape.layout1 import turn_messages
 from skein_runtime.live import Emit
 from skein_runtime.model import Model
 

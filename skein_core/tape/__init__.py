@@ -1,0 +1,1 @@
+"""What the model sees, rebuilt from the journal."""
