@@ -1,10 +1,9 @@
 """Which model to talk to, and how."""
 
-from typing import Literal
-
 from attrs import field, frozen
 
 from skein_llm.presets import PRESETS
+from skein_llm.transports import TransportName
 
 # Models whose own name starts like a LiteLLM prefix.
 _HOUSE_MODELS = ("groq/compound", "openrouter/")
@@ -16,7 +15,7 @@ class Connection:
     model: str
     base_url: str | None = None  # None is the preset's own
     api_key: str | None = field(default=None, repr=False)
-    transport: Literal["direct", "litellm"] = "direct"
+    transport: TransportName = "direct"
     window: int | None = None  # input tokens
     max_tokens: int | None = None  # output tokens
     temperature: float | None = None

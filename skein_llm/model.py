@@ -3,6 +3,7 @@
 import random
 import sys
 from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
 from typing import Protocol
 
 import anyio
@@ -13,6 +14,7 @@ from skein_core.messages import Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import Refusal, Transient, judge
 from skein_llm.stream import Assembler
+from skein_llm.transports import TRANSPORTS
 from skein_runtime.diagnostics import log
 from skein_runtime.live import Emit, Retrying
 from skein_runtime.model import Model, ModelError, ModelInfo
@@ -38,15 +40,10 @@ class Transport(Protocol):
 
 
 def _open(connection: Connection, idle_timeout: float) -> Transport:
-    if connection.transport == "litellm":
-        from skein_llm.through_litellm import ThroughLiteLLM
-
-        return ThroughLiteLLM(connection, idle_timeout)
     # Left alone, httpx imports click, rich and pygments for its own command line.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    from skein_llm.direct import Direct
-
-    return Direct(connection, idle_timeout)
+    transport: Transport = resolve_name(TRANSPORTS[connection.transport])(connection, idle_timeout)
+    return transport
 
 
 class ProviderModel:
@@ -60,7 +57,7 @@ class ProviderModel:
         connection = self._connection
         window, sees_images = None, True  # the engine evicts an image that is refused
         if connection.transport == "litellm":
-            from skein_llm.through_litellm import table_entry
+            from skein_llm.transports.through_litellm import table_entry
 
             window, sees_images = await table_entry(connection)
         name = connection.model if connection.provider == "litellm" else connection.name

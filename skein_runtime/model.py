@@ -16,6 +16,7 @@ class ModelInfo:
     window: int = 128_000  # input tokens; an overflow error corrects a guess that is too high
     sees_images: bool = False
     key: str | None = field(default=None, repr=False)  # to be masked, and kept from commands
+    warning: str = ""  # for the user, such as a window that is too small, with its cure
 
 
 class ModelError(Exception):

@@ -17,7 +17,7 @@ from tests.endpoint import Endpoint, call, move
 # Forks a Skein for each line of arguments, which spares the test fifty launches.
 LAUNCHER = """
 import json, os, sys
-import skein_cli.main, skein_cli.run, skein_llm.direct, structlog
+import skein_cli.main, skein_cli.run, skein_llm.transports.direct, structlog
 for line in sys.stdin:
     if not (pid := os.fork()):
         print(json.dumps({"pid": os.getpid()}), flush=True)
