@@ -18,7 +18,7 @@ from skein_core.arguments import ArgumentError
 from skein_core.clips import limit, one_line
 from skein_core.decider import decide
 from skein_core.messages import Tape
-from skein_core.transitions import STATES
+from skein_core.transitions import OPERATIONS, STATES
 from skein_runtime import probe
 from skein_runtime.blobs import Blobs
 from skein_runtime.diagnostics import log
@@ -119,9 +119,9 @@ class Driver:
             case effects.AskUser():
                 await self._ask_user(effect.question)
             case effects.Probe():
-                self.append(
-                    e.Probed(await probe.describe(self.workspace.root, self.workspace.sandbox))
-                )
+                unit = self.journal.state.unit
+                read_only = bool(unit and not OPERATIONS[unit.operation].commands_write)
+                self.append(e.Probed(await probe.describe(self.workspace, read_only)))
             case effects.TakeCheckpoint():
                 self.append(*await self.workspace.checkpoints.take(self._unit_records()))
             case effects.Done():

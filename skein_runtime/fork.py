@@ -66,7 +66,7 @@ async def fork(
             await _share_checkpoints(kept + ([mark] if mark else []), old, Checkpoints(root))
         unit = journal.state.unit
         if root and unit and unit.number and unit.resumable:
-            facts = (await probe.describe(root, None), MOVED.format(root=header.root), behind)
+            facts = (await probe.describe_folder(root), MOVED.format(root=header.root), behind)
             journal.append(e.Probed("\n".join(filter(None, facts))))
             # Undo counts from here, or it would take edits that the files lack for another's.
             if mark and mark.unit == unit.number:

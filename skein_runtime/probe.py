@@ -1,4 +1,8 @@
-"""The workspace note: what the model is told about where it works."""
+"""The workspace note: what the model is told about where it works.
+
+Each line is "Label: text". Its text stays the same for as long as the facts do, so that only the
+lines that changed need to be told again.
+"""
 
 import os
 import shutil
@@ -9,15 +13,18 @@ from subprocess import DEVNULL, CompletedProcess
 
 import anyio
 
+from skein_runtime.jobs import Job
 from skein_runtime.output import visible
 from skein_runtime.processes import own_environment
-from skein_runtime.sandbox import Sandbox
+from skein_runtime.workspace import Workspace
 
 GIT_TIMEOUT = 0.25  # seconds, for all that git is asked
 MAX_SCANNED = 1_000  # top-level entries
 LISTING_LENGTH = 240  # characters
 FEW = 8  # entries of a folder that is shown with them
 NAME_LENGTH = 40
+COMMAND_LENGTH = 80
+MAX_ENDED = 3  # background commands that are still named after their end
 
 _BUILD_TOOLS = (
     *("python", "python3", "uv", "pytest", "node", "npm", "pnpm", "cargo", "go"),
@@ -27,34 +34,50 @@ _BUILD_TOOLS = (
 _STARTS_PROGRAMS = r"^(filter\.|extensions\.partialclone|remote\..*\.promisor)"
 
 
-async def describe(root: Path, sandbox: Sandbox | None) -> str:
+async def describe(workspace: Workspace, read_only: bool) -> str:
+    """The note for a unit, which with `read_only` is one that changes nothing."""
     tools = ", ".join(filter(shutil.which, _BUILD_TOOLS))
+    return (
+        f"{await describe_folder(workspace.root)}\n"
+        f"On PATH: {tools or 'no common build tools'}\n"
+        f"Sandbox: {await _policy(workspace, read_only)}\n"
+        f"Background commands: {_jobs(workspace.shell.jobs)}"
+    )
+
+
+async def describe_folder(root: Path) -> str:
+    """The lines that hold however Skein is started there."""
     return (
         f"Workspace: {_one_line(str(root))}\n"
         f"Version control: {await _version_control(root)}\n"
-        f"Top level at the start: {_entries(root)}\n"
-        f"On PATH: {tools or 'no common build tools'}\n"
-        f"Sandbox: {_policy(sandbox)}"
+        f"Top level: {_entries(root)}"
     )
 
 
 async def _version_control(root: Path) -> str:
     if not any(os.path.exists(folder / ".git") for folder in (root, *root.parents)):
         return "no git repository"
-    facts = ["git"]
+    if not shutil.which("git"):
+        return "git, which is not installed"
+    branch = changes = ""
+    readable = True
+
+    async def ask_for_branch() -> None:
+        nonlocal branch, readable
+        answer = await _git(root, "branch", "--show-current")
+        name = _short(os.fsdecode(answer.stdout.strip()))
+        branch, readable = f"branch {name}" if name else "detached HEAD", answer.returncode == 0
+
     with anyio.move_on_after(GIT_TIMEOUT):
-        if not shutil.which("git"):
-            return "git, which is not installed"
-        branch = await _git(root, "branch", "--show-current")
-        if branch.returncode:
-            return "a .git that git cannot read"
-        name = _short(os.fsdecode(branch.stdout.strip()))
-        facts.append(f"branch {name}" if name else "detached HEAD")
-        if not (await _git(root, "config", "--get-regexp", _STARTS_PROGRAMS)).stdout:
-            status = await _git(root, "status", "-s", "-uno", "--ignore-submodules=all", ".")
-            if status.returncode == 0:
-                facts.append("uncommitted changes" if status.stdout else "tracked files unchanged")
-    return ", ".join(facts)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(ask_for_branch)
+            if not (await _git(root, "config", "--get-regexp", _STARTS_PROGRAMS)).stdout:
+                status = await _git(root, "status", "-s", "-uno", "--ignore-submodules=all", ".")
+                if status.returncode == 0:
+                    changes = "uncommitted changes" if status.stdout else "tracked files unchanged"
+    if not readable:
+        return "a .git that git cannot read"
+    return ", ".join(filter(None, ("git", branch, changes)))
 
 
 async def _git(root: Path, *words: str) -> CompletedProcess[bytes]:
@@ -83,7 +106,7 @@ def _entries(root: Path) -> str:
         name = _short(entry.name) + ("/" if os.path.isdir(entry) else "")
         if len(", ".join([*names, name])) > LISTING_LENGTH:
             rest = "many" if more_unseen else len(entries) - len(names)
-            return f"{', '.join(names)} and {rest} more"
+            return f"{', '.join(names)} and {rest} more (see `list`)"
         names.append(name)
     return ", ".join(names)
 
@@ -102,17 +125,34 @@ def _opened(entry: os.DirEntry[str]) -> str:
     return f"{name}/"
 
 
-def _policy(sandbox: Sandbox | None) -> str:
-    if sandbox is None:
+async def _policy(workspace: Workspace, read_only: bool) -> str:
+    if sandbox := workspace.sandbox:
+        network = "the network is on" if sandbox.network else "no network"
+        if read_only:
+            return f"commands write only to a private /tmp, not to the workspace; {network}"
+        git = "" if sandbox.commits else " (but not its .git)"
+        return f"commands write only to the workspace{git} and a private /tmp; {network}"
+    if not read_only:
         return "none; the network is not restricted"
-    network = "the network is on" if sandbox.network else "no network"
-    git = "" if sandbox.commits else " (but not its .git)"
-    return f"commands write only to the workspace{git} and a private /tmp; {network}"
+    if await anyio.to_thread.run_sync(workspace.shell.can_confine):
+        return "commands keep files only in $TMPDIR and see no other process; the network is on"
+    return "none is available, so only commands that plainly just read can run (ls, cat, git log)"
 
 
-def _short(name: str) -> str:
+def _jobs(jobs: list[Job]) -> str:
+    running, ended = [], []
+    for job in jobs:
+        command, log = _short(job.command, COMMAND_LENGTH), _one_line(str(job.log))
+        if job.exit_code is None:
+            running.append(f"`{command}` is running (log {log}, stop with `{job.stop_command}`)")
+        else:
+            ended.append(f"`{command}` ended with exit code {job.exit_code} (log {log})")
+    return "; ".join(running + ended[-MAX_ENDED:]) or "none"
+
+
+def _short(name: str, length: int = NAME_LENGTH) -> str:
     line = _one_line(name)
-    return line if len(line) <= NAME_LENGTH else line[: NAME_LENGTH - 1] + "…"
+    return line if len(line) <= length else line[: length - 1] + "…"
 
 
 def _one_line(text: str) -> str:

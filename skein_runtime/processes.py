@@ -16,6 +16,7 @@ from pathlib import Path
 
 GRACE = 0.1  # seconds from SIGTERM to SIGKILL: enough for git to remove its lock files
 FORGET_AFTER = 1.0  # seconds between the watchdog's looks for sessions that have ended
+CHUNK = 1 << 20  # bytes; one read empties the largest pipe
 
 # Standard input is the watchdog's pipe. It cannot come to its end while the new shell holds it, so
 # there is no moment at which a command runs and the watchdog could miss it.
@@ -78,10 +79,20 @@ class Watchdog:
             self._process = None
 
 
-def end(sessions: Collection[int]) -> None:
+def exit_code(process: subprocess.Popen[bytes]) -> int:
+    """Waits for it. After signal n it is 128 + n, as in bash."""
+    code = process.wait()
+    return code if code >= 0 else 128 - code
+
+
+def lives(session: int) -> bool:
+    return bool(_groups([session]))
+
+
+def end(sessions: Collection[int], grace: float = GRACE) -> None:
     """End whole sessions: `timeout` and job control leave the process group of their shell."""
     _signal(sessions, signal.SIGTERM)
-    deadline = time.monotonic() + GRACE
+    deadline = time.monotonic() + grace
     while _groups(sessions) and time.monotonic() < deadline:
         time.sleep(GRACE / 20)
     _signal(sessions, signal.SIGKILL)

@@ -6,7 +6,6 @@ import shlex
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 from subprocess import Popen
@@ -17,16 +16,16 @@ from attrs import frozen
 
 from skein_runtime import processes
 from skein_runtime.errors import SkeinError
-from skein_runtime.output import KEPT, Output
-from skein_runtime.sandbox import Sandbox, problem
+from skein_runtime.jobs import Job
+from skein_runtime.output import Output
+from skein_runtime.processes import CHUNK, exit_code
+from skein_runtime.sandbox import Sandbox, problem, read_only_wrapper
 from skein_runtime.secrets import Secrets
 
 TIMED_OUT, NOT_STARTED = 124, 126  # exit codes, as `timeout` and bash give them
 SHOW_EVERY = 0.05  # seconds between two pieces of live output
 SHOW_AT_MOST = 4_000  # characters in one of them
 LINGER = 0.05  # seconds for which output is awaited once the shell has exited
-LOG_LIMIT = 2 * KEPT  # characters at which a background log is cut back to its head and tail
-_CHUNK = 1 << 20  # bytes; one read empties the largest pipe
 
 _UNATTENDED = {
     "TERM": "dumb",
@@ -78,10 +77,12 @@ class Shell:
             raise SkeinError(reason)
         self.key_in_use = key_in_use
         self.confines = sandbox is not None
+        self.has_network = sandbox is None or sandbox.network
         self.partial = ""  # the output of the last run, where it was cancelled
+        self.jobs: list[Job] = []  # the background commands, oldest first
         self._root = root.resolve()
         self._secrets = secrets
-        self._sandbox = sandbox or Sandbox()
+        self._sandbox = sandbox
         self._can_confine = True if sandbox else None
         self._inherited = set(os.environ)
         self._wrappers: dict[bool, list[str]] = {}
@@ -130,16 +131,15 @@ class Shell:
             self.partial = output.text()
         text, self.partial = self.partial, ""
         live.flush()
-        return Ran(text, _exit_code(process) if exited else TIMED_OUT, not exited)
+        return Ran(text, exit_code(process) if exited else TIMED_OUT, not exited)
 
-    async def start(self, command: str, *, read_only: bool = False) -> Path:
-        """Run in the background, or raise `OSError`. The log is named for the process group."""
+    async def start(self, command: str, *, read_only: bool = False) -> Job:
+        """Run in the background, or raise `OSError`."""
         await anyio.lowlevel.checkpoint_if_cancelled()
         process, pipe = self._spawn(command, False, read_only)
-        log = self.scratch / f"{process.pid}.log"
-        _write(log, "w", "")
-        Thread(target=_log, args=(process, pipe, Output(self._secrets), log), daemon=True).start()
-        return log
+        job = Job(self._secrets.mask(command), process, pipe, Output(self._secrets), self.scratch)
+        self.jobs.append(job)
+        return job
 
     def close(self) -> None:
         """End all that still runs, and remove the temporary files."""
@@ -171,6 +171,8 @@ class Shell:
         return process, FileIO(reading)
 
     def _wrapper(self, read_only: bool) -> list[str]:
+        if self._sandbox is None:
+            return read_only_wrapper(self._root, self._tmp, self.scratch)
         # Worked out once, so that no command can steer the mounts of the next with a link.
         if read_only not in self._wrappers:
             words = self._sandbox.wrapper(self._root, self._tmp, self.scratch, read_only)
@@ -218,7 +220,7 @@ async def _follow(
 ) -> None:
     """Read until the shell has exited. A child that it leaves behind may keep the pipe open."""
     with anyio.CancelScope() as reading:
-        while (chunk := pipe.read(_CHUNK)) != b"":
+        while (chunk := pipe.read(CHUNK)) != b"":
             if chunk:
                 take(chunk)
             tick()
@@ -236,38 +238,14 @@ def _release(pipe: FileIO) -> bytes:
     def discard() -> None:
         os.set_blocking(pipe.fileno(), True)
         with pipe:
-            while pipe.read(_CHUNK):
+            while pipe.read(CHUNK):
                 pass
 
-    if (rest := pipe.read(_CHUNK)) == b"":
+    if (rest := pipe.read(CHUNK)) == b"":
         pipe.close()
     else:
         Thread(target=discard, daemon=True).start()
     return rest or b""
-
-
-def _log(process: Popen[bytes], pipe: FileIO, output: Output, log: Path) -> None:
-    length = 0
-    with pipe:
-        while chunk := pipe.read(_CHUNK):
-            text = output.feed(chunk)
-            if length + len(text) <= LOG_LIMIT:
-                length += _write(log, "a", text)
-            else:
-                length = _write(log, "w", output.text())
-    _write(log, "a", output.feed(b"") + f"\n[ended with exit code {_exit_code(process)}]\n")
-
-
-def _write(log: Path, mode: str, text: str) -> int:
-    # A full disk, or a log that was removed, is no reason to stall the command.
-    with suppress(OSError), log.open(mode, encoding="utf-8") as file:
-        file.write(text)
-    return len(text)
-
-
-def _exit_code(process: Popen[bytes]) -> int:
-    code = process.wait()
-    return code if code >= 0 else 128 - code
 
 
 def _folder_outside(root: Path) -> tempfile.TemporaryDirectory[str]:

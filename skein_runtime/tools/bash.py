@@ -2,15 +2,21 @@
 
 import re
 
+from anyio import to_thread
 from attrs import frozen
 
 from skein_core.arguments import ArgumentError, about
 from skein_core.events import ApprovalAsked, Observed
+from skein_runtime.jobs import Job, to_stop
 from skein_runtime.secrets import MASK
+from skein_runtime.shell import Ran
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 
 DEFAULT_TIMEOUT = 120  # seconds
 MAX_TIMEOUT = 1800
+
+_REFUSED_WRITE = re.compile(r"[Rr]ead-?only (file ?system|database)|EROFS")
+_ABOUT_PROCESSES = re.compile(r"(?<![\w./-])(ps|pgrep|pidof|lsof|fuser|kill|pkill|killall)(?!\S)")
 
 
 @frozen
@@ -21,18 +27,23 @@ class Bash:
     )
     background: bool = about("For servers: return at once and log to a file", False)
 
+    @property
+    def seconds(self) -> float:
+        # Some models fill in 0 for an argument that they mean to leave out.
+        return min(self.timeout or DEFAULT_TIMEOUT, MAX_TIMEOUT)
+
 
 def _judge(call: Bash, context: Context) -> ApprovalAsked | None:
     if not call.command.strip():
         raise ArgumentError("The command is empty.")
-    if not call.timeout > 0 and not call.background:
+    if not call.timeout >= 0 and not call.background:
         raise ArgumentError("The timeout must be above 0 seconds. Leave it out for the default.")
     if mask := MASK.search(call.command):
         raise Refusal(
             f"{mask[0]} only stands for a key, and the command would use the mask itself. Take the"
             " key from the variable or file that holds it, or change that file with `edit`."
         )
-    if context.shell.confines:
+    if context.shell.confines or to_stop(call.command, context.shell.jobs):
         return None
     if context.read_only and context.permissions.only_reads(call.command):
         return None
@@ -45,7 +56,9 @@ def _judge(call: Bash, context: Context) -> ApprovalAsked | None:
     return context.permissions.for_command(call.command)
 
 
-def _needs_confining(call: Bash, context: Context) -> bool:
+def _runs_read_only(call: Bash, context: Context) -> bool:
+    if not context.read_only:
+        return False
     if context.shell.confines or not context.permissions.only_reads(call.command):
         return True
     # `git diff` refreshes the index in spite of GIT_OPTIONAL_LOCKS, unless it cannot write.
@@ -53,33 +66,82 @@ def _needs_confining(call: Bash, context: Context) -> bool:
     return diffs and (context.root / ".git").is_dir() and context.shell.can_confine()
 
 
-async def _run(call: Bash, context: Context) -> Observed:
-    read_only = context.read_only and _needs_confining(call, context)
-    if call.background:
-        log = await context.shell.start(call.command, read_only=read_only)
-        sandboxed = read_only or context.shell.confines
-        advice = (
-            "It has a sandbox of its own: other commands cannot stop it, nor reach its ports unless"
-            " the network is on. To test a server, start and query it in one command."
-            if sandboxed
-            else f"Stop it with `kill -- -{log.stem}`."
-        )
-        return Observed(f"Started in the background; its output goes to {log}\n{advice}")
-
-    timeout = min(call.timeout, MAX_TIMEOUT)
-    ran = await context.shell.run(
-        call.command, timeout=timeout, show=context.show, read_only=read_only
+async def run_command(call: Bash, context: Context, *, pipefail: bool) -> Ran:
+    """Run a call that was judged, in the foreground, and confined as its unit requires."""
+    return await context.shell.run(
+        call.command,
+        timeout=call.seconds,
+        show=context.show,
+        pipefail=pipefail,
+        read_only=_runs_read_only(call, context),
     )
+
+
+def result_text(ran: Ran, call: Bash, context: Context) -> str:
+    """What the model is told of a run: the output, how it ended, and what confined it."""
     lines = [ran.output.rstrip("\n")]
     if ran.timed_out:
         lines.append(
-            f"[Timed out after {timeout:g} s and was ended. Run less at once, raise `timeout` (at"
-            f" most {MAX_TIMEOUT}), or set `background` for what never exits.]"
+            f"[Timed out after {call.seconds:g} s and was ended. Run less at once, raise `timeout`"
+            f" (at most {MAX_TIMEOUT}), or set `background` for what never exits.]"
         )
     elif ran.exit_code:
         lines.append(f"[exit code {ran.exit_code}]")
     text = "\n".join(filter(None, lines)) or "[no output]"
-    return Observed(text, "error" if ran.exit_code else "ok")
+    return "\n".join([text, *_confinement_notes(ran, call, context)])
+
+
+def _confinement_notes(ran: Ran, call: Bash, context: Context) -> list[str]:
+    """Without these, the model would take the sandbox's doing for a fact about the project."""
+    read_only = context.read_only and not context.permissions.only_reads(call.command)
+    notes = []
+    if (read_only or context.shell.confines) and _ABOUT_PROCESSES.search(call.command):
+        notes.append(
+            "[The command's sandbox hides all other processes. To stop a background command of"
+            " yours, send its `kill -- -PID` as a command by itself.]"
+        )
+    # Any failure counts, since a program may hide its cause or word it in another language.
+    if read_only and (ran.exit_code or _REFUSED_WRITE.search(ran.output)):
+        hidden = "" if context.shell.confines else " or reach sockets in /run"
+        notes.append(
+            f"[This unit changes nothing, so the command could not write outside $TMPDIR{hidden}."
+            " If that may explain a failure, do not report it as the project's: use `escalate` if"
+            " you may, or say that it could not be run here.]"
+        )
+    return notes
+
+
+async def _run(call: Bash, context: Context) -> Observed:
+    # Skein does this itself, since no command in a sandbox can reach another's processes.
+    if jobs := to_stop(call.command, context.shell.jobs):
+        text = "\n".join([await _stop(job) for job in jobs])
+        return Observed(text, "error" if any(job.exit_code is None for job in jobs) else "ok")
+    if call.background:
+        return await _start(call, context)
+    ran = await run_command(call, context, pipefail=False)
+    return Observed(result_text(ran, call, context), "error" if ran.exit_code else "ok")
+
+
+async def _start(call: Bash, context: Context) -> Observed:
+    job = await context.shell.start(call.command, read_only=_runs_read_only(call, context))
+    text = (
+        f"Started in the background; its output goes to {job.log}\n"
+        f"Stop it with `{job.stop_command}`, as a command by itself."
+    )
+    if not context.shell.has_network:
+        text += (
+            " No other command can reach its ports: to test a server, start and query it in one."
+        )
+    return Observed(text)
+
+
+async def _stop(job: Job) -> str:
+    if job.exit_code is not None:
+        return f"{job.pid} had already ended, with exit code {job.exit_code}. Its log is {job.log}"
+    await to_thread.run_sync(job.stop, abandon_on_cancel=True)
+    if job.exit_code is None:
+        return f"{job.pid} was killed, but a process that it started has detached and still runs."
+    return f"Stopped {job.pid}. Its log stays at {job.log}"
 
 
 BASH = typed_tool(

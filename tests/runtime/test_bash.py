@@ -64,7 +64,7 @@ def test_commands_are_judged_before_they_run(context):
     assert BASH.judge({"command": "touch x"}, context).subject == "touch x"
     with pytest.raises(Refusal, match="stands for a key"):
         BASH.judge({"command": "echo '[masked-key-1]' > x"}, context)
-    for arguments in ({"command": " "}, {"command": "ls", "timeout": 0}):
+    for arguments in ({"command": " "}, {"command": "ls", "timeout": -1}):
         with pytest.raises(ArgumentError):
             BASH.judge(arguments, context)
 

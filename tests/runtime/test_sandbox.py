@@ -110,7 +110,7 @@ async def test_a_background_command_can_be_followed_and_ends_with_skein(confined
     shell = confined()
     os.mkfifo(workspace / "held")
     held = os.open(workspace / "held", os.O_RDONLY | os.O_NONBLOCK)
-    log = await shell.start("exec 3>held; setsid sleep 60 & echo ready")
+    log = (await shell.start("exec 3>held; setsid sleep 60 & echo ready")).log
     assert await works(shell, f"until grep -q ready {shlex.quote(str(log))}; do sleep 0.01; done")
     with pytest.raises(BlockingIOError):
         os.read(held, 1)

@@ -6,9 +6,10 @@ import time
 import anyio
 import pytest
 
+from skein_runtime.jobs import LOG_LIMIT
 from skein_runtime.processes import own_environment
 from skein_runtime.secrets import Secrets
-from skein_runtime.shell import LOG_LIMIT, SHOW_AT_MOST, Ran, Shell
+from skein_runtime.shell import SHOW_AT_MOST, Ran, Shell
 
 KEY = "sk-live-0123456789abcdef"
 
@@ -76,7 +77,7 @@ def test_nothing_outlives_a_kill_just_after_the_spawn(workspace):
     script = """
 import anyio, os, pathlib
 from skein_runtime.shell import Secrets, Shell
-print(anyio.run(Shell(pathlib.Path(), Secrets()).start, "sleep 60"), flush=True)
+print(anyio.run(Shell(pathlib.Path(), Secrets()).start, "sleep 60").log, flush=True)
 os.kill(os.getpid(), 9)
 """
     killed = subprocess.run([sys.executable, "-c", script], cwd=workspace, capture_output=True)
@@ -135,7 +136,7 @@ def test_a_command_that_cannot_start_says_why(shell, workspace):
 
 
 def test_a_background_log_is_masked_and_bounded(shell):
-    log = anyio.run(shell.start, f"echo {KEY}; seq 400000; exit 5")
+    log = anyio.run(shell.start, f"echo {KEY}; seq 400000; exit 5").log
     eventually(lambda: log.read_text().endswith("400000\n\n[ended with exit code 5]\n"))
     assert log.read_text().startswith("[masked-key-1]\n1\n")
     assert log.stat().st_size < LOG_LIMIT + 100
