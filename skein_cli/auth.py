@@ -7,9 +7,17 @@ from typing import TypeVar
 import anyio
 import click
 
-from skein_cli.connection import NotSetUp, choose, key_in_environment, preset_named, stored_key
+from skein_cli.connection import (
+    NotSetUp,
+    choose,
+    default_model,
+    key_in_environment,
+    preset_named,
+    stored_key,
+)
 from skein_llm.connection import Connection
-from skein_llm.presets import PRESETS, Preset
+from skein_llm.presets import OFFERED, PRESETS, Preset
+from skein_llm.transports import default_transport
 from skein_runtime import settings
 from skein_runtime.errors import SkeinError
 from skein_runtime.model import ModelError
@@ -70,6 +78,8 @@ def list_providers() -> None:
         _say(f"{problem}\n")
     for preset in PRESETS.values():
         stored = found.logins.get(preset.id)
+        if preset.retired and not stored:
+            continue
         key = key_in_environment(found, preset) or (stored.key if stored else None)
         mark = " "
         if current and current.provider.value == preset.id:
@@ -107,8 +117,10 @@ def _login(provider: str | None, model: str | None, url: str | None, asking: boo
     elif asking:
         preset = _ask_provider()
     else:
-        raise SkeinError(f"Name the provider: `skein auth login {'|'.join(PRESETS)}`.")
+        raise SkeinError(f"Name the provider: `skein auth login {'|'.join(OFFERED)}`.")
     url = _checked_url(preset, url)
+    if preset.retired and not url:
+        raise SkeinError(preset.retired)
     if preset.id == "custom" and not url and not asking:
         known = found.logins.get("custom")
         if not (known and known.base_url):
@@ -122,8 +134,8 @@ def _login(provider: str | None, model: str | None, url: str | None, asking: boo
     if not model:
         usable = key or (clean_key(standing) if standing else None)
         server = Connection(preset.id, "", url, usable)
-        default = _standing_model(found, preset, url) or preset.default_model
-        model = _pick_model(server, default, asking)
+        default = default_model(preset, default_transport(preset.id, url))
+        model = _pick_model(server, _standing_model(found, preset, url) or default, asking)
     save_login(preset.id, key, model, url)
 
     _say(f"The provider is now {preset.id}{f' at {url}' if url else ''}, with the model {model}.")
@@ -137,9 +149,9 @@ def _login(provider: str | None, model: str | None, url: str | None, asking: boo
 
 
 def _ask_provider() -> Preset:
-    for number, preset in enumerate(PRESETS.values(), 1):
+    for number, preset in enumerate(OFFERED.values(), 1):
         _say(f"{number:>3}  {preset.id:<12}{preset.title:<15} {TIERS[preset.tier]}".rstrip())
-    return _ask("Provider", lambda text: preset_named(Given(_picked(text, [*PRESETS]), "That")))
+    return _ask("Provider", lambda text: preset_named(Given(_picked(text, [*OFFERED]), "That")))
 
 
 def _read_key(preset: Preset, url: str | None, old: Given[str] | None, asking: bool) -> str | None:

@@ -6,14 +6,17 @@ from typing import TypeVar
 from attrs import frozen
 
 from skein_llm.connection import Connection
-from skein_llm.presets import PRESETS, Preset
+from skein_llm.presets import OFFERED, OPENAI_CHAT_MODEL, PRESETS, Preset
+from skein_llm.transports import TRANSPORTS, TransportName, default_transport
 from skein_runtime.errors import SkeinError
 from skein_runtime.settings import Given, Layer, Settings, clean_key
 
 T = TypeVar("T")
 
 # Stands for every provider that LiteLLM knows and Skein has no row for.
-_LITELLM = Preset("litellm", "LiteLLM", None, transport="litellm")
+_LITELLM = Preset("litellm", "LiteLLM", None)
+# The presets that LiteLLM knows by name, under its prefix for each.
+_BY_PREFIX = {p.litellm_prefix: p.id for p in PRESETS.values()} | {"openai": "openai"}
 # LiteLLM prefixes that no router's own model names begin with.
 _CLOUDS = ("azure/", "azure_ai/", "bedrock/", "gemini/", "sagemaker/", "vertex_ai/")
 _KEY_VARIABLE = re.compile(
@@ -34,14 +37,18 @@ class Choice:
     model: Given[str] | None
     base_url: Given[str] | None  # None is the preset's own
     key: Given[str] | None
+    transport: Given[TransportName]
+    effort: Given[str] | None
 
 
 def resolve(settings: Settings, *, needs_model: bool = True) -> Connection:
     choice = choose(settings)
     preset = _preset(choice.provider)
-    transport = _value(settings.transport) or preset.transport
-    if transport == "direct" and not (choice.base_url or preset.base_url):
-        raise SkeinError(f"--transport direct needs --base-url with {preset.id}. Leave it out.")
+    transport, effort = choice.transport.value, _value(choice.effort)
+    if transport != "litellm" and not (choice.base_url or preset.base_url):
+        raise SkeinError(
+            f"--transport {transport} needs --base-url with {preset.id}. Leave it out."
+        )
     if needs_model and not choice.model:
         raise SkeinError(
             f"No model is chosen for {preset.id}. Give --model or set SKEIN_MODEL; "
@@ -56,7 +63,7 @@ def resolve(settings: Settings, *, needs_model: bool = True) -> Connection:
         window=_value(settings.context_window),
         max_tokens=_value(settings.max_tokens),
         temperature=_value(settings.temperature),
-        reasoning_effort=_value(settings.reasoning_effort),
+        reasoning_effort=None if effort == "default" else effort,
     )
 
 
@@ -73,7 +80,7 @@ def known_keys(settings: Settings) -> list[str]:
 def preset_named(name: Given[str]) -> Preset:
     if preset := PRESETS.get(name.value.strip().lower()):
         return preset
-    raise SkeinError(f"{name.source} names no provider. Choose from {', '.join(PRESETS)}.")
+    raise SkeinError(f"{name.source} names no provider. Choose from {', '.join(OFFERED)}.")
 
 
 def key_in_environment(settings: Settings, preset: Preset) -> Given[str] | None:
@@ -99,13 +106,42 @@ def choose(settings: Settings) -> Choice:
         url = settings.logins[preset.id].base_url  # an earlier login, called back by --provider
     if _value(url) == preset.base_url:
         url = None
+    if preset.retired and not url:
+        raise NotSetUp(preset.retired)
     if preset.id == "custom" and not url:
         raise NotSetUp(
             "The provider custom has no URL. Give --base-url, or run `skein auth login`."
         )
     model = _first(settings.flags.model, settings.environment.model, layers[-1].model)
-    model = _model(preset, model, url)
-    return Choice(provider, model, url, _key(settings, preset, model, url))
+    transport = _transport(settings, preset, _value(url))
+    model = _model(preset, model, url, transport.value)
+    effort = settings.reasoning_effort or _effort(settings, preset, model, transport.value)
+    return Choice(provider, model, url, _key(settings, preset, model, url), transport, effort)
+
+
+def default_model(preset: Preset, transport: TransportName) -> str | None:
+    if preset.id == "openai" and transport != "responses":
+        return OPENAI_CHAT_MODEL
+    return preset.default_model
+
+
+def _transport(settings: Settings, preset: Preset, url: str | None) -> Given[TransportName]:
+    if not (given := settings.transport):
+        return Given(default_transport(preset.id, url), "the preset")
+    for name in TRANSPORTS:
+        if name == given.value:
+            return Given(name, given.source)
+    raise SkeinError(f"{given.source} must be one of {', '.join(TRANSPORTS)}.")
+
+
+def _effort(
+    settings: Settings, preset: Preset, model: Given[str] | None, transport: TransportName
+) -> Given[str] | None:
+    # OpenAI refuses an effort beside a temperature, and beside tools in chat completions.
+    if preset.id == "openai" and (settings.temperature or transport != "responses"):
+        return None
+    level = preset.default_effort(model.value) if model else None
+    return Given(level, "the preset") if level else None
 
 
 def _provider(settings: Settings) -> Given[str]:
@@ -139,11 +175,11 @@ def _owner(layer: Layer) -> str | None:
 
 
 def _with_keys(settings: Settings) -> list[Given[str]]:
-    # A GitHub token is nearly always there for git, and SKEIN_API_KEY could be anybody's.
+    # SKEIN_API_KEY could be anybody's.
     exported = [
         Given(preset.id, key.source)
-        for preset in PRESETS.values()
-        if preset.id not in ("github", "custom") and (key := key_in_environment(settings, preset))
+        for preset in OFFERED.values()
+        if preset.id != "custom" and (key := key_in_environment(settings, preset))
     ]
     stored = [Given(n, login.key.source) for n, login in settings.logins.items() if n in PRESETS]
     # Whoever has RouterAI's variable is likely to come from Skein 0.1, where it was enough.
@@ -159,14 +195,16 @@ def _could_serve(preset: Preset, model: str) -> bool:
 
 def _by_prefix(model: Given[str]) -> Given[str]:
     prefix = model.value.partition("/")[0]
-    routes = {p.litellm_prefix: p.id for p in PRESETS.values() if p.transport == "litellm"}
-    return Given(routes.get(prefix, _LITELLM.id), model.source)
+    return Given(_BY_PREFIX.get(prefix, _LITELLM.id), model.source)
 
 
-def _model(preset: Preset, model: Given[str] | None, url: Given[str] | None) -> Given[str] | None:
+def _model(
+    preset: Preset, model: Given[str] | None, url: Given[str] | None, transport: TransportName
+) -> Given[str] | None:
     if not model:
-        return Given(preset.default_model, "the preset") if preset.default_model else None
-    if url or preset is _LITELLM or preset.transport == "direct":
+        default = default_model(preset, transport)
+        return Given(default, "the preset") if default else None
+    if url or preset.id not in _BY_PREFIX.values():
         return model
     name = model.value.removeprefix(f"{preset.litellm_prefix}/")
     if preset.id == "openrouter" and "/" not in name:  # its own, such as openrouter/free

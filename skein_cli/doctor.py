@@ -117,18 +117,17 @@ def _settings(found: Settings) -> Iterator[Finding]:
     choice = choose(found)
     preset = PRESETS.get(choice.provider.value)
     own_url = Given(preset.base_url, "the preset") if preset and preset.base_url else None
-    own_transport = Given(preset.transport if preset else "litellm", "the preset")
     rows = {
         "provider": choice.provider,
         "model": choice.model,
         "base URL": choice.base_url or own_url,
         "key": Given(hint(choice.key.value), choice.key.source) if choice.key else None,
-        "transport": found.transport or own_transport,
+        "transport": choice.transport,
         "context window": found.context_window,
         "max turns": found.turns,
         "max tokens": found.max_tokens,
         "temperature": found.temperature,
-        "reasoning effort": found.reasoning_effort,
+        "reasoning effort": choice.effort,
     }
     for name, given in rows.items():
         yield Finding("ok", name, f"{given.value}, from {given.source}" if given else "not set")

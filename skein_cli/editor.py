@@ -20,13 +20,12 @@ from msgspec.structs import replace
 
 from skein_cli.editor_view import View, quoted
 from skein_cli.run import on_signals
-from skein_cli.wiring import Options
+from skein_cli.wiring import ModelChoice, Options
 from skein_core import events as e
 from skein_runtime import SkeinError
 from skein_runtime.agent import MAX_MESSAGE
 from skein_runtime.mcp_config import Server
 from skein_runtime.output import visible
-from skein_runtime.slash import Dialogue
 from skein_runtime.tools.read import load_image
 from skein_runtime.tools.tool import Refusal
 
@@ -140,7 +139,7 @@ class Session:
     def __init__(self, editor: Editor, options: Options, servers: dict[str, Server]) -> None:
         self._editor = editor
         self._agent = agent = options.agent(user=self)
-        self._dialogue = Dialogue(agent, options.model_named, options.op)
+        self._dialogue = ModelChoice(options).dialogue(agent)
         self.id = options.resume or agent.session
         agent.check_always, agent.extensions.given = False, servers
         agent.append()  # the header, so that the id can be loaded even if nothing is ever said

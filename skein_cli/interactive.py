@@ -10,8 +10,8 @@ from attrs import evolve
 
 from skein_cli import auth
 from skein_cli.connection import NotSetUp, resolve
-from skein_cli.wiring import Options
-from skein_llm.presets import PRESETS
+from skein_cli.wiring import ModelChoice, Options
+from skein_llm.presets import OFFERED, PRESETS
 from skein_runtime import Agent, Model, ModelInfo, ScriptedModel, SkeinError
 from skein_runtime.slash import Dialogue
 
@@ -59,20 +59,14 @@ def show(agent: Agent, options: Options, first_message: str | None = None) -> No
         sys.exit(code)
 
 
-class _Setup:
+class _Setup(ModelChoice):
     """The provider in use. After a login it is that one, whatever the flags said."""
-
-    def __init__(self, options: Options) -> None:
-        self._options = options
-
-    def model_named(self, name: str) -> Model:
-        return self._options.model_named(name)
 
     async def models(self, login: "Login | None") -> list[str]:
         from skein_llm.catalog import list_models
 
         if login is None:
-            return await list_models(self._options.connection())
+            return await list_models(self.options.connection())
         if PRESETS[login.provider].default_model:  # as in `skein auth login`
             return []
         server = resolve(self._after(login).load(), needs_model=False)
@@ -80,11 +74,11 @@ class _Setup:
 
     def log_in(self, login: "Login") -> Model:
         auth.save_login(login.provider, login.key, login.model, login.url)
-        self._options = self._after(login)
-        return self._options.model_named()
+        return self.change(self._after(login))
 
     def _after(self, login: "Login") -> Options:
-        return evolve(self._options, provider=login.provider, base_url=login.url, model=login.model)
+        options = evolve(self.options, transport=None)  # it was meant for the provider before
+        return evolve(options, provider=login.provider, base_url=login.url, model=login.model)
 
 
 def wired(agent: Agent, options: Options) -> tuple[Dialogue, "Account"]:
@@ -101,10 +95,10 @@ def wired(agent: Agent, options: Options) -> tuple[Dialogue, "Account"]:
             key_page=preset.key_page,
             default_model=preset.default_model,
         )
-        for preset in PRESETS.values()
+        for preset in OFFERED.values()
     )
     account = Account(tuple(providers), setup.models, setup.log_in)
-    return Dialogue(agent, setup.model_named, options.op), account
+    return setup.dialogue(agent), account
 
 
 def _need_terminal() -> None:
@@ -118,9 +112,10 @@ def _repl(options: Options) -> None:
 
     try:
         agent = options.agent()
-    except NotSetUp:
+    except NotSetUp as why:
         if not sys.stdin.isatty():
             raise
+        say(str(why), dim=True)
         say("Skein needs a model. This is asked once; `skein auth login` changes it later.\n")
         auth.login_interactively()
         agent = options.agent()

@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
+from skein_llm.transports import TRANSPORTS
+from skein_runtime.settings import EFFORTS
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CONNECTION = (
@@ -14,8 +17,14 @@ _CONNECTION = (
     click.option("--base-url", metavar="URL", help="An OpenAI-compatible endpoint."),
     click.option(
         "--transport",
-        type=click.Choice(["litellm", "direct"], case_sensitive=False),
+        type=click.Choice(list(TRANSPORTS), case_sensitive=False),
         help="How to reach the provider.",
+    ),
+    click.option(
+        "--reasoning-effort",
+        type=click.Choice(EFFORTS, case_sensitive=False),
+        metavar="LEVEL",
+        help=f"How hard the model thinks: {', '.join(EFFORTS)}.",
     ),
     click.option(
         "--context-window",

@@ -14,7 +14,7 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from skein_cli.asking import TerminalUser
 from skein_cli.progress import Progress, say, say_diff
 from skein_cli.run import on_signals
-from skein_cli.wiring import Options
+from skein_cli.wiring import ModelChoice, Options
 from skein_core import events as e
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
@@ -26,7 +26,7 @@ RECAP = 6  # messages and reports shown when a session is opened again
 
 async def converse(agent: Agent, options: Options) -> None:
     async with agent:
-        dialogue = Dialogue(agent, options.model_named, options.op)
+        dialogue = ModelChoice(options).dialogue(agent)
         agent.listen(Progress(agent, resume="A message or /resume goes on; /cancel gives it up."))
         say(f"Skein in {agent.workspace.root}. /help lists the commands.", dim=True)
         _recap(agent)

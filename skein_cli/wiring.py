@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from skein_cli.connection import known_keys, resolve
 from skein_llm import Connection, connect
 from skein_runtime import Agent, Model, SkeinError, User, sessions, settings
+from skein_runtime.slash import Dialogue
 from skein_runtime.workspace import existing
 
 
@@ -28,6 +29,7 @@ class Options:
     model: str | None = None
     base_url: str | None = None
     transport: str | None = None
+    reasoning_effort: str | None = None
     context_window: int | None = None
     env_file: Path | None = None
 
@@ -73,3 +75,27 @@ class Options:
             secrets=known_keys(found),
             verbose=self.verbose,
         )
+
+
+class ModelChoice:
+    """The model and effort of a dialogue. /model keeps the effort, and /effort keeps the model."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    def dialogue(self, agent: Agent) -> Dialogue:
+        return Dialogue(agent, self.model_named, self.options.op, self)
+
+    def model_named(self, name: str) -> Model:
+        return self.change(evolve(self.options, model=name))
+
+    def effort(self) -> str | None:
+        return self.options.connection().reasoning_effort
+
+    def model_with_effort(self, level: str) -> Model:
+        return self.change(evolve(self.options, reasoning_effort=level))
+
+    def change(self, options: Options) -> Model:
+        model = options.model_named()  # first, so that a choice that fails changes nothing
+        self.options = options
+        return model

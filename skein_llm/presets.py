@@ -1,5 +1,6 @@
 """The providers that Skein knows by name, in the order in which login offers them."""
 
+import re
 from typing import Literal
 
 from attrs import frozen
@@ -9,13 +10,23 @@ from attrs import frozen
 class Preset:
     id: str
     title: str
-    base_url: str | None  # of its OpenAI-compatible API, where it has one
+    base_url: str | None  # None where the user gives it
     key_variables: tuple[str, ...] = ()
     key_page: str | None = None  # None where it works without a key
-    transport: Literal["direct", "litellm"] = "direct"
     litellm_prefix: str = "openai"  # which is also LiteLLM's name for any plain endpoint
     default_model: str | None = None
     tier: Literal["local", "free", "paid"] = "paid"
+    # The reasoning effort for coding, and a pattern of the models that are known to take it.
+    effort: tuple[str, str] | None = None
+    retired: str | None = None  # what happened to the service, and what to use in its place
+
+    def default_effort(self, model: str) -> str | None:
+        return self.effort[0] if self.effort and re.fullmatch(self.effort[1], model) else None
+
+
+# OpenAI's newer models call tools only through Responses. This one does in chat completions too,
+# as long as it is given no effort.
+OPENAI_CHAT_MODEL = "gpt-5.4"
 
 
 _ROWS = (
@@ -28,7 +39,6 @@ _ROWS = (
         "https://openrouter.ai/api/v1",
         key_variables=("OPENROUTER_API_KEY",),
         key_page="https://openrouter.ai/settings/keys",
-        transport="litellm",
         litellm_prefix="openrouter",
         default_model="openrouter/free",
         tier="free",
@@ -39,31 +49,8 @@ _ROWS = (
         "https://generativelanguage.googleapis.com/v1beta/openai",
         key_variables=("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
         key_page="https://aistudio.google.com/apikey",
-        transport="litellm",
         litellm_prefix="gemini",
         default_model="gemini-flash-latest",
-        tier="free",
-    ),
-    Preset(
-        "groq",
-        "Groq",
-        "https://api.groq.com/openai/v1",
-        key_variables=("GROQ_API_KEY",),
-        key_page="https://console.groq.com/keys",
-        transport="litellm",
-        litellm_prefix="groq",
-        default_model="openai/gpt-oss-120b",
-        tier="free",
-    ),
-    Preset(
-        "cerebras",
-        "Cerebras",
-        "https://api.cerebras.ai/v1",
-        key_variables=("CEREBRAS_API_KEY",),
-        key_page="https://cloud.cerebras.ai",
-        transport="litellm",
-        litellm_prefix="cerebras",
-        default_model="gpt-oss-120b",
         tier="free",
     ),
     Preset(
@@ -72,19 +59,59 @@ _ROWS = (
         "https://api.mistral.ai/v1",
         key_variables=("MISTRAL_API_KEY",),
         key_page="https://console.mistral.ai/api-keys",
-        transport="litellm",
         litellm_prefix="mistral",
         default_model="mistral-large-latest",
+        effort=("high", r"mistral-(large|medium|small)-latest"),
         tier="free",
     ),
     Preset(
-        "github",
-        "GitHub Models",
-        "https://models.github.ai/inference",
-        key_variables=("GITHUB_TOKEN", "GH_TOKEN"),
-        key_page="https://github.com/settings/tokens",
-        default_model="openai/gpt-4.1",
-        tier="free",
+        "anthropic",
+        "Anthropic",
+        "https://api.anthropic.com/v1",
+        key_variables=("ANTHROPIC_API_KEY",),
+        key_page="https://console.anthropic.com",
+        litellm_prefix="anthropic",
+        default_model="claude-sonnet-5-5",
+        effort=("high", r"claude-sonnet-5(-5)?"),
+    ),
+    Preset(
+        "openai",
+        "OpenAI",
+        "https://api.openai.com/v1",
+        key_variables=("OPENAI_API_KEY",),
+        key_page="https://platform.openai.com/api-keys",
+        default_model="gpt-6.2-sol",
+        effort=("medium", r"gpt-(5\.[1-6]|6(\.\d)?)(-(sol|terra|luna|astra|mini|nano))?"),
+    ),
+    Preset(
+        "deepseek",
+        "DeepSeek",
+        "https://api.deepseek.com/v1",
+        key_variables=("DEEPSEEK_API_KEY",),
+        key_page="https://platform.deepseek.com/api_keys",
+        litellm_prefix="deepseek",
+        default_model="deepseek-flash",
+        effort=("high", r"deepseek-(flash|v4-flash|v4-pro)"),
+    ),
+    Preset(
+        "groq",
+        "Groq",
+        "https://api.groq.com/openai/v1",
+        key_variables=("GROQ_API_KEY",),
+        key_page="https://console.groq.com/keys",
+        litellm_prefix="groq",
+        default_model="openai/gpt-oss-120b",
+        effort=("medium", r"openai/gpt-oss-(20|120)b"),
+    ),
+    Preset(
+        "cerebras",
+        "Cerebras",
+        "https://api.cerebras.ai/v1",
+        key_variables=("CEREBRAS_API_KEY",),
+        key_page="https://cloud.cerebras.ai",
+        litellm_prefix="cerebras",
+        default_model="gpt-oss-120b",
+        effort=("medium", r"gpt-oss-120b"),
     ),
     Preset(
         "routerai",
@@ -94,36 +121,18 @@ _ROWS = (
         key_page="https://routerai.ru",
         default_model="~deepseek/deepseek-v4-flash-latest",
     ),
-    Preset(
-        "deepseek",
-        "DeepSeek",
-        "https://api.deepseek.com/v1",
-        key_variables=("DEEPSEEK_API_KEY",),
-        key_page="https://platform.deepseek.com/api_keys",
-        transport="litellm",
-        litellm_prefix="deepseek",
-        default_model="deepseek-flash",
-    ),
-    Preset(
-        "openai",
-        "OpenAI",
-        "https://api.openai.com/v1",
-        key_variables=("OPENAI_API_KEY",),
-        key_page="https://platform.openai.com/api-keys",
-        transport="litellm",
-        default_model="gpt-5.4",
-    ),
-    Preset(
-        "anthropic",
-        "Anthropic",
-        None,
-        key_variables=("ANTHROPIC_API_KEY",),
-        key_page="https://console.anthropic.com",
-        transport="litellm",
-        litellm_prefix="anthropic",
-        default_model="claude-sonnet-5-5",
-    ),
     Preset("custom", "Any OpenAI-compatible server", None, key_variables=("SKEIN_API_KEY",)),
+    Preset(
+        "github",
+        "GitHub Models",
+        "https://models.github.ai/inference",
+        key_variables=("GITHUB_TOKEN", "GH_TOKEN"),
+        key_page="https://github.com/settings/tokens",
+        default_model="openai/gpt-4.1",
+        retired="GitHub retired GitHub Models on 30 July 2026. Run `skein auth login` to choose "
+        "another provider; openrouter, google and mistral have free tiers.",
+    ),
 )
 
 PRESETS = {preset.id: preset for preset in _ROWS}
+OFFERED = {preset.id: preset for preset in _ROWS if not preset.retired}

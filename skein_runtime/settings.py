@@ -7,7 +7,7 @@ import os
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 from attrs import field, frozen
@@ -19,6 +19,8 @@ from skein_runtime.textfile import read_text
 VERSION = 1  # of config.json and auth.json
 MAX_FILE_LENGTH = 1_000_000
 DEFAULT_MAX_TURNS = 200
+# Levels of reasoning effort. With "default" none is sent, so the provider decides.
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
 
 _FIELDS = {f.lower(): f for f in ("version", "provider", "providers", "model", "baseURL", "apiKey")}
 
@@ -55,7 +57,7 @@ class Settings:
     logins: Mapping[str, Login]  # by provider
     variables: Mapping[str, Given[str]] = field(repr=False)  # the environment over the env file
     file_variables: Mapping[str, Given[str]] = field(repr=False)  # the env file alone
-    transport: Given[Literal["direct", "litellm"]] | None
+    transport: Given[str] | None
     context_window: Given[int] | None
     turns: Given[int]
     max_tokens: Given[int] | None
@@ -89,12 +91,14 @@ def load(flags: Mapping[str, object], env_file: Path | None = None) -> Settings:
         logins=_logins(_document(auth_path()), config),
         variables=variables,
         file_variables=file_variables,
-        transport=_parse(_transport, flag("--transport")),
+        transport=_parse(str.lower, flag("--transport")),
         context_window=_parse(_count, flag("--context-window")),
         turns=turns or Given(DEFAULT_MAX_TURNS, "the default"),
         max_tokens=_parse(_count, variable("SKEIN_MAX_TOKENS")),
         temperature=_parse(_temperature, variable("SKEIN_TEMPERATURE")),
-        reasoning_effort=_parse(str.lower, variable("SKEIN_REASONING_EFFORT")),
+        # The variable takes any word, since a server may have levels of its own.
+        reasoning_effort=_parse(_effort, flag("--reasoning-effort"))
+        or _parse(str.lower, variable("SKEIN_REASONING_EFFORT")),
     )
 
 
@@ -163,10 +167,10 @@ def _temperature(text: str) -> float:
     return number
 
 
-def _transport(text: str) -> Literal["direct", "litellm"]:
-    if text.lower() not in ("direct", "litellm"):
-        raise ValueError("direct or litellm")
-    return "direct" if text.lower() == "direct" else "litellm"
+def _effort(text: str) -> str:
+    if text.lower() not in EFFORTS:
+        raise ValueError(f"one of {', '.join(EFFORTS)}")
+    return text.lower()
 
 
 def _parse(parse: Callable[[str], T], given: Given[str] | None) -> Given[T] | None:

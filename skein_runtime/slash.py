@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Literal
+from typing import Literal, Protocol
 
 from attrs import frozen
 
@@ -16,6 +16,7 @@ from skein_runtime.agent import Agent
 from skein_runtime.driver import CHECK_TIMEOUT, GIVEN_UP
 from skein_runtime.errors import SkeinError
 from skein_runtime.model import Model
+from skein_runtime.settings import EFFORTS
 
 
 @frozen
@@ -27,6 +28,14 @@ class Answer:
     is_diff: bool = False
 
 
+class Efforts(Protocol):
+    """How /effort reads and changes the reasoning effort of the model in use."""
+
+    def effort(self) -> str | None: ...
+
+    def model_with_effort(self, level: str) -> Model: ...
+
+
 @frozen
 class Dialogue:
     """Turns a line that the user typed into a command or a message."""
@@ -34,6 +43,7 @@ class Dialogue:
     agent: Agent
     model_named: Callable[[str], Model]
     operation: str | None = None  # for every new request, in place of the session agent's choice
+    efforts: Efforts | None = None
 
     async def enter(self, line: str) -> Answer:
         """Raises `SkeinError` for a line that cannot be taken. It never waits for the model."""
@@ -150,6 +160,18 @@ async def _model(dialogue: Dialogue, name: str) -> Answer:
         await old.aclose()
     info = await driver.model.info()
     return Answer(f"The model is {info.name}, from {info.provider}.")
+
+
+async def _effort(dialogue: Dialogue, level: str) -> Answer:
+    driver, efforts = dialogue.agent.driver, dialogue.efforts
+    if efforts is None:
+        raise SkeinError("This model has no reasoning effort to set.")
+    if level:
+        if level.lower() not in EFFORTS:
+            raise SkeinError(f"{level} is not a level of effort. Choose from {', '.join(EFFORTS)}.")
+        old, driver.model = driver.model, efforts.model_with_effort(level.lower())
+        await old.aclose()
+    return Answer(f"The reasoning effort is {efforts.effort() or 'left to the provider'}.")
 
 
 async def _check(dialogue: Dialogue, command: str) -> Answer:
@@ -278,6 +300,7 @@ COMMANDS = (
     Command("/tasks", "", "List this session's units and its plan", _tasks, any_time=True),
     Command("/status", "", "Show the model, the check, tokens and cost", _status, any_time=True),
     Command("/model", "[NAME]", "Show or change the model", _model),
+    Command("/effort", "[LEVEL]", "Show or change how hard the model thinks", _effort),
     Command("/check", "[COMMAND|off]", "Show or set the command that must pass", _check),
     Command("/plan", "[REQUEST]", "Make a plan, or show the current one", _plan),
     Command("/execute", "", "Run the plan's open items, in order", _execute),

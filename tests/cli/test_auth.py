@@ -4,7 +4,7 @@ from click.testing import CliRunner
 
 from skein_cli.auth import auth, login_interactively, save_login
 from skein_cli.connection import NotSetUp, resolve
-from skein_llm.presets import PRESETS
+from skein_llm.presets import OFFERED, PRESETS
 from skein_runtime.errors import SkeinError
 from skein_runtime.settings import auth_path, config_path, load
 from tests.endpoint import Endpoint
@@ -55,8 +55,9 @@ def test_login_does_not_guess_among_models():
         (["groq"], f"Bearer {KEY}", "white space"),
         (["groq"], KEY * 1000, "16,384"),
         (["custom"], KEY, "--base-url"),
+        (["github"], KEY, "retired GitHub Models"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_login_is_explained_and_stores_nothing(arguments, typed, named):
     with pytest.raises(SkeinError, match=named) as caught:
@@ -69,14 +70,16 @@ def test_a_bad_login_is_explained_and_stores_nothing(arguments, typed, named):
 def test_the_dialogue_offers_free_options_first_and_hides_the_key():
     output = dialogue("Anthropic", "two words", KEY, "")
     assert current() == ("anthropic", PRESETS["anthropic"].default_model, None, KEY)
-    assert output.index("ollama") < output.index("groq") < output.index("anthropic")
+    assert output.index("ollama") < output.index("mistral") < output.index("anthropic")
+    free = [line.split()[1] for line in output.splitlines() if line.endswith("free tier")]
+    assert free == ["openrouter", "google", "mistral"] and "GitHub Models" not in output
     assert "white space" in output
     assert KEY not in output
 
 
 def test_the_dialogue_asks_again_after_a_slip_and_lists_the_servers_models():
     with Endpoint(models=("a", "b")) as server:
-        output = dialogue("99", str(len(PRESETS)), "localhost", server.url, "", "2")
+        output = dialogue("99", str(len(OFFERED)), "localhost", server.url, "", "2")
     assert current() == ("custom", "b", server.url, None)
     assert "Type a number" in output
     assert "must be a URL" in output

@@ -80,7 +80,6 @@ def test_a_flag_beats_the_environment_then_the_file_then_the_preset(given, setup
         ({"keys": {"groq": "other"}, "MISTRAL_API_KEY": "k"}, "mistral"),
         ({"ROUTERAI_API_KEY": "k", "OPENAI_API_KEY": "other"}, "routerai"),
         ({"MISTRAL_API_KEY": "k", "SKEIN_API_KEY": "other"}, "mistral"),
-        ({"GH_TOKEN": "k", "provider": "github"}, "github"),
     ],
 )
 def test_a_key_alone_selects_its_provider(given, setup, provider):
@@ -147,6 +146,44 @@ def test_a_key_goes_only_to_a_url_that_was_given_for_it(given, setup, expected):
     assert (provider, url, key) == expected
 
 
+@pytest.mark.parametrize(
+    ("setup", "expected"),
+    [
+        ({"provider": "anthropic"}, ("anthropic", "claude-sonnet-5-5", "high")),
+        (
+            {"provider": "anthropic", "transport": "litellm"},
+            ("litellm", "claude-sonnet-5-5", "high"),
+        ),
+        ({"model": "anthropic/claude-haiku-4-5"}, ("anthropic", "claude-haiku-4-5", None)),
+        ({"provider": "openai"}, ("responses", "gpt-6.2-sol", "medium")),
+        (
+            {"config": {"provider": "openai", "model": "gpt-5.4"}},
+            ("responses", "gpt-5.4", "medium"),
+        ),
+        ({"model": "openai/gpt-4.1"}, ("responses", "gpt-4.1", None)),
+        ({"provider": "openai", "SKEIN_TEMPERATURE": "0"}, ("responses", "gpt-6.2-sol", None)),
+        ({"provider": "openai", "base_url": A}, ("direct", "gpt-5.4", None)),
+        ({"provider": "openai", "reasoning_effort": "default"}, ("responses", "gpt-6.2-sol", None)),
+        ({"provider": "openrouter"}, ("direct", "openrouter/free", None)),
+        ({"provider": "google"}, ("litellm", "gemini-flash-latest", None)),
+        ({"base_url": A, "model": "m", "transport": "Anthropic"}, ("anthropic", "m", None)),
+        ({"base_url": A, "model": "m", "SKEIN_REASONING_EFFORT": "On"}, ("direct", "m", "on")),
+        (
+            {
+                "base_url": A,
+                "model": "m",
+                "SKEIN_REASONING_EFFORT": "low",
+                "reasoning_effort": "MAX",
+            },
+            ("direct", "m", "max"),
+        ),
+    ],
+)
+def test_transport_model_and_effort_suit_the_provider_unless_given(given, setup, expected):
+    found = resolve(given(SKEIN_API_KEY="k", **setup))
+    assert (found.transport, found.model, found.reasoning_effort) == expected
+
+
 def test_a_key_stays_with_its_url_after_another_login(given):
     given(**CUSTOM)
     store("groq", "g", None, None)
@@ -159,9 +196,13 @@ def test_a_key_stays_with_its_url_after_another_login(given):
     [
         ({}, NotSetUp, "skein auth login"),
         ({"GITHUB_TOKEN": "secret"}, NotSetUp, "No provider"),
+        ({"GH_TOKEN": "secret", "provider": "github"}, NotSetUp, "retired GitHub Models"),
+        ({"config": {"provider": "github"}}, NotSetUp, "retired GitHub Models"),
+        ({"provider": "ollama", "transport": "pigeon"}, SkeinError, "direct, anthropic, responses"),
+        ({"provider": "ollama", "reasoning_effort": "hard"}, SkeinError, "low, medium, high"),
         ({"provider": "anthropic"}, NotSetUp, "ANTHROPIC_API_KEY"),
         ({"provider": "custom"}, NotSetUp, "--base-url"),
-        ({"GROQ_API_KEY": "secret", "OPENAI_API_KEY": "secret"}, NotSetUp, "groq and openai"),
+        ({"GROQ_API_KEY": "secret", "OPENAI_API_KEY": "secret"}, NotSetUp, "openai and groq"),
         ({"SKEIN_PROVIDER": "secret"}, SkeinError, "SKEIN_PROVIDER names no provider"),
         ({"base_url": A}, SkeinError, "--model"),
         ({"GROQ_API_KEY": "secret key"}, SkeinError, "GROQ_API_KEY holds"),

@@ -2,7 +2,7 @@ import threading
 
 import pexpect
 
-from tests.command import SKEIN
+from tests.command import SKEIN, flags, skein
 from tests.endpoint import Endpoint, call
 
 KEY = "sk-typed-0123456789"
@@ -57,3 +57,14 @@ def test_a_new_user_logs_in_steers_approves_and_interrupts_on_a_terminal(
     assert terminal.wait() == 0 and (workspace / "x").exists()
     assert "Do it quickly" in str(endpoint.requests[-1])
     assert "Make x." in (home / "data/history-plain").read_text()
+
+
+def test_the_effort_and_the_model_are_changed_apart_from_each_other(workspace):
+    lines = ["Hi.", "/model other", "/effort HIGH", "/effort hard", "Hi.", "/model third", "Hi."]
+    lines += ["/effort default", "Hi."]
+    with Endpoint(lambda _: "Hello.") as endpoint:
+        words = ["--plain", *flags(endpoint, workspace), "--reasoning-effort", "low"]
+        result = skein(*words, input="\n".join(lines))
+    asked = [(request["model"], request.get("reasoning_effort")) for request in endpoint.requests]
+    assert asked == [("mock", "low"), ("other", "high"), ("third", "high"), ("third", None)]
+    assert "hard is not a level of effort. Choose from none," in result.stdout + result.stderr
