@@ -3,13 +3,14 @@
 import json
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import anyio
 import anyio.abc
 import click
 
+from skein_cli import piped
 from skein_cli.asking import TerminalUser, read_line
 from skein_cli.options import agent_options
 from skein_cli.progress import Progress
@@ -17,7 +18,6 @@ from skein_cli.wiring import Options
 from skein_core import codec
 from skein_core import events as e
 from skein_runtime import Agent, Result, SkeinError
-from skein_runtime.agent import MAX_MESSAGE
 from skein_runtime.live import Live
 
 EXIT_CODES = {"verified": 0, "unchecked": 0, "failed": 1, "stopped": 3, "interrupted": 130}
@@ -25,22 +25,31 @@ EXIT_CODES = {"verified": 0, "unchecked": 0, "failed": 1, "stopped": 3, "interru
 
 @click.command()
 @click.argument("request", required=False)
+@click.argument("dash", required=False, metavar="[-]")
 @click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON.")
 @agent_options
-def run(request: str | None, as_json: bool, **flags: Any) -> None:
+def run(request: str | None, dash: str | None, as_json: bool, **flags: Any) -> None:
     """Work on one REQUEST (- reads it from standard input) and print the answer.
+
+    A - after the request attaches standard input: git diff | skein run "review this" -
 
     With --continue or --resume and no REQUEST, finish the unit that was cut short. Exits 0 if the
     outcome is verified or unchecked, 1 if failed, 3 if stopped and 130 if interrupted.
     """
     options = Options(**flags)
     attended = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    if dash not in (None, "-"):
+        raise click.UsageError(f"Got an extra argument ({dash}). Give one request, in quotes.")
+    if dash and request == "-":
+        raise click.UsageError("Standard input cannot be both the request and its attachment.")
+    unread = "-" not in (request, dash)
     if request == "-":
-        request = sys.stdin.buffer.read(4 * MAX_MESSAGE + 1).decode("utf-8-sig", "replace")
+        request = piped.text()
     if not (request or "").strip() and (
         request is not None or not (options.last or options.resume)
     ):
         raise SkeinError('The request is empty. Say what to do: skein run "fix the failing test".')
+    attach = [piped.attachment()] if dash else []
     agent = options.agent(user=TerminalUser(read_line) if attended else None)
     hint = f"To go on, with the same options: skein run --resume {agent.session}"
     progress = Progress(agent, reports=not as_json, resume=hint)
@@ -51,7 +60,10 @@ def run(request: str | None, as_json: bool, **flags: Any) -> None:
     # A message goes to the unit that was cut short, unless --op asks for another kind.
     same = already and already.number and already.resumable and already.operation == options.op
     operation = None if same else options.op
-    result = anyio.run(work, agent, request, operation)
+    warned = unread and piped.warn_if_waiting()
+    result = anyio.run(work, agent, request, operation, attach)
+    if unread and not warned:  # a slow command before the pipe may have written only now
+        piped.warn_if_waiting()
     if already and agent.state.unit is already:  # it had finished, so this repeats its result
         progress.ended(already)
     wanted = options.check and e.Check(agent.workspace.secrets.mask(options.check), "user")
@@ -63,14 +75,21 @@ def run(request: str | None, as_json: bool, **flags: Any) -> None:
     sys.exit(EXIT_CODES[result.outcome])
 
 
-async def work(agent: Agent, request: str | None, operation: str | None = None) -> Result:
+async def work(
+    agent: Agent,
+    request: str | None,
+    operation: str | None = None,
+    attach: Iterable[e.Attachment] = (),
+) -> Result:
     """Run the agent, and close it. A signal interrupts the unit, which leaves it resumable."""
     failure: Exception | None = None
     async with anyio.create_task_group() as tasks:
         await tasks.start(on_signals, lambda _: agent.interrupt())
         try:
             async with agent:
-                result = await agent.run(request, operation=operation)
+                if request is not None:
+                    agent.steer(request, operation=operation, attach=attach)
+                result = await agent.run()
         except Exception as error:  # raised outside, where no group wraps it
             failure = error
         tasks.cancel_scope.cancel()

@@ -8,6 +8,10 @@ from skein_runtime.secrets import Secrets
 KEPT = 200_000  # characters of a command's output: half from its start and half from its end
 LONGEST_REDRAWN = 4_000  # characters of a line that a carriage return can still replace
 
+_GAP = (
+    "\n[{count:,} characters of output were dropped here. To see them, run it again for less"
+    " output, or send the output to a file and look in that.]\n"
+)
 _STRING = r"[\]PX^_][^\x07\x1b\n]{0,2000}"  # a window title, a link
 _PARAMETERS = r"\[[0-?]{0,100}[ -/]{0,4}"  # a colour, a move of the cursor
 _ESCAPE = re.compile(rf"\x1b(?:{_PARAMETERS}[@-~]|{_STRING}(?:\x07|\x1b\\)|[ -/]{{0,4}}[0-~])")
@@ -71,7 +75,7 @@ class Output:
 
     def text(self) -> str:
         dropped = self._length - len(self._head) - len(self._tail)
-        gap = f"\n[{dropped:,} characters of output were dropped here]\n" if dropped else ""
+        gap = _GAP.format(count=dropped) if dropped else ""
         return self._head + gap + self._tail + self._line.rstrip("\r")
 
     def _keep(self, text: str) -> None:

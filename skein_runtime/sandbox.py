@@ -99,7 +99,10 @@ def _programs_in_tmp(root: Path) -> list[Path]:
     Whole entries, since a program needs the libraries beside its folder.
     """
     folders = _on_path()
-    folders += [Path(os.path.realpath(path)) for path in (*folders, root / ".venv")]
+    # A link in the workspace must not open up just any folder, such as one with tmux's socket.
+    followed = [path for path in folders if not path.is_relative_to(root)]
+    followed += [root / ".venv"] * os.path.isfile(root / ".venv/pyvenv.cfg")
+    folders += [Path(os.path.realpath(path)) for path in followed]
     outside = (path for path in folders if _TMP in path.parents and not path.is_relative_to(root))
     return [Path(*path.parts[:3]) for path in outside]
 

@@ -16,6 +16,7 @@ DEFAULT_TIMEOUT = 120  # seconds
 MAX_TIMEOUT = 1800
 
 _REFUSED_WRITE = re.compile(r"[Rr]ead-?only (file ?system|database)|EROFS")
+_NO_CONNECTION = re.compile(r"(?i)connect|resol(ve|ution)|unreachable|ECONN|EAI_AGAIN|ENOTFOUND")
 _ABOUT_PROCESSES = re.compile(r"(?<![\w./-])(ps|pgrep|pidof|lsof|fuser|kill|pkill|killall)(?!\S)")
 
 
@@ -93,21 +94,24 @@ def result_text(ran: Ran, call: Bash, context: Context) -> str:
 
 def _confinement_notes(ran: Ran, call: Bash, context: Context) -> list[str]:
     """Without these, the model would take the sandbox's doing for a fact about the project."""
+    shell, notes = context.shell, []
     read_only = context.read_only and not context.permissions.only_reads(call.command)
-    notes = []
-    if (read_only or context.shell.confines) and _ABOUT_PROCESSES.search(call.command):
+    if (read_only or shell.confines) and _ABOUT_PROCESSES.search(call.command):
         notes.append(
             "[The command's sandbox hides all other processes. To stop a background command of"
             " yours, send its `kill -- -PID` as a command by itself.]"
         )
+    if not shell.has_network and ran.exit_code and _NO_CONNECTION.search(ran.output):
+        notes.append("[The sandbox has no network. Only the user can allow it, with --network.]")
     # Any failure counts, since a program may hide its cause or word it in another language.
     if read_only and (ran.exit_code or _REFUSED_WRITE.search(ran.output)):
-        hidden = "" if context.shell.confines else " or reach sockets in /run"
         notes.append(
-            f"[This unit changes nothing, so the command could not write outside $TMPDIR{hidden}."
-            " If that may explain a failure, do not report it as the project's: use `escalate` if"
-            " you may, or say that it could not be run here.]"
+            "[This unit changes nothing, so the command ran in a sandbox that keeps files only in"
+            " $TMPDIR and hides the sockets in /run. If that may explain a failure, do not report"
+            " it as the project's: use `escalate` if you may, or say that it cannot run here.]"
         )
+    elif shell.confines and ran.exit_code and _REFUSED_WRITE.search(ran.output):
+        notes.append("[The user's sandbox makes that place read-only. $TMPDIR can be written.]")
     return notes
 
 

@@ -12,6 +12,9 @@ from skein_runtime.secrets import MASK
 from skein_runtime.tools import diffs, files, syntax
 from skein_runtime.tools.tool import Context, Refusal
 
+# For the user, who is asked before the file changes.
+_IN_THE_CALL = "`skein log SESSION --json` has the whole call."
+
 
 @frozen
 class Change:
@@ -20,11 +23,11 @@ class Change:
     after: str
     own_text: tuple[str, str]  # old and new as the model sent them: all that shows of a secret file
 
-    def diff(self, context: Context) -> str:
+    def diff(self, context: Context, rest: str) -> str:
         name = files.relative(files.locate(self.path, context), context.root)
         secret = files.is_secret(self.path, context)
         before, after = self.own_text if secret else (self.before or "", self.after)
-        return diffs.unified(name, before, after, context.secrets)
+        return diffs.unified(name, before, after, context.secrets, rest)
 
 
 def restored(text: str, original: str, context: Context) -> str:
@@ -46,7 +49,7 @@ def judge(
     if question is None:
         return None
     try:
-        return replace(question, diff=plan().diff(context))
+        return replace(question, diff=plan().diff(context, _IN_THE_CALL))
     except (Refusal, OSError):
         return question  # the reason tells of the file, so it has to wait for the approval
 
@@ -61,7 +64,7 @@ def save(change: Change, context: Context, summary: str) -> Observed:
         raise Refusal("The file is read-only. Ask the user whether it may be changed.")
 
     # Whatever else can fail comes before the file is touched.
-    diff = change.diff(context)
+    diff = change.diff(context, diffs.IN_THE_FILE)
     if fault := syntax.fault(path, after):
         summary += f" The file is {fault}."
         if before and syntax.fault(path, before):

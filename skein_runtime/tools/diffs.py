@@ -11,11 +11,13 @@ from skein_runtime.tools import files
 
 MAX_DIFF_LINES = 400
 DIFF_SECONDS = 5
+IN_THE_FILE = "`read` shows the file as it now is."
 
 _GIT_DIFF = ["git", "diff", "--no-index", "--text", "before", "after"]
 
 
-def unified(name: str, before: str, after: str, secrets: Secrets) -> str:
+def unified(name: str, before: str, after: str, secrets: Secrets, rest: str) -> str:
+    """`rest` is a sentence on where to find what the diff leaves out."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "before").write_bytes(files.encode(before))
         Path(folder, "after").write_bytes(files.encode(after))
@@ -29,7 +31,7 @@ def unified(name: str, before: str, after: str, secrets: Secrets) -> str:
                 timeout=DIFF_SECONDS,
             ).stdout
         except subprocess.TimeoutExpired:
-            return "[Too many changes to show.]\n"
+            return f"[Too many changes to show. {rest}]\n"
     lines = files.decode(output).split("\n")[4:-1]  # without git's own header
     if not lines:
         return ""
@@ -41,7 +43,8 @@ def unified(name: str, before: str, after: str, secrets: Secrets) -> str:
         else:
             rows.append(line[:1] + files.shown(line[1:], secrets))
     if len(lines) > MAX_DIFF_LINES:
-        rows.append(f"[{len(lines) - MAX_DIFF_LINES:,} more lines of changes]")
+        rows.append(f"[{len(lines) - MAX_DIFF_LINES:,} more lines of changes. {rest}]")
+    rows += files.note_on_cuts(rows, rest)
     return "\n".join(rows) + "\n"
 
 
@@ -49,11 +52,11 @@ def new_side(diff: str) -> list[str]:
     """The changed lines and their neighbours as they are now, with their numbers."""
     rows: list[str] = []
     number = 0
-    for line in diff.split("\n")[2:]:
+    for line in diff.split("\n"):
         if hunk := re.match(r"@@ \S+ \+(\d+)", line):
             number = int(hunk[1])
             rows += ["..."] if rows else []
-        elif line.startswith((" ", "+")):
+        elif number and line.startswith((" ", "+")):  # not the header
             rows.append(files.numbered(number, line[1:]))
             number += 1
         elif line.startswith("["):

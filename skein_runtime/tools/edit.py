@@ -31,7 +31,12 @@ def _edit(call: Edit, context: Context) -> Observed:
     result = changes.save(_plan(call, context), context, f"Edited {files.quoted(call.path)}.")
     rows = [] if files.is_secret(call.path, context) else diffs.new_side(result.diff)
     if len(rows) > MAX_SHOWN_LINES:
-        rows[MAX_SHOWN_LINES:] = ["[More lines changed.]"]
+        rows, hidden = rows[:MAX_SHOWN_LINES], rows[MAX_SHOWN_LINES:]
+        numbers = (row.partition("\t")[0] for row in hidden if "\t" in row)
+        if offset := next(numbers, None):
+            hidden = [f"[More lines changed: `read` with offset={offset} shows them.]"]
+            hidden += files.note_on_cuts(rows)
+        rows += hidden
     return replace(result, text="\n".join([result.text, *rows]))
 
 
@@ -91,14 +96,15 @@ def _common_start(one: str, other: str) -> str:
 
 def _matches(text: str, old: str, context: Context) -> str:
     lines = text.split("\n")
-    rows = ""
+    rows = [""]
     at = text.find(old)
-    for _ in range(MAX_SHOWN_MATCHES):
+    while at >= 0 and len(rows) <= MAX_SHOWN_MATCHES:
         index = text.count("\n", 0, at)
-        rows += "\n" + files.numbered(index + 1, files.shown(lines[index], context.secrets))
-        if (at := text.find(old, at + 1)) < 0:
-            return rows
-    return rows + "\n[More matches follow.]"
+        rows.append(files.numbered(index + 1, files.shown(lines[index], context.secrets)))
+        at = text.find(old, at + 1)
+    if at >= 0:
+        rows.append("[More matches follow: `grep` finds them.]")
+    return "\n".join(rows + files.note_on_cuts(rows))
 
 
 def _nearest(text: str, old: str, context: Context) -> str:
@@ -110,6 +116,8 @@ def _nearest(text: str, old: str, context: Context) -> str:
     rows = ["The closest text is:"]
     for number, line in enumerate(found[:MAX_SHOWN_LINES], start + 1):
         rows.append(files.numbered(number, files.shown(line, context.secrets)))
+    if len(found) > MAX_SHOWN_LINES:
+        rows.append(f"[It goes on: `read` with offset={start + MAX_SHOWN_LINES + 1} shows more.]")
     for number, (theirs, ours) in enumerate(zip(found, wanted, strict=False), start + 1):
         if theirs != ours and not (number == start + 1 and theirs.endswith(ours)):
             theirs, ours = (files.shown(line, context.secrets) for line in (theirs, ours))
@@ -117,7 +125,7 @@ def _nearest(text: str, old: str, context: Context) -> str:
             break
     if "\ufffd" in old:
         rows.append("\ufffd stands for a byte that is not UTF-8: keep it out of `old` and `new`.")
-    return "\n".join(rows)
+    return "\n".join(rows + files.note_on_cuts(rows))
 
 
 def _likeliest_start(lines: list[str], wanted: list[str]) -> int | None:

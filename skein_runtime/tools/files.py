@@ -17,6 +17,7 @@ MAX_FILE_BYTES = 10_000_000  # of a file that `edit` or `write` changes
 SNIFFED_BYTES = 8192  # a NUL among the first of these makes a file binary, much as for git
 LINE_WIDTH = 300  # characters of a line in an excerpt
 MAX_NEIGHBOURS = 2000  # names compared with one that does not exist
+_CUT = " [line cut]"
 
 
 def named(path: str, context: Context) -> Path:
@@ -103,7 +104,12 @@ def shown(line: str, secrets: Secrets, width: int = LINE_WIDTH) -> str:
     line = line.removesuffix("\n").removesuffix("\r")
     text = encode(line[:width]).decode("utf-8-sig", errors="replace")
     # Half of a key would get past the masking that comes later.
-    return text if len(line) <= width else secrets.split(text)[0] + " [line cut]"
+    return text if len(line) <= width else secrets.split(text)[0] + _CUT
+
+
+def note_on_cuts(rows: list[str], advice: str = "`read` shows the rest.") -> list[str]:
+    """One note for all the rows that `shown` has cut, or none."""
+    return [f"[Long lines are cut. {advice}]"] if any(_CUT in row for row in rows) else []
 
 
 def numbered(number: int, line: str) -> str:

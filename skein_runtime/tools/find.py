@@ -89,6 +89,7 @@ async def _grep(call: Grep, context: Context) -> Observed:
         if left := len(matches) - len(rows):
             least = "At least " if len(matches) == MAX_COUNTED_MATCHES else ""
             rows.append(f"[{least}{left:,} more matches. Narrow `pattern`, `path` or `glob`.]")
+        notes = files.note_on_cuts(rows) + notes
         return Observed("\n".join((rows or [f"No match in {len(paths):,} files."]) + notes))
     raise Refusal(
         f"The search took over {SEARCH_SECONDS:g} s. Simplify `pattern`, or narrow `path`."
@@ -129,7 +130,8 @@ def _searchable(folder: Path, names: list[str], context: Context) -> tuple[list[
     notes = []
     for reason, skipped in [("may hold secrets", secret), ("links, or not UTF-8 text", other)]:
         labels = [files.relative(path, context.root) for path in skipped[:MAX_NAMES_IN_NOTE]]
-        more = f" and {len(skipped) - len(labels):,} more" if len(skipped) > len(labels) else ""
+        left = len(skipped) - len(labels)
+        more = f" and {left:,} more; a narrower `path` names them" if left else ""
         if skipped:
             notes.append(f"[Skipped ({reason}): {', '.join(map(files.quoted, labels))}{more}]")
     return paths, notes

@@ -52,7 +52,8 @@ def load_image(path: Path, blobs: Blobs) -> Image | None:
 
 
 def _read(call: Read, context: Context) -> Observed:
-    if call.offset < 0 or (call.limit is not None and call.limit < 1):
+    # 0 passes, as some models fill it in for an argument that they mean to leave out.
+    if call.offset < 0 or (call.limit or 0) < 0:
         raise Refusal("`offset` and `limit` count from 1. For a file's end, use `tail` in `bash`.")
     path = files.locate(call.path, context)
     if image := load_image(path, context.blobs):

@@ -66,7 +66,7 @@ def _since(known: str, name: str, present: str, context: Context) -> str:
         earlier = files.decode(context.blobs.get(known))
     except FileNotFoundError:  # `read` keeps no copy of a large file, or of one that holds a key
         return ""
-    return diffs.unified(name, earlier, present, context.secrets)
+    return diffs.unified(name, earlier, present, context.secrets, diffs.IN_THE_FILE)
 
 
 def _in_the_form_of(before: str, text: str) -> str:

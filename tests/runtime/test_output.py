@@ -44,7 +44,8 @@ def test_long_output_keeps_its_ends_and_counts_the_rest():
     kept, _ = take(b"first" + b"x" * 1_000_000 + b"last\n", 65536)
     head, gap, tail = kept.splitlines()
     assert (head[:6], tail[-5:]) == ("firstx", "xlast")
-    assert gap == f"[{1_000_010 - KEPT:,} characters of output were dropped here]"
+    assert gap.startswith(f"[{1_000_010 - KEPT:,} characters of output were dropped here.")
+    assert "send the output to a file" in gap
 
 
 def test_no_cut_leaves_a_part_of_a_key():
