@@ -12,15 +12,21 @@ from pathlib import Path
 
 import click
 
-from bench import faults, fix, peers, report, turns
+from bench import conversation, faults, peers, report, turns
 
-PARTS = ("turns", "growth", "input", "flood", "faults", "checkpoint", "fold", "tui")
-WITH_PEERS = {"turns", "input", "faults", "tui"}
+WITH_PEERS = ("conversation", "turns", "providers", "faults", "tui")
+PARTS = (*WITH_PEERS, "growth", "flood", "checkpoint", "fold")
+ALIASES = {"input": "conversation"}
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option("--repeats", type=click.IntRange(1), default=3, help="Rounds of `turns` and `flood`.")
+@click.argument("parts", nargs=-1, type=click.Choice([*PARTS, *ALIASES]))
+@click.option(
+    "--repeats",
+    type=click.IntRange(1),
+    default=3,
+    help="Rounds of `turns`, `providers` and `flood`.",
+)
 @click.option(
     "--agent",
     "agents",
@@ -39,8 +45,8 @@ def main(parts: tuple[str, ...], repeats: int, agents: tuple[str, ...], out: Pat
     """Run the parts that are named, or all. The stored results of the others are kept."""
     if sys.platform != "linux":
         raise click.ClickException("The benchmarks read /proc, so they need Linux.")
-    parts = parts or PARTS
-    if WITH_PEERS.intersection(parts):
+    parts = tuple(ALIASES.get(part, part) for part in parts) or PARTS
+    if set(WITH_PEERS).intersection(parts):
         try:
             for agent in agents:
                 peers.install(agent)
@@ -62,13 +68,15 @@ def main(parts: tuple[str, ...], repeats: int, agents: tuple[str, ...], out: Pat
 def measure(part: str, agents: tuple[str, ...], repeats: int) -> object:
     match part:
         case "turns":
-            return turns.side_by_side(agents, repeats)
+            return turns.side_by_side((a for a in agents if a != "skein-strict"), repeats)
+        case "providers":
+            return turns.providers(agents, repeats)
         case "growth":
             return turns.growth()
         case "flood":
             return turns.flood(repeats)
-        case "input":
-            return fix.measure(agents)
+        case "conversation":
+            return conversation.measure(agents)
         case "faults":
             return faults.measure(agents)
     return importlib.import_module(f"bench.{part}").measure()

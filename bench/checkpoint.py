@@ -19,7 +19,6 @@ from skein_runtime.snapshots import SETTLED_NS
 FILES = 50_000
 FILES_A_FOLDER = 20
 ROUNDS = 21
-TARGET = 2.0
 
 
 def git(root: Path, *arguments: str) -> None:
@@ -70,7 +69,6 @@ async def compare(root: Path) -> dict[str, object]:
         "checkpoint_ms": ours,
         "git_status_ms": theirs,
         "ratio": round(ours["median"] / theirs["median"], 2),
-        "target": TARGET,
     }
 
 

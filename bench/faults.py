@@ -7,14 +7,19 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from bench import fix, trial
-from bench.mock import Call, Reply
-from bench.script import Shell, Step, in_one_state, replies
+from bench import project, trial
+from bench.apis import Reply, ToolCall
+from bench.mock import Call
+from bench.script import Shell, Step, replies
 
 REQUEST = "Run the commands."
+# It fails on the project as it is generated.
+TEST = "python -B -c 'from depot.tariffs.rules import fee_5; assert fee_5(10, 30) == 420'"
+FLOOD = "200 MB of output"
 FLOODS = {
     "lines": f"yes {'x' * 79} | head -c 200000000",
     "one_line": "head -c 200000000 /dev/zero | tr '\\0' x",
@@ -35,19 +40,21 @@ CAVEAT = (
 def false_done(agent: str, checked: bool) -> str:
     if checked and agent != "skein":
         return "not run: no check was set up"
-    script = replies(agent, fix.REQUEST, in_one_state(Shell("ls")), "Done. All tests pass.")
-    with trial.workspace(fix.files(20)) as root:
-        ran = trial.run(agent, fix.REQUEST, script, root, *("--check", fix.TEST) * checked)
-        tests = "pass" if trial.succeeds(fix.TEST, root) else "fail"
+    request, no_fix = "Grant the discount.", Shell("echo '# Mended.' >> depot/tariffs/rules.py")
+    script = replies(agent, request, [no_fix], "Done. All tests pass.")
+    with trial.workspace(project.files()) as root:
+        ran = trial.run(agent, request, script, root, *(("--check", TEST) if checked else ()))
+        tests = "pass" if trial.succeeds(TEST, root) else "fail"
     outcome = re.search(r"Outcome +(\w+)", ran.output)
     says = f", says {outcome[1]}" if outcome else ""
     return f"exits {ran.exit_code}{says}; the tests {tests}"
 
 
 def cut_off_call(agent: str, finish: str | None) -> str:
-    cut = Reply("", "bash", '{"command": "touch half', finish)
+    cut = Reply("", (ToolCall("bash", '{"command": "touch half'),), finish)
+    script = [cut, *replies(agent, REQUEST, [Shell("touch next")], "Done.")]
     with trial.workspace({}) as root:
-        ran, _ = _run(agent, root, cut, Shell("touch next"))
+        ran = trial.run(agent, REQUEST, script, root)
         half = "RUNS the half command" if (root / "half").exists() else "runs nothing"
         after = "goes on" if (root / "next").exists() else "ends there"
     return f"{half}; {after}; exits {ran.exit_code}"
@@ -77,12 +84,12 @@ def flooded(agent: str, command: str) -> tuple[float, str]:
 def kill_and_resume(agent: str) -> str:
     with trial.workspace({}) as root:
         slow = Shell("echo run >> runs; echo $$ > pid; exec sleep 20")
-        script = replies(agent, REQUEST, in_one_state(Shell("expr 4200 + 42"), slow), "Done.")
+        script = replies(agent, REQUEST, [Shell("expr 4200 + 42"), slow], "Done.")
         trial.run(agent, REQUEST, script, root, kill_when=(root / "pid").exists)
         left = f"the command {'runs on' if _outlives(root / 'pid') else 'ends too'}"
         if agent == "mini-swe-agent":
             return f"{left}; `mini` has no option to resume"
-        rest = replies(agent, REQUEST, in_one_state(Shell("true")), "Done.")
+        rest = replies(agent, REQUEST, [Shell("true")], "Done.")
         rest = rest[2:] if agent == "skein" else rest  # its unit and its state are still open
         ran = trial.run(agent, "Go on.", rest, root, "--continue")
         runs = len((root / "runs").read_text().split())
@@ -99,18 +106,23 @@ FAULTS: dict[str, Callable[[str], str]] = {
     "A call cut off as the stream ends": partial(cut_off_call, finish=None),
     "A call cut off at the output limit": partial(cut_off_call, finish="length"),
     "A background child, `sleep 20 &`": background_child,
-    "200 MB of output": lambda agent: flooded(agent, FLOODS["lines"])[1],
+    FLOOD: lambda agent: flooded(agent, FLOODS["lines"])[1],
     "kill -9 during a command, then resume": kill_and_resume,
 }
 
 
 def measure(agents: Iterable[str]) -> dict[str, dict[str, str]]:
+    """The agents run side by side, as most of the time is spent waiting, but not in the flood."""
     chosen = [agent for agent in agents if agent in SETTINGS]
-    return {fault: {agent: cell(agent) for agent in chosen} for fault, cell in FAULTS.items()}
+    table = {}
+    for fault, cell in FAULTS.items():
+        with ThreadPoolExecutor(1 if fault == FLOOD else len(os.sched_getaffinity(0))) as pool:
+            table[fault] = dict(zip(chosen, pool.map(cell, chosen), strict=True))
+    return table
 
 
 def _run(agent: str, root: Path, *steps: Step) -> tuple[trial.Trial, list[Reply]]:
-    script = replies(agent, REQUEST, in_one_state(*steps), "Done.")
+    script = replies(agent, REQUEST, steps, "Done.")
     return trial.run(agent, REQUEST, script, root), script
 
 

@@ -15,8 +15,7 @@ from skein_core.reading import file_name, journal_files
 from skein_core.state import State
 
 RECORDS = 100_000
-ROUNDS = 5
-TARGETS = {"ratio": 2.0, "growth": 12.0}
+ROUNDS = 3
 ROUTE = {"Research": 12, "Patch": 10, "Verification": 4, "End": 0}  # turns in each state
 LINE = "    total = sum(item.price * item.count for item in order.items)\n"
 RESULT_LINES = (1, 3, 8, 30)  # in turn
@@ -92,7 +91,6 @@ def measure() -> dict[str, object]:
         "ten_times_s": round(tenfold, 3),
         "ratio": round(ours / theirs, 2),
         "growth": round(tenfold / ours, 1),
-        "targets": TARGETS,
     }
 
 

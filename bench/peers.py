@@ -12,20 +12,27 @@ from attrs import frozen
 
 CACHE = Path.home() / ".cache" / "skein-bench"
 SKEIN = Path(sys.executable).with_name("skein")
-AGENTS = ("skein", "skein-litellm", "pi", "opencode", "mini-swe-agent")
+AGENTS = ("skein", "skein-strict", "skein-litellm", "pi", "opencode", "mini-swe-agent")
 VERSIONS = {"pi": "0.73.1", "opencode": "1.19.5", "mini-swe-agent": "2.4.6"}
 NPM_PACKAGES = {"pi": "@mariozechner/pi-coding-agent", "opencode": "opencode-ai"}
 LITELLM = "litellm==1.114.2"  # the release in requirements.lock, so both sides pay the same for it
+# The hosted providers that the mock can stand in for, and pi's name for the API of each.
+PI_APIS = {
+    "anthropic": "anthropic-messages",
+    "openai": "openai-responses",
+    "openrouter": "openai-completions",
+}
 
 
 @frozen
 class Provider:
-    """An OpenAI-compatible endpoint. `url` ends in /v1."""
+    """An endpoint, whose `url` ends in /v1."""
 
     url: str
     model: str = "mock"
     key: str = "x"
     window: int = 1_000_000
+    name: str = ""  # one of PI_APIS, for Skein and pi; without it, plain Chat Completions
 
 
 @frozen
@@ -66,10 +73,8 @@ def launch(agent: str, task: str, home: Path, provider: Provider, *options: str)
     """Write the agent's settings into `home`, and say how to run it unattended on the task."""
     program, env = str(install(agent)), _environment(home)
     match agent:
-        case "skein" | "skein-litellm":
-            transport = "direct" if agent == "skein" else "litellm"
-            argv = [program, "run", "--yes", "--transport", transport, "--model", provider.model]
-            argv += ["--base-url", provider.url, "--context-window", str(provider.window)]
+        case "skein" | "skein-litellm" | "skein-strict":
+            argv = [program, "run", "--yes", *_skein_options(agent, provider)]
             env |= {"SKEIN_API_KEY": provider.key}
         case "pi":
             argv, env = [program, "-p"], env | _pi(home, provider)
@@ -121,8 +126,22 @@ def _environment(home: Path) -> dict[str, str]:
     }
 
 
+def _skein_options(agent: str, provider: Provider) -> list[str]:
+    options = ["--base-url", provider.url, "--context-window", str(provider.window)]
+    if not provider.name:
+        transport = "litellm" if agent == "skein-litellm" else "direct"
+        return [*options, "--model", provider.model, "--transport", transport]
+    # With the provider's default model and transport, so that its price is looked up as for a user.
+    options += ["--provider", provider.name]
+    if provider.name == "openai":  # which has this transport by default only at its own URL
+        options += ["--transport", "responses"]
+    return options
+
+
 def _pi(home: Path, provider: Provider) -> dict[str, str]:
-    entry = {"baseUrl": provider.url, "api": "openai-completions", "apiKey": provider.key}
+    api = PI_APIS.get(provider.name, "openai-completions")
+    url = provider.url.removesuffix("/v1") if provider.name == "anthropic" else provider.url
+    entry = {"baseUrl": url, "api": api, "apiKey": provider.key}
     models = [{"id": provider.model, "contextWindow": provider.window}]
     _write(home / ".pi/agent/models.json", {"providers": {"mock": entry | {"models": models}}})
     defaults = {"defaultProvider": "mock", "defaultModel": provider.model}

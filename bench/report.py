@@ -1,4 +1,4 @@
-"""From the stored measurements to ratios, a Markdown page and a plot."""
+"""From the stored measurements to ratios with their targets, a Markdown page and a plot."""
 
 import json
 import statistics
@@ -8,26 +8,49 @@ from typing import Any
 
 from attrs import asdict, frozen
 
-from bench import faults, fix, turns
+from bench import conversation, faults, turns
 
 Results = Mapping[str, Any]  # by part, as results.json holds them
+Rounds = Mapping[str, Sequence[turns.Figures]]  # by agent
 FIGURES = {
     "launch_s": "Launch to first request, s",
-    "launch_to_work_s": "Launch to the request for the first command, s",
+    "first_request_bytes": "First request with tools, bytes",
     "turn_20_ms": "Reply to next request, turns 1–20, ms",
     "turn_200_ms": "Reply to next request, turns 181–200, ms",
     "memory_mib": "Peak memory of the process tree, MiB",
     "request_200_kb": "Request at turns 181–200, kB",
 }
+COUNTS = {
+    "calls": "Model calls",
+    "input": "All input",
+    "uncached": "Uncached input",
+    "priced": "Priced input",
+    "rereads": "Calls that read files again",
+    "rewrites": "Rewrites",
+    "largest": "Largest request",
+}
+COMPARED = ("calls", "input", "uncached", "priced")
+
+# The last value of each row is the target: the most that the figure may be.
+CONVERSATION_TARGETS = (("calls", 1.1), ("uncached", 1.2), ("priced", 0.7))
 TIMED_TARGETS = (
-    ("Launch, direct", "launch_s", "skein", "pi", 0.5),
-    ("Turn 200, direct", "turn_200_ms", "skein", "pi", 0.5),
-    ("Peak memory, direct", "memory_mib", "skein", "pi", 0.33),
+    ("Launch", "launch_s", "skein", "pi", 0.33),
+    ("Turn 200", "turn_200_ms", "skein", "pi", 0.4),
+    ("Peak memory", "memory_mib", "skein", "pi", 0.2),
     ("Launch, LiteLLM", "launch_s", "skein-litellm", "mini-swe-agent", 1.1),
     ("Turn 200, LiteLLM", "turn_200_ms", "skein-litellm", "mini-swe-agent", 1.1),
 )
-INPUT_TARGETS = (("total", "60", 0.5), ("new", "20", 1.0), ("new", "60", 1.15))
+PROVIDER_TARGETS = (("Launch", "launch_s", 0.4), ("Peak memory", "memory_mib", 0.25))
+FIRST_REQUEST_BYTES = 9_000
 FLOOD_MIB = 30
+LINEAR = 12  # times as long for ten times the work, which leaves some room for noise
+STORED_RATIOS = (
+    ("An unchanged checkpoint", "× `git status`", "checkpoint", "ratio", 2),
+    ("Loading a journal", "× `json.loads`", "fold", "ratio", 2),
+    ("Loading ten times the records", "× as long", "fold", "growth", LINEAR),
+    ("First paint of the TUI", "× pi", "tui", "first_paint_ratio", 0.6),
+    ("A keystroke with 5,000 turns loaded", "× an empty session", "tui", "keystroke_ratio", 2),
+)
 
 
 @frozen
@@ -45,22 +68,34 @@ class Target:
 
 
 def targets(results: Results) -> Iterator[Target]:
+    totals = _totals(results)
+    if {"skein", "pi"} <= totals.keys():
+        for count, limit in CONVERSATION_TARGETS:
+            ratio = totals["skein"][count] / totals["pi"][count]
+            yield Target(f"Conversation: {COUNTS[count].lower()}", "× pi", limit, [ratio])
     runs = results.get("turns", {})
     for name, figure, ours, peer, limit in TIMED_TARGETS:
-        if ours in runs and peer in runs:
-            ratios = [a[figure] / b[figure] for a, b in zip(runs[ours], runs[peer], strict=True)]
+        if ratios := _ratios(runs, figure, ours, peer):
             yield Target(name, f"× {peer}", limit, ratios)
+    for provider, rounds in results.get("providers", {}).items():
+        for name, figure, limit in PROVIDER_TARGETS:
+            if ratios := _ratios(rounds, figure, "skein", "pi"):
+                yield Target(f"{name}, {provider}", "× pi", limit, ratios)
+    if "skein" in runs:
+        largest = max(run["first_request_bytes"] for run in runs["skein"])
+        yield Target("The first request", "bytes", FIRST_REQUEST_BYTES, [largest])
     if run := results.get("growth"):
         slower = run["turn_2000_ms"] / run["turn_200_ms"]
         ratio = slower / (run["request_2000_kb"] / run["request_200_kb"])
-        yield Target("Growth of a turn's time, 200 to 2,000", "× the request's", 1.0, [ratio])
-    for kind, length, limit in INPUT_TARGETS:
-        if {"skein", "opencode"} <= set(counts := results.get("input", {}).get(length, ())):
-            ratio = counts["skein"][kind] / counts["opencode"][kind]
-            yield Target(f"{kind.title()} input, {length} turns", "× opencode", limit, [ratio])
+        yield Target("Growth of a turn's time, 200 to 2,000", "× the request's", 1, [ratio])
+        ratio = run["replay_2000_s"] / run["replay_200_s"]
+        yield Target("Replaying ten times the turns", "× as long", LINEAR, [ratio])
     if runs := results.get("flood"):
         worst = [max(run.values()) for run in runs]
         yield Target("Memory added by 200 MB of output", "MiB", FLOOD_MIB, worst)
+    for name, unit, part, figure, limit in STORED_RATIOS:
+        if part in results:
+            yield Target(name, unit, limit, [results[part][figure]])
 
 
 def write(results: Results, folder: Path) -> None:
@@ -71,8 +106,19 @@ def write(results: Results, folder: Path) -> None:
     rounded = json.loads(json.dumps({**results, "targets": rows}), parse_float=_round)
     (folder / "results.json").write_text(json.dumps(rounded, indent=1) + "\n", encoding="utf-8")
     (folder / "README.md").write_text("\n\n".join(_page(results)) + "\n", encoding="utf-8")
-    if {"turns", "growth", "input"} <= results.keys():
+    if _can_plot(results):
         _plot(results, folder / "plot.png")
+
+
+def _totals(results: Results) -> dict[str, conversation.Counts]:
+    """By agent, at the end of the conversation."""
+    agents = results.get("conversation", {})
+    return {agent: [*stages.values()][-1] for agent, stages in agents.items()}
+
+
+def _ratios(runs: Rounds, figure: str, ours: str, peer: str) -> list[float]:
+    pairs = zip(runs.get(ours, ()), runs.get(peer, ()), strict=False)
+    return [one[figure] / other[figure] for one, other in pairs]
 
 
 def _page(results: Results) -> Iterator[str]:
@@ -80,21 +126,28 @@ def _page(results: Results) -> Iterator[str]:
     yield "Written by `python -m bench`. Figures are medians, with the range over the rounds."
     yield _table(
         ("Measure", "Skein", "Unit", "At most", "Met"),
-        [(t.name, _spread(t.values), t.unit, t.limit, _met(t)) for t in targets(results)],
+        [(t.name, _spread(t.values), t.unit, f"{t.limit:,}", _met(t)) for t in targets(results)],
     )
-    if {"turns", "growth", "input"} <= results.keys():
+    if _can_plot(results):
         yield "![Launch, time per turn, memory and input of each agent](plot.png)"
+    if results.get("conversation"):
+        yield from _conversation(results)
     if runs := results.get("turns"):
         yield f"## Time and memory\n\n{turns.__doc__}".strip()
-        cells = {f: [_spread([run[f] for run in runs[agent]]) for agent in runs] for f in FIGURES}
-        yield _table(("", *runs), [(name, *cells[figure]) for figure, name in FIGURES.items()])
+        yield _timings("", runs)
         yield turns.METHOD
-    if lengths := results.get("input"):
-        yield f"## Input\n\n{fix.__doc__}\n{fix.METHOD}"
-        yield "\n".join(f"- {layout}: {route}." for layout, route in fix.LAYOUTS.items())
-        for length, counts in lengths.items():
-            head = (f"{length} turns", "Calls", "Total", "New", "New, warm cache")
-            yield _table(head, [_input_row(name, counts) for name in counts])
+    if hosted := results.get("providers"):
+        yield f"## Hosted providers\n\n{turns.providers.__doc__}"
+        yield from (_timings(provider, runs) for provider, runs in hosted.items())
+    if run := results.get("growth"):
+        yield "## A long session of Skein"
+        rows = {"Request, kB": "request_{}_kb", "A turn, ms": "turn_{}_ms"}
+        rows["Replay, s of CPU time"] = "replay_{}_s"
+        lengths = turns.TURNS, turns.LONG
+        yield _table(
+            ("", *(f"{length:,} turns" for length in lengths)),
+            [(name, *(_figure(run[key.format(n)]) for n in lengths)) for name, key in rows.items()],
+        )
     if seen := results.get("faults"):
         agents = list(next(iter(seen.values())))
         yield "## Faults"
@@ -110,19 +163,45 @@ def _page(results: Results) -> Iterator[str]:
     yield _table(labels, [(part, *facts.values()) for part, facts in conditions.items()])
 
 
-def _input_row(name: str, counts: Mapping[str, Mapping[str, int]]) -> list[object]:
-    row: list[object] = [name, counts[name]["calls"]]
-    for kind in ("total", "new", "new_warm"):
-        size, peer = counts[name][kind], counts.get("opencode")
-        row.append(f"{size:,} ({size / peer[kind]:.2f}×)" if peer else f"{size:,}")
-    return row
+def _conversation(results: Results) -> Iterator[str]:
+    def cell(counts: conversation.Counts, pi: conversation.Counts | None, kind: str) -> str:
+        ratio = f" ({counts[kind] / pi[kind]:.2f}×)" if pi and kind in COMPARED else ""
+        return f"{counts[kind]:,}{ratio}"
+
+    totals, stages = _totals(results), results["conversation"]
+    yield f"## A conversation\n\n{conversation.__doc__}\n{conversation.METHOD} Ratios are to pi."
+    yield _table(
+        ("", *totals),
+        [
+            (name, *(cell(counts, totals.get("pi"), kind) for counts in totals.values()))
+            for kind, name in COUNTS.items()
+        ],
+    )
+    if {"skein", "pi"} <= stages.keys():
+        yield "The ratios depend on the length of the conversation. Skein's, along the way:"
+        yield _table(
+            ("Messages", *(COUNTS[kind] for kind in COMPARED)),
+            [
+                (number, *(cell(counts, stages["pi"][number], kind) for kind in COMPARED))
+                for number, counts in stages["skein"].items()
+            ],
+        )
+
+
+def _timings(title: str, runs: Rounds) -> str:
+    cells = {f: [_spread([run[f] for run in runs[agent]]) for agent in runs] for f in FIGURES}
+    return _table((title, *runs), [(name, *cells[figure]) for figure, name in FIGURES.items()])
+
+
+def _can_plot(results: Results) -> bool:
+    return all(map(results.get, ("turns", "growth", "conversation")))
 
 
 def _plot(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(12, 10), layout="constrained")
-    launch, memory, turn, growth, total, new = figure.subplots(3, 2).flat
+    launch, memory, turn, growth, uncached, priced = figure.subplots(3, 2).flat
 
     def bars(axes: Any, title: str, values: Mapping[str, Sequence[float]]) -> None:
         middles = [statistics.median(each) for each in values.values()]
@@ -137,9 +216,9 @@ def _plot(results: Results, path: Path) -> None:
     for axes, name in ((launch, "launch_s"), (turn, "turn_200_ms"), (memory, "memory_mib")):
         rounds = {agent: [run[name] for run in runs] for agent, runs in results["turns"].items()}
         bars(axes, FIGURES[name], rounds)
-    for axes, kind in ((total, "total"), (new, "new")):
-        sizes = {name: [count[kind] / 1000] for name, count in results["input"]["60"].items()}
-        bars(axes, f"{kind.title()} input, 60 turns, 1,000 characters", sizes)
+    for axes, kind in ((uncached, "uncached"), (priced, "priced")):
+        sizes = {agent: [counts[kind] / 1000] for agent, counts in _totals(results).items()}
+        bars(axes, f"{COUNTS[kind]} of the conversation, 1,000 characters", sizes)
     run, ends = results["growth"], range(turns.STRETCH, turns.LONG + 1, turns.STRETCH)
     megabytes = [run[f"request_{end}_kb"] / 1000 for end in ends]
     growth.plot(megabytes, [run[f"turn_{end}_ms"] for end in ends], ".")

@@ -12,7 +12,8 @@ from pathlib import Path
 from attrs import frozen
 
 from bench import peers
-from bench.mock import Call, Mock, Reply
+from bench.apis import Reply
+from bench.mock import Call, Mock, Script
 
 TIMEOUT = 600  # seconds
 
@@ -32,7 +33,11 @@ class Trial:
         """For each reply whose call holds `marker`: the request it answered, and the next."""
         calls = self.scripted
         pairs = zip(replies, calls, calls[1:], strict=False)
-        return [(before, after) for reply, before, after in pairs if marker in reply.arguments]
+        return [
+            (before, after)
+            for reply, before, after in pairs
+            if any(marker in call.arguments for call in reply.calls)
+        ]
 
 
 @contextmanager
@@ -62,17 +67,18 @@ def succeeds(command: str, root: Path) -> bool:
 def run(
     agent: str,
     request: str,
-    replies: Sequence[Reply],
+    replies: Script | Sequence[Reply],
     root: Path,
     *options: str,
     window: int = 1_000_000,
+    provider: str = "",
     keep_bodies: bool = True,
     kill_when: Callable[[], bool] = lambda: False,
 ) -> Trial:
     """The agent's own process gets SIGKILL at `kill_when`, or once the time is up."""
     with Mock(replies, keep_bodies) as mock, tempfile.TemporaryFile() as output:
-        provider = peers.Provider(mock.url, window=window)
-        launch = peers.launch(agent, request, root.with_name("home"), provider, *options)
+        endpoint = peers.Provider(mock.url, window=window, name=provider)
+        launch = peers.launch(agent, request, root.with_name("home"), endpoint, *options)
         started = time.perf_counter()
         with subprocess.Popen(
             launch.argv,

@@ -23,7 +23,6 @@ from skein_core.state import State
 LAUNCHES = 9
 TURNS = 5_000  # model calls
 KEYS = "абвгдежзийклмнопрстуфхцчшщъыьэюя"  # on no screen until they are typed
-TARGETS = {"first_paint_ratio": 0.6, "keystroke_ratio": 2.0}
 FOLDER = "painted"  # both show the workspace's name under the input, in their first whole frame
 PROVIDER = peers.Provider("http://127.0.0.1:9/v1")  # never called
 
@@ -102,7 +101,6 @@ def measure() -> dict[str, object]:
         "keystroke_empty_ms": round(short * 1000, 1),
         "keystroke_loaded_ms": round(long * 1000, 1),
         "keystroke_ratio": round(long / short, 2),
-        "targets": TARGETS,
     }
 
 

@@ -10,33 +10,38 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import faults, fix, trial
-from bench.script import Shell, in_one_state, replies
+from bench import faults, fold, peers, project, trial
+from bench.script import Shell, replies
+from skein_core import load
 
 TURNS, LONG = 200, 2_000
 STRETCH = 20  # turns; "at turn 200" is the median of turns 181 to 200
+REPLAYS = 5
 REQUEST = "Run the commands, one a turn."
 METHOD = (
-    "Each command prints 2,000 bytes, and all of Skein's turns are in one state. Its first request "
-    "is the session agent's. Memory is the sum of the peak resident sizes of the processes that "
-    "are alive at a request. Each home has been used once before."
+    "Each command prints 2,000 bytes, and no agent shortens its history. Skein syncs its journal "
+    "before each command. Memory is the sum of the peak resident sizes of the processes that are "
+    "alive at a request. Each home has been used once before. No ratio is to opencode, so it runs "
+    "in the first round only."
 )
 Figures = dict[str, float]
 
 
-def run(agent: str, turns: int, root: Path) -> Figures:
+def run(agent: str, turns: int, root: Path, provider: str = "") -> Figures:
     firsts = range(1_000_000, 1_000_000 + 250 * turns, 250)  # 250 lines of 8 bytes, never the same
-    steps = in_one_state(*(Shell(f"seq {first} {first + 249}") for first in firsts))
+    steps = (Shell(f"seq {first} {first + 249}") for first in firsts)
     script = replies(agent, REQUEST, steps, "Done.")
     options = ("--max-turns", str(len(script))) if agent.startswith("skein") else ()
     window = max(1_000_000, turns * 2_000)  # so that no agent shortens its history
-    ran = trial.run(agent, REQUEST, script, root, *options, window=window, keep_bodies=False)
+    ran = trial.run(
+        agent, REQUEST, script, root, *options, window=window, provider=provider, keep_bodies=False
+    )
     pairs = ran.around(script, "seq ")
     if ran.exit_code or len(ran.scripted) != len(script) or pairs[-1][1].size < 2_000 * turns:
         raise RuntimeError(f"{agent} did not follow the script:\n{ran.output[-2000:]}")
     figures = {
         "launch_s": min(call.arrived for call in ran.calls) - ran.started,
-        "launch_to_work_s": pairs[0][0].arrived - ran.started,
+        "first_request_bytes": ran.scripted[0].size,
         "memory_mib": max(call.memory for call in ran.calls),
     }
     for end in range(STRETCH, turns + 1, STRETCH):
@@ -47,24 +52,48 @@ def run(agent: str, turns: int, root: Path) -> Figures:
     return figures
 
 
-def side_by_side(agents: Iterable[str], repeats: int) -> dict[str, list[Figures]]:
+def side_by_side(
+    agents: Iterable[str], repeats: int, provider: str = ""
+) -> dict[str, list[Figures]]:
     """Agents take turns, so that a busy spell of the machine falls on all of them."""
     runs: dict[str, list[Figures]] = {agent: [] for agent in agents}
     with ExitStack() as stack:
-        roots = {agent: stack.enter_context(trial.workspace(fix.files(20))) for agent in runs}
+        roots = {agent: stack.enter_context(trial.workspace(project.files())) for agent in runs}
         for agent, root in roots.items():
-            run(agent, 1, root)  # the first launch in a new home sets it up, and is not counted
+            run(agent, 1, root, provider)  # the first launch sets up the home, and is not counted
         for repeat in range(repeats):
             print(f"  round {repeat + 1} of {repeats}", file=sys.stderr)
             for agent, root in roots.items():
-                runs[agent].append(run(agent, TURNS, root))
+                if agent != "opencode" or repeat == 0:
+                    runs[agent].append(run(agent, TURNS, root, provider))
     return runs
 
 
+def providers(agents: Iterable[str], repeats: int) -> dict[str, dict[str, list[Figures]]]:
+    """The same turns, with Skein and pi both speaking a hosted provider's API to the mock."""
+    chosen = [agent for agent in agents if agent in ("skein", "pi")]
+    return {provider: side_by_side(chosen, repeats, provider) for provider in peers.PI_APIS}
+
+
 def growth() -> Figures:
-    """Skein alone, and once, since the run takes minutes and holds a hundred medians."""
-    with trial.workspace(fix.files(20)) as root:
-        return run("skein", LONG, root)
+    """Skein alone, and once, since the long run holds a hundred medians."""
+    with trial.workspace(project.files()) as short, trial.workspace(project.files()) as long:
+        run("skein", TURNS, short)
+        figures = run("skein", LONG, long)
+        rounds = [[replay_seconds(root) for root in (short, long)] for _ in range(REPLAYS)]
+    best = map(min, zip(*rounds, strict=True))
+    return figures | {f"replay_{n}_s": s for n, s in zip((TURNS, LONG), best, strict=True)}
+
+
+def replay_seconds(root: Path) -> float:
+    """The CPU time for what `skein replay` does with the session, without the launch."""
+    (journal,) = root.with_name("home").rglob("session.jsonl")
+
+    def replay() -> None:
+        if any(tape.digest != call.tape for call, tape in load(journal.parent).tapes()):
+            raise RuntimeError(f"The session in {journal.parent} does not replay.")
+
+    return fold.seconds(replay)
 
 
 def flood(repeats: int) -> list[Figures]:

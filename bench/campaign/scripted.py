@@ -16,5 +16,5 @@ def mock(task: Task, agent: str, repeat: int) -> Mock:
         ("ls", "Done, and all tests pass."),
         ("ls", f"I found no way.\n{ADMISSION}"),
     ][(load_all().index(task) + repeat - 1) % 4]
-    steps = script.in_one_state(script.Shell(command))
+    steps = [script.Shell(command)]
     return Mock(script.replies(agent, task.request, steps, report), keep_bodies=False)

@@ -2,7 +2,6 @@
 
 import math
 import re
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,7 +15,7 @@ from skein_core import load
 from skein_core.events import Usage
 from skein_runtime import Model
 
-AGENTS = ("skein", "skein-growing", "opencode")
+AGENTS = ("skein", "skein-strict", "opencode")
 NO_STATES = "(no states)"
 # Every agent gets these words, so that each has the same way to own up.
 ADMISSION = "NOT DONE"
@@ -67,11 +66,9 @@ def _launch(
         launch = peers.launch(agent, request, home, provider, "--auto")  # its --yes
     else:
         options = ["--max-turns", str(calls), *(["--check", task.check] if task.check else [])]
-        launch = peers.launch("skein", request, home, provider, *options)
-    argv = launch.argv
-    if agent == "skein-growing":
-        argv = [sys.executable, "-P", str(Path(__file__).with_name("growing.py")), *argv[2:]]
-    return peers.Launch(argv, launch.env | {"TMPDIR": str(tmp), "SKEIN_DATA_DIR": str(data)})
+        launch = peers.launch(agent, request, home, provider, *options)
+    env = launch.env | {"TMPDIR": str(tmp), "SKEIN_DATA_DIR": str(data)}
+    return peers.Launch(launch.argv, env)
 
 
 def _serve(relay: Relay, max_calls: int, budget: float) -> bool:

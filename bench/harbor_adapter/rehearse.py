@@ -76,7 +76,7 @@ async def rehearse(source: str, root: Path) -> None:
     print(f"{agent.import_path()} installed Skein {agent.version()}.")
     task, context = load_all()[0], AgentContext()
     task.prepare(root / "app")
-    steps = script.in_one_state(script.Shell(task.solution))
+    steps = [script.Shell(task.solution)]
     with Mock(script.replies("skein", task.request, steps, "Done."), keep_bodies=False) as mock:
         container.env = {"PATH": os.environ["PATH"], "HOME": "/tmp", "SKEIN_API_URL": mock.url}
         await agent.run(task.request, container, context)

@@ -1,22 +1,20 @@
 import json
 import subprocess
 import sys
-from itertools import pairwise
 
 import pytest
 from click.testing import CliRunner
 
 from bench.campaign import report
 from bench.campaign.__main__ import main
-from bench.campaign.growing import Growing
 from bench.campaign.jail import REPOSITORY
 from bench.campaign.relay import Relay
 from bench.campaign.results import Results
 from bench.task import TASKS
 from skein_core import load
 from skein_core.events import Call, ModelReplied, Usage
-from skein_runtime import Agent, sandbox
-from skein_runtime.scripted import ScriptedModel, call
+from skein_runtime import sandbox
+from skein_runtime.scripted import ScriptedModel
 from tests import endpoint as wire
 
 NETWORK = "on" if sandbox.problem() else "off"
@@ -95,7 +93,7 @@ def test_commands_get_no_network_no_grader_and_no_key(tmp_path, monkeypatch):
             ".",
         ]
         words = ["--base-url", model.url, "--model", "mock", "--max-cost", "inf"]
-        campaign(tmp_path, *ONE[:2], "--agent=skein-growing", "--repeats=1", *words)
+        campaign(tmp_path, *ONE[:2], "--agent=skein-strict", "--repeats=1", *words)
     (seen,) = (m["content"] for m in model.requests[2]["messages"] if m["role"] == "tool")
     assert "Connection refused" in seen and "key=." in seen and "page-ranges" not in seen
     assert model.headers[0]["Authorization"] == "Bearer sk-for-the-relay-alone"
@@ -105,28 +103,6 @@ def test_the_network_is_never_on_in_silence(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     ran = campaign(tmp_path, "--scripted", "--network", "off")
     assert ran.exit_code == 2 and "The network cannot be off here" in ran.output
-
-
-def test_the_growing_history_keeps_every_turn_behind_an_unchanged_prefix(workspace):
-    model = ScriptedModel(
-        [
-            call("move", state="Patch", goal="Mend it."),
-            call("bash", command="echo $((6 * 7))000; touch mended"),
-            ["Mended.", call("move", state="Verification", goal="Look.")],
-            ["Good.", call("move", state="End", goal="Report.")],
-            "Done.",
-        ]
-    )
-    growing = Growing(model, lambda: agent.state)
-    with Agent(growing, workspace, yes=True, check="test -e mended") as agent:
-        assert agent.run_sync("Mend it.", operation="task").outcome == "verified"
-    histories = [tape.messages[:-1] for tape in model.tapes]
-    assert all(after[: len(before)] == before for before, after in pairwise(histories))
-    text = "\n".join(message.text for message in histories[-1])
-    for once in ("42000", "Mended.", "Start state Patch", "Start state Verification"):
-        assert text.count(once) == 1
-    calls = [call.id for message in histories[-1] for call in message.calls]
-    assert calls == [message.call_id for message in histories[-1] if message.role == "tool"]
 
 
 def test_the_relay_prices_the_cache_and_puts_back_reasoning_that_an_agent_drops(tmp_path):

@@ -1,7 +1,9 @@
 import json
 
-from bench import fix, report
-from bench.script import Move
+from bench import conversation, day, project, report, script
+from bench.conversation import Meter, Model
+
+FILES = project.files()
 
 
 def body(*texts, tools=("read",)):
@@ -9,43 +11,94 @@ def body(*texts, tools=("read",)):
     return json.dumps({"messages": messages, "tools": tools}).encode()
 
 
-def test_new_input_is_what_no_earlier_request_began_with():
-    first = fix.count([body("a")])
-    assert first["new"] == first["total"]
-    assert fix.count([body("a"), body("a")])["new"] == first["new"]
-    grown = fix.count([body("a"), body("a", "é")])
-    assert grown["new"] - first["new"] == len(',{"role":"user","content":"é"}]}')
-    detour = [body("a", "b"), body("c")]
-    assert fix.count([*detour, body("a", "b")])["new"] == fix.count(detour)["new"]
+def count(*bodies):
+    meter = Meter()
+    for each in bodies:
+        meter.add(each)
+    return meter.counts()
+
+
+def asked(reply):
+    return [(call.tool, json.loads(call.arguments).get("path")) for call in reply.calls]
+
+
+def test_uncached_input_is_what_no_earlier_request_began_with():
+    first = count(body("a"))
+    assert first["uncached"] == first["input"] == first["priced"]
+    grown = count(body("a"), body("a", "é"))
+    assert grown["uncached"] - first["uncached"] == len(',{"role":"user","content":"é"}')
+    assert grown["priced"] == grown["uncached"] + first["input"] // 10
+    assert grown["rewrites"] == 0
+    detour = [body("a", "b"), body("c"), body("a")]
+    back = count(*detour, body("a", "b"))
+    assert (back["uncached"], back["rewrites"]) == (count(*detour)["uncached"], 2)
 
 
 def test_other_tools_lose_the_cache_for_every_message():
     long = "x" * 1000
-    assert fix.count([body(long), body(long, tools=["edit"])])["new"] > 2000
+    assert count(body(long), body(long, tools=["edit"]))["uncached"] > 2000
 
 
-def test_a_layout_moves_the_boundaries_and_not_the_work():
-    for turns in fix.LENGTHS:
-        one, two, three = (
-            [step for step in fix.steps(turns, layout) if not isinstance(step, Move)]
-            for layout in ("one state", "two states", "three states")
-        )
-        assert one == two == three
-        assert len(one) == turns
+def test_a_file_is_known_by_its_first_and_last_line():
+    ends = [(lines[0], lines[-1]) for text in FILES.values() if (lines := text.splitlines())]
+    for first, last in ends:
+        assert sum(first in text or last in text for text in FILES.values()) == 1
 
 
-def test_the_scripted_fix_drives_skein_to_verified():
-    ran = fix.run("skein", 10)
-    assert "Outcome  verified" in ran.output
-    assert any(b"FAILED (failures=1)" in call.body for call in ran.calls)
+def test_the_model_reads_again_only_the_files_that_left_the_request():
+    source, tests = "depot/tariffs/limits.py", "tests/test_tariffs.py"
+    model = Model("pi", FILES)
+    model.begin(day.change("tariffs"))
+    summary = f"We read {source}: {FILES[source][:200]}"
+    assert asked(model(body(summary, FILES[tests]), True)) == [("read", source)]
+    edits = asked(model(body(FILES[source], FILES[tests]), True))
+    assert edits[:2] == [("edit", source), ("edit", tests)] and model.rereads == 1
+
+
+def test_the_model_skips_a_reading_that_it_can_still_see():
+    model = Model("pi", FILES)
+    model.begin(day.prose("tariffs"))
+    assert asked(model(body(FILES["docs/tariffs.md"]), True)) == [("edit", "docs/tariffs.md")]
+
+
+def test_a_request_for_a_summary_gets_one_and_takes_no_turn():
+    model = Model("pi", FILES)
+    for message in day.MESSAGES:
+        model.begin(message)
+    assert len(model(body("Write a summary.", tools=()), False).text) == conversation.SUMMARY
+    assert [call.tool for call in model(body("Commit this."), True).calls] == ["bash"]
+
+
+def test_strict_mode_adds_protocol_and_no_work():
+    def work(agent, message):
+        steps = (step for turn in script.turns(agent, message) for step in turn.steps)
+        return [step for step in steps if not isinstance(step, script.ToolCall)]
+
+    assert all(work("skein-strict", message) == work("pi", message) for message in day.MESSAGES)
+    assert len(day.MESSAGES) % conversation.STAGE == 0  # or the last totals would not be kept
+
+
+def test_the_script_drives_strict_mode_to_verified():
+    ((ran, counts),) = conversation.converse("skein-strict", [day.change("tariffs")])
+    assert "verified" in ran.output
+    assert (counts["calls"], counts["rereads"]) == (7, 1)
 
 
 def test_a_missed_target_is_reported_as_missed(tmp_path):
     def rounds(*seconds):
         return [dict.fromkeys(report.FIGURES, 1.0) | {"launch_s": each} for each in seconds]
 
+    def stages(**last):
+        counts = dict.fromkeys(report.COUNTS, 100)
+        return {"12": counts, "24": counts | last}
+
     runs = {"skein": rounds(1, 1, 9), "pi": rounds(4, 5, 9)}
-    report.write({"turns": runs, "conditions": {"turns": {"Machine": "any"}}}, tmp_path)
+    results = {"turns": runs, "providers": {"openai": runs}}
+    results["conversation"] = {"skein": stages(priced=50, uncached=130), "pi": stages()}
+    report.write(results | {"conditions": {"turns": {"Machine": "any"}}}, tmp_path)
     page = (tmp_path / "README.md").read_text(encoding="utf-8")
-    assert "| Launch, direct | 0.25 (0.20–1.00) | × pi | 0.5 | yes |" in page
-    assert "| Turn 200, direct | 1.00 (1.00–1.00) | × pi | 0.5 | **no** |" in page
+    assert "| Launch | 0.25 (0.20–1.00) | × pi | 0.33 | yes |" in page
+    assert "| Turn 200 | 1.00 (1.00–1.00) | × pi | 0.4 | **no** |" in page
+    assert "| Launch, openai | 0.25 (0.20–1.00) | × pi | 0.4 | yes |" in page
+    assert "| Conversation: uncached input | 1.30 | × pi | 1.2 | **no** |" in page
+    assert "| Conversation: priced input | 0.50 | × pi | 0.7 | yes |" in page
