@@ -128,7 +128,7 @@ def tape(session: str, call: int | None, other: int | None, as_json: bool) -> No
             shown = with_images(shown, Blobs(path / "blobs"))
         except ModelError as error:
             raise SkeinError(f"{error}. Give the session's folder, or leave out --json.") from None
-        return click.echo(json.dumps(direct_body(shown, row["provider"])))
+        return click.echo(json.dumps(direct_body(shown, row["provider"], row["model"])))
     old = None if other is None else _tape(loaded, other)
     place = f"#{row['seq']}, unit {row['unit']}, {row['state']}, {row['model']}"
     say(f"Call {call} of {len(calls)} ({place}): {shown.size:,} characters", bold=True)

@@ -1,5 +1,7 @@
 """Which model to talk to, and how."""
 
+import re
+
 from attrs import field, frozen
 
 from skein_llm.presets import PRESETS
@@ -7,6 +9,7 @@ from skein_llm.transports import TransportName
 
 # Models whose own name starts like a LiteLLM prefix.
 _HOUSE_MODELS = ("groq/compound", "openrouter/")
+_ENDPOINT = re.compile(r"/chat/completions$|(?<=/v1)/(messages|responses)$")
 
 
 @frozen
@@ -25,9 +28,10 @@ class Connection:
     def url(self) -> str | None:
         """The API's base. None where only LiteLLM knows it."""
         if self.base_url:
-            return self.base_url.strip().rstrip("/").removesuffix("/chat/completions")
-        if self.provider == "anthropic":
-            return "https://api.anthropic.com/v1"
+            url = _ENDPOINT.sub("", self.base_url.strip().rstrip("/"))
+            # Anthropic's own tools take the address without its version, so people give it so.
+            unversioned = self.transport == "anthropic" and not re.search(r"/v1$|\?", url)
+            return f"{url}/v1" if unversioned else url
         return PRESETS[self.provider].base_url if self.provider in PRESETS else None
 
     @property

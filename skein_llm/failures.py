@@ -31,14 +31,44 @@ _WINDOWS = (
     r"limit(?: is| of)? (\d+)",  # Cerebras, Groq, OpenAI
 )
 _NO_CREDIT = (
-    r"insufficient[ _](quota|balance|credits|funds)|credit balance is too low|per[ -]?day|daily"
+    r"insufficient[ _](quota|balance|credits|funds)|credit balance is too low"
+    r"|api usage (limits|threshold)"
 )
+_PER_DAY = r"per[ -]?day|daily"
+_PER_MINUTE = r"per[ -]?(min|sec)|\b[tr]pm\b"
+_BAD_SETTING = (
+    r"reasoning[._ ]effort|output_config|effort (parameter|level)|not support thinking"
+    r"|\btemperature\b|max_(output_|completion_)?tokens"
+)
+_POLICY = r"(bio|cyber)_policy|misalignment_policy_violation"
 _BAD_KEY = r"api[ _]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key"
 _NO_MODEL = (
     r"model[ _]not[ _](found|exist)|(unknown|invalid)[ _]model|not a valid model|decommissioned"
 )
 _ECHO = re.compile(r'"(?:input|failed_generation)": ?')
 _NO_IMAGES = r"support image|image input is not supported"
+STALE_THINKING = "bound to a different conversation"  # Claude, of a block whose prefix changed
+
+# An error inside a stream has no status, so its type or code stands in for one.
+_STATUSES = {
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error|rate_limit_exceeded|insufficient_quota": 429,
+    r"invalid_\w+|\w*image\w*|data_residency_mismatch": 400,
+}
+# Stop reasons after which a reply must not be used, by their cure. In lower case.
+_DECLINED = (
+    *("refusal", "content_filter", "content_filtered", "guardrail_intervened", "sensitive"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii"),
+)
+_WINDOW_FULL = ("model_context_window_exceeded", "model_length")
+_MALFORMED = (
+    *("malformed_function_call", "malformed_response", "unexpected_tool_call"),
+    *("malformed_tool_use", "malformed_model_output", "schema_enforcement_failed"),
+)
+_BROKEN = ("error", "abort", "insufficient_system_resource", "network_error", "failed", "cancelled")
 
 
 class Refusal(Exception):
@@ -48,6 +78,10 @@ class Refusal(Exception):
         self, status: int | None, body: str, headers: Mapping[str, str] | None = None
     ) -> None:
         self.status, self.body, self.headers = status, body[:SCAN_LIMIT], headers or {}
+
+    @classmethod
+    def in_stream(cls, problem: object) -> "Refusal":
+        return cls(None, msgspec.json.encode({"error": problem}).decode())
 
 
 class Transient(Exception):
@@ -76,6 +110,8 @@ def judge(refusal: Refusal, connection: Connection) -> ModelError | Transient:
     login = f"run `skein auth login {provider}`"
     if provider == "litellm":
         login = "set the variable that LiteLLM reads for this provider"
+    if says(_POLICY):
+        return _declined(answer, connection)
     if 300 <= status < 400:
         target = quote(refusal.headers.get("location", "another address"), connection)
         return unavailable(f"redirects to {target}", "If you trust it, give it as --base-url")
@@ -84,7 +120,12 @@ def judge(refusal: Refusal, connection: Connection) -> ModelError | Transient:
         return unavailable(cause, f"To give a valid one, {login}; a key variable wins over that")
     if status == 403:
         return unavailable("denied access", f"Pick from `skein models`, or for another key {login}")
-    if status == 402 or (status in (400, 429) and says(_NO_CREDIT)):
+    # A limit that passes within a minute may speak of the daily one too.
+    brief = says(_PER_MINUTE) or re.fullmatch(
+        r"[0-5]?\d|60", refusal.headers.get("retry-after", "")
+    )
+    spent_for_today = status == 429 and says(_PER_DAY) and not brief
+    if status == 402 or (status in (400, 429) and says(_NO_CREDIT)) or spent_for_today:
         return unavailable("is out of credit or quota", "Add some, or choose another --provider")
     # A rate limit speaks of tokens too, but waiting helps unless one request alone is over it.
     if status == 413 or says("request too large" if status == 429 else _OVERFLOW):
@@ -95,12 +136,37 @@ def judge(refusal: Refusal, connection: Connection) -> ModelError | Transient:
         if says(_NO_MODEL) or (status == 404 and "model" in words.lower()):
             return unavailable(f"has no model {connection.name}", "Pick one from `skein models`")
         if status in (404, 405):
-            cure = "Check --base-url, which often ends in /v1, and `skein models`"
+            cure = "Check --base-url, which often ends in /v1, --transport and `skein models`"
             return unavailable("has nothing at this address", cure)
         # Groq answers a malformed call by the model with a 400, and the next try may be sound.
-        if status in (408, 409, 429) or status >= 500 or says("tool_use_failed"):
+        malformed = says("tool_use_failed|output_parse_failed")
+        if status in (408, 409, 429) or status >= 500 or malformed:
             return Transient(f"{provider} answered {answer}", _asked_wait(refusal))
+        # Leaving out turns, as the engine does for a rejection, would not help with these.
+        if re.search(_BAD_SETTING, words, re.IGNORECASE) or says(f'"param": ?"({_BAD_SETTING})'):
+            cure = "Check --reasoning-effort, SKEIN_TEMPERATURE and SKEIN_MAX_TOKENS"
+            return unavailable("refused a setting", cure)
     return ModelError("rejected", f"{provider} refused the request ({answer}).")
+
+
+def is_failed_stop(reason: str) -> bool:
+    return reason.lower() in (*_DECLINED, *_WINDOW_FULL, *_MALFORMED, *_BROKEN)
+
+
+def judge_stop(reason: str, explanation: str, connection: Connection) -> ModelError | Transient:
+    """What to do about a stop reason for which `is_failed_stop` holds."""
+    if reason.lower() in _DECLINED:
+        return _declined(quote(f"{reason}: {explanation}", connection).rstrip(": "), connection)
+    if reason.lower() in _WINDOW_FULL:
+        return ModelError("overflow", f"The model's window filled up as it replied ({reason}).")
+    if reason.lower() in _MALFORMED:
+        return Transient(f"the model wrote a malformed tool call ({reason})", 0)
+    return Transient(f"the provider broke off the reply ({reason})")
+
+
+def _declined(words: str, connection: Connection) -> ModelError:
+    cure = "Reword the request, or choose another --model"
+    return ModelError("refusal", f"{connection.provider} declined to answer ({words}). {cure}.")
 
 
 def quote(text: str, connection: Connection) -> str:
@@ -123,10 +189,15 @@ def _parse(body: str) -> tuple[str, int | None]:
             case [inner, *_] | {"error": dict() as inner}:
                 error = inner
             case {"message": str(words)} | {"error": str(words)} | {"detail": str(words)}:
-                code = error.get("code")
-                return words, code if isinstance(code, int) and 400 <= code < 600 else None
+                return words, _status(error.get("code") or error.get("type"))
             case _:
                 return body, None
+
+
+def _status(code: object) -> int | None:
+    if isinstance(code, int):
+        return code if 400 <= code < 600 else None
+    return next((n for names, n in _STATUSES.items() if re.fullmatch(names, str(code))), None)
 
 
 def _asked_wait(refusal: Refusal) -> float | None:

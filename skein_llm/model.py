@@ -3,18 +3,23 @@
 import random
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pkgutil import resolve_name
-from typing import Protocol
+from typing import Any, Protocol
 
 import anyio
+from attrs import evolve
 from msgspec.structs import replace
 
 from skein_core.events import ModelReplied
 from skein_core.messages import Tape
 from skein_llm.connection import Connection
-from skein_llm.failures import Refusal, Transient, judge
-from skein_llm.stream import Assembler
+from skein_llm.failures import Refusal, Transient, is_failed_stop, judge, judge_stop
+from skein_llm.patience import read_patiently
+from skein_llm.reader import Reader
+from skein_llm.table import price, table_entry
 from skein_llm.transports import TRANSPORTS
+from skein_llm.windows import real_window, too_small
 from skein_runtime.diagnostics import log
 from skein_runtime.live import Emit, Retrying
 from skein_runtime.model import Model, ModelError, ModelInfo
@@ -33,15 +38,21 @@ def connect(connection: Connection) -> Model:
 
 
 class Transport(Protocol):
-    async def stream(self, tape: Tape, take: Callable[[object], None]) -> None:
-        """One attempt: gives `take` each chunk, or raises Refusal, Transient or ModelError."""
+    reader: Callable[[Emit], Reader]
+
+    async def stream(self, tape: Tape, reader: Any) -> None:
+        """One attempt: fills a reader of its kind, or raises Refusal, Transient or ModelError."""
 
     async def aclose(self) -> None: ...
 
 
-def _open(connection: Connection, idle_timeout: float) -> Transport:
+async def _open(connection: Connection, idle_timeout: float) -> Transport:
     # Left alone, httpx imports click, rich and pygments for its own command line.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    if connection.transport == "litellm":  # its import must not count as a wait for the model
+        from skein_llm.transports.through_litellm import load_litellm
+
+        await load_litellm()
     transport: Transport = resolve_name(TRANSPORTS[connection.transport])(connection, idle_timeout)
     return transport
 
@@ -52,17 +63,29 @@ class ProviderModel:
         self._waits = waits
         self._idle_timeout = idle_timeout
         self._transport: Transport | None = None
+        self._window: int | None = None  # as the server tells it
+        self._asks_for_window = True
 
     async def info(self) -> ModelInfo:
         connection = self._connection
-        window, sees_images = None, True  # the engine evicts an image that is refused
-        if connection.transport == "litellm":
-            from skein_llm.transports.through_litellm import table_entry
-
-            window, sees_images = await table_entry(connection)
+        entry = table_entry(connection)
+        # An unknown model is tried with images, since the engine evicts one that is refused.
+        sees_images = bool(entry.get("supports_vision")) or not entry
         name = connection.model if connection.provider == "litellm" else connection.name
-        window = connection.window or window or DEFAULT_WINDOW
-        return ModelInfo(connection.provider, name, window, sees_images, connection.api_key)
+        if self._asks_for_window:
+            self._window = await real_window(connection)
+        warning = too_small(connection, self._window) if self._window else None
+        # The user may yet start a local server, or restart it with a larger window.
+        self._asks_for_window = bool(warning) or (connection.local and not self._window)
+        window = connection.window or self._window or entry.get("max_input_tokens")
+        return ModelInfo(
+            connection.provider,
+            name,
+            window or DEFAULT_WINDOW,
+            sees_images,
+            connection.api_key,
+            warning or "",
+        )
 
     async def reply(self, tape: Tape, emit: Emit) -> ModelReplied:
         attempts = len(self._waits) + 1
@@ -89,22 +112,40 @@ class ProviderModel:
             await transport.aclose()
 
     async def _attempt(self, tape: Tape, emit: Emit) -> ModelReplied:
-        self._transport = self._transport or _open(self._connection, self._idle_timeout)
-        assembler = Assembler(emit)
-        try:
-            await self._transport.stream(tape, assembler.add)
-        except Refusal as refusal:
-            raise judge(refusal, self._connection) from None
-        except Transient:
-            if not assembler.finish:  # otherwise the reply is whole, and only its usage is lost
-                raise
-        reply = assembler.reply()
-        return replace(reply, cost=self._dollars(reply.cost))
-
-    def _dollars(self, reported: float | None) -> float | None:
-        """`usage.cost` is OpenRouter's field, in dollars. RouterAI bills in another currency."""
         connection = self._connection
-        if connection.local:
-            return 0.0
-        by_table = connection.transport == "litellm" and not connection.plain
-        return reported if by_table or connection.provider in ("openrouter", "custom") else None
+        if self._transport is None:
+            self._transport = await _open(_with_effort(connection), self._idle_timeout)
+        reader = self._transport.reader(emit)
+        try:
+            read = partial(self._transport.stream, tape, reader)
+            # Keep-alive signals earn a server twice the patience that silence does.
+            await read_patiently(read, reader, emit, 2 * self._idle_timeout)
+        except Refusal as refusal:
+            raise judge(refusal, connection) from None
+        except Transient:
+            if not reader.finish:  # otherwise the reply is whole, and only its usage is lost
+                raise
+        if not reader.finish:
+            raise Transient("the stream ended before the reply did")
+        if is_failed_stop(reader.finish):
+            raise judge_stop(reader.finish, reader.explanation, connection)
+        reply = reader.reply()
+        return replace(reply, cost=_dollars(connection, reply))
+
+
+def _with_effort(connection: Connection) -> Connection:
+    """A model that is known not to reason would refuse an effort."""
+    entry = table_entry(connection)
+    if entry and not entry.get("supports_reasoning"):
+        return evolve(connection, reasoning_effort=None)
+    return connection
+
+
+def _dollars(connection: Connection, reply: ModelReplied) -> float | None:
+    """`usage.cost` is OpenRouter's field, in dollars. RouterAI bills in another currency."""
+    if connection.local:
+        return 0.0
+    by_litellm = connection.transport == "litellm" and not connection.plain
+    if reply.cost is not None and (by_litellm or connection.provider in ("openrouter", "custom")):
+        return reply.cost
+    return price(connection, reply.usage)

@@ -1,41 +1,72 @@
-"""From a tape to a request. Pure, and the only place that knows what providers want to be sent."""
+"""From a tape to a request in OpenAI's chat format, as each provider wants it."""
 
-from skein_core.messages import Json, Tape
+from skein_core.messages import Json, Message, Tape
 from skein_llm.connection import Connection
+from skein_llm.reader import ANTHROPIC_BLOCKS, RESPONSES_ITEMS
+from skein_llm.table import table_entry
 
-_CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
+CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _BRIDGE = {"role": "assistant", "content": "Noted."}
-_ADAPTED = ("mistral", "deepseek", "cerebras")  # those for which `_body` changes messages
+_ADAPTED = ("mistral", "deepseek", "cerebras", "groq")  # those for which `_body` changes messages
+_TAKE_A_CACHE_KEY = ("openai", "azure", "openrouter", "mistral")
+_LITELLM_FIELDS = ("thinking_blocks", "reasoning_items")
+_BEDROCK_LIMIT = 32_000  # output tokens
 
 
-def direct_body(tape: Tape, provider: str) -> Json:
+def cache_points(tape: Tape) -> set[int]:
+    """The messages to mark for Claude, which writes its cache only at a mark.
+
+    A mark finds an earlier one only within 20 blocks, so the end of the request before is marked
+    again. The mark on the base prompt outlasts a rewrite.
+    """
+    return {0, max(0, tape.sent - 1), len(tape.messages) - 1}
+
+
+def direct_body(tape: Tape, provider: str, model: str = "") -> Json:
     """The messages and tools exactly as the direct transport sends them."""
-    body = _body(tape, provider)
-    if provider == "mistral":
-        body["messages"] = [_thinking_as_content(message) for message in body["messages"]]
+    body = _body(tape, provider, marks=_needs_marks(provider, model))
+    for message in body["messages"]:
+        if _has_litellms_fields(message, provider):
+            for field in (*_LITELLM_FIELDS, "reasoning_content"):
+                message.pop(field, None)
+        if provider != "custom":
+            for call in message.get("tool_calls", ()):
+                call.pop("provider_specific_fields", None)
+        if provider == "mistral":
+            _thinking_as_content(message)
     return body
 
 
 def direct_request(tape: Tape, connection: Connection) -> Json:
-    as_it_is = connection.provider not in _ADAPTED and not tape.image_urls
-    body = tape.encoded if as_it_is else direct_body(tape, connection.provider)
-    request = _request(body, connection)
-    if connection.provider == "mistral":
+    provider, name = connection.provider, connection.name
+    changed = (
+        provider in _ADAPTED
+        or tape.image_urls
+        or _needs_marks(provider, name)
+        or any(_is_from_another_transport(message, provider) for message in tape.messages)
+    )
+    request = _request(direct_body(tape, provider, name) if changed else tape.encoded, connection)
+    if provider == "mistral":
         del request["stream_options"]  # it reports usage unasked, and refuses unknown fields
-    if connection.provider == "openai" and "max_tokens" in request:
+    if provider == "openai" and "max_tokens" in request:
         request["max_completion_tokens"] = request.pop("max_tokens")
-    return {"model": connection.name} | request
+    return {"model": name} | request | _cache_key(tape, connection)
 
 
 def litellm_request(tape: Tape, connection: Connection) -> Json:
-    body = _body(tape, connection.prefix)
-    messages = body["messages"]
-    if connection.prefix == "anthropic" or ("claude" in connection.name and not connection.plain):
-        # Claude caches only up to a mark. The working prompt changes, so it stays outside.
-        for index in {0, max(0, len(messages) - 2)}:
-            messages[index] = _marked(messages[index])
-    model = f"{connection.prefix}/{connection.name}".lstrip("/")
-    return {"model": model} | _request(body, connection)
+    prefix = connection.prefix
+    claude = prefix == "anthropic" or ("claude" in connection.name and not connection.plain)
+    body = _body(tape, prefix, marks=claude)
+    request = _request(body, connection) | _cache_key(tape, connection)
+    if prefix == "bedrock" and (limit := table_entry(connection).get("max_output_tokens")):
+        # Its own default is far lower. Other families count the limit against their window.
+        request.setdefault("max_tokens", limit if claude else min(limit, _BEDROCK_LIMIT))
+    if prefix in ("openai", "azure") and not connection.plain:
+        # LiteLLM may use the Responses API, where both of these are on by default.
+        request["store"] = False
+        for tool in body["tools"]:
+            tool["function"]["strict"] = False
+    return {"model": f"{prefix}/{connection.name}".lstrip("/")} | request
 
 
 def _request(body: Json, connection: Connection) -> Json:
@@ -53,35 +84,66 @@ def _request(body: Json, connection: Connection) -> Json:
     }
 
 
-def _body(tape: Tape, provider: str) -> Json:
+def _cache_key(tape: Tape, connection: Connection) -> Json:
+    takes = connection.prefix in _TAKE_A_CACHE_KEY and not connection.plain
+    return {"prompt_cache_key": tape.session} if takes and tape.session else {}
+
+
+def _needs_marks(provider: str, model: str) -> bool:
+    return provider == "openrouter" and "claude" in model
+
+
+def _is_from_another_transport(message: Message, provider: str) -> bool:
+    """A session can go on with the same model and another --transport."""
+    if message.role != "assistant":
+        return False
+    fields = message.reasoning or {}
+    return (
+        ANTHROPIC_BLOCKS in fields
+        or RESPONSES_ITEMS in fields
+        or _has_litellms_fields(fields, provider)
+        or (provider != "custom" and any(call.extra for call in message.calls))
+    )
+
+
+def _has_litellms_fields(fields: Json, provider: str) -> bool:
+    """A custom server may be LiteLLM's proxy, which sends these itself and needs them back."""
+    return provider != "custom" and not fields.keys().isdisjoint(_LITELLM_FIELDS)
+
+
+def _body(tape: Tape, provider: str, marks: bool) -> Json:
     body = tape.as_json()
+    marked = cache_points(tape) if marks else ()
     messages: list[Json] = []
-    for message in body["messages"]:
+    for index, message in enumerate(body["messages"]):
+        if message.pop(ANTHROPIC_BLOCKS, None) or message.pop(RESPONSES_ITEMS, None):
+            message.pop("reasoning_content", None)  # only a summary, for the user
         match provider, message["role"]:
             case "mistral", "user" if messages and messages[-1]["role"] == "tool":
                 messages.append(dict(_BRIDGE))  # it refuses a user straight after a result
             case "deepseek", "assistant" if "tool_calls" in message:
                 # Its thinking mode wants the field on every tool turn, also on another model's.
                 message.setdefault("reasoning_content", " ")
-            case "cerebras", "assistant" if "reasoning_content" in message:
-                # LiteLLM renames the field on the way in, but not on the way back.
+            case "cerebras" | "groq", "assistant" if "reasoning_content" in message:
+                # LiteLLM renames the field on the way in, and they refuse the new name.
                 message["reasoning"] = message.pop("reasoning_content")
-        messages.append(message)
+        messages.append(_marked(message, provider) if index in marked else message)
     return body | {"messages": messages}
 
 
-def _marked(message: Json) -> Json:
-    if isinstance(parts := message["content"], list):
-        return message | {"content": [*parts[:-1], parts[-1] | _CACHE_MARK]}
-    return message | _CACHE_MARK
+def _marked(message: Json, provider: str) -> Json:
+    parts = message["content"]
+    if isinstance(parts, str) and provider == "openrouter" and parts.strip():
+        parts = [{"type": "text", "text": parts}]  # it reads a mark only on a part
+    if isinstance(parts, list):
+        return message | {"content": [*parts[:-1], parts[-1] | CACHE_MARK]}
+    return message | CACHE_MARK
 
 
-def _thinking_as_content(message: Json) -> Json:
+def _thinking_as_content(message: Json) -> None:
     """Mistral takes reasoning back as it gave it: as a part of the content."""
-    message.pop("thinking_blocks", None)
     if thought := message.pop("reasoning_content", None):
         parts: list[Json] = [{"type": "thinking", "thinking": [{"type": "text", "text": thought}]}]
         if message["content"]:
             parts.append({"type": "text", "text": message["content"]})
         message["content"] = parts
-    return message

@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from skein_core.events import Call, ModelReplied, Usage
 from skein_core.messages import Json
-from skein_llm.failures import Refusal, Transient
-from skein_runtime.live import Emit, Fragment
+from skein_llm.failures import Refusal, Transient, is_failed_stop
+from skein_llm.reader import Reader
+from skein_runtime.live import Emit
 
-_BROKEN_FINISHES = ("error", "abort", "insufficient_system_resource")
 _GROWING_FIELDS = ("thinking", "text", "summary")  # of a block of reasoning
+_TAGGED_THOUGHT = re.compile(r"(?s)\s*<think>(.*?)(?:</think>\s*|\Z)")
 
 
 class _Function(Struct):
@@ -49,17 +50,19 @@ class _Choice(Struct):
     delta: _Delta | None = None
     message: _Delta | None = None  # from a server that does not stream
     finish_reason: str | None = None
+    native_finish_reason: str | None = None  # OpenRouter
     error: Any = None
 
 
-class _InputDetails(Struct):
+class InputDetails(Struct):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    prompt_tokens_details: _InputDetails | None = None
+    prompt_tokens_details: InputDetails | None = None
     prompt_cache_hit_tokens: int | None = None  # DeepSeek
     cost: Any = None
 
@@ -89,44 +92,53 @@ class _OpenCall:
         return bool(function.arguments) and _is_json("".join(self.pieces))
 
 
-class Assembler:
-    """Takes the chunks of one attempt, and shows their text as it comes."""
-
+class ChatReader(Reader):
     def __init__(self, emit: Emit) -> None:
-        self._emit = emit
+        super().__init__(emit)
         self._text: list[str] = []
         self._calls: list[_OpenCall] = []
         self._thoughts: dict[str, list[str]] = {}  # by the field that they came in
         self._blocks: dict[str, list[Json]] = {}
         self._usage = _Usage()
-        self.finish: str | None = None
+        self._cut_off = False
 
-    def add(self, raw: object) -> None:
+    def add(self, event: object) -> None:
         try:
-            chunk = msgspec.convert(raw, _Chunk, strict=False)
+            chunk = msgspec.convert(event, _Chunk, strict=False)
         except msgspec.ValidationError as error:
             raise Transient(f"the stream held something unreadable ({error})") from error
         choice = chunk.choices[0] if chunk.choices else _Choice()
         if problem := chunk.error or choice.error:
-            raise Refusal(None, msgspec.json.encode({"error": problem}).decode())
-        if choice.finish_reason in _BROKEN_FINISHES:
-            raise Transient(f"the provider broke off the reply ({choice.finish_reason})")
+            raise Refusal.in_stream(problem)
         if delta := choice.delta or choice.message:
             self._add_delta(delta)
-        self.finish = choice.finish_reason or self.finish or ("stop" if choice.message else None)
+        if finish := choice.finish_reason or ("stop" if choice.message else None):
+            self._cut_off |= finish in ("length", "max_tokens")
+            self.stopped("refusal" if self.explanation else finish)
+            self.stopped(choice.native_finish_reason)
         self._usage = chunk.usage or self._usage
 
+    def stopped(self, reason: str | None) -> None:
+        """A reply may get several reasons: a gateway's and the model's own. A failure counts."""
+        if reason and (is_failed_stop(reason) or not is_failed_stop(self.finish or "")):
+            self.finish = reason
+
+    def close(self) -> None:
+        """The server sent `[DONE]`. Some name no finish reason, but count a whole reply."""
+        whole = all(_is_json("".join(call.pieces) or "{}") for call in self._calls)
+        if not self.finish and self._usage.completion_tokens is not None and whole:
+            self.finish = "stop"
+
     def reply(self) -> ModelReplied:
-        """The cost is the number that the stream named, in whatever currency."""
-        if not self.finish:
-            raise Transient("the stream ended before the reply did")
         usage = self._usage
-        details = usage.prompt_tokens_details or _InputDetails()
+        details = usage.prompt_tokens_details or InputDetails()
         cached = details.cached_tokens or usage.prompt_cache_hit_tokens
         thoughts: Json = {name: "".join(pieces) for name, pieces in self._thoughts.items()}
         text = "".join(self._text)
+        written = details.cache_write_tokens or 0
         # A local server with no parser for the model's reasoning leaves it in the text.
-        if inline := re.match(r"(?s)\s*<think>(.*?)(?:</think>\s*|\Z)", text):
+        inline = _TAGGED_THOUGHT.match(text) or (None if thoughts else _unopened_thought(text))
+        if inline:
             text, thoughts = text[inline.end() :], {"reasoning_content": inline[1]} | thoughts
         return ModelReplied(
             text=text,
@@ -135,9 +147,11 @@ class Assembler:
                 for call in self._calls
                 if call.name or any(call.pieces)
             ),
-            cut_off=self.finish in ("length", "max_tokens", "model_length"),
+            cut_off=self._cut_off,
             reasoning=thoughts | {name: _joined(b) for name, b in self._blocks.items()} or None,
-            usage=Usage(usage.prompt_tokens or 0, cached or 0, usage.completion_tokens or 0),
+            usage=Usage(
+                usage.prompt_tokens or 0, cached or 0, usage.completion_tokens or 0, written
+            ),
             cost=float(usage.cost) if isinstance(usage.cost, int | float) else None,
         )
 
@@ -149,15 +163,18 @@ class Assembler:
         field = "reasoning_content" if thought else "reasoning"
         if thought := thought or delta.reasoning:
             self._thoughts.setdefault(field, []).append(thought)
-            self._emit(Fragment("reasoning", thought))
-        if text := text or delta.refusal:
+            self.show("reasoning", thought)
+        self.explanation += delta.refusal or ""
+        if text:
             self._text.append(text)
-            self._emit(Fragment("text", text))
+            self.show("text", text)
         for field in ("thinking_blocks", "reasoning_details", "reasoning_items"):
             if blocks := getattr(delta, field):
                 self._blocks.setdefault(field, []).extend(blocks)
+                self.pieces += 1
         for call in delta.tool_calls or ():
             self._add_call(call)
+            self.pieces += 1
 
     def _add_call(self, delta: _CallDelta) -> None:
         call = next((c for c in reversed(self._calls) if delta.index in (None, c.index)), None)
@@ -173,6 +190,17 @@ class Assembler:
         for field in ("extra_content", "provider_specific_fields"):
             if extra := getattr(delta, field):
                 call.extra[field] = extra
+
+
+def _unopened_thought(text: str) -> re.Match[str] | None:
+    """Some templates put `<think>` into the prompt, so the reply has only the closing tag."""
+    found = re.match(r"(?s)(.*?)</think>\s*", text) if "</think>" in text else None
+    if found is None:
+        return None
+    # An answer may also speak of the tag: after its twin, in code, or between quotes.
+    before, after = found[1], text[found.end() :]
+    quoted = before[-1:] in ("'", '"') and after[:1] == before[-1]
+    return None if "<think>" in before or before.count("`") % 2 or quoted else found
 
 
 def _joined(pieces: list[Json]) -> list[Json]:

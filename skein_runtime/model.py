@@ -23,7 +23,7 @@ class ModelError(Exception):
     """A call failed for good, after any retries. The message is one line: the cause and the cure.
 
     The engine answers `overflow` and `rejected` (the provider refuses something in the request)
-    by evicting turns, and `unavailable` by stopping the unit.
+    by evicting turns, and `unavailable` and `refusal` (the model declines) by stopping the unit.
     """
 
     def __init__(self, kind: Failure, message: str, window: int | None = None) -> None:

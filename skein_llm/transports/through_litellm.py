@@ -4,7 +4,6 @@ import gc
 import logging
 import os
 import warnings
-from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -14,9 +13,11 @@ import httpx
 
 from skein_core.messages import Json, Tape
 from skein_llm.connection import Connection
-from skein_llm.failures import Refusal, Transient, quote
+from skein_llm.failures import STALE_THINKING, Refusal, Transient, quote
 from skein_llm.network import address, causes, network_failure, not_an_api, open_client
 from skein_llm.request import litellm_request
+from skein_llm.stream import ChatReader
+from skein_llm.transports.http import note_endings
 from skein_runtime.model import ModelError
 
 # Without these, the import fetches tables and loads a `.env`.
@@ -35,15 +36,24 @@ _responses: ContextVar[list[httpx.Response]] = ContextVar("responses")
 
 
 class ThroughLiteLLM:
+    reader = ChatReader
+
     def __init__(self, connection: Connection, idle_timeout: float) -> None:
         self._connection = connection
         self._idle_timeout = idle_timeout
         self._client = open_client(connection, idle_timeout)
         self._client.event_hooks["response"].append(_keep)
+        self._client.headers["Accept-Encoding"] = "identity"  # so that endings can be read
+        note_endings(self._client)
+        self._sends_thinking = True
 
-    async def stream(self, tape: Tape, take: Callable[[object], None]) -> None:
-        litellm = await _litellm()
+    async def stream(self, tape: Tape, reader: ChatReader) -> None:
+        litellm = await load_litellm()
         arguments = litellm_request(tape, self._connection) | self._route()
+        if not self._sends_thinking:
+            for message in arguments["messages"]:
+                message.pop("thinking_blocks", None)
+                message.pop("reasoning_content", None)
         responses: list[httpx.Response] = []
         _responses.set(responses)
         try:
@@ -54,14 +64,24 @@ class ThroughLiteLLM:
                 async for chunk in stream:
                     raw = chunk.model_dump(exclude_none=True, warnings=False)
                     # LiteLLM makes up a finish reason for a stream that merely ends.
-                    real = stream.received_finish_reason or stream.intermittent_finish_reason
-                    if not real and any("finish_reason" in choice for choice in raw["choices"]):
-                        raise Transient("the stream ended before the reply did")
-                    take(raw)
+                    if not (stream.received_finish_reason or stream.intermittent_finish_reason):
+                        for choice in raw["choices"]:
+                            choice.pop("finish_reason", None)
+                    reader.add(raw)
                     if "usage" in raw and stream.sent_stream_usage:
-                        return  # all that follows is LiteLLM's own logging, in stray tasks
+                        break  # all that follows is LiteLLM's own logging, in stray tasks
+            if responses:
+                reader.stopped(responses[-1].extensions.get("stop_reason"))
+            if not reader.finish:  # raised here, since the response may tell why
+                raise Transient("the stream ended before the reply did")
         except Exception as error:
-            raise self._failure(error, responses[-1] if responses else None) from None
+            failure = self._failure(error, responses[-1] if responses else None)
+            # LiteLLM reorders a reply's blocks, which Claude may take for a changed history.
+            stale = isinstance(failure, Refusal) and STALE_THINKING in failure.body
+            if stale and self._sends_thinking:
+                self._sends_thinking = False
+                failure = Transient("earlier reasoning no longer fits, and is left out", 0)
+            raise failure from None
 
     async def aclose(self) -> None:
         await self._client.aclose()
@@ -113,17 +133,12 @@ class ThroughLiteLLM:
         if "LLM Provider NOT provided" in words:
             cause = f"LiteLLM knows no provider for {quote(connection.model, connection)}"
             return ModelError("unavailable", f"{cause}. Give --provider, or PROVIDER/MODEL.")
+        if "before a finish_reason" in words and response and "done" in response.extensions:
+            return Transient(
+                "the reply had no finish reason, which only --transport direct accepts"
+            )
         headers = getattr(original, "litellm_response_headers", None)
         return Refusal(getattr(original, "status_code", None), words, headers)
-
-
-async def table_entry(connection: Connection) -> tuple[int | None, bool]:
-    """The model's window and whether it sees images, as far as LiteLLM's own table says."""
-    table = (await _litellm()).model_cost
-    entry = table.get(f"{connection.prefix}/{connection.name}") or table.get(connection.name)
-    if entry is None:
-        return None, True
-    return entry.get("max_input_tokens"), bool(entry.get("supports_vision"))
 
 
 async def _keep(response: httpx.Response) -> None:
@@ -132,7 +147,7 @@ async def _keep(response: httpx.Response) -> None:
         await response.aread()
 
 
-async def _litellm() -> Any:
+async def load_litellm() -> Any:
     return await anyio.to_thread.run_sync(_import, abandon_on_cancel=True)
 
 

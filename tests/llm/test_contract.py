@@ -1,366 +1,248 @@
-"""What both transports promise."""
+"""What every transport promises, against mocks that enforce their vendor's rules."""
 
-import socket
-import time
-from email.utils import formatdate
+import json
+from types import SimpleNamespace
 
-import anyio
 import pytest
+from attrs import evolve
+from msgspec.structs import replace
 
-from skein_core.events import Call, Usage
-from skein_core.messages import Message
-from skein_llm import Connection, connect
+from skein_core.events import Call, Image, Usage
+from skein_core.messages import Block, Message, Tape
+from skein_llm.transports import TRANSPORTS
 from skein_runtime.live import Fragment, Retrying
 from skein_runtime.model import ModelError
-from tests.llm.wire import (
-    DONE,
-    DROP,
-    KEY,
-    answer,
-    chunk,
-    event,
-    piece,
-    refusal,
-    replayed,
-    said,
-    tape,
-)
+from tests.llm.vendors.base import Turn
+from tests.llm.vendors.chat import Chat
+from tests.llm.vendors.claude import Claude
+from tests.llm.vendors.gpt import GPT
+from tests.llm.wire import DROP, KEY, READ, answer, refusal
 
 pytestmark = pytest.mark.anyio
+
+VENDORS = {"direct": Chat, "anthropic": Claude, "responses": GPT, "litellm": Chat}
+OPENING = (Message("system", "You are terse."), Message("user", "Fix it."))
+START = Tape((Block("turns", OPENING),), (READ,), session="s1")
+X, Y = ("read", {"path": "x"}), ("read", {"path": "ü"})
 
 
 def ignore(_):
     pass
 
 
-async def failure_of(model):
+def grown(tape, *messages):
+    return evolve(tape, blocks=(*tape.blocks, Block("turns", messages)), sent=len(tape.messages))
+
+
+def after(tape, reply):
+    said = Message("assistant", reply.text, reply.calls, reasoning=reply.reasoning)
+    results = [Message("tool", "result", call_id=call.id) for call in reply.calls]
+    return grown(tape, said, *(results or [Message("user", "More.")]))
+
+
+def failing_first(vendor, change):
+    """The vendor's answer, with its parts changed."""
+    return lambda request: answer(*change(list(vendor(request).parts)))
+
+
+@pytest.fixture(params=TRANSPORTS)
+def transport(request):
+    return request.param
+
+
+@pytest.fixture
+def start(serve, model_at, transport):
+    def start(*script, first=None, model=None, **settings):
+        vendor = VENDORS[transport](*script)
+        server = serve(*([first(vendor)] if first else []), vendor)
+        name = model or vendor.MODELS[0]
+        made = model_at(server.url, transport, vendor.PROVIDER, name, **settings)
+        return SimpleNamespace(vendor=vendor, server=server, reply=made.reply)
+
+    return start
+
+
+async def failure_of(run, tape=START):
     with pytest.raises(ModelError) as caught:
-        await model.reply(tape(), ignore)
+        await run.reply(tape, ignore)
+    assert str(caught.value).isprintable()
     return caught.value
 
 
-async def test_a_reply_streams_and_arrives_whole(serve, model_at, transport):
-    usage = {"prompt_tokens": 90, "completion_tokens": 7, "total_tokens": 97}
-    server = serve(
-        answer(
-            chunk(role="assistant", reasoning_content="Hm."),
-            chunk(content="Let me "),
-            chunk(content="look ✓"),
-            piece('{"path"', "read", index=0, id="a"),
-            piece('{"path": ', "read", index=1, id="b"),
-            piece(': "x"}', index=0),
-            piece('"y', index=1),
-            chunk("tool_calls", usage | {"prompt_tokens_details": {"cached_tokens": 64}}),
-            DONE,
-        )
-    )
-    live = []
-    reply = await model_at(server.url, transport).reply(tape(), live.append)
-    assert live == [
-        Fragment("reasoning", "Hm."),
-        Fragment("text", "Let me "),
-        Fragment("text", "look ✓"),
+async def test_a_reply_streams_and_arrives_whole(start):
+    run, live = start(Turn("Let me look ✓", (X, Y, ("read", {})), "One two")), []
+    reply = await run.reply(START, live.append)
+    shown = {
+        kind: "".join(f.text for f in live if f.kind == kind) for kind in ("text", "reasoning")
+    }
+    assert shown == {"text": "Let me look ✓", "reasoning": "One two"} and len(live) == 4
+    assert [(call.name, json.loads(call.arguments)) for call in reply.calls] == [X, Y, ("read", {})]
+    assert (reply.text, reply.cut_off) == ("Let me look ✓", False)
+    assert reply.reasoning["reasoning_content"] == "One two"
+    (served,) = run.vendor.served
+    assert reply.usage == Usage(served.tokens, 0, 10, served.written) and reply.cost > 0
+
+
+@pytest.mark.parametrize("model", [0, 1])
+async def test_reasoning_goes_back_and_the_cache_serves_the_request_before(start, transport, model):
+    many = Turn(calls=(X,) * 25)  # more blocks than a cache mark looks back over
+    script = Turn("Look.", (X, Y), "First."), many, Turn("Done."), Turn(calls=(X,)), Turn("Yes.")
+    run = start(*script, model=VENDORS[transport].MODELS[model], reasoning_effort="high")
+    tape, usages = START, []
+    for _ in script:
+        reply = await run.reply(tape, ignore)
+        tape, usages = after(tape, reply), [*usages, reply.usage]
+    assert not run.vendor.refused
+    assert [usage.cached for usage in usages[1:]] == [usage.input for usage in usages[:-1]]
+    assert "First." in json.dumps(run.vendor.served[-1].body)
+    assert len({request.peer for request in run.server.requests}) == 1
+
+
+async def test_turns_without_their_reasoning_are_rebuilt(start):
+    calls = (Call("read", '{"path": "x"}', "s00001000"), Call("read", "{}", "s00001001"))
+    results = [
+        Message("tool", text, call_id=c.id) for c, text in zip(calls, ("", "b"), strict=True)
     ]
-    assert reply.calls == (Call("read", '{"path": "x"}', "a"), Call("read", '{"path": "y', "b"))
-    assert (reply.text, reply.usage, reply.cut_off) == ("Let me look ✓", Usage(90, 64, 7), False)
-    assert reply.reasoning == {"reasoning_content": "Hm."}
+    blank = Message("assistant", " "), Message("user", "Well?")
+    run = start()
+    await run.reply(grown(START, Message("assistant", "Look.", calls), *results, *blank), ignore)
+    sent = json.dumps(run.vendor.served[0].body)
+    assert sent.count("s00001000") == sent.count("s00001001") == 2 and "Look." in sent
 
 
-async def test_the_request_holds_the_tape_and_the_settings(serve, model_at, transport):
-    server = serve(said())
-    model = model_at(server.url, transport, max_tokens=50, temperature=0.0)
-    turn = Message(
-        "assistant", "Hi", (Call("read", "{}", "a"),), reasoning={"reasoning_content": "Hm."}
-    )
-    sent = tape(turn, Message("tool", "result", call_id="a"))
-    await model.reply(sent, ignore)
-    await model.reply(tape(tools=()), ignore)
-    first, second = server.requests
-    assert first.body == sent.as_json() | {
-        "model": "mock",
-        "max_tokens": 50,
-        "temperature": 0.0,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
-    assert (first.path, first.headers["Authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
-    assert "tools" not in second.body
+async def test_an_image_is_sent(start):
+    shown = Message("user", "See.", images=(Image("a.png", "image/png", "d1"),))
+    tape = grown(START, Message("assistant", "Noted."), shown)
+    run = start()
+    await run.reply(evolve(tape, image_urls={"d1": "data:image/png;base64,aGk="}), ignore)
+    sent = json.dumps(run.vendor.served[0].body)
+    assert "aGk=" in sent and "image/png" in sent
 
 
-@pytest.mark.parametrize("provider", ["custom", "deepseek"])
-async def test_turns_share_one_connection(serve, model_at, transport, provider):
-    server = serve(said())
-    model = model_at(server.url, transport, provider)
-    for _ in range(3):
-        await model.reply(tape(), ignore)
-    assert len({request.peer for request in server.requests}) == 1
+@pytest.mark.parametrize("other", ["anthropic", "responses"])
+async def test_what_another_transport_kept_is_not_sent(start, serve, model_at, transport, other):
+    vendor = VENDORS[other](Turn("Look.", (X, Y), "Private."))
+    model = model_at(serve(vendor).url, other, vendor.PROVIDER, vendor.MODELS[0])
+    tape = after(START, await model.reply(START, ignore))
+    run = start()
+    if transport == other:
+        run.vendor.issued = vendor.issued
+    await run.reply(tape, ignore)
+    assert ("Private." in json.dumps(run.vendor.served[0].body)) == (transport == other)
 
 
-def test_a_closed_model_works_on_another_event_loop(serve, transport):
-    model = connect(Connection("custom", "mock", serve(said()).url, transport=transport))
-
-    async def turn():
-        try:
-            return (await model.reply(tape(), ignore)).text
-        finally:
-            await model.aclose()
-
-    assert [anyio.run(turn), anyio.run(turn)] == ["ok", "ok"]
+async def test_a_reply_that_was_cut_off_says_so_and_can_go_back(start, transport):
+    run = start(Turn("Half", stop=VENDORS[transport].CUT_OFF))
+    reply = await run.reply(START, ignore)
+    assert (reply.text, reply.cut_off) == ("Half", True)
+    assert (await run.reply(after(START, reply), ignore)).text == "ok"
 
 
-@pytest.mark.parametrize(("finish", "text"), [("stop", ""), ("length", ""), ("length", "Half")])
-async def test_empty_and_cut_off_replies_come_as_they_are(serve, model_at, transport, finish, text):
-    server = serve(answer(chunk(role="assistant", content=text), chunk(finish), DONE))
-    reply = await model_at(server.url, transport).reply(tape(), ignore)
-    assert (reply.text, reply.cut_off, len(server.requests)) == (text, finish == "length", 1)
+async def test_a_refusal_ends_in_one_line_and_its_calls_are_not_run(start, transport):
+    run = start(Turn(calls=(X,), stop=VENDORS[transport].DECLINED))
+    error = await failure_of(run)
+    assert (error.kind, len(run.server.requests)) == ("refusal", 1)
+    assert "declined to answer" in str(error) and "another --model" in str(error)
+    assert ("Not that." in str(error)) == (VENDORS[transport] is not Chat)
 
 
-HALF = piece('{"path": "x', "read", index=0, id="a")
-PASSING = {
-    "429": refusal(429, "Slow down"),
-    "500": refusal(500, "Oops"),
-    "502 page": answer("<html>Bad gateway</html>", status=502, kind="text/html"),
-    "dropped": answer(HALF, DROP),
-    "no finish": answer(HALF),
-    "no finish before done": answer(HALF, DONE),
-    "error in the stream": answer(HALF, event({"error": {"message": "Busy", "code": 503}})),
-    "silence": answer(HALF, 2.0, chunk("stop")),
-}
-
-
-@pytest.mark.parametrize("provider", ["custom", "openrouter"])
-@pytest.mark.parametrize("fault", PASSING)
-async def test_a_passing_fault_is_retried_in_sight(serve, model_at, transport, provider, fault):
-    server = serve(PASSING[fault], said())
-    live = []
-    model = model_at(server.url, transport, provider, idle=0.3 if fault == "silence" else 10)
-    reply = await model.reply(tape(), live.append)
-    assert (reply.text, reply.calls) == ("ok", ())
-    assert (type(live[0]), live[0].attempt, live[0].attempts) == (Retrying, 2, 3)
-
-
-async def test_retries_are_bounded(serve, model_at, transport):
-    server = serve(refusal(503, "Overloaded"))
-    error = await failure_of(model_at(server.url, transport))
-    assert (error.kind, len(server.requests)) == ("unavailable", 3)
-    assert "3 attempts: custom answered 503: Overloaded" in str(error)
-
-
-@pytest.mark.parametrize(("asked", "seconds"), [("2", 2), ("86400", 60), ("date", 30)])
-async def test_the_wait_is_the_one_asked_for_and_can_be_cancelled(
-    serve, model_at, transport, asked, seconds
-):
-    value = formatdate(time.time() + 30, usegmt=True) if asked == "date" else asked
-    server = serve(refusal(429, "Slow down", Retry_After=value))
-    live = []
-    with anyio.CancelScope() as scope:
-        await model_at(server.url, transport).reply(
-            tape(), lambda item: (live.append(item), scope.cancel())
-        )
-    assert scope.cancelled_caught
-    assert live[0].seconds == pytest.approx(seconds, rel=0.4)
-    assert len(server.requests) == 1
-
-
-async def test_a_stream_can_be_cancelled_and_the_model_goes_on(serve, model_at, transport):
-    model = model_at(serve(answer(chunk(content="a"), 5.0), said()).url, transport)
-    with anyio.CancelScope() as scope:
-        await model.reply(tape(), lambda _: scope.cancel())
-    assert scope.cancelled_caught
-    assert (await model.reply(tape(), ignore)).text == "ok"
-
-
-async def test_comments_and_empty_deltas_count_as_life(serve, model_at, transport):
-    server = serve(answer(*[": busy\n\n", 0.1] * 3, *[chunk(), 0.1] * 3, *said().parts))
-    reply = await model_at(server.url, transport, idle=0.5).reply(tape(), ignore)
-    assert (reply.text, len(server.requests)) == ("ok", 1)
-
-
-async def test_a_whole_reply_survives_a_drop_at_its_end(serve, model_at, transport):
-    server = serve(answer(chunk(content="ok"), chunk("stop"), DROP))
-    reply = await model_at(server.url, transport).reply(tape(), ignore)
-    assert (reply.text, len(server.requests)) == ("ok", 1)
-
-
-@pytest.mark.parametrize("provider", ["openai", "groq"])
 @pytest.mark.parametrize(
-    ("response", "kind", "words"),
+    ("settings", "cause", "cure"),
     [
-        (refusal(401, f"Bad key\n\x1b[31m{KEY}"), "unavailable", "skein auth login"),
-        (refusal(402, "Pay up"), "unavailable", "out of credit"),
-        (refusal(403, "Not here"), "unavailable", "denied access"),
-        (refusal(404, "The model `mock` does not exist"), "unavailable", "has no model mock"),
-        (refusal(404, "Not Found"), "unavailable", "--base-url"),
-        (refusal(429, "You exceeded your quota", "insufficient_quota"), "unavailable", "quota"),
-        (answer("<html>Hello</html>", kind="text/html"), "unavailable", "--base-url"),
-        (refusal(400, "Odd call id"), "rejected", "(400: Odd call id)"),
-        (refusal(422, "Odd field"), "rejected", "Odd field"),
-        (refusal(400, "The maximum context length is 8192 tokens"), "overflow", "8192"),
+        ({"api_key": "sk-wrong-0123456789"}, "refused the key", "skein auth login"),
+        ({"model": "nobody"}, "has no model nobody", "skein models"),
+        ({}, "out of credit or quota", "another --provider"),
     ],
 )
-async def test_a_lasting_fault_gets_one_line_at_once(
-    serve, model_at, transport, provider, response, kind, words
-):
-    server = serve(response)
-    error = await failure_of(model_at(server.url, transport, provider))
-    assert (error.kind, len(server.requests)) == (kind, 1)
-    assert words in str(error)
-    assert str(error).isprintable() and KEY not in str(error)
-
-
-async def test_an_overflow_inside_the_stream_is_one_too(serve, model_at, transport):
-    problem = {"message": "This endpoint's maximum context length is 4096 tokens", "code": 400}
-    server = serve(answer(event({"error": problem})))
-    error = await failure_of(model_at(server.url, transport, "openrouter"))
-    assert (error.kind, error.window) == ("overflow", 4096)
-
-
-@pytest.mark.parametrize("provider", ["ollama", "groq"])
-async def test_a_server_that_is_not_running_is_named(model_at, transport, provider):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{unused.getsockname()[1]}/v1"
-    error = await failure_of(model_at(url, transport, provider))
-    assert str(error).startswith(f"Cannot reach {url} (connection refused). Start the server")
+async def test_a_lasting_fault_names_its_cause_and_cure_at_once(start, settings, cause, cure):
+    run = start(**settings)
+    run.vendor.out_of_quota = True
+    error = await failure_of(run)
+    assert (error.kind, len(run.server.requests)) == ("unavailable", 1)
+    assert cause in str(error) and cure in str(error) and KEY not in str(error)
 
 
 @pytest.mark.parametrize(
-    ("url", "key", "words"),
+    "first",
     [
-        ("localhost:8000/v1", KEY, "must start with http"),
-        ("http://127.0.0.1:port", KEY, "not a usable address"),
-        ("http://127.0.0.1:99999", KEY, "not a usable address"),
-        (None, KEY, "Give --base-url"),
-        (None, "sk-ключ\n123456789", "paste it again"),
+        lambda _: refusal(529, "Overloaded"),
+        lambda vendor: failing_first(vendor, lambda parts: parts[:-4]),
+        lambda vendor: failing_first(vendor, lambda parts: [*parts[:-4], DROP]),
     ],
+    ids=["overloaded", "ends early", "dropped"],
 )
-async def test_bad_settings_are_named(model_at, transport, url, key, words):
-    assert words in str(await failure_of(model_at(url, transport, api_key=key)))
+async def test_a_broken_reply_is_asked_for_again(start, first):
+    run, live = start(Turn(calls=(X,)), Turn(calls=(X,)), first=first), []
+    reply = await run.reply(START, live.append)
+    assert [json.loads(call.arguments) for call in reply.calls] == [X[1]]
+    assert sum(isinstance(item, Retrying) for item in live) == 1
 
 
-@pytest.mark.parametrize("provider", ["custom", "openai", "groq", "litellm"])
-async def test_no_key_from_the_environment_goes_to_another_address(
-    serve, model_at, transport, provider, monkeypatch
-):
-    for name in ("OPENAI_API_KEY", "GROQ_API_KEY"):
-        monkeypatch.setenv(name, KEY)
-    server = serve(said())
-    await model_at(server.url, transport, provider, "openai/x", api_key=None).reply(tape(), ignore)
-    assert KEY not in str(server.requests[0].headers)
+@pytest.fixture
+def hurried(monkeypatch):
+    for name, seconds in {"TICK": 0.05, "AFTER_FINISH": 0.3, "NOTICE": 0.2}.items():
+        monkeypatch.setattr(f"skein_llm.patience.{name}", seconds)
 
 
-@pytest.mark.parametrize("provider", ["custom", "anthropic", "google", "cerebras"])
-async def test_a_redirect_is_reported_and_not_followed(serve, model_at, transport, provider):
-    elsewhere = serve(said())
-    server = serve(answer(status=307, Location=elsewhere.url))
-    error = await failure_of(model_at(server.url, transport, provider))
-    assert f"redirects to {elsewhere.url}" in str(error)
-    assert not elsewhere.requests
+async def test_a_finished_reply_does_not_wait_for_the_socket_to_close(start, transport, hurried):
+    def stays_open(parts):
+        return [*(part for part in parts if "[DONE]" not in part), *[": ping\n\n", 0.05] * 9999]
+
+    run = start(Turn("Done."), first=lambda vendor: failing_first(vendor, stays_open), idle=999)
+    reply = await run.reply(START, ignore)
+    assert (reply.text, len(run.server.requests)) == ("Done.", 1)
+    assert reply.usage.output == 10 or transport == "litellm"  # which holds it back to the end
 
 
-async def test_a_proxy_is_used_but_never_for_loopback(serve, model_at, transport, monkeypatch):
-    proxy, server = serve(said("proxied")), serve(said("straight"))
-    monkeypatch.setenv("http_proxy", proxy.origin)
-    monkeypatch.setenv("no_proxy", "")
-    far = await model_at("http://model.invalid/v1", transport).reply(tape(), ignore)
-    near = await model_at(server.url, transport).reply(tape(), ignore)
-    assert (far.text, near.text) == ("proxied", "straight")
+async def test_a_stream_of_keep_alives_shows_the_wait_and_times_out(start, hurried):
+    run, live = start(first=lambda _: answer(*[": ping\n\n", 0.02] * 9999), idle=0.6), []
+    assert (await run.reply(START, live.append)).text == "ok"
+    assert isinstance(live[0], Fragment) and "Nothing from the model" in live[0].text
+    retry = next(item for item in live if isinstance(item, Retrying))
+    assert "brought nothing" in retry.reason
 
 
-@pytest.mark.parametrize(
-    ("provider", "cost"), [("openrouter", 0.25), ("routerai", None), ("custom", 0.25), ("vllm", 0)]
-)
-async def test_a_cost_counts_only_where_it_is_in_dollars(
-    serve, model_at, transport, provider, cost
-):
-    model = model_at(serve(said(cost=0.25)).url, transport, provider)
-    assert (await model.reply(tape(), ignore)).cost == cost
+ENDINGS = [
+    ("anthropic", "stop_sequence", "whole"),
+    ("anthropic", "pause_turn", "cut off"),
+    ("anthropic", "model_context_window_exceeded", "overflow"),
+    ("anthropic", "schema_enforcement_failed", "retried"),
+    ("responses", "max_messages", "cut off"),
+    ("responses", "reasoning_deadline_exceeded", "cut off"),
+    ("responses", "content_filter", "refusal"),
+    ("responses", "bio_policy", "refusal"),
+    ("responses", "misalignment_policy_violation", "refusal"),
+    ("responses", "invalid_prompt", "rejected"),
+    ("responses", "image_too_large", "rejected"),
+    ("responses", "server_error", "retried"),
+    ("responses", "rate_limit_exceeded", "retried"),
+]
 
 
-async def test_deepseeks_cache_hits_are_counted(serve, model_at, transport):
-    model = model_at(serve(said(prompt_cache_hit_tokens=64)).url, transport, "deepseek")
-    assert (await model.reply(tape(), ignore)).usage == Usage(100, 64, 10)
+@pytest.mark.parametrize(("transport", "stop", "result"), ENDINGS)
+async def test_each_other_ending_has_its_own_cure(start, stop, result):
+    run = start(Turn("First", stop=stop))
+    try:
+        reply = await run.reply(START, ignore)
+        seen = "retried" if reply.text == "ok" else "cut off" if reply.cut_off else "whole"
+    except ModelError as error:
+        seen = error.kind
+    assert (seen, len(run.server.requests)) == (result, 2 if result == "retried" else 1)
 
 
-@pytest.mark.parametrize(
-    ("provider", "given", "sent"),
-    [
-        ("deepseek", "deepseek/deepseek-chat", "deepseek-chat"),
-        ("groq", "openai/gpt-oss-120b", "openai/gpt-oss-120b"),
-        ("groq", "groq/openai/gpt-oss-120b", "openai/gpt-oss-120b"),
-        ("groq", "groq/compound", "groq/compound"),
-        ("openrouter", "openrouter/free", "openrouter/free"),
-        ("openrouter", "openrouter/qwen/qwen3", "qwen/qwen3"),
-        ("github", "openai/gpt-4.1", "openai/gpt-4.1"),
-        ("ollama", "ollama/qwen3:8b", "qwen3:8b"),
-        ("litellm", "together_ai/qwen/qwen3", "qwen/qwen3"),
-        ("litellm", "deepinfra/qwen/qwen3", "qwen/qwen3"),
-        ("litellm", "azure/mine", "mine"),
-        ("litellm", "gpt-4o", "gpt-4o"),
-    ],
-)
-async def test_the_provider_gets_its_own_name_for_the_model(
-    serve, model_at, transport, provider, given, sent
-):
-    server = serve(said())
-    await model_at(server.url, transport, provider, given).reply(tape(), ignore)
-    assert server.requests[0].body["model"] == sent
+@pytest.mark.parametrize("transport", ["anthropic", "litellm"])
+async def test_thinking_that_no_longer_fits_is_left_out(serve, model_at, transport):
+    vendor, live = Claude(Turn("Look.", (X,))), []
+    model = model_at(serve(vendor).url, transport, "anthropic", vendor.MODELS[0])
+    tape = after(START, await model.reply(START, ignore))
+    changed = Block("turns", (replace(OPENING[0], text="You are wordy."), OPENING[1]))
+    tape = evolve(tape, blocks=(changed, *tape.blocks[1:]))
+    assert [(await model.reply(tape, live.append)).text for _ in range(2)] == ["ok", "ok"]
+    assert len(vendor.refused) == 1 and "different conversation" in vendor.refused[0]
+    assert "no longer fits" in live[0].reason
 
 
-async def test_openrouters_reasoning_details_go_back_whole(serve, model_at, transport):
-    text = {"type": "reasoning.text", "index": 0, "format": "anthropic-claude-v1"}
-    sealed = {"type": "reasoning.encrypted", "index": 1, "data": "xyz"}
-    server = serve(
-        answer(
-            chunk(reasoning="One ", reasoning_details=[text | {"text": "One "}]),
-            chunk(reasoning="two", reasoning_details=[text | {"text": "two"}]),
-            chunk(reasoning_details=[text | {"signature": "sig"}]),
-            chunk(reasoning_details=[sealed]),
-            piece("{}", "read", index=0, id="a"),
-            chunk("tool_calls"),
-            DONE,
-        )
-    )
-    model, live = model_at(server.url, transport, "openrouter"), []
-    await model.reply(replayed(await model.reply(tape(), live.append)), ignore)
-    assert [fragment.text for fragment in live] == ["One ", "two"]
-    details = server.requests[1].body["messages"][2]["reasoning_details"]
-    assert details == [text | {"text": "One two", "signature": "sig"}, sealed]
-
-
-async def test_cerebras_gets_reasoning_under_its_own_name(serve, model_at, transport):
-    server = serve(answer(chunk(reasoning="Hm."), *said().parts))
-    model = model_at(server.url, transport, "cerebras")
-    await model.reply(replayed(await model.reply(tape(), ignore)), ignore)
-    assert server.requests[1].body["messages"][2] == {
-        "role": "assistant",
-        "content": "ok",
-        "reasoning": "Hm.",
-    }
-
-
-async def test_mistral_gets_its_thinking_back_and_no_user_after_a_result(
-    serve, model_at, transport
-):
-    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
-    call = piece("{}", "read", index=0, id="abcdefghi")
-    server = serve(answer(chunk(content=[thinking]), call, chunk("tool_calls"), DONE))
-    model = model_at(server.url, transport, "mistral", "magistral-medium-latest")
-    await model.reply(replayed(await model.reply(tape(), ignore)), ignore)
-    messages = server.requests[1].body["messages"]
-    assert [m["role"] for m in messages[2:]] == ["assistant", "tool", "assistant", "user"]
-    assert messages[2]["content"][0]["thinking"] == thinking["thinking"]
-    assert "reasoning_content" not in messages[2]
-
-
-async def test_a_transport_prints_nothing(serve, model_at, transport, capfd):
-    model = model_at(serve(refusal(500, "Oops"), said()).url, transport, "deepseek")
-    turn = Message("assistant", "", (Call("read", "{}", "a"),)), Message("tool", "", call_id="a")
-    await model.reply(tape(*turn), ignore)
-    assert capfd.readouterr() == ("", "")
-
-
-async def test_reasoning_that_a_server_leaves_in_the_text_is_no_reply(serve, model_at, transport):
-    model = model_at(serve(said("<think>hm</think>\n\n")).url, transport)
-    reply = await model.reply(tape(), ignore)
-    assert (reply.text.strip(), reply.reasoning) == ("", {"reasoning_content": "hm"})
+@pytest.mark.parametrize("transport", ["anthropic", "responses"])
+async def test_the_mocks_refuse_what_the_sdk_types_do_not_allow(start):
+    error = await failure_of(start(reasoning_effort="extreme"))
+    assert "effort: not one of the allowed values" in str(error)

@@ -12,7 +12,7 @@ from skein_llm import Connection
 from skein_llm.catalog import list_models
 from skein_llm.request import direct_body
 from skein_runtime.model import ModelError
-from tests.llm.wire import DONE, KEY, answer, chunk, piece, refusal, replayed, said, tape
+from tests.llm.wire import DONE, KEY, answer, chunk, event, piece, refusal, replayed, said, tape
 
 pytestmark = pytest.mark.anyio
 
@@ -139,3 +139,23 @@ def test_a_direct_call_imports_nothing_heavy(serve, pytestconfig):
     command = [sys.executable, "-m", "tests.llm.launch", server.url, "direct"]
     output = subprocess.check_output(command, cwd=pytestconfig.rootpath)
     assert json.loads(output) == [[server.server_port], []]
+
+
+@pytest.mark.parametrize(("provider", "kept"), [("openai", False), ("custom", True)])
+async def test_litellms_own_fields_go_only_to_what_may_be_its_proxy(
+    serve, model_at, provider, kept
+):
+    call = Call("read", X, "a", {"provider_specific_fields": {"thought_signature": "c2ln"}})
+    turn = Message("assistant", "", (call,), reasoning={"reasoning_items": [{"id": "rs_1"}]})
+    server = serve(said())
+    await model_at(server.url, "direct", provider).reply(tape(turn), print)
+    sent = json.dumps(server.requests[0].body)
+    assert ("c2ln" in sent, "rs_1" in sent) == (kept, kept)
+
+
+async def test_a_gateway_does_not_hide_the_models_own_stop_reason(serve, model_at):
+    ending = {"finish_reason": "length", "native_finish_reason": "model_context_window_exceeded"}
+    server = serve(answer(event({"choices": [ending]}), DONE))
+    with pytest.raises(ModelError) as caught:
+        await model_at(server.url, "direct", "openrouter").reply(tape(), print)
+    assert caught.value.kind == "overflow"

@@ -85,7 +85,7 @@ async def test_claudes_thinking_goes_back_signed_behind_cache_marks(serve, model
     reply = await model.reply(tape(), live.append)
     assert live == [Fragment("reasoning", "One "), Fragment("reasoning", "two")]
     assert reply.calls == (Call("read", '{"path": "x"}', "toolu_1"),)
-    assert reply.usage == Usage(1300, 1000, 50)
+    assert reply.usage == Usage(1300, 1000, 50, 200)
     assert reply.cost == pytest.approx((100 * 3 + 1000 * 0.3 + 200 * 3.75 + 50 * 15) / 1e6)
 
     await model.reply(replayed(reply), live.append)
@@ -100,7 +100,7 @@ async def test_claudes_thinking_goes_back_signed_behind_cache_marks(serve, model
     ]
     assert request.body["system"][0]["cache_control"] == MARK
     marks = [(part["type"], part.get("cache_control")) for part in after["content"]]
-    assert marks == [("tool_result", MARK), ("text", None)]
+    assert marks == [("tool_result", None), ("text", MARK)]
     assert json.dumps(request.body).count("cache_control") == 2
 
 
@@ -179,7 +179,8 @@ async def test_the_price_is_the_tables_or_unknown(serve, model_at, name, cost):
         (Connection("litellm", "gemini/gemini-2.5-flash", transport="litellm"), 1_048_576, True),
         (Connection("openai", "gpt-4o", transport="litellm", window=9000), 9000, True),
         (Connection("openai", "new", transport="litellm"), 128_000, True),
-        (Connection("openai", "gpt-3.5-turbo"), 128_000, True),
+        (Connection("openai", "gpt-3.5-turbo"), 16_385, False),
+        (Connection("routerai", "gpt-3.5-turbo"), 128_000, True),
     ],
 )
 async def test_the_window_is_the_users_or_the_tables(connection, window, sees_images):
@@ -228,7 +229,11 @@ async def test_openais_reasoning_items_go_back_through_its_responses_api(serve, 
     reply = await model.reply(tape(), print)
     assert (reply.calls, reply.usage) == ((Call("read", "{}", "a"),), Usage(100, 0, 10))
     await model.reply(replayed(reply), print)
-    assert thought in server.requests[1].body["input"]
+    body = server.requests[1].body
+    assert thought in body["input"] and (body["store"], body["tools"][0]["strict"]) == (
+        False,
+        False,
+    )
 
 
 @pytest.mark.parametrize("name", ["gpt-4o", "xai/x"])
@@ -247,3 +252,26 @@ async def test_faults_mean_the_same_for_providers_without_a_preset(
     with pytest.raises(ModelError, match=words):
         await model_at(server.url, "litellm", "litellm", name).reply(tape(), print)
     assert len(server.requests) == requests
+
+
+@pytest.mark.parametrize(
+    ("reason", "words", "requests"),
+    [("MALFORMED_FUNCTION_CALL", "malformed tool call", 3), ("SAFETY", r"declined.*SAFETY", 1)],
+)
+async def test_geminis_own_stop_reasons_are_told_apart(serve, model_at, reason, words, requests):
+    server = serve(answer(gemini({"text": ""}, finishReason=reason)))
+    with pytest.raises(ModelError, match=words):
+        await model_at(server.url, "litellm", "google", "gemini-2.5-flash").reply(tape(), print)
+    assert len(server.requests) == requests
+
+
+async def test_bedrock_is_sent_the_models_output_limit(serve, model_at, monkeypatch):
+    # Without these, the AWS library would look for credentials on the network.
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "unused")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    server = serve(refusal(403, "No"))
+    model = model_at(server.origin, "litellm", "litellm", "bedrock/us.anthropic.claude-sonnet-5-5")
+    with pytest.raises(ModelError):
+        await model.reply(tape(), print)
+    assert server.requests[0].body["inferenceConfig"]["maxTokens"] == 128_000

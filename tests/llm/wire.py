@@ -66,7 +66,10 @@ def refusal(status, message, code=None, **headers):
 
 
 class Server(ThreadingHTTPServer):
-    """Gives its answers in order, and the last one to every later request."""
+    """Gives its answers in order, and the last one to every later request.
+
+    An answer may also be a function of the request.
+    """
 
     def __init__(self, *answers):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -99,6 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
                 body=body, path=self.path, headers=self.headers, peer=self.client_address
             )
         )
+        step = step(requests[-1]) if callable(step) else step
         self.send_response(step.status)
         for name, value in (step.headers | {"Transfer-Encoding": "chunked"}).items():
             self.send_header(name.replace("_", "-"), value)

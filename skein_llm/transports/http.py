@@ -1,0 +1,118 @@
+"""One request, answered by server-sent events. All transports but LiteLLM's are built on it."""
+
+import re
+from collections.abc import AsyncIterator, Callable
+
+import httpx
+import msgspec
+
+from skein_core.messages import Json
+from skein_llm.connection import Connection
+from skein_llm.failures import Refusal, Transient
+from skein_llm.network import address, network_failure, not_an_api, open_client
+
+_ENDING = re.compile(rb'\ndata: ?\[(DONE)\]|"(?:finishReason|stop_reason)": ?"(\w+)"')
+_OVERLAP = 64  # bytes; more than any match of that pattern
+
+
+class EventSource:
+    def __init__(self, connection: Connection, idle_timeout: float, path: str, field: str) -> None:
+        """`field` is one that a whole reply of this API has, should the server not stream."""
+        self._connection, self._path, self._field = connection, path, field
+        self._client = open_client(connection, idle_timeout)
+        note_endings(self._client)
+
+    async def post(
+        self, body: Json, headers: dict[str, str], take: Callable[[object], None]
+    ) -> bool:
+        """Gives `take` each event, and returns whether the server closed them with `[DONE]`."""
+        try:
+            async with self._client.stream(
+                "POST",
+                address(self._connection, self._path),
+                content=msgspec.json.encode(body),
+                headers={"Content-Type": "application/json"} | headers,
+            ) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise Refusal(response.status_code, response.text, response.headers)
+                done = await self._read(_lines(response.aiter_bytes()), take)
+                return done or "done" in response.extensions
+        except httpx.RequestError as error:
+            raise network_failure(error, self._connection) from None
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _read(self, lines: AsyncIterator[bytes], take: Callable[[object], None]) -> bool:
+        """Servers mislabel their answers, so the content tells events from a whole body."""
+        streamed = False
+        body: list[bytes] = []
+        async for line in lines:
+            field, _, value = line.partition(b":")
+            if field == b"error":  # llama.cpp
+                raise Refusal(None, value.decode(errors="replace"))
+            if field == b"data" and value.strip() == b"[DONE]":
+                return True
+            if field == b"data" and value.strip():
+                streamed = True
+                try:
+                    event = msgspec.json.decode(value.decode(errors="replace"))
+                except msgspec.DecodeError:
+                    raise Transient("the stream held something that is not JSON") from None
+                take(event)
+            elif not streamed and field.strip() not in (b"", b"data", b"event", b"id", b"retry"):
+                body.append(line)
+        if body and not streamed:
+            take(self._whole(b"\n".join(body)))
+        return False
+
+    def _whole(self, body: bytes) -> object:
+        try:
+            answer = msgspec.json.decode(body.decode(errors="replace"))
+        except msgspec.DecodeError:
+            answer = None
+        if not (isinstance(answer, dict) and answer.keys() & {self._field, "error"}):
+            raise not_an_api(self._connection)
+        return answer
+
+
+def note_endings(client: httpx.AsyncClient) -> None:
+    """Puts `done` and `stop_reason` into each response's `extensions`, as the stream shows them.
+
+    The client holds back `[DONE]`, and LiteLLM turns many stop reasons into a plain `stop`.
+    """
+    client.event_hooks["response"].insert(0, _Watched.install)
+
+
+class _Watched(httpx.AsyncByteStream):
+    def __init__(self, stream: httpx.AsyncByteStream, notes: Json) -> None:
+        self._stream, self._notes = stream, notes
+
+    @classmethod
+    async def install(cls, response: httpx.Response) -> None:
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        response.stream = cls(response.stream, response.extensions)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        recent = b""
+        async for piece in self._stream:
+            recent = recent[-_OVERLAP:] + piece
+            for done, reason in _ENDING.findall(recent):
+                self._notes.update({"done": True} if done else {"stop_reason": reason.decode()})
+            yield piece
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """httpx's own lines also end at U+2028 and its kin, which JSON may hold unescaped."""
+    line = bytearray()
+    async for piece in pieces:
+        *ends, rest = piece.split(b"\n")
+        for end in ends:
+            yield bytes(line + end)
+            line.clear()
+        line += rest
+    yield bytes(line)
