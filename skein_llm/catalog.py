@@ -38,11 +38,11 @@ async def _fetch(connection: Connection) -> bytes:
         cure = "See the provider's own documentation, or give --provider"
         raise ModelError("unavailable", f"LiteLLM's providers cannot be listed. {cure}.")
     url, headers = address(connection, "models"), authorization(connection)
-    if connection.provider == "github":
-        url = url.replace("/inference/models", "/catalog/models")
-    if connection.provider == "anthropic":
+    if connection.provider == "anthropic" or connection.transport == "anthropic":
         url += "?limit=1000"
-        headers = {"x-api-key": connection.key, "anthropic-version": "2023-06-01"}
+        if connection.provider == "anthropic":  # other servers of this API read either header
+            headers = {}
+        headers |= {"x-api-key": connection.key, "anthropic-version": "2023-06-01"}
     async with open_client(connection, TIMEOUT) as client:
         try:
             response = await client.get(url, headers=headers)

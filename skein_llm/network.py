@@ -1,21 +1,22 @@
-"""The HTTP client that both transports use, and what its failures mean."""
+"""The HTTP client that every transport uses, and what its failures mean."""
 
 import re
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 
 import anyio
 import httpx
 
 from skein_llm.connection import Connection
 from skein_llm.failures import Transient, quote
+from skein_llm.presets import PRESETS
+from skein_llm.proxies import Proxy, proxy_for
+from skein_llm.routes import CONNECT_TIMEOUT, Routes, connect_reason
+from skein_llm.routes import causes as causes
 from skein_runtime.model import ModelError
 
-CONNECT_TIMEOUT = 15.0  # seconds
-KEEP_ALIVE = 90.0  # seconds; httpx's own 5 would not outlast a test run between two turns
 DRAIN_TIMEOUT = 0.5  # seconds
 RESPONSE_LIMIT = 128_000_000  # bytes; 128,000 tokens take about a third of that as events
-_LOOPBACK = ("localhost", "::1", "0.0.0.0")
 _DONE = re.compile(rb"^data: ?\[DONE\]\r?\n", re.MULTILINE)
 
 
@@ -33,20 +34,13 @@ def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClien
     except httpx.InvalidURL as error:
         cause = quote(f"{connection.url} is not a usable address: {error}", connection)
         raise ModelError("unavailable", f"{cause}. Check --base-url.") from None
-    try:
-        # Loading certificates is slow, and a context that trusts nobody serves for plain HTTP.
-        plain = url.scheme == "http"
-        return httpx.AsyncClient(
-            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx.create_ssl_context(),
-            trust_env=url.host not in _LOOPBACK and not url.host.startswith("127."),
-            timeout=httpx.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
-            limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
-            event_hooks={"response": [_Body.install]},
-        )
-    except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
-        cause = f"The network settings are unusable ({quote(str(error), connection)})"
-        cure = "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and SSL_CERT_FILE"
-        raise ModelError("unavailable", f"{cause}. {cure}.") from None
+    if (preset := PRESETS.get(connection.provider)) and preset.retired and not connection.base_url:
+        raise ModelError("unavailable", preset.retired)
+    return httpx.AsyncClient(
+        transport=Routes(connection),
+        timeout=httpx.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
+        event_hooks={"response": [_Body.install]},
+    )
 
 
 class _Body(httpx.AsyncByteStream):
@@ -101,30 +95,30 @@ def not_an_api(connection: Connection) -> ModelError:
 
 def network_failure(error: httpx.RequestError, connection: Connection) -> ModelError | Transient:
     place = _place(connection)
+    if proxy := _proxy_of(error):
+        place += f" through the proxy {quote(str(proxy), connection)} in {proxy.source}"
     if isinstance(error, httpx.TimeoutException):
         return Transient(f"{place} fell silent")
     if not isinstance(error, httpx.ConnectError | httpx.ProxyError):
         return Transient(f"the connection to {place} dropped")
-    chain = list(causes(error))
-    if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in chain):
-        cure = "If you trust it, name its authority in SSL_CERT_FILE"
-        return ModelError("unavailable", f"The certificate of {place} is not trusted. {cure}.")
-    if any(isinstance(cause, ConnectionResetError | ssl.SSLEOFError) for cause in chain):
+    for cause in causes(error):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            reason = quote(getattr(cause, "verify_message", str(cause)), connection).rstrip(".")
+            cure = "If you trust its authority, add that to the system's store or to SSL_CERT_FILE"
+            message = f"The certificate of {place} is not trusted: {reason}. {cure}."
+            return ModelError("unavailable", message)
+    if any(isinstance(cause, ConnectionResetError | ssl.SSLEOFError) for cause in causes(error)):
         return Transient(f"the connection to {place} dropped")
-    refused = any(isinstance(cause, ConnectionRefusedError) for cause in chain)
-    reason = "connection refused" if refused else quote(str(error), connection)
+    reason = quote(connect_reason(error), connection)
     cure = "Start the server, or check --base-url, the network and any proxy"
     return ModelError("unavailable", f"Cannot reach {place} ({reason}). {cure}.")
 
 
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error, and those that it was raised from."""
-    seen: list[BaseException] = []
-    while error is not None and error not in seen:
-        seen.append(error)
-        yield error
-        grouped = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None
-        error = grouped or error.__cause__ or error.__context__
+def _proxy_of(error: httpx.RequestError) -> Proxy | None:
+    try:
+        return proxy_for(error.request.url)
+    except RuntimeError:  # the error names no request
+        return None
 
 
 def _place(connection: Connection) -> str:

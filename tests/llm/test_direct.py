@@ -111,7 +111,7 @@ async def test_address_and_key_work_as_people_paste_them(serve, model_at, typed,
         ("custom", "/v1", "/v1/models", {"data": [{"id": "b"}, {"id": "a"}]}, ["a", "b"]),
         ("ollama", "/v1", "/v1/models", {"data": None}, []),
         ("google", "/openai/", "/openai/models", {"data": [{"id": "models/a"}]}, ["a"]),
-        ("github", "/inference", "/catalog/models", [{"id": "openai/a"}], ["openai/a"]),
+        ("custom", "/inference", "/inference/models", [{"id": "openai/a"}], ["openai/a"]),
         ("anthropic", "/v1", "/v1/models?limit=1000", {"data": [{"id": "a"}]}, ["a"]),
     ],
 )

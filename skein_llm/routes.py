@@ -1,0 +1,136 @@
+"""The way to a server: straight or through a proxy, and whose certificates are trusted."""
+
+import math
+import os
+import ssl
+from collections.abc import Iterator
+from typing import Any
+
+import anyio
+import httpx
+
+from skein_llm.connection import Connection
+from skein_llm.failures import quote
+from skein_llm.proxies import Proxy, proxy_for
+from skein_runtime.model import ModelError
+
+CONNECT_TIMEOUT = 15.0  # seconds
+KEEP_ALIVE = 90.0  # seconds; httpx's own 5 would not outlast a test run between two turns
+
+
+class Routes(httpx.AsyncBaseTransport):
+    """Picks the route for each request. httpx's own choice fails on a proxy that is not in use."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._pools: dict[tuple[str, Proxy | None], httpx.AsyncHTTPTransport] = {}
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        route = scheme, proxy = request.url.scheme, proxy_for(request.url)
+        if route not in self._pools:
+            self._pools[route] = self._open(scheme, proxy)
+        if proxy is None:
+            return await self._pools[route].handle_async_request(request)
+        return await self._through(proxy, self._pools[route], request)
+
+    async def aclose(self) -> None:
+        for pool in self._pools.values():
+            await pool.aclose()
+
+    def _open(self, scheme: str, proxy: Proxy | None) -> httpx.AsyncHTTPTransport:
+        # Loading certificates is slow, and a context that trusts nobody serves for plain HTTP.
+        trust = _trust() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE)
+        if proxy is None:
+            return httpx.AsyncHTTPTransport(trust, limits=limits)
+        try:
+            url = httpx.URL(proxy.url)
+            if not url.host or (url.port or 0) > 65535:
+                raise ValueError
+            via = httpx.Proxy(url, ssl_context=_trust() if url.scheme == "https" else None)
+        except (ValueError, httpx.InvalidURL):
+            cure = "Write http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT"
+            raise self._failure(proxy, "is not a usable address", cure) from None
+        return httpx.AsyncHTTPTransport(trust, limits=limits, proxy=via)
+
+    async def _through(
+        self, proxy: Proxy, pool: httpx.AsyncHTTPTransport, request: httpx.Request
+    ) -> httpx.Response:
+        """Until the proxy has let the request through, any failure is the proxy's."""
+        host = request.url.host
+        cure = f"Correct or unset it, or add {host} to no_proxy"
+        handshake = anyio.move_on_after(CONNECT_TIMEOUT)  # httpx sets no limit on that of SOCKS
+
+        async def trace(event: str, details: dict[str, Any]) -> None:
+            sending = event.endswith("send_request_headers.started")
+            tunnelled = event in ("proxy.start_tls.started", "socks.start_tls.started")
+            if tunnelled or (sending and details["request"].method != b"CONNECT"):
+                handshake.deadline = math.inf
+
+        request.extensions["trace"] = trace
+        try:
+            with handshake:
+                response = await pool.handle_async_request(request)
+                if not _from_the_proxy(response):
+                    return response
+                await response.aclose()
+                raise httpx.ProxyError(f"{response.status_code} {response.reason_phrase}")
+        except httpx.ProxyError as error:
+            if any(word in str(error).lower() for word in ("407", "password", "authentication")):
+                cure = "Give a valid login in it, as in http://USER:PASSWORD@HOST:PORT"
+            cause = f"does not let Skein through to {host} ({str(error).rstrip('.')})"
+        except Exception as error:  # socksio's own errors come through httpx unchanged
+            if handshake.deadline == math.inf:
+                raise
+            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                cause = f"cannot be reached ({connect_reason(error)})"
+            else:
+                cause = "does not answer as that kind of proxy"
+        else:
+            cause = "does not answer"
+        raise self._failure(proxy, cause, cure)
+
+    def _failure(self, proxy: Proxy, cause: str, cure: str) -> ModelError:
+        cause = quote(f"The proxy {proxy} in {proxy.source} {cause}", self._connection)
+        return ModelError("unavailable", f"{cause}. {cure}.")
+
+
+def connect_reason(error: Exception) -> str:
+    if any(isinstance(cause, ConnectionRefusedError) for cause in causes(error)):
+        return "connection refused"
+    return str(error) or "no answer"
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, and those that it was raised from."""
+    seen: list[BaseException] = []
+    while error is not None and error not in seen:
+        seen.append(error)
+        yield error
+        grouped = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None
+        error = grouped or error.__cause__ or error.__context__
+
+
+def _from_the_proxy(response: httpx.Response) -> bool:
+    """Over plain HTTP, a proxy's refusal arrives where the server's answer would."""
+    marked = "x-squid-error" in response.headers
+    marked |= "error=" in response.headers.get("proxy-status", "")
+    return response.status_code == 407 or (marked and not response.is_success)
+
+
+def _trust() -> ssl.SSLContext:
+    """The authorities in SSL_CERT_FILE, or else the system's."""
+    if named := os.environ.get("SSL_CERT_FILE"):
+        try:
+            return ssl.create_default_context(cafile=named)
+        except OSError as error:
+            why = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
+            cure = "Name a PEM file of certificates in it, or unset it"
+            raise ModelError("unavailable", f"Cannot use SSL_CERT_FILE: {why}. {cure}.") from None
+    import certifi
+    import truststore
+
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not ssl.get_default_verify_paths().cafile:  # a small container may have no store
+        context.load_verify_locations(certifi.where())
+    return context
