@@ -3,51 +3,26 @@
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import anyio
 import click
-import msgspec
 
 from skein_cli.auth import hint
 from skein_cli.connection import choose, known_keys, resolve
 from skein_cli.options import connection_options
-from skein_core.events import ModelReplied, ToolSpec
-from skein_core.messages import Block, Message, Tape
-from skein_llm import Connection, connect
+from skein_cli.trial import Finding, try_model
 from skein_llm.presets import PRESETS
 from skein_runtime import sandbox, settings
 from skein_runtime.errors import SkeinError
 from skein_runtime.folders import data_dir
-from skein_runtime.live import Live, Retrying
-from skein_runtime.model import ModelError
 from skein_runtime.output import plain
 from skein_runtime.secrets import Secrets
 from skein_runtime.settings import Given, Settings
 
-REPLY_SECONDS = 120  # a local server may have to load the model first
 PROGRAM_SECONDS = 10
-
-_PING = ToolSpec(
-    "ping",
-    "Confirm that tool calls get through.",
-    {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]},
-    group="doctor",
-)
-_TAPE = Tape(
-    (Block("working", (Message("user", 'Call the ping tool once, with the word "skein".'),)),),
-    (_PING,),
-)
-
-
-class Finding(NamedTuple):
-    verdict: Literal["ok", "note", "FAIL"]
-    subject: str
-    text: str
 
 
 @click.command()
@@ -83,7 +58,7 @@ def _findings(
     except SkeinError as error:
         yield Finding("FAIL", "settings", str(error))
     else:
-        yield anyio.run(_tool_call, connection)
+        yield from anyio.run(try_model, connection)
 
 
 def _program(name: str, verdict: Literal["note", "FAIL"], cure: str) -> Finding:
@@ -131,36 +106,3 @@ def _settings(found: Settings) -> Iterator[Finding]:
     }
     for name, given in rows.items():
         yield Finding("ok", name, f"{given.value}, from {given.source}" if given else "not set")
-
-
-async def _tool_call(connection: Connection) -> Finding:
-    model, started = connect(connection), time.monotonic()
-    reason = f"No reply within {REPLY_SECONDS} s. Check the server's log, and try again."
-
-    def stop_retrying(live: Live) -> None:
-        nonlocal reason
-        if isinstance(live, Retrying):
-            reason = f"{live.reason.rstrip('.')}. Try again in a while."
-            scope.cancel()
-
-    try:
-        with anyio.move_on_after(REPLY_SECONDS) as scope:
-            reply = await model.reply(_TAPE, stop_retrying)
-            return _judge(reply, connection.model, time.monotonic() - started)
-    except ModelError as error:
-        reason = str(error)
-    finally:
-        await model.aclose()
-    return Finding("FAIL", "tool call", reason)
-
-
-def _judge(reply: ModelReplied, model: str, seconds: float) -> Finding:
-    for call in reply.calls:
-        with suppress(msgspec.DecodeError):
-            if call.name == _PING.name and "word" in msgspec.json.decode(call.arguments, type=dict):
-                return Finding("ok", "tool call", f"{model} made one in {seconds:.1f} s")
-    if reply.cut_off:
-        cure = "It reached the output limit first: raise SKEIN_MAX_TOKENS."
-    else:
-        cure = "Choose a model that can call tools, or turn tool calling on in the server."
-    return Finding("FAIL", "tool call", f"{model} answers, but made no valid tool call. {cure}")

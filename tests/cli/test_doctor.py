@@ -1,3 +1,4 @@
+import re
 import socket
 
 import pytest
@@ -6,6 +7,11 @@ from click.testing import CliRunner
 from skein_cli.doctor import doctor
 from skein_runtime.settings import config_path
 from tests.endpoint import Endpoint, call, error, reply
+from tests.llm import wire
+from tests.llm.vendors.base import Turn
+from tests.llm.vendors.chat import Chat
+from tests.llm.vendors.claude import Claude
+from tests.llm.vendors.gpt import GPT
 
 KEY = "sk-0123456789abcdefghijWXYZ"
 
@@ -23,12 +29,51 @@ def against(url, **variables):
 
 
 def test_a_working_setup_passes_and_each_setting_has_its_source():
-    with Endpoint(call("ping", word="skein")) as server:
+    with Endpoint(call("ping", word="no"), "Done.") as server:
         output, failures = against(server.url)
     assert not failures
     assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
     for said in ("custom, from --base-url", "mock, from SKEIN_MODEL", "200, from the default"):
         assert said in output
+    notes = {line[6:23].strip(): line[23:] for line in output.splitlines() if line[:4] == "note"}
+    assert "did not repeat" in notes["second turn"]
+    assert "was not tried" in notes["reasoning"]
+    assert "No hit was reported" in notes["cache"]
+
+
+@pytest.mark.parametrize(
+    ("transport", "kind"),
+    [("direct", Chat), ("anthropic", Claude), ("responses", GPT), ("litellm", Chat)],
+)
+def test_the_second_turn_carries_the_reasoning_and_hits_the_cache(transport, kind):
+    def repeat_the_code():
+        return Turn(re.search(r"The code is \w+", str(vendor.served[-1].body))[0])
+
+    vendor = kind(Turn(calls=[("ping", {"word": "no"})], thought="17 times 23"), repeat_the_code)
+    server = wire.Server(vendor)
+    flags = ["--provider", kind.PROVIDER, "--model", kind.MODELS[0], "--transport", transport]
+    output, failures = examine(*flags, "--base-url", server.url, SKEIN_API_KEY=wire.KEY)
+    server.stop()
+    assert not failures and not vendor.refused
+    first, second = vendor.served
+    assert "17 times 23" in str(second.body) and len(str(first.body).split()) > 4096
+    assert "ok    second turn" in output and "ok    reasoning" in output
+    assert f"hit: {second.cached:,} of {second.tokens:,} input tokens" in output
+
+
+def test_a_refused_second_turn_is_a_failure_in_the_providers_words():
+    with Endpoint(call("ping", word="no"), error(400, "Bad signature")) as server:
+        output, [failure] = against(server.url)
+    assert "ok    tool call" in output and "second turn" in failure and "Bad signature" in failure
+
+
+def test_a_small_window_is_named_with_its_cure_and_the_trial_fits_in_it():
+    listing = wire.answer('{"data": [{"id": "mock", "max_model_len": 2048}]}')
+    server = wire.Server(listing, wire.said())
+    output, _ = against(server.url)
+    server.stop()
+    assert re.search(r"note  window .* 2,048 tokens.*--max-model-len", output)
+    assert len(str(server.requests[1].body)) < 2048 * 2
 
 
 @pytest.mark.parametrize(
