@@ -11,12 +11,17 @@ from skein_runtime import SkeinError
 
 
 @click.command()
+@click.option("--login", is_flag=True, help="Log in as `skein auth login` does, and exit.")
 @agent_options
-def acp(**flags: Any) -> None:
+def acp(login: bool, **flags: Any) -> None:
     """Serve an editor over the Agent Client Protocol.
 
     An editor such as Zed starts this command, and speaks to it on standard input and output.
     """
+    if login:  # an editor can only add arguments to the command that it was given
+        from skein_cli.auth import login_interactively
+
+        return login_interactively()
     if flags["directory"] or flags["last"] or flags["resume"]:
         raise SkeinError(
             "The editor chooses the workspace and the session. "

@@ -18,6 +18,7 @@ from acp import schema as s
 from attrs import evolve
 from msgspec.structs import replace
 
+from skein_cli.connection import NotSetUp
 from skein_cli.editor_view import View, quoted
 from skein_cli.run import on_signals
 from skein_cli.wiring import ModelChoice, Options
@@ -31,6 +32,7 @@ from skein_runtime.tools.tool import Refusal
 
 ANNOUNCE_AFTER = 0.1  # seconds: an editor drops updates for a session whose id it has yet to learn
 NOT_OFFERED = ("/new", "/quit", "/pause")  # the editor has its own buttons for these
+AUTH_REQUIRED = -32000  # the error at which an editor offers the ways to log in
 CHOICES = (
     s.PermissionOption(option_id="once", name="Allow once", kind="allow_once"),
     s.PermissionOption(option_id="always", name="Always allow", kind="allow_always"),
@@ -54,9 +56,19 @@ async def serve(options: Options) -> None:
 def _as_protocol_error() -> Iterator[None]:
     try:
         yield
+    except NotSetUp as error:
+        raise acp.RequestError(AUTH_REQUIRED, str(error)) from None
     except (SkeinError, Refusal, OSError) as error:
         # JSON-RPC's code for an error that has no other. Editors show the message.
         raise acp.RequestError(-32603, str(error)) from None
+
+
+def _login_method(in_terminal: bool) -> s.TerminalAuthMethod | s.AuthMethodAgent:
+    if in_terminal:
+        how = "Choose a provider and give its key."
+        return s.TerminalAuthMethod(id="login", name="Log in", description=how, args=["--login"])
+    how = "Run `skein auth login` in a terminal, and then choose this."
+    return s.AuthMethodAgent(id="login", name="Log in", description=how)
 
 
 def _mcp_servers(servers: list[object]) -> Iterator[tuple[str, Server]]:
@@ -86,8 +98,12 @@ class Editor:
                 await self.client.session_update(*await self.outbox.get())
             self.outbox.task_done()
 
-    async def initialize(self, **_: Any) -> s.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: s.ClientCapabilities | None = None, **_: Any
+    ) -> s.InitializeResponse:
+        can = client_capabilities.auth if client_capabilities else None
         return s.InitializeResponse(
+            auth_methods=[_login_method(in_terminal=bool(can and can.terminal))],
             protocol_version=acp.PROTOCOL_VERSION,
             agent_info=s.Implementation(name="skein", title="Skein", version=version("skein")),
             agent_capabilities=s.AgentCapabilities(
@@ -96,6 +112,12 @@ class Editor:
                 mcp_capabilities=s.McpCapabilities(http=True),
             ),
         )
+
+    async def authenticate(self, **_: Any) -> s.AuthenticateResponse:
+        """The login itself takes place in a terminal. This says whether it has."""
+        with _as_protocol_error():
+            self._options.connection()
+        return s.AuthenticateResponse()
 
     async def new_session(
         self, cwd: str, mcp_servers: list[object], **_: Any
@@ -173,7 +195,7 @@ class Session:
         attached = [attachment for _, attachment in parts if attachment]
         if self._cancelled and self._work:  # a unit that is winding up would not take the message
             await asyncio.wait([self._work])
-        self._cancelled = False
+        self._cancelled, known = False, len(self._agent.records)
         try:
             with anyio.CancelScope() as self._entering:
                 await self._enter(text, attached)
@@ -184,7 +206,18 @@ class Session:
         if (work := self._work) and work.done():
             self._work = None
             work.result()
-        return "cancelled" if self._cancelled else "end_turn"
+        return "cancelled" if self._cancelled else self._why_stopped(self._agent.records[known:])
+
+    def _why_stopped(self, added: Sequence[e.Event]) -> s.StopReason:
+        ends = [record for record in added if isinstance(record, e.UnitEnded)]
+        if not ends or ends[-1].outcome != "stopped":
+            return "end_turn"
+        calls = [record for record in added if isinstance(record, e.ModelCall)]
+        if calls and isinstance(calls[-1], e.ModelFailed):
+            return "refusal" if calls[-1].kind == "refusal" else "end_turn"
+        state = self._agent.state
+        spent = state.unit and state.unit.calls >= state.config.max_turns
+        return "max_turn_requests" if spent else "end_turn"
 
     def cancel(self) -> None:
         self._cancelled = True

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import asynccontextmanager
 
 import acp
+import pexpect
 import pytest
 from acp import schema as s
 
@@ -60,7 +61,10 @@ class Editor:
 @asynccontextmanager
 async def opened(*flags):
     editor, env = Editor(), {**os.environ, "SKEIN_API_KEY": KEY}
-    spawned = acp.spawn_agent_process(editor, SKEIN, "acp", *flags, env=env)
+    patient = {"shutdown_timeout": 60}  # the library's 2 s are too few on a busy machine
+    spawned = acp.spawn_agent_process(
+        editor, SKEIN, "acp", *flags, env=env, transport_kwargs=patient
+    )
     async with spawned as (editor.skein, process):
         hello = await editor.skein.initialize(protocol_version=acp.PROTOCOL_VERSION)
         assert hello.agent_capabilities.load_session
@@ -157,8 +161,6 @@ async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor
     )
     with endpoint:
         async with opened() as editor:
-            with pytest.raises(acp.RequestError, match="skein auth login"):
-                await editor.skein.new_session(cwd=str(workspace))
             config = {"version": 1, "provider": "custom", "model": "mock", "baseURL": endpoint.url}
             (home / "config").mkdir()
             (home / "config" / "config.json").write_text(json.dumps(config))
@@ -190,6 +192,44 @@ async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor
                     await editor.say(*prompt)
             with pytest.raises(acp.RequestError, match="There is no session"):
                 await editor.skein.load_session(cwd=str(workspace), session_id="gone")
+
+
+@pytest.mark.anyio
+async def test_with_no_key_the_editor_is_offered_a_login_that_works(workspace):
+    async with opened() as editor:
+        [plain] = (await editor.skein.initialize(protocol_version=1)).auth_methods
+        assert "skein auth login" in plain.description
+        can = s.ClientCapabilities(auth=s.AuthCapabilities(terminal=True))
+        hello = await editor.skein.initialize(protocol_version=1, client_capabilities=can)
+        for asked in (
+            editor.skein.new_session(cwd=str(workspace)),
+            editor.skein.authenticate(method_id=plain.id),
+        ):
+            with pytest.raises(acp.RequestError, match="skein auth login") as caught:
+                await asked
+            assert caught.value.code == -32000
+        with Endpoint() as endpoint:
+            terminal = pexpect.spawn(SKEIN, ["acp", *hello.auth_methods[0].args], timeout=60)
+            answers = {"Provider:": "custom", "Base URL": endpoint.url, "Key": "", "Model [": ""}
+            for prompt, line in answers.items():
+                terminal.expect_exact(prompt)
+                terminal.sendline(line)
+            terminal.expect(pexpect.EOF)
+        assert terminal.wait() == 0
+        await editor.skein.authenticate(method_id=plain.id)
+        assert (await editor.skein.new_session(cwd=str(workspace))).session_id
+
+
+@pytest.mark.anyio
+async def test_a_spent_turn_budget_and_a_refusal_have_their_own_stops(workspace):
+    looking = [call("bash", command=f"echo {n}") for n in range(2)]
+    steps = [call("general", request="Look."), *looking, reply(finish="content_filter")]
+    with Endpoint(*steps) as endpoint:
+        async with opened(*using(endpoint), "--max-turns", "2", "--yes") as editor:
+            editor.session = (await editor.skein.new_session(cwd=str(workspace))).session_id
+            assert await editor.say("Look") == "max_turn_requests"
+            assert await editor.say("/status") == "end_turn"
+            assert await editor.say("/resume") == "refusal"
 
 
 def test_without_pipes_it_says_so_and_does_not_hang():
