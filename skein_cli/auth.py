@@ -15,6 +15,7 @@ from skein_cli.connection import (
     preset_named,
     stored_key,
 )
+from skein_cli.subscriptions import SUBSCRIPTIONS, Subscription, subscription_of
 from skein_llm.connection import Connection
 from skein_llm.presets import OFFERED, PRESETS, Preset
 from skein_llm.transports import default_transport
@@ -43,7 +44,8 @@ def auth() -> None:
 def login(provider: str | None, model: str | None, base_url: str | None) -> None:
     """Choose a provider, store its key and make it the current one.
 
-    The key is asked for, or read from standard input where that is no terminal.
+    The key is asked for, or read from standard input where that is no terminal. For a
+    subscription, PROVIDER is chatgpt or github_copilot, and you sign in with a browser.
     """
     _login(provider, model, base_url, asking=sys.stdin.isatty())
     click.echo("Next: `skein doctor` tries it out, and `skein` starts work in a project's folder.")
@@ -58,7 +60,11 @@ def logout(provider: str | None) -> None:
     if not name and len(found.logins) != 1:
         raise SkeinError("Name the provider to log out of. `skein auth list` shows them.")
     name = (name or next(iter(found.logins))).strip().lower()
-    if name in found.logins:
+    model = found.config.model.value if found.config.model and name == "litellm" else ""
+    if plan := SUBSCRIPTIONS.get(name) or subscription_of(model):
+        plan.token_file().unlink(missing_ok=True)
+        _say(f"Signed out of {plan.title}: there is no token in {plan.token_file()}.")
+    elif name in found.logins:
         settings.forget(name)
         _say(f"Deleted the key of {name} from {settings.auth_path()}.")
     else:
@@ -86,6 +92,10 @@ def list_providers() -> None:
             mark, key = "*", current.key
         lack = "no key" if preset.key_page else "no key needed"
         _say(f"{mark} {preset.id:<11}{f'{hint(key.value)} from {key.source}' if key else lack}")
+    in_use = subscription_of(current.model.value) if current and current.model else None
+    for plan in SUBSCRIPTIONS.values():
+        if plan.token_file().exists():
+            _say(f"{'*' if plan is in_use else ' '} {plan.id:<10} token in {plan.token_file()}")
 
 
 def hint(key: str) -> str:
@@ -113,11 +123,43 @@ def login_interactively() -> None:
 def _login(provider: str | None, model: str | None, url: str | None, asking: bool) -> None:
     found = settings.load({})  # a broken file is named before anything is typed
     if provider or url:
-        preset = preset_named(Given(provider or "custom", "PROVIDER"))
+        chosen = _named(Given(provider or "custom", "PROVIDER"))
     elif asking:
-        preset = _ask_provider()
+        chosen = _ask_provider()
     else:
-        raise SkeinError(f"Name the provider: `skein auth login {'|'.join(OFFERED)}`.")
+        names = "|".join([*OFFERED, *SUBSCRIPTIONS])
+        raise SkeinError(f"Name the provider: `skein auth login {names}`.")
+    overriding = ["SKEIN_PROVIDER", "SKEIN_MODEL", "SKEIN_API_URL"]
+    if isinstance(chosen, Subscription):
+        _sign_in(chosen, model, url, asking)
+    elif _set_up(found, chosen, model, url, asking):
+        _say(f"Its key is in {settings.auth_path()}, which only you can read.")
+        overriding += ["SKEIN_API_KEY", *chosen.key_variables]
+    for name in dict.fromkeys(overriding):
+        if name in found.variables:
+            _say(f"{name} is set and wins over this login. Unset it if it should not.")
+
+
+def _named(name: Given[str]) -> Preset | Subscription:
+    return SUBSCRIPTIONS.get(name.value.strip().lower()) or preset_named(name)
+
+
+def _sign_in(plan: Subscription, model: str | None, url: str | None, asking: bool) -> None:
+    if url:
+        raise SkeinError(f"{plan.title} has an address of its own. Leave out --base-url.")
+    if asking and not model:
+        model = _ask("Model", str, plan.default_model)
+    named = settings.load({"model": model}).flags.model
+    name = named.value.removeprefix(f"{plan.id}/") if named else plan.default_model
+    plan.sign_in()
+    settings.store("litellm", None, f"{plan.id}/{name}", None)
+    _say(f"The model is now {plan.id}/{name}. The token is in {plan.token_file()}.")
+
+
+def _set_up(
+    found: settings.Settings, preset: Preset, model: str | None, url: str | None, asking: bool
+) -> bool:
+    """Make this the current provider. True if a new key was stored."""
     url = _checked_url(preset, url)
     if preset.retired and not url:
         raise SkeinError(preset.retired)
@@ -139,19 +181,16 @@ def _login(provider: str | None, model: str | None, url: str | None, asking: boo
     save_login(preset.id, key, model, url)
 
     _say(f"The provider is now {preset.id}{f' at {url}' if url else ''}, with the model {model}.")
-    if key:
-        _say(f"Its key is in {settings.auth_path()}, which only you can read.")
-    overriding = ["SKEIN_PROVIDER", "SKEIN_MODEL", "SKEIN_API_URL"]
-    overriding += ["SKEIN_API_KEY", *preset.key_variables] if key else []
-    for name in dict.fromkeys(overriding):
-        if name in found.variables:
-            _say(f"{name} is set and wins over this login. Unset it if it should not.")
+    return bool(key)
 
 
-def _ask_provider() -> Preset:
-    for number, preset in enumerate(OFFERED.values(), 1):
-        _say(f"{number:>3}  {preset.id:<12}{preset.title:<15} {TIERS[preset.tier]}".rstrip())
-    return _ask("Provider", lambda text: preset_named(Given(_picked(text, [*OFFERED]), "That")))
+def _ask_provider() -> Preset | Subscription:
+    rows = [(preset.id, preset.title, TIERS[preset.tier]) for preset in OFFERED.values()]
+    rows += [(plan.id, plan.title, "subscription") for plan in SUBSCRIPTIONS.values()]
+    for number, (name, title, tier) in enumerate(rows, 1):
+        _say(f"{number:>3}  {name:<16}{title:<15} {tier}".rstrip())
+    names = [name for name, *_ in rows]
+    return _ask("Provider", lambda text: _named(Given(_picked(text, names), "That")))
 
 
 def _read_key(preset: Preset, url: str | None, old: Given[str] | None, asking: bool) -> str | None:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from attrs import frozen
 
+from skein_cli.subscriptions import SUBSCRIPTIONS, subscription_of
 from skein_llm.connection import Connection
 from skein_llm.presets import OFFERED, OPENAI_CHAT_MODEL, PRESETS, Preset
 from skein_llm.transports import TRANSPORTS, TransportName, default_transport
@@ -18,7 +19,15 @@ _LITELLM = Preset("litellm", "LiteLLM", None)
 # The presets that LiteLLM knows by name, under its prefix for each.
 _BY_PREFIX = {p.litellm_prefix: p.id for p in PRESETS.values()} | {"openai": "openai"}
 # LiteLLM prefixes that no router's own model names begin with.
-_CLOUDS = ("azure/", "azure_ai/", "bedrock/", "gemini/", "sagemaker/", "vertex_ai/")
+_CLOUDS: tuple[str, ...] = (
+    "azure/",
+    "azure_ai/",
+    "bedrock/",
+    "gemini/",
+    "sagemaker/",
+    "vertex_ai/",
+)
+_CLOUDS += tuple(f"{name}/" for name in SUBSCRIPTIONS)
 _KEY_VARIABLE = re.compile(
     r".+_(API_KEY|API_TOKEN|SECRET_ACCESS_KEY|SESSION_TOKEN|CLIENT_SECRET|AD_TOKEN)"
     r"|AWS_BEARER_TOKEN_BEDROCK|HF_TOKEN"
@@ -242,6 +251,9 @@ def _key(
             f"There is no key for {preset.id}. Run `skein auth login {preset.id}`, "
             f"or set {preset.key_variables[0]}."
         )
+    plan = subscription_of(model.value) if preset is _LITELLM and model else None
+    if plan and not key and not plan.token_file().exists():
+        raise NotSetUp(f"You are not signed in to {plan.title}. Run `skein auth login {plan.id}`.")
     return key
 
 
