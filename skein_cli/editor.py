@@ -163,7 +163,7 @@ class Session:
         self._agent = agent = options.agent(user=self)
         self._dialogue = ModelChoice(options).dialogue(agent)
         self.id = options.resume or agent.session
-        agent.check_always, agent.extensions.given = False, servers
+        agent.extensions.given = servers
         agent.append()  # the header, so that the id can be loaded even if nothing is ever said
         self._view = View(agent, self._send)
         self._view.replay()

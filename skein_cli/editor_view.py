@@ -50,7 +50,7 @@ class View:
         self._state = State()  # as of the record being shown, which in a replay is not the last
         self.call: str | None = None  # the id of the tool call that awaits its result
         self._streamed = False  # the reply under way
-        self._said = ""  # by the model, in the open state
+        self._said = ""  # by the model, in the unit at work
         self._shows_items = False  # of a plan, in place of the unit's states
 
     def replay(self) -> None:
@@ -80,10 +80,12 @@ class View:
                 self.finish(item.status == "ok", self._diff(item) or _output(item.text))
             case e.CheckStarted():
                 self.start(str(item.seq), "check", item.check.command)
-            case e.CheckFinished():
+            case e.CheckFinished(called=False):
                 end = f"[exit {item.exit_code}{', before the work' * item.baseline}]"
                 self.finish(item.exit_code == 0, _output(f"{item.output.rstrip()}\n{end}"))
-            case e.CheckChosen() | e.Resumed():
+            case e.CheckChosen() | e.Resumed() if not (
+                self._state.unit and self._state.unit.running
+            ):
                 self.finish(ok=False)  # a check that was declined, or that a crash cut short
                 self._plan()
             case e.UserRan():
@@ -98,7 +100,6 @@ class View:
             case e.Planned():
                 self._shows_items = True
             case e.StateOpened():
-                self._said = ""
                 self._plan()
             case e.UnitEnded() if self._state.unit:
                 self._ended(self._state.unit, item)
@@ -149,8 +150,9 @@ class View:
         if ended.outcome in ("stopped", "interrupted"):
             hint = "\nA message or /resume goes on; /cancel gives it up." * ended.resumable
             self.note(f"{ended.outcome}: {ended.report}{hint}")
-        elif not self._said.strip().endswith(ended.report.strip()):
+        elif not all(part.strip() in self._said for part in ended.report.split("\n\n")):
             self.say(f"{ended.report}\n\n")
+        self._said = ""
         if unit.number or unit.check:
             self.note(str(receipt(unit)))
 

@@ -98,6 +98,10 @@ def _gist(record: e.Record, call: int) -> str:
             return f"exit {record.exit_code}: {record.check.command}"
         case e.CheckStarted() | e.CheckChosen():
             return record.check.command if record.check else "none"
+        case e.Prompted():
+            return ", ".join(record.parts)
+        case e.Collapsed():
+            return f"the turns before #{record.before}"
         case e.Checkpointed():
             return listing(record.changed)
         case e.Restored():

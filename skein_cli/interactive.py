@@ -39,6 +39,7 @@ def start(options: Options, plain: bool) -> None:
         agent = options.agent()
     except NotSetUp as why:
         agent = options.agent(_NoModel(why))
+        agent.strict = options.strict  # it is no script
     show(agent, options)
 
 
@@ -85,7 +86,7 @@ def wired(agent: Agent, options: Options) -> tuple[Dialogue, "Account"]:
     """All that the interface is handed."""
     from skein_tui.account import Account, Provider
 
-    agent.check_always, setup = False, _Setup(options)
+    setup = _Setup(options)
     providers = (
         Provider(
             id=preset.id,
@@ -119,5 +120,4 @@ def _repl(options: Options) -> None:
         say("Skein needs a model. This is asked once; `skein auth login` changes it later.\n")
         auth.login_interactively()
         agent = options.agent()
-    agent.check_always = False
     anyio.run(converse, agent, options)

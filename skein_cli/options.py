@@ -50,6 +50,7 @@ _WORK = (
         ),
         help="Skip the session agent's choice of operation.",
     ),
+    click.option("--strict", is_flag=True, help="Isolate units, and ask the model for every move."),
     click.option("--yes", "-y", is_flag=True, help="Allow every action without asking."),
     click.option(
         "--allow", multiple=True, metavar="RULE", help="Allow without asking: 'bash:git log*'."

@@ -51,7 +51,7 @@ class Progress:
             case e.StateOpened() if item.unit:
                 again = " goes on" if item.again else ""
                 say(f"{item.state}{again}", True, fg="cyan", bold=True)
-            case e.StateClosed() if (unit := self._agent.state.unit) and successors(unit):
+            case e.StateClosed() if self._is_hand_over(item):
                 say(f"  stop: {one_line(item.stop, 300)}", True, dim=True)
             case e.ModelReplied() if item.text.strip() and item.calls:
                 if item.calls[0].name != "move":
@@ -74,10 +74,12 @@ class Progress:
                 say(f"  nobody can approve here; {flag} would allow it", True, fg="yellow")
             case e.CheckStarted():
                 say(f"  check {one_line(item.check.command, 120)}", True)
-            case e.CheckFinished():
+            case e.CheckFinished() if not (item.called and item.exit_code):  # its result tells that
                 result = f"fails (exit {item.exit_code})" if item.exit_code else "passes"
                 colour = "red" if item.exit_code else "green"
                 say(f"    {result}{' before the work' * item.baseline}", True, fg=colour)
+            case e.Collapsed() if not self._agent.strict:
+                say("  closed turns collapsed to their summaries", True, dim=True)
             case e.Evicted() if item.results_before:
                 say("  older turns left the tape", True, dim=True)
             case e.Evicted(images=True):
@@ -100,6 +102,8 @@ class Progress:
     def ended(self, unit: Unit) -> None:
         assert unit.ended
         outcome = unit.ended.outcome
+        if unit.escalation and outcome == "unchecked":
+            return say(f"  {one_line(unit.ended.report, 300)}", True, dim=True)
         if outcome in ("stopped", "interrupted"):
             say(f"{outcome}: {unit.ended.report}", True, fg="red", bold=True)
         elif self._reports:
@@ -110,8 +114,14 @@ class Progress:
             for label, value in receipt(unit).rows():
                 colour = OUTCOME_COLOURS.get(outcome, "red") if label == "Outcome" else None
                 say(f"  {label:9}{value}", True, fg=colour, bold=bool(colour), dim=not colour)
-        if unit.ended.resumable and self._resume:
+        if self._agent.unfinished and self._resume:
             say(self._resume, True, dim=True)
+
+    def _is_hand_over(self, closed: e.StateClosed) -> bool:
+        """Outside strict mode, a stop that came without `move` is likely to be the report."""
+        unit = self._agent.state.unit
+        moving = unit and (self._agent.strict or unit.call)
+        return bool(unit and moving and successors(unit) and closed.stop)
 
     def _observed(self, result: e.Observed) -> None:
         if not self._announced:

@@ -1,5 +1,6 @@
 """From the options of the command line to an agent."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import asdict, evolve, frozen
@@ -16,6 +17,7 @@ class Options:
     directory: Path | None = None
     check: str | None = None
     op: str | None = None
+    strict: bool = False
     yes: bool = False
     allow: tuple[str, ...] = ()
     sandbox: bool = False
@@ -74,6 +76,7 @@ class Options:
             user=user,
             secrets=known_keys(found),
             verbose=self.verbose,
+            strict=self.strict or None,
         )
 
 
@@ -84,6 +87,13 @@ class ModelChoice:
         self.options = options
 
     def dialogue(self, agent: Agent) -> Dialogue:
+        """The session's own check and model hold, unless the options name others."""
+        agent.start_dialogue()
+        options, config = self.options, agent.state.config
+        if config.model_chosen and not (options.model or options.provider):
+            with suppress(SkeinError):  # its provider's key may be gone
+                agent.driver.model = self.model_named(config.model_chosen)
+                agent.model_chosen = config.model_chosen
         return Dialogue(agent, self.model_named, self.options.op, self)
 
     def model_named(self, name: str) -> Model:

@@ -27,13 +27,22 @@ def encode(record: e.Record) -> bytes:
 
 def stamp(state: State, event: e.Record, at: datetime) -> e.Record:
     """The event as the record that comes next."""
-    if isinstance(event, e.UnitOpened):
-        number = state.units + 1
-    elif state.unit and state.unit.resumable and not isinstance(event, SessionRecord):
-        number = state.unit.number
-    else:
-        number = 0
-    return replace(event, seq=state.seq + 1, at=at, unit=number)
+    return replace(event, seq=state.seq + 1, at=at, unit=_unit_of(state, event))
+
+
+def _unit_of(state: State, event: e.Record) -> int:
+    match event:
+        case e.UnitOpened():
+            return state.units + 1
+        case e.UserSaid() if event.beside_unit or state.paused:
+            return 0
+        case e.Resumed(takes_over=True) if state.paused:
+            return state.paused.number
+        case _ if isinstance(event, SessionRecord):
+            return 0
+    if state.unit and state.unit.resumable:
+        return state.unit.number
+    return state.paused.number if state.paused else 0
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:

@@ -1,7 +1,7 @@
-"""The tools that need nothing from the world: they read the journal, or steer the unit."""
+"""The core's own tools: they read the journal, steer the unit, or name its check."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from attrs import frozen
 
@@ -9,8 +9,8 @@ from skein_core import checks, prompts
 from skein_core import events as e
 from skein_core.arguments import ArgumentError, about, schema
 from skein_core.clips import limit
-from skein_core.effects import Append, AskUser, Effect
-from skein_core.recall import recall, search
+from skein_core.effects import Append, AskUser, Effect, RunCheckCall, RunTool
+from skein_core.recall import image_of, recall, search
 from skein_core.state import State, Unit
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, successors
 
@@ -20,11 +20,15 @@ class Control:
     description: str
     arguments: type
     act: Callable[[State, Unit, Any], Effect]  # raises ArgumentError to refuse
-    steers: bool = True  # it ends a step of the protocol, so it must be its reply's only call
+    group: str | None = None  # None: it steers the unit, and is a group of its own
 
     def spec(self, name: str) -> e.ToolSpec:
-        group = name if self.steers else "reading"
-        return e.ToolSpec(name, self.description, schema(self.arguments), group)
+        return e.ToolSpec(name, self.description, schema(self.arguments), self.group or name)
+
+
+@frozen
+class Check:
+    command: str
 
 
 @frozen
@@ -47,8 +51,9 @@ class Ask:
 @frozen
 class Move:
     state: str
-    goal: str = about(prompts.MOVE_GOAL, "")
-    check: str = about(prompts.MOVE_CHECK, "")
+    goal: str = ""
+    stop: str = about(prompts.MOVE_STOP, "")
+    check: str = ""
 
 
 @frozen
@@ -66,6 +71,7 @@ class Item:
 @frozen
 class SubmitPlan:
     items: tuple[Item, ...]
+    start: bool = about(prompts.SUBMIT_START, False)
 
 
 @frozen
@@ -87,19 +93,48 @@ class Respond:
 
 
 @frozen
-class Delegate:
-    request: str
+class Operation:
+    request: str = ""
 
 
-def close(unit: Unit, stop: str) -> e.StateClosed:
-    return e.StateClosed(unit.visits[-1].state, stop)
+@frozen
+class Task:
+    request: str = ""
+    state: str = ""
 
 
-def open_unit(state: State, operation: str, request: str) -> e.UnitOpened:
+def is_built_in(state: State, name: str) -> bool:
+    """False where a program's own tool has taken the name."""
+    control, tool = CONTROLS.get(name), state.tools.get(name)
+    return bool(control and tool and tool.group == (control.group or name))
+
+
+def close(unit: Unit, stop: str, by: Literal["model", "engine"] = "model") -> e.StateClosed:
+    return e.StateClosed(unit.visits[-1].state, stop, by)
+
+
+def open_unit(state: State, operation: str, request: str, chosen: bool = True) -> e.UnitOpened:
     config = state.config
     applies = OPERATIONS[operation].changes_files or config.check_always
     check = e.Check(config.check, "user") if config.check and applies else None
-    return e.UnitOpened(operation, request, check)
+    return e.UnitOpened(operation, request, check, chosen=chosen)
+
+
+def refusal(unit: Unit, name: str, subject: str) -> Append | None:
+    """The result of a call for which approval was asked and not given."""
+    match unit.approval:
+        case e.ApprovalAnswered(answer="no", reason=reason):
+            text = prompts.DECLINED.format(reason=reason).strip()
+        case e.ApprovalAnswered(answer="nobody"):
+            text = prompts.NOBODY_APPROVES
+        case _:
+            return None
+    return Append(e.Observed(text, "refused", name, subject))
+
+
+def _accepted(unit: Unit, *events: e.Record) -> Append:
+    """The result comes last, so that after a crash the call is taken up again."""
+    return Append(*events, e.Accepted(unit.call.name if unit.call else "", prompts.ACCEPTED))
 
 
 def _given(name: str, value: str | tuple[object, ...]) -> None:
@@ -107,17 +142,33 @@ def _given(name: str, value: str | tuple[object, ...]) -> None:
         raise ArgumentError(prompts.EMPTY_ARGUMENT.format(name=name))
 
 
+def _check(state: State, unit: Unit, wanted: Check) -> Effect:
+    _given("command", wanted.command)
+    command, standing = wanted.command.strip(), unit.check
+    check = standing if standing and standing.command == command else e.Check(command, "model")
+    read_only = not OPERATIONS[unit.operation].commands_write
+    adopts = check != standing and checks.replaceable(unit) and not read_only
+    remark = ""
+    if standing and check != standing and not adopts:
+        remark = prompts.CHECK_STAYS.format(by=standing.by, command=standing.command)
+    approved = unit.approval is not None or check.by == "user" or command in unit.approved
+    shell = RunTool("check", {"command": command}, command, approved, False, read_only)
+    return refusal(unit, "check", command) or RunCheckCall(shell, check, adopts, remark)
+
+
 def _recall(state: State, unit: Unit, wanted: Recall) -> Effect:
     try:
-        text = recall(unit, wanted.id, wanted.offset, wanted.limit, size=limit(state))
+        text = recall(state, wanted.id, wanted.offset, wanted.limit, size=limit(state))
     except LookupError as error:
         raise ArgumentError(str(error)) from None
-    return Append(e.Observed(text, tool="recall", subject=f"#{wanted.id}"))
+    image = image_of(state, wanted.id)
+    return Append(e.Observed(text, tool="recall", subject=f"#{wanted.id}", image=image))
 
 
 def _search(state: State, unit: Unit, wanted: Search) -> Effect:
     _given("pattern", wanted.pattern)
-    return Append(e.Observed(search(unit, wanted.pattern), tool="search", subject=wanted.pattern))
+    found = search(state, wanted.pattern)
+    return Append(e.Observed(found, tool="search", subject=wanted.pattern))
 
 
 def _ask(state: State, unit: Unit, ask: Ask) -> Effect:
@@ -125,35 +176,54 @@ def _ask(state: State, unit: Unit, ask: Ask) -> Effect:
     return AskUser(ask.question)
 
 
+def _named(wanted: str, legal: tuple[str, ...]) -> str:
+    for name in legal:
+        if name.lower() == wanted.strip().lower():
+            return name
+    raise ArgumentError(prompts.ILLEGAL_MOVE.format(state=wanted, states=", ".join(legal)))
+
+
 def _move(state: State, unit: Unit, move: Move) -> Effect:
-    legal = successors(unit)
-    target = next((name for name in legal if name.lower() == move.state.strip().lower()), None)
-    if target is None:
-        raise ArgumentError(prompts.ILLEGAL_MOVE.format(state=move.state, states=", ".join(legal)))
     events: list[e.Record] = []
-    if unit.visit:
-        stop = unit.partial + (unit.reply.text if unit.reply else "")
-        if not stop.strip():
-            raise ArgumentError(prompts.BARE_MOVE.format(state=unit.visit.state))
-        events.append(close(unit, stop))
     command = move.check.strip()
     if command and checks.replaceable(unit) and command != (unit.check and unit.check.command):
         events.append(e.CheckChosen(e.Check(command, "model")))
-    return Append(*events, e.Moved(target, move.goal, by="model"))
+    visit, strict = unit.visit, state.config.strict
+    if visit and not strict and move.state.strip().lower() == visit.state.lower():
+        return _accepted(unit, *events)  # an edit has brought the work here already
+    target = _named(move.state, successors(unit))
+    if unit.slipped:
+        raise ArgumentError(prompts.NOT_AFTER_SLIP)
+    if visit:
+        stop = (
+            move.stop
+            if move.stop.strip()
+            else unit.partial + (unit.reply.text if unit.reply else "")
+        )
+        if strict and not stop.strip():
+            raise ArgumentError(prompts.BARE_MOVE.format(state=visit.state))
+        events.insert(0, close(unit, stop))
+    return _accepted(unit, *events, e.Moved(target, move.goal, by="model"))
 
 
 def _escalate(state: State, unit: Unit, escalate: Escalate) -> Effect:
     stop = prompts.ESCALATED.format(reason=escalate.reason)
-    return Append(e.Escalated(FULL_OPERATION), close(unit, stop))
+    return _accepted(unit, e.Escalated(FULL_OPERATION), close(unit, stop))
 
 
 def _submit_plan(state: State, unit: Unit, plan: SubmitPlan) -> Effect:
     _given("items", plan.items)
+    if unit.item is not None:
+        raise ArgumentError(prompts.PLAN_IS_RUNNING)
     items = tuple(
         e.PlanItem(item.title, item.detail, (item.check or "").strip() or None)
         for item in plan.items
     )
-    return Append(e.Planned(items), close(unit, checklist(items)))
+    # The user must have had the chance to read a plan before it starts.
+    old = state.plan
+    seen = old is not None and old.made < unit.opened and old.done < len(old.items)
+    started = [e.PlanStarted()] if plan.start and seen else []
+    return _accepted(unit, e.Planned(items), *started, close(unit, checklist(items)))
 
 
 def checklist(items: tuple[e.PlanItem, ...]) -> str:
@@ -171,30 +241,37 @@ def _outline(state: State, unit: Unit, outline: Outline) -> Effect:
         raise ArgumentError(prompts.NOT_A_FILE)
     _given("sections", outline.sections)
     sections = tuple(e.Section(part.title, part.brief) for part in outline.sections)
-    return Append(e.Outlined(outline.path, outline.title, sections))
+    return _accepted(unit, e.Outlined(outline.path, outline.title, sections))
 
 
 def _respond(state: State, unit: Unit, respond: Respond) -> Effect:
     _given("text", respond.text)
-    return Append(close(unit, respond.text))
+    if unit.slipped:
+        raise ArgumentError(prompts.NOT_AFTER_SLIP)
+    return _accepted(unit, close(unit, respond.text))
 
 
-def _delegation(operation: str) -> Control:
-    def act(state: State, unit: Unit, delegate: Delegate) -> Effect:
-        _given("request", delegate.request)
-        return Append(open_unit(state, operation, delegate.request))
+def _operation(name: str) -> Control:
+    first = OPERATIONS[name].first
 
-    return Control(prompts.CHOICES[operation], Delegate, act)
+    def act(state: State, unit: Unit, wanted: Operation | Task) -> Effect:
+        opened = open_unit(state, name, wanted.request if wanted.request.strip() else unit.request)
+        if isinstance(wanted, Task) and wanted.state.strip():
+            return _accepted(unit, opened, e.Moved(_named(wanted.state, first), by="model"))
+        return _accepted(unit, opened)
+
+    return Control(prompts.CHOICES[name], Task if len(first) > 1 else Operation, act)
 
 
 CONTROLS = {
-    "recall": Control(prompts.RECALL, Recall, _recall, steers=False),
-    "search": Control(prompts.SEARCH, Search, _search, steers=False),
-    "ask": Control(prompts.ASK, Ask, _ask, steers=False),
+    "check": Control(prompts.CHECK, Check, _check, "check"),
+    "recall": Control(prompts.RECALL, Recall, _recall, "reading"),
+    "search": Control(prompts.SEARCH, Search, _search, "reading"),
+    "ask": Control(prompts.ASK, Ask, _ask, "reading"),
     "move": Control(prompts.MOVE, Move, _move),
     "escalate": Control(prompts.ESCALATE, Escalate, _escalate),
     "submit_plan": Control(prompts.SUBMIT_PLAN, SubmitPlan, _submit_plan),
     "outline": Control(prompts.OUTLINE, Outline, _outline),
     "respond": Control(prompts.CHOICES["respond"], Respond, _respond),
-    **{name: _delegation(name) for name, row in OPERATIONS.items() if row.opens_unit},
+    **{name: _operation(name) for name, row in OPERATIONS.items() if row.opens_unit},
 }

@@ -31,6 +31,17 @@ class RunTool:
     approved: bool  # by the user; otherwise the permissions judge it first
     may_edit: bool
     read_only: bool
+    resumes: bool = False  # unless it only reads, the paused unit goes on and runs it
+
+
+@frozen
+class RunCheckCall:
+    """The model's `check` call, which is judged and confined as `bash` is."""
+
+    shell: RunTool
+    check: e.Check
+    adopts: bool  # it becomes the unit's check
+    remark: str  # ends the result
 
 
 @frozen
@@ -52,7 +63,7 @@ class AskUser:
 
 @frozen
 class Probe:
-    pass
+    read_only: bool  # the unit changes nothing, not even through a command
 
 
 @frozen
@@ -66,5 +77,14 @@ class Done:
 
 
 Effect = (
-    Append | CallModel | RunTool | RunCheck | AskApproval | AskUser | Probe | TakeCheckpoint | Done
+    Append
+    | CallModel
+    | RunTool
+    | RunCheckCall
+    | RunCheck
+    | AskApproval
+    | AskUser
+    | Probe
+    | TakeCheckpoint
+    | Done
 )

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-FORMAT = 1
+FORMAT = 2
 
 Outcome = Literal["verified", "unchecked", "failed", "stopped", "interrupted"]
 Status = Literal["ok", "error", "refused", "interrupted", "unknown"]
@@ -80,6 +80,29 @@ class Section(Struct, frozen=True):
     brief: str = ""
 
 
+class Sizes(Struct, frozen=True):
+    """How much of each kind of text a tape shows, in characters unless it says otherwise."""
+
+    full_window: int = 40_000  # tokens; in a smaller window the next five shrink in step
+    result: int = 17_000  # a tool's page of 16,000, and its note on how to go on
+    attachment: int = 32_000
+    instructions: int = 64_000
+    output: int = 8_000  # of a check that the engine ran
+    hand_over: int = 8_000  # also of the diff that follows the hand-overs
+    dialogue: int = 90_000  # all that survives of earlier units
+    dialogue_per_token: float = 0.5  # the same, for each token of the window, if that is less
+    words_share: float = 1 / 3  # of the dialogue, for the user's words
+    whole_share: float = 0.75  # of each share; what is older than that is clipped
+    clipped: int = 300
+    image: int = 4_000  # what an image counts for
+    report: int = 1_500  # of an older unit, for an isolated unit
+    subject: int = 56  # of a turn in a list of turns
+    line: int = 400  # to `recall`, a longer line is several
+    turns: int = 10  # how many of them a list has
+    hand_overs: int = 6  # how many are whole
+    paths: int = 20  # how many changed files are named
+
+
 # No record is part of a cycle, and the collector would walk a long journal again and again.
 class Event(Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
     seq: int = 0  # counted from 1 across the whole session
@@ -104,7 +127,14 @@ class Worded(Event, frozen=True, tag="worded"):
 
     phrases: dict[str, str]
     tools: tuple[ToolSpec, ...]
-    toolsets: dict[str, tuple[str, ...]]  # the tool names offered, by operation
+    toolsets: dict[str, tuple[str, ...]]  # the names offered; in layout 1, by operation
+
+
+class LaidOut(Event, frozen=True, tag="laid_out"):
+    """The tape's layout from here on. Before the first of these records, it is layout 1."""
+
+    layout: int = 2
+    sizes: Sizes = Sizes()
 
 
 class Configured(Event, frozen=True, tag="configured"):
@@ -117,7 +147,9 @@ class Configured(Event, frozen=True, tag="configured"):
     max_turns: int = 200
     cost_limit: float | None = None  # on the session's total, in US dollars
     check: str | None = None
-    check_always: bool = False  # also after an answer that changed nothing
+    check_always: bool = False  # also after an answer that changed nothing; false in a dialogue
+    strict: bool = True  # the model is asked for every operation and move
+    model_chosen: str = ""  # the name that the user gave to `/model`
 
 
 class UserSaid(Event, frozen=True, tag="user_said"):
@@ -125,6 +157,7 @@ class UserSaid(Event, frozen=True, tag="user_said"):
     attachments: tuple[Attachment, ...] = ()
     operation: str | None = None  # set where the user chose in place of the session agent
     request: str = ""  # for that operation, where it is not `text` itself
+    beside_unit: bool = False  # the session agent answers, and the unfinished unit stays paused
 
 
 class UserRan(Event, frozen=True, tag="user_ran"):
@@ -169,6 +202,7 @@ class UnitOpened(Event, frozen=True, tag="unit_opened"):
     check: Check | None = None
     item: int | None = None  # the index of the plan item that it carries out
     format: int = FORMAT
+    chosen: bool = True  # false where the model just used a tool, and named no operation
 
 
 class Probed(Event, frozen=True, tag="probed"):
@@ -199,6 +233,7 @@ class StateOpened(Event, frozen=True, tag="state_opened"):
 class StateClosed(Event, frozen=True, tag="state_closed"):
     state: str
     stop: str
+    by: Literal["model", "engine"] = "model"
 
 
 class Planned(Event, frozen=True, tag="planned"):
@@ -248,6 +283,8 @@ class UnitEnded(Event, frozen=True, tag="unit_ended"):
 class Resumed(Event, frozen=True, tag="resumed"):
     """A stopped or interrupted unit goes on, with a fresh turn budget."""
 
+    takes_over: bool = False  # from the session agent, whose remaining calls it runs
+
 
 # Turns
 
@@ -275,6 +312,27 @@ class ModelFailed(ModelCall, frozen=True, tag="model_failed"):
     window: int | None = None  # the real window, where an overflow error names it
 
 
+class Prompted(Event, frozen=True, tag="prompted"):
+    """What the engine tells the model before a call: whatever the tape does not say yet."""
+
+    parts: dict[str, str]  # by topic
+    size: int = 0  # of the tape before it, in characters
+
+
+class Accepted(Event, frozen=True, tag="accepted"):
+    """The result of a call that steered the unit. The records before it say what came of it."""
+
+    tool: str
+    text: str
+
+
+class Collapsed(Event, frozen=True, tag="collapsed"):
+    """The turns with a lower seq than `before` give way to hand-overs and summaries."""
+
+    before: int
+    isolated: bool = False  # of the dialogue, the unit sees only summaries of earlier units
+
+
 class Noted(Event, frozen=True, tag="noted"):
     """The engine's answer to a reply, other than the result of a call."""
 
@@ -289,7 +347,9 @@ class Evicted(Event, frozen=True, tag="evicted"):
     turns_before: int
     window: int  # the model's, as far as it is known now
     images: bool = False  # they are left out too
-    summaries: bool = False  # and so are the earlier units
+    summaries: bool = False  # and so are the earlier units, in layout 1
+    summaries_before: int = 0  # what survives a collapse is left out too, but for the user's words
+    words_before: int = 0  # and so are those, but for the latest message
 
 
 class ApprovalAsked(Event, frozen=True, tag="approval_asked"):
@@ -341,11 +401,13 @@ class CheckFinished(Event, frozen=True, tag="check_finished"):
     output: str
     fingerprint: str | None = None  # of the files afterwards
     baseline: bool = False  # the uncounted run before the work
+    called: bool = False  # by the model's `check` call, which counts toward no limit
 
 
 Record = (
     SessionStarted
     | Worded
+    | LaidOut
     | Configured
     | UserSaid
     | UserRan
@@ -369,6 +431,9 @@ Record = (
     | Resumed
     | ModelReplied
     | ModelFailed
+    | Prompted
+    | Accepted
+    | Collapsed
     | Noted
     | Evicted
     | ApprovalAsked

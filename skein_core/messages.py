@@ -2,7 +2,8 @@
 
 import functools
 import hashlib
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -11,6 +12,7 @@ from attrs import field, frozen
 from skein_core.events import Call, Image, ToolSpec
 
 Json = dict[str, Any]
+# Layout 2 has `base`, `dialogue` (what survives of the turns that left) and `turns`.
 BlockKind = Literal[
     "base", "dialogue", "request", "closed", "open", "workspace", "turns", "working"
 ]
@@ -19,7 +21,7 @@ BlockKind = Literal[
 class Message(msgspec.Struct, frozen=True):
     """On a tape every call has a unique id and JSON arguments, and is followed by its result.
 
-    A struct, because each turn makes every message anew, which attrs does far more slowly.
+    A struct, because a rewrite makes every message anew, which attrs does far more slowly.
     """
 
     role: Literal["system", "user", "assistant", "tool"]
@@ -40,49 +42,73 @@ class Block:
         return sum(map(size_of, self.messages))
 
 
+@frozen
+class Encoded:
+    """Tools and messages with their size, digest and JSON, to which more can be added cheaply."""
+
+    size: int
+    digest: bytes  # of the one before it and the last message, so no message is hashed twice
+    messages: tuple[bytes, ...] = ()
+
+    @classmethod
+    def of(cls, tools: tuple[ToolSpec, ...]) -> "Encoded":
+        wire = msgspec.json.encode([_tool(tool) for tool in tools])
+        return cls(len(msgspec.json.encode(tools)), hashlib.sha256(wire).digest())
+
+    def add(self, messages: Iterable[Message]) -> "Encoded":
+        size, digest, added = self.size, self.digest, []
+        for message in messages:
+            added.append(msgspec.json.encode(_message(message, {})))
+            size, digest = size + size_of(message), hashlib.sha256(digest + added[-1]).digest()
+        return Encoded(size, digest, self.messages + tuple(added))
+
+
 @frozen(repr=False)
 class Tape:
-    """What the model sees on one call. The last message is always the working prompt."""
+    """What the model sees on one call."""
 
     blocks: tuple[Block, ...]
     tools: tuple[ToolSpec, ...] = ()
     image_urls: Mapping[str, str] = field(factory=dict, eq=False)  # by digest, set for sending
     session: str = field(default="", eq=False)  # its id, for providers that route a cache by key
     sent: int = field(default=0, eq=False)  # how many of the messages the request before had
+    layout: int = field(default=1, eq=False)
+    _known: Encoded | None = field(default=None, init=False, eq=False)  # a changed copy drops it
+
+    def knowing(self, encoded: Encoded) -> "Tape":
+        """Take the encoding from a renderer that has most of it from the turn before."""
+        object.__setattr__(self, "_known", encoded)
+        return self
 
     @functools.cached_property
     def messages(self) -> tuple[Message, ...]:
-        return tuple(message for block in self.blocks for message in block.messages)
+        return tuple(itertools.chain(*(block.messages for block in self.blocks)))
 
-    @functools.cached_property
+    @property
     def size(self) -> int:
         """Characters of text, arguments, reasoning and tool schemas."""
-        return sum(block.size for block in self.blocks) + len(msgspec.json.encode(self.tools))
+        return self._encoded.size
 
     @property
     def digest(self) -> str:
-        """The SHA-256 of `encoded` as JSON, taken in parts to spare a copy of a long tape."""
-        digest = hashlib.sha256(b'{"messages":')
-        digest.update(memoryview(self.encoded["messages"]))
-        digest.update(b',"tools":%b}' % msgspec.json.encode(self.encoded["tools"]))
-        return digest.hexdigest()
+        if self.layout == 1:
+            return hashlib.sha256(msgspec.json.encode(self.encoded)).hexdigest()
+        return self._encoded.digest.hex()
 
     @functools.cached_property
     def encoded(self) -> Json:
-        """`as_json()` without the images' bytes, and with its messages as JSON text already.
+        """`as_json()` without the images' bytes, and with its messages as JSON text already."""
+        messages = msgspec.Raw(b"[%b]" % b",".join(self._encoded.messages))
+        return {"messages": messages, "tools": [_tool(tool) for tool in self.tools]}
 
-        Encoding is much of a long tape's cost, so the digest and the request share it.
-        """
-        wire = self._wire({})
-        return wire | {"messages": msgspec.Raw(msgspec.json.encode(wire["messages"]))}
+    @functools.cached_property
+    def _encoded(self) -> Encoded:
+        return self._known or Encoded.of(self.tools).add(self.messages)
 
     def as_json(self) -> Json:
         """`{"messages": …, "tools": …}` in OpenAI's chat format."""
-        return self._wire(self.image_urls)
-
-    def _wire(self, urls: Mapping[str, str]) -> Json:
         return {
-            "messages": [_message(message, urls) for message in self.messages],
+            "messages": [_message(message, self.image_urls) for message in self.messages],
             "tools": [_tool(tool) for tool in self.tools],
         }
 

@@ -3,6 +3,7 @@
 import codecs
 from operator import attrgetter
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
@@ -26,6 +27,11 @@ class JournalError(ValueError):
 class _Header(msgspec.Struct):
     type: str
     format: int
+
+
+class _Stamp(msgspec.Struct):
+    type: str
+    seq: int
 
 
 def file_name(unit: int) -> str:
@@ -67,15 +73,38 @@ def _read_file(file: Path) -> list[e.Record]:
                     if not records:
                         line = line.removeprefix(codecs.BOM_UTF8)
                         _check_header(file, line)
-                    records.append(decode(line))
+                    records.append(record := decode(line))
+                    if type(record) is e.LaidOut and record.layout > e.LaidOut().layout:
+                        raise JournalError(
+                            f"{file}: line {number} starts tape layout {record.layout}, which "
+                            "comes from a newer Skein. Upgrade Skein.",
+                            records[:-1],
+                        )
                 except (msgspec.DecodeError, UnicodeError) as error:
                     if not line.strip() or _torn(line) or line.startswith(b'{"type":"result"'):
                         continue  # `skein run --json` ends its records with a result
+                    if kind := _unknown_type(line):
+                        raise JournalError(
+                            f"{file}: line {number} is a record of the type {kind!r}, which comes "
+                            "from a newer Skein. Upgrade Skein.",
+                            records,
+                        ) from None
                     what = "is damaged" if records else "does not start a Skein journal"
                     raise JournalError(f"{file}: line {number} {what} ({error})", records) from None
     except OSError as error:
         raise JournalError(f"{file}: {error.strerror}") from None
     return records
+
+
+def _unknown_type(line: bytes) -> str | None:
+    """The type of a line that is a whole record, but of no type that this Skein has."""
+    try:
+        kind = msgspec.json.decode(line, type=_Stamp).type
+    except (msgspec.DecodeError, UnicodeError):
+        return None
+    return (
+        None if any(kind == known.__struct_config__.tag for known in get_args(e.Record)) else kind
+    )
 
 
 def _torn(line: bytes) -> bool:

@@ -5,29 +5,78 @@ import re
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.clips import lines_of, one_line
-from skein_core.state import Unit
+from skein_core.state import State
+from skein_core.tape.words import attached_before
 
 MAX_MATCHES = 30
+_PIECE = 400  # characters that an expression is tried on at once
+_SEARCHED = e.Observed | e.Noted | e.UserSaid | e.UserRan | e.Instructed | e.ModelReplied
 
 
 def text_of(record: e.Record) -> str:
     match record:
+        case e.UserSaid() if record.attachments:
+            return attached_before(record, len(record.attachments))
         case e.Observed() | e.Noted() | e.UserSaid() | e.Instructed():
             return record.text
         case e.ModelReplied():
             calls = (f"{call.name} {call.arguments}" for call in record.calls)
             return "\n".join(filter(None, (record.text, *calls)))
-        case e.CheckFinished():
+        case e.CheckFinished() | e.UserRan():
             return record.output
         case e.StateClosed():
             return record.stop
+        case e.UnitEnded():
+            return record.report
+        case e.Checkpointed():
+            return record.diff
+        case e.Worded():
+            return record.phrases.get("instructions", "")
     return ""
 
 
-def recall(unit: Unit, id: int, offset: int = 1, limit: int | None = None, *, size: int) -> str:
+def _record(state: State, id: int) -> e.Record | None:
+    """What `/clear` took stays forgotten."""
+    reachable = id > state.cleared or id == state.instructed > 0
+    return next(state.records.after(id - 1), None) if reachable else None
+
+
+def _lines(state: State, text: str) -> list[str]:
+    return lines_of(text, (state.thread.sizes if state.thread else e.Sizes()).line)
+
+
+def _unit_text(state: State, opened: e.UnitOpened) -> str:
+    """The request, and a line for each turn."""
+    lines = [opened.request]
+    for record in state.records.after(opened.seq):
+        match record:
+            case e.UnitOpened():
+                break
+            case e.Observed():
+                action = one_line(f"{record.tool} {record.subject}", 120)
+                lines.append(f"#{record.seq} {action} ({record.status})")
+            case e.CheckFinished(called=False):
+                action = one_line(f"check {record.check.command}", 120)
+                lines.append(f"#{record.seq} {action} (exit {record.exit_code})")
+            case e.Checkpointed() if record.changed:
+                lines.append(f"#{record.seq} diff, after changes to {', '.join(record.changed)}")
+    return "\n".join(lines)
+
+
+def image_of(state: State, id: int) -> e.Image | None:
+    match _record(state, id):
+        case e.Observed(image=image):
+            return image
+        case e.UserSaid(attachments=attachments):
+            return next((each.image for each in attachments if each.image), None)
+    return None
+
+
+def recall(state: State, id: int, offset: int = 1, limit: int | None = None, *, size: int) -> str:
     """Lines of one record, at most `size` characters of them. `LookupError` if there are none."""
-    record = next((record for record in unit.records if record.seq == id), None)
-    lines = lines_of(text_of(record)) if record else []
+    record = _record(state, id)
+    text = _unit_text(state, record) if isinstance(record, e.UnitOpened) else None
+    lines = _lines(state, text or text_of(record)) if record else []
     if not lines:
         raise LookupError(prompts.NO_SUCH_TURN.format(id=id))
     start = end = max(offset, 1) - 1
@@ -41,23 +90,31 @@ def recall(unit: Unit, id: int, offset: int = 1, limit: int | None = None, *, si
     return "".join(lines[start:end]) + (more if end < len(lines) else "")
 
 
-def search(unit: Unit, pattern: str) -> str:
+def search(state: State, pattern: str) -> str:
     """The newest turns that hold the pattern, as text or as an expression, in any letter case."""
     literal, expression = re.compile(re.escape(pattern), re.IGNORECASE), _tame(pattern)
     matches = []
-    for record in unit.records:
-        if record is unit.reply or getattr(record, "tool", "") in ("search", "recall"):
+    asking = state.unit and state.unit.reply
+    for record in state.records.after(state.cleared):
+        if not _is_searched(record) or record is asking:
             continue
         text = text_of(record)
         at = found.start() if (found := literal.search(text)) else _find(expression, text)
         if at is not None:
             start = max(text.rfind("\n", 0, at) + 1, at - 60)
             excerpt = one_line(text[start : at + 200].split("\n")[0], 160)
-            matches.append(f"#{record.seq} line {len(lines_of(text[: at + 1]))}: {excerpt}")
+            matches.append(f"#{record.seq} line {len(_lines(state, text[: at + 1]))}: {excerpt}")
     hidden = len(matches) - MAX_MATCHES
     more = [prompts.MORE_MATCHES.format(count=hidden)] if hidden > 0 else []
     nothing = prompts.NO_MATCH if expression else prompts.NO_LITERAL_MATCH
     return "\n".join(more + matches[-MAX_MATCHES:]) or nothing
+
+
+def _is_searched(record: e.Record) -> bool:
+    """Not those that repeat another record's text."""
+    if isinstance(record, e.CheckFinished):
+        return not record.called
+    return isinstance(record, _SEARCHED) and getattr(record, "tool", "") not in ("search", "recall")
 
 
 def _tame(pattern: str) -> re.Pattern[str] | None:
@@ -76,7 +133,7 @@ def _tame(pattern: str) -> re.Pattern[str] | None:
 
 def _find(expression: re.Pattern[str] | None, text: str) -> int | None:
     at = 0
-    for line in lines_of(text) if expression else ():  # short pieces bound the backtracking
+    for line in lines_of(text, _PIECE) if expression else ():  # short pieces bound the backtracking
         if expression and (found := expression.search(line)):
             return at + found.start()
         at += len(line)

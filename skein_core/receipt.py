@@ -79,7 +79,7 @@ def dollars(cost: float | None) -> str:
 def receipt(unit: Unit) -> Receipt:
     """A unit that has not ended counts as interrupted."""
     outcome = unit.ended.outcome if unit.ended else "interrupted"
-    final = None if outcome in ("stopped", "interrupted") else checks.verdict(unit)
+    final = None if outcome in ("stopped", "interrupted") else unit.last_run
     earlier = [run for run in unit.runs if run.check == unit.check and run is not final]
     refused = (
         one_line(f"{record.tool} {record.subject}", 60)
@@ -92,7 +92,7 @@ def receipt(unit: Unit) -> Receipt:
         unit.check,
         final.exit_code if final else None,
         any(map(checks.failing, earlier)),
-        checks.replaced(unit),
+        tuple(run.check.command for run in checks.replaced(unit)),
         tuple(dict.fromkeys(refused)),
         unit.changed,
         Spending.of((*unit.routing, *unit.records)),

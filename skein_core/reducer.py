@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.chain import Chain
-from skein_core.state import Plan, State, Unit, Visit
+from skein_core.state import Plan, State, Thread, Unit, Visit
 
 SESSION_AGENT = "session"  # the operation of unit 0
 
@@ -19,6 +19,7 @@ SESSION_AGENT = "session"  # the operation of unit 0
 SessionRecord = (
     e.SessionStarted
     | e.Worded
+    | e.LaidOut
     | e.Configured
     | e.UserRan
     | e.Warned
@@ -28,32 +29,49 @@ SessionRecord = (
 )
 
 
+# In layout 1 such a record was all that answered the call that led to it.
+_Step = e.UnitOpened | e.Moved | e.StateClosed | e.Outlined
+
+
 def fold(records: Iterable[e.Record]) -> State:
     return functools.reduce(apply, records, State())
 
 
 def apply(state: State, record: e.Record) -> State:
+    records = state.records.add(record)
+    if isinstance(record, e.Observed | e.ActionStarted) and not state.paused:  # the most frequent
+        unit = _to_unit(_latest(state, record), record)
+        return replace(state, seq=record.seq, records=records, unit=unit)
+    state = replace(state, seq=record.seq, records=records)
+    if isinstance(record, SessionRecord):
+        return _to_session(state, record)
+    if state.paused and record.unit == state.paused.number:
+        state = replace(state, unit=_taken_over(state.paused, state.unit), paused=None)
+    if state.layout == 1 and state.unit and isinstance(record, _Step):
+        state = replace(state, unit=replace(state.unit, reply=None))
     match record:
-        case e.Observed() | e.ActionStarted():
-            return replace(state, seq=record.seq, unit=_to_unit(_latest(state, record), record))
         case e.ModelReplied():
             state = _metered(state, record)
         case e.UserSaid():
-            state = replace(state, dialogue=state.dialogue.add(record))
-            if not record.unit:
-                state = replace(state, unit=_session_agent(state, record))
+            state = _said(state, record)
         case e.UnitOpened():
             state = replace(state, units=record.unit, unit=_opened(state, record))
-        case e.Evicted():
-            state = replace(state, window=record.window)
+            if not state.session:  # a unit's file, read without the rest of its session
+                state = replace(state, layout=min(record.format, 2))
         case e.Planned():
-            state = replace(state, plan=Plan(record.items, _latest(state, record).said))
-        case _ if isinstance(record, SessionRecord):
-            return replace(_to_session(state, record), seq=record.seq)
+            state = replace(state, plan=Plan(record.items, _latest(state, record).said, record.seq))
     unit = _to_unit(_latest(state, record), record)
-    state = replace(state, seq=record.seq, unit=unit)
-    if isinstance(record, e.UnitEnded) and not record.resumable:
-        return _archived(state, unit, record)
+    state = replace(state, unit=unit)
+    match record:
+        case e.UnitEnded(resumable=False):
+            return _archived(state, unit, record)
+        case e.Prompted() if state.thread:
+            told = state.thread.told | dict.fromkeys(record.parts, record)
+            return replace(state, thread=replace(state.thread, told=told))
+        case e.Collapsed():
+            return _rewritten(state, collapsed=record)
+        case e.Evicted():
+            return _rewritten(replace(state, window=record.window), evicted=record)
     return state
 
 
@@ -68,19 +86,25 @@ def _to_session(state: State, record: SessionRecord) -> State:
         case e.SessionStarted():
             return replace(state, session=record.session, root=record.root)
         case e.Worded():
-            return replace(
+            worded = replace(
                 state,
                 phrases=state.phrases | record.phrases,
                 tools=state.tools | {tool.name: tool for tool in record.tools},
                 toolsets=state.toolsets | record.toolsets,
+                instructed=record.seq if "instructions" in record.phrases else state.instructed,
             )
+            return _rewritten(worded)
+        case e.LaidOut():
+            nothing = e.Evicted(0, 0, state.window)
+            thread = Thread(record.sizes, e.Collapsed(_open_since(state)), nothing, nothing)
+            return _rewritten(replace(state, layout=record.layout, thread=thread))
         case e.Configured():
-            same = (record.model, record.window) == (state.config.model, state.config.window)
-            return replace(state, config=record, window=state.window if same else record.window)
+            return _configured(state, record)
         case e.UserRan() | e.Restored():
             return replace(state, dialogue=state.dialogue.add(record))
         case e.Cleared():
-            return replace(state, dialogue=Chain(), plan=None)
+            cleared = replace(state, dialogue=Chain(), plan=None, cleared=record.seq)
+            return _rewritten(cleared, collapsed=e.Collapsed(record.seq))
         case e.PlanStarted():
             return replace(state, plan=state.plan and replace(state.plan, running=True))
         case e.Warned():
@@ -89,34 +113,87 @@ def _to_session(state: State, record: SessionRecord) -> State:
             assert_never(record)
 
 
+def _rewritten(state: State, **changes: e.Collapsed | e.Evicted) -> State:
+    """The tape is made anew from this state, and grows from there."""
+    if state.thread is None:
+        return state
+    thread = replace(state.thread, origin=None, **changes)
+    return replace(state, thread=replace(thread, origin=replace(state, thread=thread)))
+
+
+def _open_since(state: State) -> int:
+    """Where the turns start that layout 1 still had on its tape."""
+    unit = state.unit
+    if unit and unit.number and unit.resumable and unit.visit:
+        return unit.visit.opened
+    return state.seq
+
+
+def _configured(state: State, new: e.Configured) -> State:
+    old, thread = state.config, state.thread
+    same = (new.model, new.window) == (old.model, old.window)
+    state = replace(state, config=new, window=state.window if same else new.window)
+    if thread is None or (
+        same and (new.provider, new.sees_images) == (old.provider, old.sees_images)
+    ):
+        return state
+    return _rewritten(state, evicted=replace(thread.evicted, images=False))  # this one may see them
+
+
 def _metered(state: State, reply: e.ModelReplied) -> State:
-    density = state.tokens_per_character
+    density, thread = state.tokens_per_character, state.thread
     if reply.usage.input and reply.size:
         density = min(max(reply.usage.input / reply.size, 0.25), 1.0)
-    return replace(state, cost=state.cost + (reply.cost or 0), tokens_per_character=density)
+    if thread and thread.accepted is not thread.evicted:
+        thread = replace(thread, accepted=thread.evicted)
+    cost = state.cost + (reply.cost or 0)
+    return replace(state, cost=cost, tokens_per_character=density, thread=thread)
 
 
-def _session_agent(state: State, said: e.UserSaid) -> Unit:
-    last, config = state.unit, state.config
+def _said(state: State, said: e.UserSaid) -> State:
+    state, last = replace(state, dialogue=state.dialogue.add(said)), state.unit
+    if said.unit:
+        return state
+    if said.beside_unit and last and last.number and last.resumable:
+        state = replace(state, paused=last)
+    config = state.config
     unanswered = last.said if last and not last.number and last.resumable else ()
-    return Unit(
+    unit = Unit(
         number=0,
         operation=said.operation or SESSION_AGENT,
         request=said.request or said.text,
         said=(*(earlier for earlier in unanswered if earlier.text != said.text), said),
         check=e.Check(config.check, "user") if config.check and config.check_always else None,
+        opened=said.seq,
     )
+    return replace(state, unit=unit)
 
 
 def _opened(state: State, record: e.UnitOpened) -> Unit:
     unit = Unit(record.unit, record.operation, record.request, (), record.check, record.item)
+    unit = replace(unit, opened=record.seq, chosen=record.chosen)
     if record.item is not None and state.plan:
         return replace(unit, said=state.plan.said)
     if last := state.unit:
         added = (kept for kept in last.kept if isinstance(kept, e.UserSaid))
         routing = () if last.number else tuple(last.records)
-        return replace(unit, said=(*last.said, *added), routing=routing)
+        return _with_reply_of(last, replace(unit, said=(*last.said, *added), routing=routing))
     return unit
+
+
+def _taken_over(paused: Unit, agent: Unit | None) -> Unit:
+    """The paused unit goes on, with whatever the session agent has not finished."""
+    if agent is None or not agent.resumable:
+        return paused
+    routing, kept = (*paused.routing, *agent.records), (*paused.kept, *agent.said)
+    return _with_reply_of(agent, replace(paused, routing=routing, kept=kept, asked=False))
+
+
+def _with_reply_of(last: Unit, unit: Unit) -> Unit:
+    """The calls of one reply may run in two units."""
+    return replace(
+        unit, reply=last.reply, answered=last.answered, slipped=last.slipped, replied=last.replied
+    )
 
 
 def _archived(state: State, unit: Unit, ended: e.UnitEnded) -> State:
@@ -138,12 +215,14 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
             touched = record.seq if record.command else unit.touched
             return replace(unit, running=record, approval=None, touched=touched)
         case e.ModelReplied():
-            turns, calls = unit.turns.add(record), unit.calls + 1
-            return replace(
-                unit, turns=turns, calls=calls, reply=record, answered=0, replied=record.seq
-            )
+            return _replied(unit, record)
         case e.ModelFailed():
-            return replace(unit, failure=record)
+            rejected = (
+                (record.seq, unit.rejected[1]) if record.kind == "rejected" else unit.rejected
+            )
+            return replace(unit, failure=record, rejected=rejected)
+        case e.Accepted():
+            return _answered(replace(unit, turns=unit.turns.add(record)), stray=False)
         case e.Noted():
             return _noted(unit, record)
         case e.Evicted():
@@ -151,8 +230,9 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
         case e.ApprovalAsked():
             return replace(unit, approval=record)
         case e.ApprovalAnswered():
-            if isinstance(unit.approval, e.ApprovalAsked) and record.answer in ("once", "always"):
-                unit = replace(unit, approved=(*unit.approved, unit.approval.subject))
+            match unit.approval, record.answer:
+                case e.ApprovalAsked(tool="bash" | "check", subject=command), "once" | "always":
+                    unit = replace(unit, approved=(*unit.approved, command))
             return replace(unit, approval=record)
         case e.UserSaid():
             return replace(_keep(unit, record), asked=True) if unit.number else unit
@@ -163,10 +243,11 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
         case e.Moved():
             return replace(_settled(unit), move=record)
         case e.StateOpened():
-            return _reopened(unit) if record.again else _state_opened(unit, record)
+            return _reopened(unit, record) if record.again else _state_opened(unit, record)
         case e.StateClosed():
             visits = (*unit.visits[:-1], replace(unit.visits[-1], closed=record, turns=unit.turns))
-            return replace(_settled(unit), visits=visits, turns=Chain(), checkpoint_due=True)
+            due = unit.checkpoint_due or unit.checkpointed < max(unit.replied, unit.touched)
+            return replace(_settled(unit), visits=visits, turns=Chain(), checkpoint_due=due)
         case e.Outlined():
             same = unit.outline and unit.outline.sections == record.sections
             unit = _keep(_settled(unit), record)
@@ -197,7 +278,7 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
             return replace(unit, ended=record, halt=None, failure=None)
         case e.Resumed():
             unit = replace(unit, turns=unit.turns.add(record), calls=0, strays=0, blanks=0)
-            unit = replace(unit, ended=None, halt=None, failure=None)
+            unit = replace(unit, ended=None, halt=None, failure=None, rejected=(0, 0))
             return replace(unit, touched=record.seq, checkpoint_due=True)
     return unit
 
@@ -207,8 +288,23 @@ def _keep(unit: Unit, record: e.UserSaid | e.Instructed | e.Outlined) -> Unit:
 
 
 def _settled(unit: Unit) -> Unit:
-    """The latest reply was a step of the protocol, and is dealt with."""
-    return replace(unit, reply=None, partial="", asked=False, strays=0, blanks=0)
+    """A step of the protocol was taken. Calls that have no result yet are still to be run."""
+    reply = unit.reply if unit.call else None
+    return replace(unit, reply=reply, partial="", asked=False, strays=0, blanks=0)
+
+
+def _replied(unit: Unit, reply: e.ModelReplied) -> Unit:
+    refusal, in_a_row = unit.rejected
+    return replace(
+        unit,
+        turns=unit.turns.add(reply),
+        calls=unit.calls + 1,
+        reply=reply,
+        answered=0,
+        slipped=False,
+        rejected=(refusal, in_a_row + 1 if refusal > unit.replied else 0),
+        replied=reply.seq,
+    )
 
 
 def _observed(unit: Unit, record: e.Observed) -> Unit:
@@ -220,14 +316,19 @@ def _observed(unit: Unit, record: e.Observed) -> Unit:
     if not unit.reply:  # the engine's own write of a document
         saved = len(unit.sections) if record.status == "ok" else unit.saved
         return replace(unit, saved=saved, save_tried=record.seq)
-    answered = unit.answered + 1
-    if answered < len(unit.reply.calls):
-        return replace(unit, answered=answered)
+    return _answered(unit if record.status == "ok" else replace(unit, slipped=True), record.stray)
+
+
+def _answered(unit: Unit, stray: bool) -> Unit:
+    if unit.reply is None:
+        return unit
+    if unit.answered + 1 < len(unit.reply.calls):
+        return replace(unit, answered=unit.answered + 1)
     return replace(
         unit,
         reply=None,
         partial="",
-        strays=unit.strays + 1 if record.stray else 0,
+        strays=unit.strays + 1 if stray else 0,
         blanks=unit.blanks + 1 if unit.reply.cut_off else 0,
     )
 
@@ -254,12 +355,12 @@ def _state_opened(unit: Unit, record: e.StateOpened) -> Unit:
     return replace(unit, visits=(*unit.visits, visit), turns=Chain(), move=None, evicted=None)
 
 
-def _reopened(unit: Unit) -> Unit:
+def _reopened(unit: Unit, record: e.StateOpened) -> Unit:
     visit = unit.visits[-1]
     since = [kept for kept in unit.kept if visit.closed and kept.seq > visit.closed.seq]
     turns = functools.reduce(Chain.add, (*since, *unit.runs[-1:]), visit.turns)
-    visits = (*unit.visits[:-1], replace(visit, closed=None))
-    return replace(unit, visits=visits, turns=turns, move=None)
+    visit = replace(visit, closed=None, goal=record.goal or visit.goal, reopened=record.seq)
+    return replace(unit, visits=(*unit.visits[:-1], visit), turns=turns, move=None)
 
 
 def _checkpointed(unit: Unit, record: e.Checkpointed) -> Unit:
@@ -267,6 +368,5 @@ def _checkpointed(unit: Unit, record: e.Checkpointed) -> Unit:
     if visits and record.changed:
         changed = tuple(sorted({*visits[-1].changed, *record.changed}))
         visits = (*visits[:-1], replace(visits[-1], changed=changed))
-    return replace(
-        unit, visits=visits, checkpoint_due=False, fingerprint=record.fingerprint, diff=record.diff
-    )
+    unit = replace(unit, visits=visits, checkpoint_due=False, checkpointed=record.seq)
+    return replace(unit, fingerprint=record.fingerprint, diff=record.diff)

@@ -1,24 +1,45 @@
 """What the engine makes of a reply: each call gets one result, and text may be a stop."""
 
+import re
 from typing import Any
 
-from skein_core import arguments, prompts
+from skein_core import arguments, prompts, shortcuts
 from skein_core import events as e
 from skein_core.arguments import ArgumentError
 from skein_core.clips import one_line
-from skein_core.controls import CONTROLS, close
+from skein_core.controls import CONTROLS, close, is_built_in, refusal
 from skein_core.effects import Append, Effect, RunTool
 from skein_core.state import State, Unit
-from skein_core.transitions import MOVE, OPERATIONS, STATES, successors
+from skein_core.tape.render import OFFERED
+from skein_core.transitions import OPERATIONS, STATES, allowed, successors
 
-_STEERING = {name for name, control in CONTROLS.items() if control.steers}
+MAX_STRAYS = 3  # replies in a row that miss the protocol
+CALLS_AS_TEXT = (
+    "The model wrote {count} tool calls in a row as text, so nothing ran. Its server probably does "
+    "not parse this model's tool calls: turn that on (llama.cpp: --jinja; vLLM: "
+    "--enable-auto-tool-choice and --tool-call-parser), or choose a model that supports tools."
+)
+
+_STEERING = {name for name, control in CONTROLS.items() if control.group is None}
+# How the open model families write a call, at the start of a line.
+_CALL_MARKUP = re.compile(
+    r"^\s*(<tool_call>|<function[= ]|<function_calls>|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>"
+    r"|<[|｜]tool.calls?.(section.)?begin[|｜]>|<\|channel\|>commentary to=|<\|tool_call>)",
+    re.MULTILINE,
+)
+_FENCED = re.compile(r"(?s)```\w*\n(.*?)```")
 
 
-def answer_text(unit: Unit, reply: e.ModelReplied) -> Append:
+def answer_text(state: State, unit: Unit, reply: e.ModelReplied) -> Append:
     if not reply.text.strip():
         return Append(e.Noted("blank", prompts.EMPTY_REPLY))
     if reply.cut_off:
         return Append(e.Noted("blank", prompts.CUT_REPLY))
+    if not unit.outline and _is_a_call(state, reply.text):
+        told = e.Noted("stray", prompts.CALL_AS_TEXT)
+        if unit.strays + 1 < MAX_STRAYS or unit.halt:
+            return Append(told)
+        return Append(told, e.Halted("stopped", CALLS_AS_TEXT.format(count=MAX_STRAYS)))
     if not unit.visit:
         return Append(e.Noted("stray", _only_move(unit)))
     if unit.asked:
@@ -32,36 +53,49 @@ def answer_text(unit: Unit, reply: e.ModelReplied) -> Append:
     return Append(close(unit, unit.partial + reply.text))
 
 
+def _is_a_call(state: State, text: str) -> bool:
+    """Markup that a report only quotes stands in a code block."""
+    if _CALL_MARKUP.search(_FENCED.sub("", text)):
+        return True
+    fenced = _FENCED.fullmatch(text.strip())
+    body = (fenced[1] if fenced else text).strip()
+    named = body.startswith(("{", "[")) and re.search(r'"(?:name|tool)"\s*:\s*"([\w-]+)"', body)
+    given = re.search(r'"(arguments|parameters|input|args)"\s*:', body)
+    return bool(named and given and named[1] in state.tools)
+
+
 def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
-    call = reply.calls[unit.answered]
-    allowed = STATES[unit.visit.state].tools if unit.visit else MOVE
+    call, groups, strict = reply.calls[unit.answered], allowed(state, unit), state.config.strict
+    steers = call.name in _STEERING
     try:
         if reply.cut_off and unit.answered == len(reply.calls) - 1:
             raise ArgumentError(prompts.CUT_CALL)
-        _must_be_allowed(state, unit, call.name, allowed)
-        if call.name in _STEERING and len(reply.calls) > 1:
+        if not strict and unit.visit and call.name in _offered(state, unit):
+            arguments.parse(call.arguments)  # a call that cannot be read implies nothing
+            if step := shortcuts.before_call(state, unit, unit.visit, state.tools[call.name]):
+                return step
+        _must_be_allowed(state, unit, call.name, groups)
+        if strict and steers and len(reply.calls) > 1:
             raise ArgumentError(prompts.ALONE.format(name=call.name))
         values = arguments.parse(call.arguments)
-        if control := CONTROLS.get(call.name):
+        if is_built_in(state, call.name):
+            control = CONTROLS[call.name]
             return control.act(state, unit, arguments.read(values, control.arguments))
-    except ArgumentError as refusal:
-        # Where only a step of the protocol would do, any refusal brings the engine's own nearer.
-        stray = allowed <= _STEERING or (call.name in _STEERING and len(reply.calls) == 1)
-        return Append(result(call, str(refusal), "refused", stray))
-    return run_tool(unit, call.name, values, may_edit="edit" in allowed)
+    except ArgumentError as error:
+        # Count it as a miss of the protocol; after a few, the engine takes the step by itself.
+        stray = groups <= _STEERING or (steers and len(reply.calls) == 1)
+        return Append(result(call, str(error), "refused", stray))
+    resumes = state.paused is not None and state.tools[call.name].group != "reading"
+    return run_tool(unit, call.name, values, may_edit="edit" in groups, resumes=resumes)
 
 
-def run_tool(unit: Unit, name: str, values: dict[str, Any], may_edit: bool) -> Effect:
-    subject = subject_of(values)
-    match unit.approval:
-        case e.ApprovalAnswered(answer="no", reason=reason):
-            text = prompts.DECLINED.format(reason=reason).strip()
-        case e.ApprovalAnswered(answer="nobody"):
-            text = prompts.NOBODY_APPROVES
-        case approval:
-            read_only = not OPERATIONS[unit.operation].commands_write
-            return RunTool(name, values, subject, approval is not None, may_edit, read_only)
-    return Append(e.Observed(text, "refused", name, subject))
+def run_tool(
+    unit: Unit, name: str, values: dict[str, Any], may_edit: bool, resumes: bool = False
+) -> Effect:
+    subject, approved = subject_of(values), unit.approval is not None
+    read_only = not OPERATIONS[unit.operation].commands_write
+    effect = RunTool(name, values, subject, approved, may_edit, read_only, resumes)
+    return refusal(unit, name, subject) or effect
 
 
 def result(call: e.Call, text: str, status: e.Status, stray: bool = False) -> e.Observed:
@@ -82,19 +116,24 @@ def _only_move(unit: Unit) -> str:
     return prompts.ONLY_MOVE.format(states=", ".join(successors(unit)))
 
 
-def _must_be_allowed(state: State, unit: Unit, name: str, allowed: frozenset[str]) -> None:
-    offered = state.toolsets[unit.operation]
-    if name in offered and state.tools[name].group in allowed:
+def _offered(state: State, unit: Unit) -> tuple[str, ...]:
+    return state.toolsets[OFFERED if state.thread else unit.operation]
+
+
+def _must_be_allowed(state: State, unit: Unit, name: str, groups: frozenset[str]) -> None:
+    offered = _offered(state, unit)
+    if name in offered and state.tools[name].group in groups:
         return
     if not unit.visit:
         raise ArgumentError(_only_move(unit))
-    if not allowed:
+    if not STATES[unit.visit.state].tools:
         raise ArgumentError(prompts.TEXT_ONLY)
-    names = ", ".join(other for other in offered if state.tools[other].group in allowed)
+    usable = [other for other in offered if state.tools[other].group in groups]
     if name not in offered:
+        names = ", ".join(usable if state.config.strict else offered)
         raise ArgumentError(prompts.UNKNOWN_TOOL.format(name=one_line(name, 64), names=names))
     ways = [other for other in successors(unit) if state.tools[name].group in STATES[other].tools]
-    advice = prompts.AVAILABLE.format(names=names)
+    advice = prompts.AVAILABLE.format(names=", ".join(usable))
     advice = prompts.MOVE_FOR_IT.format(states=" or ".join(ways)) if ways else advice
     raise ArgumentError(
         prompts.WRONG_STATE.format(name=name, state=unit.visit.state, advice=advice)

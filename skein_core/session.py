@@ -15,7 +15,7 @@ from skein_core.reading import SESSION_FILE, JournalError, journal_files, read_j
 from skein_core.receipt import Receipt, receipt
 from skein_core.reducer import apply, fold
 from skein_core.state import State, Unit
-from skein_core.tape.layout1 import render
+from skein_core.tape.render import Renderer
 
 ModelCall = e.ModelReplied | e.ModelFailed
 
@@ -99,7 +99,8 @@ class Session:
 
     def tapes(self) -> Iterator[tuple[ModelCall, Tape]]:
         """The record of each model call with its tape, in one pass over the journal."""
-        return ((call, self._render(state)) for call, state in self._before_calls())
+        render = Renderer()
+        return ((call, self._render(state, render)) for call, state in self._before_calls())
 
     def calls(self) -> list[rows.Row]:
         """A row for each model call."""
@@ -135,13 +136,13 @@ class Session:
     def _before_calls(self) -> Iterator[tuple[ModelCall, State]]:
         return ((r, before) for before, r, _ in self._steps() if isinstance(r, ModelCall))
 
-    def _render(self, state: State) -> Tape:
+    def _render(self, state: State, render: Renderer | None = None) -> Tape:
         if self.records and self.records[-1].seq != len(self.records):
             raise JournalError(
                 "This is only a part of a session, and a tape is made from all of it. Give the "
                 f"session's folder, with {SESSION_FILE} and every unit's file."
             )
-        return render(state)
+        return (render or Renderer())(state)
 
 
 def _view(unit: Unit) -> UnitView:

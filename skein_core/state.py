@@ -23,6 +23,7 @@ class Visit(Struct, frozen=True):
     closed: e.StateClosed | None = None
     turns: Chain[e.Record] = Chain()  # filled as it closes
     changed: tuple[str, ...] = ()
+    reopened: int = 0  # seq, where a failing check made it go on
 
 
 class Unit(Struct, frozen=True):
@@ -34,6 +35,8 @@ class Unit(Struct, frozen=True):
     said: tuple[e.UserSaid, ...]  # the user's own words
     check: e.Check | None = None
     item: int | None = None  # its place in the plan
+    opened: int = 0  # seq
+    chosen: bool = True  # somebody named its operation
     routing: tuple[e.Record, ...] = ()  # the session agent's records that led to it
     records: Chain[e.Record] = Chain()
     workspace: str | None = None
@@ -48,11 +51,12 @@ class Unit(Struct, frozen=True):
     # The turns of the open state or, between states, of the question about the next
     turns: Chain[e.Record] = Chain()
     kept: tuple[Kept, ...] = ()
-    evicted: e.Evicted | None = None
+    evicted: e.Evicted | None = None  # layout 1 evicts for one state at a time
 
     # The latest reply, until the engine has dealt with all of it
     reply: e.ModelReplied | None = None
     answered: int = 0  # how many of its calls have a result
+    slipped: bool = False  # one of those results is a refusal or an error
     approval: e.ApprovalAsked | e.ApprovalAnswered | None = None
     running: e.ActionStarted | None = None
     failure: e.ModelFailed | None = None
@@ -63,15 +67,17 @@ class Unit(Struct, frozen=True):
     calls: int = 0  # since it started or resumed
     strays: int = 0  # replies of the wrong shape, in a row
     blanks: int = 0  # empty or cut-off replies, in a row
+    rejected: tuple[int, int] = (0, 0)  # seq of the latest refusal; replies in a row after one
     replied: int = 0  # seq of the latest reply
     touched: int = 0  # seq of the latest record after which files may differ
 
     # Files and the check
     checkpoint_due: bool = True
+    checkpointed: int = 0  # seq
     fingerprint: str | None = None
     diff: str = ""
     runs: tuple[e.CheckFinished, ...] = ()
-    approved: tuple[str, ...] = ()
+    approved: tuple[str, ...] = ()  # commands
 
     # A document
     outline: e.Outlined | None = None
@@ -89,6 +95,16 @@ class Unit(Struct, frozen=True):
         return tuple(sorted({path for visit in self.visits for path in visit.changed}))
 
     @property
+    def call(self) -> e.Call | None:
+        """The oldest call that has no result yet."""
+        return self.reply.calls[self.answered] if self.reply and self.reply.calls else None
+
+    @property
+    def last_run(self) -> e.CheckFinished | None:
+        """Of the check that the unit has now."""
+        return next((run for run in reversed(self.runs) if run.check == self.check), None)
+
+    @property
     def resumable(self) -> bool:
         return self.ended is None or self.ended.resumable
 
@@ -96,6 +112,7 @@ class Unit(Struct, frozen=True):
 class Plan(Struct, frozen=True):
     items: tuple[e.PlanItem, ...]
     said: tuple[e.UserSaid, ...]
+    made: int  # seq
     done: int = 0
     running: bool = False
 
@@ -103,10 +120,31 @@ class Plan(Struct, frozen=True):
 Entry = e.UserSaid | e.UserRan | e.Restored | Unit
 
 
+class Thread(Struct, frozen=True):
+    """The session's one tape, under layout 2. It only grows, until a record rewrites it."""
+
+    sizes: e.Sizes
+    collapsed: e.Collapsed
+    evicted: e.Evicted
+    accepted: e.Evicted  # the eviction that was in force at the latest reply
+    told: dict[str, e.Prompted] = {}  # the latest on each topic
+    origin: "State | None" = None  # as of the latest rewrite; the tape's start is made from it
+
+    @property
+    def cut(self) -> int:
+        """The turns with a lower seq have left the tape."""
+        return max(self.collapsed.before, self.evicted.turns_before)
+
+
 class State(Struct, frozen=True):
     seq: int = 0
     session: str = ""
     root: str = ""
+    records: Chain[e.Record] = Chain()
+    layout: int = 1
+    thread: Thread | None = None  # None under layout 1
+    cleared: int = 0  # seq of the latest `/clear`
+    instructed: int = 0  # seq of the record that holds the project's instructions
     config: e.Configured = e.Configured()
     phrases: dict[str, str] = {}
     tools: dict[str, e.ToolSpec] = {}
@@ -118,6 +156,7 @@ class State(Struct, frozen=True):
     plan: Plan | None = None
     units: int = 0  # how many have opened
     unit: Unit | None = None  # the latest, whether or not it has ended
+    paused: Unit | None = None  # set aside while the session agent answers the user
 
     def __repr__(self) -> str:
         where = "no unit"

@@ -5,14 +5,17 @@
 from attrs import frozen
 
 from skein_core import prompts
+from skein_core.clips import one_line
 from skein_core.prompts import Brief
 from skein_core.reducer import SESSION_AGENT
-from skein_core.state import Unit
+from skein_core.state import State, Unit, Visit
 
 # Tools are allowed by group. A tool that steers the unit is a group of its own.
-READING = frozenset({"reading", "shell"})
-TRYING = READING | {"external"}
-EDITING = TRYING | {"edit", "write"}
+WRITES = frozenset({"edit", "write"})
+COMMANDS = frozenset({"shell", "check", "external"})  # they may change any file
+READING = frozenset({"reading", "shell", "check"})
+TRYING = READING | COMMANDS
+EDITING = TRYING | WRITES
 CHOICES = frozenset({"respond", "general", "revision", "task", "plan", "write_document"})
 
 
@@ -24,6 +27,8 @@ class StateRow:
     on_failure: str | None = None  # where a failing check sends the work
     opens_with_check: bool = False
     text_stops: bool = True  # otherwise only one of its tools closes it
+    on_edit: str | None = None  # outside strict mode, where an edit takes the work
+    takes_plan: bool = False  # outside strict mode, `submit_plan` closes it too
 
 
 @frozen
@@ -33,21 +38,26 @@ class OperationRow:
     changes_files: bool = True
     commands_write: bool = True
 
+    @property
+    def unasked(self) -> str:
+        """The first state where nobody chose one: the last, which only reads."""
+        return self.first[-1]
+
 
 MOVE = frozenset({"move"})
 
 # fmt: off
 STATES = {
-    "Research":     StateRow(prompts.RESEARCH,     TRYING | MOVE | {"write"}, ("End", "Patch"), "Patch"),
+    "Research":     StateRow(prompts.RESEARCH,     TRYING | MOVE | {"write"}, ("End", "Patch"), "Patch", on_edit="Patch", takes_plan=True),
     "Patch":        StateRow(prompts.PATCH,        EDITING | MOVE, ("Verification", "Research")),
     "Construction": StateRow(prompts.CONSTRUCTION, EDITING | MOVE, ("End", "Research"), "Construction"),
-    "Verification": StateRow(prompts.VERIFICATION, TRYING | MOVE,  ("End", "Patch"), "Patch", opens_with_check=True),
+    "Verification": StateRow(prompts.VERIFICATION, TRYING | MOVE,  ("End", "Patch"), "Patch", opens_with_check=True, on_edit="Patch"),
     "End":          StateRow(prompts.END,          frozenset()),
 
     # The other operations have one state each.
-    "Route":        StateRow(prompts.ROUTE,        CHOICES),
+    "Route":        StateRow(prompts.ROUTE,        CHOICES, takes_plan=True),
     "Answer":       StateRow(prompts.ANSWER,       frozenset({"respond"})),
-    "Examination":  StateRow(prompts.EXAMINATION,  READING | {"escalate"}),
+    "Examination":  StateRow(prompts.EXAMINATION,  READING | {"escalate"}, takes_plan=True),
     "Revision":     StateRow(prompts.REVISION,     EDITING, on_failure="Revision"),
     "Planning":     StateRow(prompts.PLANNING,     READING | {"submit_plan"}, text_stops=False),
     "Writing":      StateRow(prompts.WRITING,      READING | {"outline"}, text_stops=False),
@@ -65,6 +75,35 @@ OPERATIONS = {
 # fmt: on
 
 FULL_OPERATION = "task"  # for plan items, escalations, and a message that nobody could route
+
+# The operation that a call of each of these tools asks for.
+IMPLIED_OPERATIONS = {name: name for name, row in OPERATIONS.items() if row.opens_unit} | {
+    "escalate": FULL_OPERATION,
+    "outline": "write_document",
+}
+
+
+def brief_of(state: State, name: str) -> Brief:
+    strict = prompts.STRICT_BRIEFS.get(name) if state.config.strict else None
+    return strict or STATES[name].brief
+
+
+def goal_of(state: State, unit: Unit, visit: Visit) -> str:
+    request = unit.request if unit.item is None else unit.request.rpartition("\n\n")[2]
+    usual = brief_of(state, visit.state).goal.format(request=one_line(request, 120))
+    return one_line(visit.goal, 2_000) or usual
+
+
+def allowed(state: State, unit: Unit) -> frozenset[str]:
+    """The groups of the tools that may be called now."""
+    if unit.visit is None:
+        return MOVE
+    row = STATES[unit.visit.state]
+    if state.config.strict:
+        return row.tools
+    more = {"respond": row.text_stops, "submit_plan": row.takes_plan}
+    more |= {"reading": FULL_OPERATION in row.tools, "shell": bool(state.paused)}
+    return row.tools | {group for group, holds in more.items() if holds}
 
 
 def successors(unit: Unit) -> tuple[str, ...]:

@@ -6,50 +6,27 @@ from skein_core import events as e
 from skein_core import prompts
 from skein_core.controls import CONTROLS
 from skein_core.state import State
-from skein_core.transitions import OPERATIONS, STATES, states_of
+from skein_core.tape.render import OFFERED
+from skein_core.transitions import STATES
 
 
 def reworded(state: State, tools: Iterable[e.ToolSpec], instructions: str = "") -> e.Worded | None:
     """Whatever differs from what the journal already holds, so that no text is stored twice."""
-    specs = [*tools, *(control.spec(name) for name, control in CONTROLS.items())]
-    toolsets = {}
-    for operation in OPERATIONS:
-        groups = {group for name in states_of(operation) for group in STATES[name].tools}
-        toolsets[operation] = tuple(spec.name for spec in specs if spec.group in groups)
-    phrases = _phrases() | {"instructions": instructions}
+    specs = {tool.name: tool for tool in tools}
+    checking = prompts.CHECKING_BY_MOVE if "check" in specs else prompts.CHECKING
+    for name, control in CONTROLS.items():
+        specs.setdefault(name, control.spec(name))  # a program's own tool hides a newer built-in
+    groups = {group for row in STATES.values() for group in row.tools}
+    offered = tuple(name for name, spec in specs.items() if spec.group in groups)
+    strict = state.config.strict
+    protocol = prompts.STRICT_PROTOCOL if strict else prompts.PROTOCOL.format(checking=checking)
+    phrases = prompts.PHRASES | {
+        "base": prompts.BASE.format(protocol=protocol),
+        "instructions": instructions,
+    }
     record = e.Worded(
         {key: text for key, text in phrases.items() if state.phrases.get(key) != text},
-        tuple(spec for spec in specs if state.tools.get(spec.name) != spec),
-        {key: names for key, names in toolsets.items() if state.toolsets.get(key) != names},
+        tuple(spec for spec in specs.values() if state.tools.get(spec.name) != spec),
+        {} if state.toolsets.get(OFFERED) == offered else {OFFERED: offered},
     )
     return record if record.phrases or record.tools or record.toolsets else None
-
-
-def _phrases() -> dict[str, str]:
-    phrases = dict(prompts.PHRASES)
-    for name, operation in OPERATIONS.items():
-        base = prompts.BASE if operation.opens_unit else prompts.BASE_OF_SESSION
-        if len(operation.first) > 1:
-            base += prompts.BASE_WITH_STATES
-            options = _options(operation.first)
-            phrases[f"question.first.{name}"] = prompts.FIRST_QUESTION.format(options=options)
-        phrases[f"base.{name}"] = base
-    for name, row in STATES.items():
-        brief, guidance = row.brief, row.brief.guidance
-        if row.successors:
-            options = _options(row.successors)
-            guidance += f"\n{prompts.NEXT.format(options=options)}"
-            phrases[f"{name}.question"] = prompts.QUESTION.format(state=name, options=options)
-            phrases[f"{name}.unchecked"] = prompts.NO_CHECK
-        phrases[f"{name}.goal"] = brief.goal
-        phrases[f"{name}.guidance"] = guidance
-        phrases[f"{name}.working"] = prompts.WORKING.format(
-            done_when=brief.done_when, plan=brief.plan
-        )
-    return phrases
-
-
-def _options(names: tuple[str, ...]) -> str:
-    return "\n".join(
-        prompts.OPTION.format(state=name, choose_to=STATES[name].brief.choose_to) for name in names
-    )

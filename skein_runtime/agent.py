@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import anyio
 from anyio.from_thread import start_blocking_portal
@@ -29,6 +29,7 @@ from skein_runtime.journal import Journal
 from skein_runtime.live import Live
 from skein_runtime.model import Model
 from skein_runtime.sandbox import Sandbox
+from skein_runtime.scripted import ScriptedModel
 from skein_runtime.secrets import Secrets
 from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import BUILT_IN, Workspace, existing
@@ -36,6 +37,8 @@ from skein_runtime.workspace import BUILT_IN, Workspace, existing
 MAX_MESSAGE = 2_000_000  # characters
 CHOICES = tuple(name for name in OPERATIONS if name != SESSION_AGENT)
 COST_IS_UNKNOWN = "The cost of this model is unknown, so --max-cost cannot hold. --max-turns does."
+CRASHED = "Skein ended while the unit was at work."
+NEWER_TOOLS = {"check"}  # a program that has a tool of such a name keeps it
 Listener = Callable[[e.Record | Live], None]
 
 
@@ -67,6 +70,7 @@ class Agent:
         user: User | None = None,
         secrets: Iterable[str] = (),
         verbose: bool = False,
+        strict: bool | None = None,
     ) -> None:
         if not isinstance(model, Model):
             raise SkeinError(
@@ -75,12 +79,15 @@ class Agent:
         self._tools = (*BUILT_IN, *tools)
         if not all(isinstance(tool, Tool) for tool in self._tools):
             raise SkeinError("Each of `tools` must be made by `tool(function)`.")
-        names = [*CONTROLS, *(tool.spec.name for tool in self._tools)]
+        names = [*(CONTROLS.keys() - NEWER_TOOLS), *(tool.spec.name for tool in self._tools)]
         if doubled := [name for name in names if names.count(name) > 1]:
             raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
         allow, secrets = ([one] if isinstance(one, str) else one for one in (allow, secrets))
         self.check = check
         self.check_always = True  # also after an answer that changed nothing
+        # A script answers a fixed sequence of questions, so it has to be asked them all.
+        self.strict = isinstance(model, ScriptedModel) if strict is None else strict
+        self.model_chosen = ""  # the name that the user gave to `/model`
         self.working = False
         self._max_turns, self._max_cost, self._verbose = max_turns, max_cost, verbose
         self._listeners: list[Listener] = []
@@ -114,7 +121,15 @@ class Agent:
     def unfinished(self) -> Unit | None:
         """The unit that is at work, or was cut short."""
         unit = self.state.unit
-        return unit if unit and unit.resumable else None
+        return unit if unit and unit.resumable else self.state.paused
+
+    def start_dialogue(self) -> None:
+        """For frontends in which the user stays to talk. The session's check still holds."""
+        self.check_always, self.check = False, self.check or self.state.config.check
+
+    def record_choices(self) -> None:
+        """Keep the user's choice of check and model, also if no message follows it."""
+        self._record(replace(self.state.config, **self._choices()))
 
     def listen(self, listener: Listener) -> None:
         """Be told of each new record, and of streamed text and live output, as they come."""
@@ -214,11 +229,13 @@ class Agent:
 
     async def wind_up(self, reason: str, resumable: bool) -> None:
         """End the unfinished unit, running none of the calls that it has left."""
-        if self.unfinished:
+        while self.unfinished:
             self.driver.interruption = None
             self.append(e.Halted("interrupted", reason, resumable))
             while self.unfinished and self.unfinished.halt:
                 await self.driver.step()
+            if resumable:  # otherwise a paused unit may be waiting behind the session agent
+                return
 
     def switch(self, session: str | Path | None) -> None:
         """Go over to another session of this workspace, or to a new one."""
@@ -263,7 +280,8 @@ class Agent:
         self._log = LogFile(journal.folder / "log.txt", self.workspace.secrets, self._verbose)
         self._cost_limit: float | None = None
         self._said_cost_is_unknown = False
-        if self.unfinished or decide(self.state) != Done():
+        self._model_warning = ""
+        if self.unfinished or decide(self.state) != Done() or not self.check_always:
             self.check = self.check or self.state.config.check
 
     async def _steps(self) -> AsyncIterator[bool]:
@@ -273,16 +291,25 @@ class Agent:
                 await self.wind_up("The user sent a new message.", not inbox[0].operation)
             with self.driver.interruptible():  # the unit then halts at its first step
                 await self._configure()
-            if unit := self.unfinished:
+            if (unit := self.unfinished) and unit.number and inbox and self._answers_first():
+                if not unit.ended:
+                    await self.wind_up(CRASHED, resumable=True)
+                inbox[0] = replace(inbox[0], beside_unit=True)
+            elif unit:
                 self._resume(unit)
             if inbox:
                 self.append(inbox.popleft())
             while await self.driver.step():
                 yield True
-            while inbox and (unit := self.unfinished) and unit.number and not inbox[0].operation:
+            cut_short = self.state.unit if self.state.unit is self.unfinished else None
+            while inbox and cut_short and cut_short.number and not inbox[0].operation:
                 self.append(inbox.popleft())  # it waits in the journal, which outlives Skein
-            if self.unfinished or not inbox:
+            if cut_short or not inbox:
                 return
+
+    def _answers_first(self) -> bool:
+        """Whether a message leaves an unfinished unit paused, until the model goes on with it."""
+        return not (self.check_always or self.strict)
 
     async def _configure(self) -> None:
         info, workspace = await self.driver.model.info(), self.workspace
@@ -294,13 +321,13 @@ class Agent:
         )
         if self._max_cost is not None and spent:
             self._cost_limit = self.state.cost + self._max_cost
-        config = e.Configured(
-            *(info.provider, info.name, info.window, info.sees_images),
-            *(self._max_turns, self._cost_limit, self.check, self.check_always),
-        )
-        known = self.state.config
-        if replace(config, seq=known.seq, at=known.at) != known:
-            self.append(config)
+        model = info.provider, info.name, info.window, info.sees_images
+        self._record(e.Configured(*model, self._max_turns, self._cost_limit, **self._choices()))
+        if self.state.thread is None:
+            self.append(e.LaidOut())
+        if info.warning and info.warning != self._model_warning:
+            self._model_warning = info.warning
+            self.append(e.Warned(info.warning))
         user = self.driver.user
         brought = await self.extensions.gather(user.approve if user else None)
         self.append(*brought.warnings)
@@ -308,6 +335,15 @@ class Agent:
         specs = [tool.spec for tool in self.driver.tools.values()]
         if worded := reworded(self.state, specs, brought.instructions):
             self.append(worded)
+
+    def _choices(self) -> dict[str, Any]:
+        names = "check", "check_always", "strict", "model_chosen"
+        return {name: getattr(self, name) for name in names}
+
+    def _record(self, config: e.Configured) -> None:
+        known = self.state.config
+        if replace(config, seq=known.seq, at=known.at) != known:
+            self.append(config)
 
     def _resume(self, unit: Unit) -> None:
         self.append(e.Resumed())

@@ -18,7 +18,8 @@ from skein_core.arguments import ArgumentError
 from skein_core.clips import limit, one_line
 from skein_core.decider import decide
 from skein_core.messages import Tape
-from skein_core.transitions import OPERATIONS, STATES
+from skein_core.tape.render import Renderer
+from skein_core.transitions import COMMANDS, STATES
 from skein_runtime import probe
 from skein_runtime.blobs import Blobs
 from skein_runtime.diagnostics import log
@@ -27,13 +28,14 @@ from skein_runtime.extensions import Extensions
 from skein_runtime.journal import Journal
 from skein_runtime.live import Live, Masked
 from skein_runtime.model import Model, ModelError
+from skein_runtime.shell import Ran
+from skein_runtime.tools import bash
 from skein_runtime.tools.tool import Context, Refusal, Tool
 from skein_runtime.workspace import Workspace
 
 CHECK_TIMEOUT = 1800  # seconds
 BY_THE_USER = "The user interrupted the work."
 GIVEN_UP = "The user gave up the work."
-COMMAND_GROUPS = ("shell", "external")  # of the tools that may change any file
 
 in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
 
@@ -64,6 +66,7 @@ class Driver:
         self.inbox: deque[e.UserSaid] = deque()  # messages that wait for the next turn
         self.interruption: e.Halted | None = None
         self._tell = tell
+        self._render = Renderer()
         self._scope: anyio.CancelScope | None = None
         self.live = Masked(workspace.secrets, tell)
 
@@ -93,7 +96,7 @@ class Driver:
         if self.interruption and unit and not unit.ended:
             self.append(self.interruption)
             self.interruption = None
-        effect = decide(self.journal.state)
+        effect = decide(self.journal.state, self._render)
         if isinstance(effect, effects.CallModel) and self.inbox and self._can_be_steered():
             self.append(self.inbox.popleft())
         elif isinstance(effect, effects.Done):
@@ -111,7 +114,10 @@ class Driver:
             case effects.CallModel():
                 await self._call_model(effect.tape)
             case effects.RunTool():
-                await self._run_tool(effect)
+                await self._run_tool(effect, self.tools[effect.name])
+            case effects.RunCheckCall():
+                tool = evolve(bash.BASH, run=lambda _, context: self._call_check(effect, context))
+                await self._run_tool(effect.shell, tool)
             case effects.RunCheck():
                 await self._run_check(effect)
             case effects.AskApproval():
@@ -119,9 +125,7 @@ class Driver:
             case effects.AskUser():
                 await self._ask_user(effect.question)
             case effects.Probe():
-                unit = self.journal.state.unit
-                read_only = bool(unit and not OPERATIONS[unit.operation].commands_write)
-                self.append(e.Probed(await probe.describe(self.workspace, read_only)))
+                self.append(e.Probed(await probe.describe(self.workspace, effect.read_only)))
             case effects.TakeCheckpoint():
                 self.append(*await self.workspace.checkpoints.take(self._unit_records()))
             case effects.Done():
@@ -147,8 +151,12 @@ class Driver:
             record(e.ModelFailed("interrupted", BY_THE_USER))
             raise
 
-    async def _run_tool(self, call: effects.RunTool) -> None:
-        tool, context, shell = self.tools[call.name], self._context(call), self.workspace.shell
+    async def _run_tool(self, call: effects.RunTool, tool: Tool) -> None:
+        context, shell = self._context(call), self.workspace.shell
+        if call.resumes and not await in_thread(
+            self.workspace.permissions.only_reads, call.subject
+        ):
+            return self.append(e.Resumed(takes_over=True))
 
         def observe(result: e.Observed) -> None:
             self.live.flush()
@@ -165,7 +173,8 @@ class Driver:
                 return observe(_failure(error))
             if question:
                 return self.append(question)
-        self.append(e.ActionStarted(call.name, call.subject, tool.spec.group in COMMAND_GROUPS))
+        may_write = tool.spec.group in COMMANDS and not call.resumes
+        self.append(e.ActionStarted(call.name, call.subject, may_write))
         shell.partial = ""
         try:
             result = await tool.run(call.arguments, context)
@@ -187,12 +196,27 @@ class Driver:
         ran = await workspace.shell.run(
             check.command, timeout=CHECK_TIMEOUT, show=self.live.show, pipefail=check.by != "user"
         )
-        self.live.flush()
-        output = ran.output + prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) * ran.timed_out
-        fingerprint = await workspace.checkpoints.fingerprint()
-        self.append(e.CheckFinished(check, ran.exit_code, output, fingerprint, run.baseline))
+        self.append(replace(await self._finished(check, ran), baseline=run.baseline))
         if run.baseline and ran.exit_code in (126, 127):
-            self.append(e.Warned(f"Is the check mistyped? It cannot run: {one_line(output, 200)}"))
+            cause = one_line(ran.output, 200)
+            self.append(e.Warned(f"Is the check mistyped? It cannot run: {cause}"))
+
+    async def _call_check(self, call: effects.RunCheckCall, context: Context) -> e.Observed:
+        check = call.check
+        if call.adopts:
+            self.append(e.CheckChosen(check))
+        command = bash.Bash(check.command, CHECK_TIMEOUT)
+        ran = await bash.run_command(command, context, pipefail=check.by != "user")
+        self.append(replace(await self._finished(check, ran), called=True))
+        verdict = prompts.CHECK_FAILS if ran.exit_code else prompts.CHECK_PASSED
+        lines = bash.result_text(ran, command, context), verdict, call.remark
+        return e.Observed("\n".join(filter(None, lines)), "error" if ran.exit_code else "ok")
+
+    async def _finished(self, check: e.Check, ran: Ran) -> e.CheckFinished:
+        self.live.flush()
+        late = prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) if ran.timed_out else ""
+        fingerprint = await self.workspace.checkpoints.fingerprint()
+        return e.CheckFinished(check, ran.exit_code, ran.output + late, fingerprint)
 
     async def _ask_approval(self, question: e.ApprovalAsked) -> None:
         answer = await self.user.approve(question) if self.user else e.ApprovalAnswered("nobody")
@@ -216,7 +240,7 @@ class Driver:
             shell=workspace.shell,
             blobs=self.blobs,
             secrets=workspace.secrets,
-            records=self._unit_records(),
+            records=self._known_records(),
             may_edit=call.may_edit,
             read_only=call.read_only,
             limit=limit(self.journal.state),
@@ -226,6 +250,12 @@ class Driver:
     def _unit_records(self) -> list[e.Record]:
         unit = self.journal.state.unit
         return list(unit.records) if unit else []
+
+    def _known_records(self) -> list[e.Record]:
+        """The unit's own, and those of earlier units that the model still has on its tape."""
+        state = self.journal.state
+        start = min(state.thread.cut, state.unit.opened) if state.thread and state.unit else 1
+        return self.journal.records[start - 1 :]
 
     def _can_be_steered(self) -> bool:
         """A unit that only has its report left cannot act on a message, so the next one gets it."""

@@ -50,7 +50,7 @@ class Extensions:
         return Brought(text, tuple(tools), self._news())
 
     def touched(self, result: e.Observed, records: Sequence[e.Record]) -> list[e.Record]:
-        """What arrives with a tool's result, given the unit's records so far."""
+        """What arrives with a tool's result, given the records that the model knows."""
         return [*instructions.deeper(self._root, result, records, self._warn), *self._news()]
 
     def skills(self) -> dict[str, str]:

@@ -65,7 +65,7 @@ def standing(root: Path, warn: Warn) -> str:
 def deeper(
     root: Path, result: e.Observed, records: Sequence[e.Record], warn: Warn
 ) -> Iterator[e.Instructed]:
-    """Those of the folders on the way to what the result touched, unless the unit has them."""
+    """Those of the folders on the way to what the result touched, unless the model has them."""
     # A folder, an image or a very large file is named only by the subject.
     seen = result.tool in ("list", "read") and result.status == "ok" and "\0" not in result.subject
     touched = result.file.path if result.file else result.subject if seen else ""

@@ -12,7 +12,7 @@ from skein_core.clips import listing, one_line
 from skein_core.receipt import Spending, dollars
 from skein_core.state import Plan, Unit
 from skein_runtime import undo
-from skein_runtime.agent import Agent
+from skein_runtime.agent import CRASHED, Agent
 from skein_runtime.driver import CHECK_TIMEOUT, GIVEN_UP
 from skein_runtime.errors import SkeinError
 from skein_runtime.model import Model
@@ -95,7 +95,7 @@ def checklist(plan: Plan) -> str:
 
 async def restore(agent: Agent, direction: Literal["undo", "redo"]) -> e.Restored:
     if agent.unfinished and not agent.unfinished.ended:  # a crash left it with no checkpoint
-        await agent.wind_up("Skein ended while the unit was at work.", resumable=True)
+        await agent.wind_up(CRASHED, resumable=True)
     move = undo.undo if direction == "undo" else undo.redo
     restored = await move(agent.records, agent.workspace.checkpoints, agent.driver.blobs)
     agent.append(restored)
@@ -158,6 +158,8 @@ async def _model(dialogue: Dialogue, name: str) -> Answer:
     if name:
         old, driver.model = driver.model, dialogue.model_named(name)
         await old.aclose()
+        dialogue.agent.model_chosen = name
+        dialogue.agent.record_choices()
     info = await driver.model.info()
     return Answer(f"The model is {info.name}, from {info.provider}.")
 
@@ -182,6 +184,8 @@ async def _check(dialogue: Dialogue, command: str) -> Answer:
             agent.append(e.CheckChosen(None))
     elif command:
         agent.check = command
+    if command:
+        agent.record_choices()
     return Answer(f"The check is: {agent.check}" if agent.check else "You have set no check.")
 
 

@@ -94,7 +94,7 @@ def _history(records: Sequence[Record]) -> tuple[list[_Work], list[_Work]]:
             case _:
                 since.setdefault(unit, []).append(record)
                 acted = isinstance(record, CheckStarted) or writes([record])
-                if acted or (isinstance(record, ActionStarted) and record.command):
+                if unit and (acted or (isinstance(record, ActionStarted) and record.command)):
                     unsettled = unit
     if unsettled is not None:
         raise SkeinError(

@@ -185,6 +185,7 @@ class Conversation:
             return name and f"/model {name}"
         if model := await dialogs.log_in(self._app, self._account, self.agent.workspace.secrets):
             old, self.agent.driver.model = self.agent.driver.model, model
+            self.agent.model_chosen = ""
             await old.aclose()
             await self._warm_up()
         return "/model" if model else None

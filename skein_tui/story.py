@@ -84,7 +84,9 @@ class Story:
             case e.Noted(reason="aside") if before and before.reply:
                 chat.void()
                 chat.add(_reply(before.partial + before.reply.text))
-            case e.StateOpened() | e.Noted(reason="stray"):
+            case e.StateOpened() if self.state.config.strict or _works(record.state):
+                chat.void()  # otherwise the text stays in view, as it is about to be the report
+            case e.Noted(reason="stray"):
                 chat.void()
             case e.Observed(tool="ask", status="ok"):
                 chat.add(_reply(record.subject))
@@ -134,7 +136,7 @@ class Story:
             case e.StateOpened() if record.unit:
                 head = styled((record.state + " goes on" * record.again, "bold cyan"))
                 self._seen(head, gap=bool(before and before.visits))
-            case e.StateClosed() if STATES[record.state].successors:
+            case e.StateClosed() if STATES[record.state].successors and record.stop:
                 self._seen(styled(("■ stop", "bold")), record.stop, rows=3)
             case e.ModelReplied() if before:
                 self._void()
@@ -153,13 +155,15 @@ class Story:
                 head = _action(record.status, record.tool, record.subject, record.diff)
                 body = _whole(record.subject) + (record.diff or record.text)
                 self._seen(head, body).paint = diff if record.diff else Text
-            case e.CheckFinished():
+            case e.CheckFinished(called=False):
                 self.observations.void()
                 command, name = record.check.command, "check" + " before the work" * record.baseline
                 head = _action("error" if record.exit_code else "ok", name, command)
                 self._seen(head, f"{_whole(command)}{record.output}[exit {record.exit_code}]")
             case e.Noted() if record.reason != "aside":
                 self._seen(styled(("! ", "yellow"), ("engine", "bold")), record.text, rows=2)
+            case e.Collapsed() if not self.state.config.strict:
+                self._seen(faint("closed turns collapsed to their summaries"))
             case e.Evicted() if record.results_before:
                 self._seen(faint("older turns left the tape to make room"))
             case e.SectionWritten() if before and before.reply:
@@ -174,7 +178,7 @@ class Story:
         self.calls.append(reply)
         if thought := _readable(reply):
             self._seen(styled((f"∴ {one_line(thought, 200)}", "dim italic")), thought).paint = faint
-        if not reply.calls and _speaks_to_user(unit):  # shown until the engine has judged it
+        if not reply.calls and _speaks_to_user(self.state):  # shown until the engine has judged it
             self.chat.begin(_reply(unit.partial + reply.text))
         elif reply.text.strip() and reply.calls and reply.calls[0].name != "move":
             if unit.asked and unit.kept[-1].seq > unit.replied:  # its first words to the user
@@ -193,9 +197,11 @@ class Story:
         self.observations.begin(Entry(_action("running", tool, subject), folded=-LIVE_ROWS))
 
     def _stream(self, fragment: Fragment) -> None:
-        unit, kind = self.state.unit, fragment.kind
+        kind = fragment.kind
         # Output with no action under way is that of the user's own command.
-        in_chat = not self.observations.under_way if kind == "output" else _speaks_to_user(unit)
+        in_chat = (
+            not self.observations.under_way if kind == "output" else _speaks_to_user(self.state)
+        )
         in_chat = in_chat and kind != "reasoning"
         feed = self.chat if in_chat else self.observations
         entry = feed.under_way if self._streaming == kind else None
@@ -216,10 +222,16 @@ class Story:
         self.observations.void()
 
 
-def _speaks_to_user(unit: Unit | None) -> bool:
+def _works(name: str) -> bool:
+    return bool(STATES[name].tools) and not STATES[name].opens_with_check
+
+
+def _speaks_to_user(state: State) -> bool:
     """Whether a reply of plain text would now be a report or an answer, and not a stop."""
+    unit = state.unit
     row = unit and unit.visit and STATES[unit.visit.state]
-    return bool(unit and (unit.asked or (row and row.text_stops and not row.successors)))
+    reports = row and row.text_stops and not (state.config.strict and row.successors)
+    return bool(unit and (unit.asked or reports))
 
 
 def _said(text: str) -> Entry:

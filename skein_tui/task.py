@@ -5,7 +5,7 @@ from rich.text import Text
 from skein_core import checks
 from skein_core.clips import one_line
 from skein_core.state import Unit
-from skein_core.transitions import STATES
+from skein_core.transitions import STATES, brief_of, goal_of
 from skein_runtime.slash import checklist
 from skein_tui.entries import COLOURS, Entry, faint, grid, styled
 from skein_tui.story import Story
@@ -21,8 +21,8 @@ def task_entries(story: Story) -> list[Entry]:
     title += faint(" · undone; /redo brings it back" * (unit.number in story.undone))
     rows = [("Route", _route(unit)), ("Check", _check(unit))]
     if visit := unit.visit if unit.resumable else None:
-        brief = STATES[visit.state].brief
-        rows.append(("Goal", styled(one_line(visit.goal or brief.goal, 500))))
+        brief = brief_of(story.state, visit.state)
+        rows.append(("Goal", styled(one_line(goal_of(story.state, unit, visit), 500))))
         rows += [("Done when", styled(brief.done_when)), ("Plan", styled(brief.plan))]
     else:
         rows.append(("Request", styled(story.purpose(unit))))

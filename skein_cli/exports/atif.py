@@ -13,8 +13,8 @@ from skein_runtime import SkeinError
 
 SCHEMA_VERSION = "ATIF-v1.8"
 NOTES = (
-    "The steps are what happened, and not what the model saw: its tape collapses as each state "
-    "closes. `skein tape SESSION --call N` prints it for the step whose extra.call is N."
+    "The steps are what happened, and not what the model saw: old turns leave its "
+    "tape. `skein tape SESSION --call N` prints it for the step whose extra.call is N."
 )
 
 
@@ -56,8 +56,9 @@ def _steps(session: Session) -> Iterator[Json]:
         extra: Json = {}
         if isinstance(record, e.ModelCall) and unit:
             extra["call"] = calls = calls + 1
-            if wording != (unit.operation, state.phrases):  # another base prompt is in force
-                wording = unit.operation, state.phrases
+            base = state.phrases, None if state.thread else unit.operation
+            if wording != base:  # another base prompt is in force
+                wording = base
                 yield _step(record, unit, "system", session.tape(calls).messages[0].text)
         match record:
             case e.UserSaid():
@@ -69,6 +70,9 @@ def _steps(session: Session) -> Iterator[Json]:
             case e.Observed() if unit and unit.reply:
                 result = {"content": record.text, "extra": {"status": record.status}}
                 results.append({"source_call_id": _call_id(unit.reply, unit.answered)} | result)
+            case e.Accepted() if unit and unit.reply:
+                call_id = _call_id(unit.reply, unit.answered)
+                results.append({"source_call_id": call_id, "content": record.text})
             case e.UnitEnded():
                 yield _step(record, unit, "system", record.report, outcome=record.outcome)
             case _ if text := _engine_text(record):
@@ -126,10 +130,14 @@ def _engine_text(record: e.Record) -> str:
             return f"State {record.state}. {record.goal}".strip()
         case e.ModelFailed():
             return f"The model call failed ({record.kind}): {record.message}"
-        case e.CheckFinished():
+        case e.CheckFinished(called=False):
             return f"The check `{record.check.command}` exits {record.exit_code}.\n{record.output}"
         case e.UserRan():
             return f"The user ran `{record.command}`.\n{record.output}"
+        case e.Collapsed():
+            return "Closed turns gave way to their summaries."
+        case e.Evicted(results_before=0):
+            return "The tape was made anew, with every turn on it."
         case e.Evicted():
             return "Older turns left the tape to make room."
         case e.Noted() | e.Observed():  # the latter is the engine's own write of a document

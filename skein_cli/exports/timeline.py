@@ -89,14 +89,14 @@ def _entry(record: e.Record, call: int) -> Entry | None:
         case e.Observed():
             status = "" if record.status == "ok" else record.status
             return Entry("action", record.tool, record.text, record.subject, status, record.diff)
-        case e.CheckFinished():
+        case e.CheckFinished(called=False):
             label = "check before the work" if record.baseline else "check"
             status = f"failed with exit {record.exit_code}" if record.exit_code else "passed"
             return Entry("action", label, record.output, record.check.command, status)
         case e.UserRan():
             status = f"exit {record.exit_code}" if record.exit_code else ""
             return Entry("action", "the user ran", record.output, record.command, status)
-        case e.StateClosed() if record.unit:
+        case e.StateClosed() if record.unit and record.stop:
             return Entry("stop", f"{record.state} stops")
         case e.ApprovalAsked():
             return Entry("action", "asks to allow", record.reason, record.subject)
@@ -106,6 +106,10 @@ def _entry(record: e.Record, call: int) -> Entry | None:
             return Entry("note", "Engine", record.text)
         case e.Warned():
             return Entry("note", "Warning", record.text)
+        case e.Collapsed():
+            return Entry("note", "Collapse", "Closed turns gave way to their summaries.")
+        case e.Evicted(results_before=0):
+            return Entry("note", "Eviction", "The tape was made anew, with every turn on it.")
         case e.Evicted():
             return Entry("note", "Eviction", "Older turns left the tape to make room.")
         case e.Restored():

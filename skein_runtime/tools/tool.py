@@ -29,7 +29,7 @@ class Context:
     shell: Shell
     blobs: Blobs
     secrets: Secrets
-    records: Sequence[Record]  # the unit's journal so far
+    records: Sequence[Record]  # the unit's, and earlier ones that are still on the tape
     may_edit: bool  # false where `write` may only make files of its own
     read_only: bool  # the unit changes nothing, not even through a command
     limit: int  # characters of a result that the model sees unclipped

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from skein_core import apply, codec, decide, effects, fold
 from skein_core import events as e
+from skein_core.tape.render import Renderer
 from skein_core.wording import reworded
 
 TOOLS = [
@@ -34,14 +35,20 @@ def move(state, text="", **more):
 
 
 class Simulation:
-    """A tool's result is its `out` argument, and it fails if it is given `fail`."""
+    """A tool's result is its `out` argument, and it fails if it is given `fail`.
+
+    An edit changes its `path`, and a command its `changes`. It is strict unless told otherwise.
+    """
 
     def __init__(self, exits=(), operation="task", **config):
         self.records, self.states, self.tapes = [], [], []
         self.state = fold([])
         self.exits = itertools.chain(exits, itertools.repeat(0))
+        self.render = Renderer()
+        self.answers = iter(())  # to requests for approval; with none left, nothing is asked
         self.version = 0  # of the files
-        self.append(e.SessionStarted("s", "/w"), e.Configured(**config))
+        self.changed = set()  # since the last checkpoint
+        self.append(e.SessionStarted("s", "/w"), e.Configured(**config), e.LaidOut())
         self.append(reworded(self.state, TOOLS), e.UserSaid("Do it.", operation=operation))
 
     def append(self, *events):
@@ -51,11 +58,13 @@ class Simulation:
             self.state = apply(self.state, record)
             self.states.append(self.state)
 
-    def run(self, *replies):
-        """Until the core is done, or wants a reply that there is not."""
+    def run(self, *replies, steps=None):
+        """Until the core is done, wants a reply that there is not, or has taken `steps`."""
         replies = list(replies)
-        for _ in range(20_000):
-            match decide(self.state):
+        for step in range(20_000):
+            if step == steps:
+                return self
+            match decide(self.state, self.render):
                 case effects.Done():
                     return self
                 case effects.CallModel(tape):
@@ -70,7 +79,8 @@ class Simulation:
     def _as_record(self, step, tape):
         step = reply(step) if isinstance(step, str) else step
         step = reply("", step) if isinstance(step, e.Call) else step
-        return replace(step, tape=tape.digest, size=tape.size)
+        model = self.state.config.model
+        return replace(step, tape=tape.digest, size=tape.size, model=model)
 
     def _perform(self, effect):
         match effect:
@@ -79,19 +89,48 @@ class Simulation:
             case effects.Probe():
                 self.append(e.Probed("Workspace: /w"))
             case effects.TakeCheckpoint():
-                self.append(e.Checkpointed("c", str(self.version)))
+                self.append(e.Checkpointed("c", str(self.version), tuple(sorted(self.changed))))
+                self.changed.clear()
             case effects.RunCheck(check, _, baseline):
-                code = next(self.exits)
-                self.append(
-                    e.CheckFinished(check, code, f"said {code}", str(self.version), baseline)
-                )
+                self.append(replace(self._checked(check), baseline=baseline))
+            case effects.RunCheckCall(shell, check, adopts, remark) if self._may_run(shell):
+                self.append(e.ActionStarted("check", check.command, True))
+                self.append(*[e.CheckChosen(check)] * adopts)
+                self.append(run := replace(self._checked(check), called=True))
+                status = "error" if run.exit_code else "ok"
+                self.append(e.Observed(run.output + remark, status, "check", check.command))
+            case effects.AskApproval():
+                self.append(e.ApprovalAnswered(next(self.answers, "once")))
             case effects.AskUser(question):
                 self.append(e.Observed("Blue.", "ok", "ask", question, keep=True))
-            case effects.RunTool(name, arguments, subject):
-                self.version += name in ("edit", "write")
-                status = "error" if "fail" in arguments else "ok"
-                self.append(e.ActionStarted(name, subject, name == "bash"))
-                self.append(e.Observed(str(arguments.get("out", "done")), status, name, subject))
+            case effects.RunTool(resumes=True):
+                self.append(e.Resumed(takes_over=True))
+            case effects.RunTool(name, arguments, subject) if self._may_run(effect):
+                self._run(name, arguments, subject)
+
+    def _may_run(self, call):
+        if not call.approved and call.name in ("bash", "check") and next(self.answers, None):
+            return self.append(e.ApprovalAsked(call.name, call.subject, "It may write."))
+        return True
+
+    def _checked(self, check):
+        code = next(self.exits)
+        return e.CheckFinished(check, code, f"said {code}", str(self.version))
+
+    def _run(self, name, arguments, subject):
+        writes = name in ("edit", "write", "append") and "fail" not in arguments
+        path = arguments.get("path", "a.py") if writes else arguments.get("changes")
+        if path:
+            self.version += 1
+            self.changed.add(path)
+        status = "error" if "fail" in arguments else "ok"
+        file = e.FileUse(path, str(self.version), wrote=True) if writes else None
+        self.append(e.ActionStarted(name, subject, name == "bash"))
+        self.append(e.Observed(str(arguments.get("out", "done")), status, name, subject, file=file))
+
+    def say(self, text, *replies, **more):
+        self.append(e.UserSaid(text, **more))
+        return self.run(*replies)
 
     def of(self, kind):
         return [record for record in self.records if isinstance(record, kind)]

@@ -23,7 +23,7 @@ def test_the_model_is_asked_for_a_check_until_there_is_one():
 def test_arguments_of_the_wrong_shape_are_answered_with_the_right_one():
     run = Simulation(operation="plan").run(call("submit_plan", items=["a"] * 50))
     refusal = run.of(e.Observed)[0].text
-    assert "{items: [{title: string, detail: string, check: string}]}" in refusal
+    assert "{items: [{title: string, detail: string, check: string}], start: boolean}" in refusal
     assert len(refusal) < 250 and "attribute" not in refusal
 
 

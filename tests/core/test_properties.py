@@ -1,11 +1,9 @@
 import itertools
-import json
-import re
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skein_core import codec, decide, effects, fold, render
+from skein_core import codec, fold, render
 from skein_core import events as e
 from skein_core.chain import Chain
 from tests.core.simulation import Simulation, call, move
@@ -30,6 +28,8 @@ calls = st.builds(
                 call("read", out="x" * 3000),
                 call("bash", fail=1),
                 call("edit"),
+                call("bash", changes="b.py"),
+                call("check", command="a"),
                 call("ask", question="?"),
                 call("recall", id=9),
                 call("search", pattern="x"),
@@ -64,6 +64,8 @@ def simulations(draw, operations=("task",)):
         check=draw(st.sampled_from([None, "theirs"])),
         window=draw(st.sampled_from([3000, 100_000])),
         max_turns=25,
+        strict=draw(st.booleans()),
+        check_always=True,
     )
     script = itertools.cycle(draw(st.lists(replies, min_size=1, max_size=12)))
     interruption = draw(st.integers(0, 30))
@@ -115,7 +117,8 @@ def test_the_state_kept_equals_a_fresh_fold_and_gives_the_same_tape(simulation):
 @settings(max_examples=100)
 @given(simulations())
 def test_no_replies_make_an_illegal_transition_or_an_unearned_outcome(simulation):
-    route = [None] + [record.state for record in simulation.of(e.StateOpened) if not record.again]
+    opened = [record for record in simulation.of(e.StateOpened) if record.unit == 1]
+    route = [None] + [record.state for record in opened if not record.again]
     for before, after in itertools.pairwise(route):
         assert after in LEGAL[before]
     outcome, runs = simulation.ended.outcome, simulation.of(e.CheckFinished)
@@ -124,50 +127,3 @@ def test_no_replies_make_an_illegal_transition_or_an_unearned_outcome(simulation
         assert (runs[-1].exit_code, runs[-1].fingerprint) == (0, str(simulation.version))
     if simulation.state.config.check:
         assert outcome != "unchecked"
-
-
-@settings(max_examples=100)
-@given(simulations(ANY))
-def test_no_replies_make_a_request_that_a_provider_would_refuse(simulation):
-    for tape in simulation.tapes:
-        first, *messages = tape.as_json()["messages"]
-        assert (first["role"], messages[-1]["role"]) == ("system", "user")
-        waiting, seen = [], set()
-        for message in messages:
-            assert message["role"] != "system"
-            if waiting or message["role"] == "tool":
-                assert message["tool_call_id"] == waiting.pop(0)
-            for wire in message.get("tool_calls", []):
-                assert wire["id"] not in seen and re.fullmatch(r"\w+", wire["id"])
-                assert re.fullmatch(r"[\w-]{1,64}", wire["function"]["name"])
-                assert isinstance(json.loads(wire["function"]["arguments"]), dict)
-                seen.add(wire["id"])
-                waiting.append(wire["id"])
-            assert message["content"].strip() or message.get("tool_calls")
-
-
-@settings(max_examples=60)
-@given(simulations(ANY))
-def test_within_a_state_each_request_minus_its_working_prompt_starts_the_next(simulation):
-    breaks = (e.StateOpened, e.StateClosed, e.UnitOpened, e.Evicted, e.CheckChosen)
-    tapes, previous = iter(simulation.tapes), None
-    for record in simulation.records:
-        if isinstance(record, breaks) or (isinstance(record, e.UserSaid) and not record.unit):
-            previous = None
-        elif isinstance(record, e.ModelCall):
-            tape = next(tapes)
-            assert len(tape.messages[-1].text) <= 500
-            if previous:
-                assert tape.tools == previous.tools
-                assert tape.messages[: len(previous.messages) - 1] == previous.messages[:-1]
-            previous = tape
-
-
-@settings(max_examples=25)
-@given(simulations(ANY))
-def test_the_core_knows_what_to_do_wherever_a_crash_cuts_the_journal(simulation):
-    for state in simulation.states[3:]:
-        effect = decide(state)
-        if state.unit.running:
-            assert effect.events[0].status == "unknown"
-        assert isinstance(effect, effects.Effect)

@@ -12,6 +12,8 @@ from skein_core import fold, prompts, render
 from skein_core.reading import read_journal
 from tests.core.simulation import Simulation, call, move, reply
 
+REFUSAL = e.ModelFailed("rejected", "bad request")
+
 
 def reads(count, size):
     return [call("read", path=f"f{n}", out=f"mark{n}.".ljust(size, "x")) for n in range(count)]
@@ -33,7 +35,10 @@ def test_the_tape_collapses_at_a_transition_and_recall_and_search_reach_behind_i
 @pytest.mark.parametrize("text", ["".join(f"line {n}\n" for n in range(9000)), "0123456789" * 9000])
 def test_a_long_result_shows_head_and_tail_and_can_be_recalled_whole(text):
     run = Simulation().run(move("Patch"), call("read", out=text), call("read"))
-    shown, id = run.tapes[-1].messages[-2].text, run.of(e.Observed)[0].seq
+    shown, id = (
+        run.tapes[-1].messages[-1].text.partition("\n\n<skein-engine>")[0],
+        run.of(e.Observed)[0].seq,
+    )
     assert shown.startswith(f"#{id}\n{text[:100]}") and shown.endswith(text[-100:])
     assert len(shown) < 17_500 and f"recall(id={id}, offset=" in shown
     pages, more = [], re.match("(1)", "1")
@@ -69,12 +74,32 @@ def test_fixed_blocks_that_do_not_fit_stop_the_unit_and_say_so():
 
 
 def test_a_refused_result_is_evicted_and_given_back_if_it_was_not_the_cause():
-    refusal = e.ModelFailed("rejected", "bad request")
-    run = Simulation().run(move("Patch"), *reads(2, 500), refusal, refusal, refusal)
-    assert "mark1." in run.text(-3) and "mark1." not in run.text(-2)
+    run = Simulation().run(move("Patch"), *reads(2, 500), *[REFUSAL] * 9)
+    assert ["mark1." in run.text(call) for call in (3, 4)] == [True, False]
     assert not any(message.calls for message in run.tapes[-1].messages)
     assert (run.ended.outcome, run.ended.report) == ("stopped", "bad request")
-    assert render(run.state) == run.tapes[-3]
+    assert "mark0." in str(render(run.state).messages) and len(run.tapes) < 9
+
+
+def test_a_provider_that_refuses_every_result_stops_the_unit_early_with_its_words():
+    run = Simulation(strict=False).run(*[call("read"), REFUSAL] * 200)
+    assert (run.ended.outcome, run.ended.report) == ("stopped", "bad request")
+    assert len(run.tapes) == 6
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize("refused", ["said 1", "a hand-over", "earlier words", "own output"])
+def test_any_part_of_the_tape_can_be_left_out(strict, refused):
+    run = Simulation([1, 1], "respond", check="make", strict=strict).run("Hello.")
+    run.say("Some earlier words.", "Yes.").append(e.UserRan("ls", "my own output", 0))
+    run.say(
+        "Fix it.", call("task", state="Patch"), call("edit"), move("Verification", "a hand-over")
+    )
+    for _ in range(8):
+        if refused in str(render(run.state).messages):
+            run.run(REFUSAL)
+    shown = str(render(run.state).messages)
+    assert not run.ended and refused not in shown and "Fix it." in shown
 
 
 def test_a_refused_summary_does_not_doom_later_units():

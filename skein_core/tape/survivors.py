@@ -1,0 +1,147 @@
+"""What stays on the tape of the turns that have left it: the dialogue, and the hand-overs."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from skein_core import events as e
+from skein_core.state import Unit
+from skein_core.tape import turns
+from skein_core.tape.draft import Entry
+from skein_core.tape.words import Words
+
+Placed = tuple[int, Entry]  # with the seq of the record that it comes from
+
+
+class _Share:
+    """Room that is given out from the newest entry back: whole, then clipped, then none."""
+
+    def __init__(self, words: Words, room: float) -> None:
+        self._sizes, self._room = words.sizes, room
+        self._for_clipped = room * (1 - words.sizes.whole_share)
+
+    @property
+    def next_size(self) -> int:
+        whole = int(self._room - self._for_clipped)
+        return max(whole, self._sizes.clipped) if self._room > 0 else 0
+
+    def take(self, seq: int, entries: Iterable[Entry]) -> list[Placed]:
+        taken = list(entries) if self.next_size else []
+        for entry in taken:
+            self._room -= len(entry.text) + len(entry.images) * self._sizes.image
+            self._room -= self._sizes.subject  # about what a message costs beside its text
+        return [(seq, entry) for entry in taken]
+
+
+def survivors(words: Words) -> list[Entry]:
+    state, thread = words.state, words.thread
+    units = [unit for unit in (state.paused, state.unit) if unit and unit.resumable]
+    own = {
+        record.seq: record
+        for unit in units
+        for record in (*unit.said, *unit.kept)
+        if isinstance(record, e.UserSaid)
+    }
+    placed, complete = _dialogue(words, set(own))
+    for said in own.values():  # the words that the open unit acts on are never clipped
+        if state.cleared < said.seq < thread.cut:
+            placed += [(said.seq, entry) for entry in turns.entries(words, said)]
+    for unit in units:
+        placed += _unfinished(words, unit)
+    latest = max(own, default=0)
+    shown = [
+        entry
+        for seq, entry in sorted(placed, key=lambda pair: pair[0])
+        if (seq, entry.kind) == (latest, "words") or seq >= _left_out_before(words, entry)
+    ]
+    if complete and len(shown) == len(placed):
+        return shown
+    return [Entry("note", words.engine(words.say("earlier.dropped"))), *shown]
+
+
+def _left_out_before(words: Words, entry: Entry) -> int:
+    evicted = words.thread.evicted
+    return evicted.words_before if entry.kind == "words" else evicted.summaries_before
+
+
+def _dialogue(words: Words, skipped: set[int]) -> tuple[list[Placed], bool]:
+    """As much of it as fits its share of the window, and whether that is all."""
+    state, sizes, cut = words.state, words.sizes, words.thread.cut
+    isolated = words.thread.collapsed.isolated
+    room = min(sizes.dialogue, state.window * sizes.dialogue_per_token)
+    spoken = _Share(words, 0 if isolated else room * sizes.words_share)
+    other = _Share(words, room * (1 - sizes.words_share))
+    placed: list[Placed] = []
+    complete = latest = True
+    for past in reversed(state.dialogue):
+        if not (spoken.next_size or other.next_size):
+            return placed, False
+        if (past.opened if isinstance(past, Unit) else past.seq) >= cut:
+            continue
+        complete = complete and bool(other.next_size and (isolated or spoken.next_size))
+        match past:
+            case Unit(ended=e.UnitEnded() as ended) if ended.seq < cut:
+                size = other.next_size
+                size = min(size, sizes.report) if isolated and not latest else size
+                if past.number or latest or not isolated:
+                    placed += other.take(ended.seq, _finished(words, past, ended, size))
+                for kept in past.kept:
+                    if isinstance(kept, e.Observed) and kept.tool == "ask":
+                        placed += spoken.take(
+                            kept.seq, turns.entries(words, kept, spoken.next_size)
+                        )
+                latest = False
+            case Unit():  # an eviction cut it in two
+                placed += _unfinished(words, past)
+            case e.UserSaid() if not isolated and past.seq not in skipped:
+                text = words.clip(past.text, spoken.next_size, past.seq)
+                placed += spoken.take(past.seq, [Entry("words", text)])
+                size = min(other.next_size, words.scaled(sizes.attachment))
+                placed += other.take(past.seq, turns.attachments(words, past, size))
+            case e.Restored() | e.UserRan() if not isolated or isinstance(past, e.Restored):
+                placed += other.take(past.seq, turns.entries(words, past, other.next_size))
+    return placed, complete
+
+
+def _finished(words: Words, unit: Unit, ended: e.UnitEnded, size: int) -> Iterator[Entry]:
+    """The note comes first, so that the report does not seem to have been given without work."""
+    isolated = words.thread.collapsed.isolated
+    lines = [words.verdict(unit), words.say("summary.turns", id=unit.opened)] if unit.number else []
+    if unit.number and (isolated or all(said.text != unit.request for said in unit.said)):
+        request = words.clip(unit.request, min(size, words.sizes.report), unit.opened)
+        lines.append(words.say("request", request=request))
+    report = words.clip(ended.report, size, ended.seq, head=0.8)
+    if isolated or unit.escalation or ended.outcome in ("stopped", "interrupted"):
+        yield Entry("note", words.engine("\n".join([*lines, words.say("summary.report")]), report))
+        return
+    if lines:
+        yield Entry("note", words.engine("\n".join(lines)))
+    if report.strip():
+        yield Entry("answer", report)
+
+
+def _unfinished(words: Words, unit: Unit) -> Iterator[Placed]:
+    """A hand-over for each state that has left the tape, and how the files and the check stand."""
+    sizes, cut = words.sizes, words.thread.cut
+    for age, visit in zip(range(len(unit.visits), 0, -1), unit.visits, strict=True):
+        whole, closed = age <= sizes.hand_overs, visit.closed
+        gone = [turn for turn in (visit.turns if closed else unit.turns) if turn.seq < cut]
+        index = words.index(gone, sizes.turns if whole else 0)
+        lines = [words.say("index", lines=index)] if index else []
+        if closed and closed.seq < cut:
+            size = words.scaled(sizes.hand_over) if whole else sizes.clipped
+            stop = words.clip(closed.stop, size, closed.seq)
+            finish = words.say("finish", state=visit.state, stop=stop).rstrip()
+            lines = [words.say("start", state=visit.state), finish, *lines]
+            lines += words.changed(visit.changed)
+        if lines:
+            seq = min(closed.seq, cut - 1) if closed else cut - 1
+            yield seq, Entry("note", words.engine("\n".join(lines)))
+    run = [replace(unit.last_run, called=False)] if unit.last_run else []
+    for record in (*unit.kept, *run):
+        if record.seq < cut and not isinstance(record, e.UserSaid):
+            yield from ((record.seq, entry) for entry in turns.entries(words, record))
+    if unit.diff and unit.visits and unit.visits[0].opened < cut:
+        diff = words.clip(unit.diff, words.scaled(sizes.hand_over), unit.checkpointed, head=0.7)
+        heading = words.say("diff", id=unit.checkpointed)
+        yield cut - 1, Entry("note", words.engine(heading, diff.rstrip("\n")))

@@ -1,0 +1,124 @@
+"""Records as they stand on the tape until they collapse."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from skein_core import arguments
+from skein_core import events as e
+from skein_core.clips import listing
+from skein_core.messages import Message
+from skein_core.tape.draft import Entry
+from skein_core.tape.words import Words, attached_before
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_ID = re.compile(r"[\w+/=.:|-]+", re.ASCII)
+
+
+def reply_message(words: Words, reply: e.ModelReplied, used: set[str]) -> Message:
+    """Whatever the model sent, what goes back is something that providers accept."""
+    origin = words.state
+    own = (reply.provider, reply.model) == (origin.config.provider, origin.config.model)
+    calls = []
+    for number, call in enumerate(reply.calls):
+        id = call.id
+        if not own or not _ID.fullmatch(id) or id in used:
+            id = f"s{reply.seq:05x}{number:03x}"  # nine letters and digits suit every provider
+            while id in used:
+                id += "x"
+        used.add(id)
+        name = call.name if _NAME.fullmatch(call.name) else "unknown"
+        calls.append(e.Call(name, _valid(call.arguments), id, call.extra if own else None))
+    # Reasoning is bound to all that preceded it, so it does not outlive a rewrite.
+    reasoning = reply.reasoning if own and reply.seq > origin.seq else None
+    return Message("assistant", reply.text, tuple(calls), "", reasoning)
+
+
+def _valid(raw: str) -> str:
+    try:
+        arguments.parse(raw)
+    except arguments.ArgumentError:
+        return "{}"
+    return raw.strip() or "{}"
+
+
+def result_text(words: Words, result: e.Observed) -> str:
+    if _is_stub(words, result):
+        stub = words.say("stub", id=result.seq, size=len(result.text))
+        if len(stub) < len(result.text):
+            return stub
+    text = words.clip(result.text, words.scaled(words.sizes.result), result.seq)
+    return f"#{result.seq}\n{words.escaped(text)}"
+
+
+def result_image(words: Words, result: e.Observed) -> Iterator[Entry]:
+    if result.image and not _is_stub(words, result):
+        yield _image(words, result.image)
+
+
+def _is_stub(words: Words, result: e.Observed) -> bool:
+    return result.seq < words.thread.evicted.results_before and not result.keep
+
+
+def entries(words: Words, record: e.Record, most: int | None = None) -> Iterator[Entry]:
+    """What a record other than a reply adds. `most` clips its text further than usual."""
+    sizes = words.sizes
+
+    def size(usual: int) -> int:
+        return words.scaled(usual) if most is None else min(most, words.scaled(usual))
+
+    def note(text: str, material: str = "") -> Entry:
+        return Entry("note", words.engine(text, material))
+
+    match record:
+        case e.UserSaid():
+            yield Entry("words", record.text)
+            yield from attachments(words, record, size(sizes.attachment))
+        case e.UserRan():
+            output = words.clip(record.output, size(sizes.result), record.seq)
+            yield note(words.say("user.ran", command=record.command, code=record.exit_code), output)
+        case e.Restored():
+            paths = listing(record.paths, sizes.paths)
+            yield note(words.say(f"user.{record.direction}", number=record.target, paths=paths))
+        case e.Prompted():
+            yield note("\n".join(record.parts.values()))
+        case e.Noted():
+            yield note(record.text)
+        case e.CheckFinished(called=False):  # otherwise the call's result shows it
+            stub = record.seq < words.thread.evicted.results_before
+            output = words.clip(record.output, 0 if stub else size(sizes.output), record.seq, 0)
+            key = "before" if record.baseline else "failed" if record.exit_code else "passed"
+            facts = {"id": record.seq, "command": record.check.command, "code": record.exit_code}
+            yield note(words.say(f"check.{key}", **facts), output)
+        case e.Instructed():
+            text = words.clip(record.text, size(sizes.attachment), record.seq)
+            yield note(words.say("instructions.nested", path=record.path, text=text))
+        case e.Outlined():
+            rows = (f"{n}. {part.title}: {part.brief}" for n, part in enumerate(record.sections, 1))
+            sections = "\n".join(rows)
+            yield note(words.say("outline", path=record.path, title=record.title, rows=sections))
+        case e.SectionWritten():
+            yield note(words.say("section.taken", number=record.index + 1))
+        case e.Observed():  # its call has left the tape, or it is the engine's own write
+            heading = words.say("result", tool=record.tool, subject=record.subject)
+            shown = replace(record, text=words.clip(record.text, size(sizes.result), record.seq))
+            yield note(heading, result_text(words, record if most is None else shown))
+
+
+def attachments(words: Words, said: e.UserSaid, size: int) -> Iterator[Entry]:
+    for number, attached in enumerate(said.attachments):
+        if attached.image and size > words.sizes.clipped:
+            yield _image(words, attached.image)
+        elif attached.image:
+            gone = words.say("image.gone", name=attached.name, id=said.seq)
+            yield Entry("note", words.engine(gone))
+        else:
+            text = words.clip(attached.text, size, said.seq, before=attached_before(said, number))
+            yield Entry("note", words.engine(words.say("user.attached", name=attached.name), text))
+
+
+def _image(words: Words, image: e.Image) -> Entry:
+    if words.state.config.sees_images and not words.thread.evicted.images:
+        return Entry("note", words.engine(words.say("image", name=image.name)), (image,))
+    return Entry("note", words.engine(words.say("image.unseen", name=image.name)))
