@@ -9,6 +9,7 @@ import subprocess
 import sys
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -60,12 +61,14 @@ def main(parts: tuple[str, ...], repeats: int, agents: tuple[str, ...], out: Pat
     for part in parts:
         click.echo(f"Measuring: {part}", err=True)
         results["conditions"][part] = conditions(isolated)
-        results[part] = measure(part, agents, repeats)
+        measured = measure(part, agents, repeats)
+        # Counts do not depend on the machine, so those of an agent that was left out still hold.
+        results[part] = results.get(part, {}) | measured if part == "conversation" else measured
         report.write(results, out)
     click.echo((out / "README.md").read_text(encoding="utf-8"))
 
 
-def measure(part: str, agents: tuple[str, ...], repeats: int) -> object:
+def measure(part: str, agents: tuple[str, ...], repeats: int) -> Any:
     match part:
         case "turns":
             return turns.side_by_side((a for a in agents if a != "skein-strict"), repeats)

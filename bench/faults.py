@@ -90,7 +90,6 @@ def kill_and_resume(agent: str) -> str:
         if agent == "mini-swe-agent":
             return f"{left}; `mini` has no option to resume"
         rest = replies(agent, REQUEST, [Shell("true")], "Done.")
-        rest = rest[2:] if agent == "skein" else rest  # its unit and its state are still open
         ran = trial.run(agent, "Go on.", rest, root, "--continue")
         runs = len((root / "runs").read_text().split())
     results = _results(ran.scripted[0])

@@ -130,7 +130,8 @@ def _skein_options(agent: str, provider: Provider) -> list[str]:
     options = ["--base-url", provider.url, "--context-window", str(provider.window)]
     if not provider.name:
         transport = "litellm" if agent == "skein-litellm" else "direct"
-        return [*options, "--model", provider.model, "--transport", transport]
+        options += ["--model", provider.model, "--transport", transport]
+        return [*options, "--strict"] if agent == "skein-strict" else options
     # With the provider's default model and transport, so that its price is looked up as for a user.
     options += ["--provider", provider.name]
     if provider.name == "openai":  # which has this transport by default only at its own URL

@@ -61,7 +61,7 @@ def turns(agent: str, message: Message) -> list[Turn]:
     report = Turn((), message.report, message.needs)
     if agent == "mini-swe-agent":
         report = Turn((Shell("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"),), message.report)
-    if not agent.startswith("skein"):
+    if agent != "skein-strict":
         return [*message.turns, report]
     if message.operation == "respond":
         return [Turn((call("respond", text=message.report),))]
@@ -99,6 +99,8 @@ def _tool_call(agent: str, step: Step) -> ToolCall:
     match agent, step:
         case _, ToolCall() as given:
             return given
+        case "skein" | "skein-litellm", Test(command):
+            return call("check", command=command)
         case _, Shell(command) | Test(command):
             return call("bash", command=command)
         case "opencode", Read(path):
