@@ -1,7 +1,6 @@
 """Loading and folding a long journal, beside `json.loads` of the same lines. In CPU time."""
 
 import gc
-import itertools
 import json
 import tempfile
 import time
@@ -16,7 +15,8 @@ from skein_core.state import State
 
 RECORDS = 100_000
 ROUNDS = 3
-ROUTE = {"Research": 12, "Patch": 10, "Verification": 4, "End": 0}  # turns in each state
+TURNS = {"Research": 14, "Patch": 12}  # of a task, in each state
+COLLAPSE_EVERY = 5  # tasks
 LINE = "    total = sum(item.price * item.count for item in order.items)\n"
 RESULT_LINES = (1, 3, 8, 30)  # in turn
 CHECK = e.Check("pytest -q", "user")
@@ -28,34 +28,52 @@ def reply(text: str, *calls: e.Call) -> e.ModelReplied:
 
 
 def task() -> Iterator[e.Record]:
+    """A fix as the default protocol records it: the engine makes every move."""
     request = "Orders with a discount get the wrong total. Fix that."
-    yield from (e.UserSaid(request), e.StateOpened("Route"))
-    yield reply("", e.Call("task", json.dumps({"request": request}), "call_1"))
-    yield from (e.UnitOpened("task", request, CHECK), e.Probed("Workspace: /shop"))
-    for state, turns in ROUTE.items():
-        yield e.Checkpointed("a" * 40, "b" * 40, ("orders.py",), diff=LINE * 10)
-        yield reply("", e.Call("move", json.dumps({"state": state, "goal": request}), "call_2"))
-        yield from (e.Moved(state, request, "model"), e.StateOpened(state, request))
-        if state == "Verification":
-            yield from (e.CheckStarted(CHECK), e.CheckFinished(CHECK, 0, "12 passed", "b" * 40))
+    report = "The discount is now applied once."
+    yield from (e.UserSaid(request), e.Probed("Workspace: /shop"), e.StateOpened("Route"))
+    first_call_leads_to = {
+        "Research": e.UnitOpened("task", request, CHECK, chosen=False),
+        "Patch": e.StateClosed("Research", "", "engine"),
+    }
+    for state, turns in TURNS.items():
         for turn in range(turns):
             tool, file = ("read", e.FileUse("orders.py", "c" * 64)) if turn % 3 else ("bash", None)
+            if turn % 4 == 0:
+                yield e.Prompted({"working": f"Goal: {request}"}, 20_000)
             yield reply("Next, the orders.", e.Call(tool, '{"path": "orders.py"}', f"call_{turn}"))
+            if turn == 0:
+                yield from (first_call_leads_to[state], *opening(state))
             yield e.ActionStarted(tool, "orders.py", command=file is None)
             yield e.Observed(LINE * RESULT_LINES[turn % 4], "ok", tool, "orders.py", file=file)
-        yield from (reply("The discount was applied twice."), e.StateClosed(state, "Done."))
-    yield e.UnitEnded("verified", "The discount is now applied once.")
+    yield from (reply(report), e.StateClosed("Patch", report), *opening("Verification"))
+    yield from (e.CheckStarted(CHECK), e.CheckFinished(CHECK, 0, "12 passed", "b" * 40))
+    yield from (e.StateClosed("Verification", "", "engine"), *opening("End"))
+    yield from (e.StateClosed("End", report, "engine"), e.UnitEnded("verified", report))
 
 
-def build(folder: Path, count: int) -> None:
-    folder.mkdir()
-    tasks = itertools.chain.from_iterable(task() for _ in itertools.count())
-    events = itertools.chain([e.SessionStarted("bench", "/shop")], tasks)
+def opening(state: str) -> Iterator[e.Record]:
+    yield e.Checkpointed("a" * 40, "b" * 40, ("orders.py",), diff=LINE * 10)
+    yield from (e.Moved(state), e.StateOpened(state))
+
+
+def build(folder: Path, count: int, workspace: str = "/shop") -> None:
+    """A session of as many whole tasks as it takes to have `count` records."""
     state, files = State(), dict[int, list[bytes]]()
-    for event in itertools.islice(events, count):
-        record = codec.stamp(state, event, datetime.now(UTC))
-        state = apply(state, record)
-        files.setdefault(record.unit, []).append(codec.encode(record))
+
+    def append(*events: e.Record) -> None:
+        nonlocal state
+        for event in events:
+            record = codec.stamp(state, event, datetime.now(UTC))
+            state = apply(state, record)
+            files.setdefault(record.unit, []).append(codec.encode(record))
+
+    append(e.SessionStarted(folder.name, workspace), e.Configured(strict=False), e.LaidOut())
+    while state.seq < count:
+        append(*task())
+        if state.units % COLLAPSE_EVERY == 0:
+            append(e.Collapsed(state.seq + 1))
+    folder.mkdir()
     for unit, lines in files.items():
         (folder / file_name(unit)).write_bytes(b"".join(lines))
 

@@ -6,19 +6,14 @@ import signal
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
 from contextlib import closing
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pexpect
 from attrs import evolve
 
 from bench import fold, peers
-from skein_core import apply, codec
 from skein_core import events as e
-from skein_core.reading import file_name
-from skein_core.state import State
 
 LAUNCHES = 9
 TURNS = 5_000  # model calls
@@ -60,19 +55,9 @@ def keystroke(child: pexpect.spawn, key: str) -> float:
 
 
 def long_session(folder: Path, workspace: Path) -> None:
-    def events() -> Iterator[e.Record]:
-        yield e.SessionStarted(folder.name, str(workspace))
-        task = list(fold.task())
-        turns = sum(isinstance(event, e.ModelReplied) for event in task)
-        yield from task * -(-TURNS // turns)
-
-    folder.mkdir()
-    state = State()
-    for event in events():
-        record = codec.stamp(state, event, datetime.now(UTC))
-        state = apply(state, record)
-        with (folder / file_name(record.unit)).open("ab") as file:
-            file.write(codec.encode(record))
+    task = list(fold.task())
+    turns = sum(isinstance(event, e.ModelReplied) for event in task)
+    fold.build(folder, TURNS * len(task) // turns, str(workspace))
 
 
 def measure() -> dict[str, object]:
