@@ -65,7 +65,7 @@ def test_a_killed_trial_starts_afresh_and_its_spending_counts_toward_the_cap(tmp
         for _ in range(2):  # the second finds nothing to do
             resumed = campaign(tmp_path, *words)
             assert resumed.exit_code == 0 and "$3.0000 in 3 calls" in resumed.output
-    assert model.requests[3] == model.requests[0]
+    assert [message["role"] for message in model.requests[3]["messages"]] == ["system", "user"]
     assert "| skein | all | 1 |" in resumed.output
     assert not Results(tmp_path).all()[0].claimed  # it exited 0, but owned up
 

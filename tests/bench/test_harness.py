@@ -1,6 +1,8 @@
 import json
 
-from bench import conversation, day, project, report, script
+import pytest
+
+from bench import conversation, day, peers, project, report, script, trial
 from bench.conversation import Meter, Model
 
 FILES = project.files()
@@ -78,10 +80,20 @@ def test_strict_mode_adds_protocol_and_no_work():
     assert len(day.MESSAGES) % conversation.STAGE == 0  # or the last totals would not be kept
 
 
-def test_the_script_drives_strict_mode_to_verified():
-    ((ran, counts),) = conversation.converse("skein-strict", [day.change("tariffs")])
+@pytest.mark.parametrize(("agent", "calls"), [("skein", 3), ("skein-strict", 7)])
+def test_the_script_drives_skein_to_verified(agent, calls):
+    ((ran, counts),) = conversation.converse(agent, [day.change("tariffs")])
     assert "verified" in ran.output
-    assert (counts["calls"], counts["rereads"]) == (7, 1)
+    assert (counts["calls"], counts["rereads"]) == (calls, 1)
+
+
+@pytest.mark.parametrize("provider", peers.PI_APIS)
+def test_the_mock_speaks_each_hosted_providers_api(provider):
+    with trial.workspace({}) as root:
+        replies = script.replies("skein", "Add.", [script.Shell("expr 4200 + 42")], "Added.")
+        ran = trial.run("skein", "Add.", replies, root, provider=provider)
+    assert ran.exit_code == 0 and "Added." in ran.output
+    assert len(ran.calls) == 2 and b"4242" in ran.calls[1].body
 
 
 def test_a_missed_target_is_reported_as_missed(tmp_path):
