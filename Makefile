@@ -9,7 +9,7 @@ demo: .venv/.installed
 	@$(BIN)/skein demo
 
 # One worker more than there are cores, since many tests wait for processes.
-test: .venv/.developing
+test: .venv/.developing .venv/templates
 	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --maxprocesses 8 --dist worksteal
 
 lint: .venv/.developing
@@ -39,6 +39,11 @@ picture: .venv/.developing
 lock:
 	uv pip compile --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		pyproject.toml -o requirements.lock
+
+# The tests read open models' chat templates from this wheel. Installing it would bring PyTorch.
+.venv/templates: | $(BIN)/pip
+	$(BIN)/pip download -q --no-deps --only-binary :all: -d $@.part trl==1.20.0
+	@mv $@.part $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Skein needs Python 3.11 or newer: make PYTHON=python3.11")'

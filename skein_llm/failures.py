@@ -56,7 +56,7 @@ _STATUSES = {
     "permission_error": 403,
     "not_found_error": 404,
     "rate_limit_error|rate_limit_exceeded|insufficient_quota": 429,
-    r"invalid_\w+|\w*image\w*|data_residency_mismatch": 400,
+    r"invalid_\w+|\w*image\w*|\w+_policy\w*|data_residency_mismatch": 400,
 }
 # Stop reasons after which a reply must not be used, by their cure. In lower case.
 _DECLINED = (

@@ -114,7 +114,7 @@ class ProviderModel:
     async def _attempt(self, tape: Tape, emit: Emit) -> ModelReplied:
         connection = self._connection
         if self._transport is None:
-            self._transport = await _open(_with_effort(connection), self._idle_timeout)
+            self._transport = await _open(self._for_requests(), self._idle_timeout)
         reader = self._transport.reader(emit)
         try:
             read = partial(self._transport.stream, tape, reader)
@@ -132,13 +132,14 @@ class ProviderModel:
         reply = reader.reply()
         return replace(reply, cost=_dollars(connection, reply))
 
-
-def _with_effort(connection: Connection) -> Connection:
-    """A model that is known not to reason would refuse an effort."""
-    entry = table_entry(connection)
-    if entry and not entry.get("supports_reasoning"):
-        return evolve(connection, reasoning_effort=None)
-    return connection
+    def _for_requests(self) -> Connection:
+        connection = self._connection
+        entry = table_entry(connection)
+        # A model that does not reason would refuse an effort. The two gateways see to that.
+        gateway = connection.provider == "openrouter" or connection.transport == "litellm"
+        if entry and not entry.get("supports_reasoning") and not gateway:
+            connection = evolve(connection, reasoning_effort=None)
+        return evolve(connection, window=connection.window or self._window)
 
 
 def _dollars(connection: Connection, reply: ModelReplied) -> float | None:

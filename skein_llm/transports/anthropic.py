@@ -157,7 +157,9 @@ def messages_request(tape: Tape, connection: Connection) -> Json:
 
 def _settings(connection: Connection) -> Json:
     entry, effort = table_entry(connection), connection.reasoning_effort
-    limit = connection.max_tokens or entry.get("max_output_tokens") or OUTPUT_LIMIT
+    # Some servers count the limit against the window.
+    guess = min(OUTPUT_LIMIT, connection.window // 4) if connection.window else OUTPUT_LIMIT
+    limit = connection.max_tokens or entry.get("max_output_tokens") or guess
     settings: Json = {"model": connection.name, "max_tokens": limit, "stream": True}
     newer = not entry and "claude" in connection.name  # than the table
     if effort == "none" and not (newer or entry.get("thinking_always_on")):

@@ -40,6 +40,7 @@ class ResponseReader(Reader):
         super().__init__(emit)
         self._items: list[Json] = []
         self._response = _Response()
+        self.output_limit: int | None = None
 
     def add(self, event: object) -> None:
         match event:
@@ -86,10 +87,12 @@ class ResponseReader(Reader):
         usage = self._response.usage or _Usage()
         details = usage.input_tokens_details or InputDetails()
         cached, written = details.cached_tokens or 0, details.cache_write_tokens or 0
+        # llama.cpp calls a reply completed even where it ran into the limit.
+        at_limit = usage.output_tokens == self.output_limit
         return ModelReplied(
             text="\n\n".join(filter(None, said)),
             calls=tuple(calls),
-            cut_off=self._response.status == "incomplete",
+            cut_off=self._response.status == "incomplete" or at_limit,
             reasoning={name: value for name, value in reasoning.items() if value} or None,
             usage=Usage(usage.input_tokens, cached, usage.output_tokens, written),
             cost=usage.cost,
@@ -118,6 +121,7 @@ class Responses:
 
     async def stream(self, tape: Tape, reader: ResponseReader) -> None:
         body = responses_request(tape, self._connection)
+        reader.output_limit = self._connection.max_tokens
         if self._summaries and "reasoning" in body:
             body["reasoning"]["summary"] = "auto"
         try:

@@ -76,6 +76,16 @@ def test_each_gpt_gets_the_settings_that_it_takes(model, level, reasoning, tempe
     assert request["max_output_tokens"] == 50
 
 
+async def test_the_output_limit_leaves_room_in_a_servers_small_window(serve, model_at):
+    server = serve(
+        answer(json.dumps({"data": [{"id": "mock", "max_model_len": 20_000}]})), message()
+    )
+    model = model_at(server.url, "anthropic", "vllm")
+    await model.info()
+    await model.reply(tape(), print)
+    assert server.requests[1].body["max_tokens"] == 5000
+
+
 async def test_a_model_that_does_not_reason_is_sent_no_effort(serve, model_at):
     server = serve(response(SAID))
     model = model_at(server.url, "responses", "openai", "gpt-4o", reasoning_effort="high")
@@ -135,6 +145,12 @@ async def test_a_thought_that_was_cut_short_is_shown_but_not_sent(serve, model_a
     assert (reply.cut_off, reply.reasoning) == (True, {"reasoning_content": "Half"})
     await model.reply(replayed(reply), print)
     assert "Half" not in json.dumps(server.requests[1].body)
+
+
+@pytest.mark.parametrize(("limit", "cut_off"), [(2, True), (3, False)])
+async def test_a_completed_response_at_the_limit_was_cut_off(serve, model_at, limit, cut_off):
+    model = model_at(serve(response(SAID)).url, "responses", max_tokens=limit)
+    assert (await model.reply(tape(), print)).cut_off == cut_off
 
 
 async def test_an_account_that_may_not_see_summaries_still_works(serve, model_at):

@@ -4,12 +4,13 @@ import json
 
 import pytest
 
+from skein_llm.transports import TRANSPORTS
 from tests.command import skein
 
 pytestmark = [pytest.mark.local, pytest.mark.timeout(600)]
 
 
-@pytest.mark.parametrize("transport", ["direct", "litellm"])
+@pytest.mark.parametrize("transport", TRANSPORTS)
 def test_nonsense_ends_in_an_honest_outcome_and_replays(
     llama_url, workspace, monkeypatch, transport
 ):

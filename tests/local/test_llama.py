@@ -1,4 +1,4 @@
-"""Both transports against a real llama.cpp server."""
+"""Every transport against a real llama.cpp server."""
 
 import json
 import subprocess
@@ -11,13 +11,14 @@ from skein_core.events import Call
 from skein_core.messages import Block, Message, Tape
 from skein_llm import Connection, connect
 from skein_llm.catalog import list_models
+from skein_llm.transports import TRANSPORTS
 from skein_runtime.model import ModelError
 from tests.llm.wire import READ, tape
 
 pytestmark = [pytest.mark.local, pytest.mark.anyio]
 
 
-@pytest.fixture(params=["direct", "litellm"])
+@pytest.fixture(params=TRANSPORTS)
 async def model(request, llama_url):
     name, *_ = await list_models(Connection("custom", "", llama_url))
     model = connect(
@@ -58,6 +59,7 @@ async def test_an_overflow_names_the_real_window(model, llama_url):
     with pytest.raises(ModelError) as caught:
         await model.reply(asking("word " * (window + 100)), print)
     assert (caught.value.kind, caught.value.window) == ("overflow", window)
+    assert (await model.info()).window == window
 
 
 def test_litellm_fetches_nothing_and_is_silent_from_import_to_exit(llama_url, pytestconfig):

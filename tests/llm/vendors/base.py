@@ -68,14 +68,14 @@ class Vendor:
     def __init__(self, *script):
         self.script = list(script)
         self.served, self.refused = [], []
-        self.out_of_quota = False
+        self.key, self.out_of_quota = KEY, False
         self.cache = set()
 
     def __call__(self, request):
         try:
             if request.path != self.PATH:
                 raise Refused("Not found", 404)
-            if self.key_of(request) != KEY:
+            if self.key_of(request) != self.key:
                 raise self.BAD_KEY
             if request.body["model"] not in self.MODELS:
                 raise self.no_model(request.body["model"])
