@@ -108,7 +108,9 @@ def judge(refusal: Refusal, connection: Connection) -> ModelError | Transient:
         return ModelError("unavailable", f"{provider} {cause} ({answer}). {cure}.")
 
     login = f"run `skein auth login {provider}`"
-    if provider == "litellm":
+    if connection.prefix in ("chatgpt", "github_copilot"):  # subscriptions
+        login = f"run `skein auth login {connection.prefix}`"
+    elif provider == "litellm":
         login = "set the variable that LiteLLM reads for this provider"
     if says(_POLICY):
         return _declined(answer, connection)

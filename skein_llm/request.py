@@ -8,7 +8,6 @@ from skein_llm.table import table_entry
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _BRIDGE = {"role": "assistant", "content": "Noted."}
 _ADAPTED = ("mistral", "deepseek", "cerebras", "groq")  # those for which `_body` changes messages
-_TAKE_A_CACHE_KEY = ("openai", "azure", "openrouter", "mistral")
 _LITELLM_FIELDS = ("thinking_blocks", "reasoning_items")
 _BEDROCK_LIMIT = 32_000  # output tokens
 
@@ -61,7 +60,7 @@ def litellm_request(tape: Tape, connection: Connection) -> Json:
     if prefix == "bedrock" and (limit := table_entry(connection).get("max_output_tokens")):
         # Its own default is far lower. Other families count the limit against their window.
         request.setdefault("max_tokens", limit if claude else min(limit, _BEDROCK_LIMIT))
-    if prefix in ("openai", "azure") and not connection.plain:
+    if _is_openais(connection):
         # LiteLLM may use the Responses API, where both of these are on by default.
         request["store"] = False
         for tool in body["tools"]:
@@ -85,8 +84,15 @@ def _request(body: Json, connection: Connection) -> Json:
 
 
 def _cache_key(tape: Tape, connection: Connection) -> Json:
-    takes = connection.prefix in _TAKE_A_CACHE_KEY and not connection.plain
+    takes = connection.prefix in ("openrouter", "mistral") or _is_openais(connection)
     return {"prompt_cache_key": tape.session} if takes and tape.session else {}
+
+
+def _is_openais(connection: Connection) -> bool:
+    """People also name `openai` for other servers, which may refuse OpenAI's own fields."""
+    if connection.prefix != "openai" or connection.plain:
+        return False
+    return not connection.base_url or table_entry(connection).get("litellm_provider") == "openai"
 
 
 def _needs_marks(provider: str, model: str) -> bool:

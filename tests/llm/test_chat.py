@@ -430,11 +430,14 @@ async def test_claude_gets_cache_marks_and_counts_writes_through_openrouter(
     assert marked == [True, True, False, True]
 
 
-@pytest.mark.parametrize(("provider", "key"), [("openai", "s1"), ("vllm", None)])
+@pytest.mark.parametrize(
+    ("provider", "name", "key"),
+    [("openai", "gpt-4o", "s1"), ("openai", "qwen3", None), ("vllm", "gpt-4o", None)],
+)
 async def test_the_session_is_the_cache_key_where_one_is_taken(
-    serve, model_at, transport, provider, key
+    serve, model_at, transport, provider, name, key
 ):
     server = serve(said())
-    model = model_at(server.url, transport, provider, "gpt-4o")
+    model = model_at(server.url, transport, provider, name)
     await model.reply(Tape(tape().blocks, session="s1"), ignore)
     assert server.requests[0].body.get("prompt_cache_key") == key

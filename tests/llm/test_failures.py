@@ -90,3 +90,8 @@ def test_an_error_that_echoes_the_request_is_judged_by_its_message():
     body = {"error": {"message": "Odd field", "input": "the daily context window, invalid api key"}}
     error = judge(Refusal(400, json.dumps(body)), Connection("custom", "mock"))
     assert error.kind == "rejected"
+
+
+def test_a_subscription_is_cured_by_signing_in():
+    error = judge(Refusal(401, "No"), Connection("litellm", "chatgpt/gpt-5.4"))
+    assert "skein auth login chatgpt" in str(error)
