@@ -64,7 +64,7 @@ def _without_the_model(state: State, unit: Unit) -> Effect | None:
 def _prepare(state: State, unit: Unit) -> Effect | None:
     config = state.config
     if unit.workspace is None and (unit.number or not config.strict):
-        return Probe(read_only=not OPERATIONS[unit.operation].commands_write)
+        return _probe(unit)
     if not unit.number:
         return None
     # Otherwise the unit may turn out to change nothing, so the run waits for its first write.
@@ -72,6 +72,10 @@ def _prepare(state: State, unit: Unit) -> Effect | None:
     if surely_checked and not unit.visits and unit.check and checks.lacks_baseline(unit):
         return RunCheck(unit.check, approved=True, baseline=True)
     return TakeCheckpoint() if unit.checkpoint_due else None
+
+
+def _probe(unit: Unit) -> Probe:
+    return Probe(read_only=not OPERATIONS[unit.operation].commands_write)
 
 
 def _answer_call(state: State, unit: Unit, reply: e.ModelReplied, call: e.Call) -> Effect | None:
@@ -217,6 +221,10 @@ def _call_model(state: State, unit: Unit, render: Callable[[State], Tape]) -> Ef
         return Append(*_after_failure(state, thread, unit, unit.failure))
     if event := _spent_budget(state, unit) or alarm(state, unit):
         return Append(event)
+    # A state must not start from a note that the unit's own work has made untrue.
+    start = max(unit.visits[-1].opened if unit.visits else 0, unit.resumed, thread.cut)
+    if unit.workspace and unit.probed < min(start, unit.touched):
+        return _probe(unit)
     tape = render(state)
     change = (
         collapse.due(state, thread, unit, tape)

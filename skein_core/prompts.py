@@ -22,14 +22,14 @@ class Brief:
 
 RESEARCH = Brief(
     "Do what was asked: {request}",
-    "You have the answer, or the change is made.",
-    "Look at what you need. Then answer with text, or go ahead and edit.",
+    "You have the answer, or that is done.",
+    "Do what is left, if anything, then reply with text.",
     choose_to="derive an answer from the material; it may go into a new file",
 )
 PATCH = Brief(
     "Make the change that was asked for: {request}",
-    "It is made in every place that needs it, and a `check` of changed code passes.",
-    "Edit, run `check`, then reply with your report.",
+    "It is made in every place that needs it. Changed code has a passing `check`; prose needs none.",
+    "Do what is left, if anything, then reply with your report.",
     choose_to="fix, extend or refactor what exists",
 )
 CONSTRUCTION = Brief(
@@ -152,8 +152,8 @@ PROTOCOL = """\
 Just work with the tools: the engine records units and states by itself, and `move` and the \
 operations are optional. A reply without calls ends the work, and is the report or answer that \
 the user reads. A question wants an answer, not an edit.
-{checking} The engine decides by it whether the work passed. For a bug, write a failing test \
-first."""
+{checking} The engine decides by it whether the work passed. For a bug, see a test fail \
+first: the test, `check`, the fix and the same `check` can all go in one reply."""
 CHECKING = "Run tests with `check`, not `bash`, in the same reply as your edits."
 # A program's own tool has taken the name `check`.
 CHECKING_BY_MOVE = "When asked for a check, give a test command as `check` in a call of `move`."
@@ -169,6 +169,7 @@ whether the work passed."""
 PHRASES = {
     "marker": MARKER,
     "bridge": "(Reading on.)",
+    "user.said": "The user's message:",
     "go_on": "Go on.",
     "unanswered": "This call has no result.",
     "request": "Request: $request",
@@ -194,9 +195,9 @@ PHRASES = {
     "stub": "#$id [left out to save room: $size characters; recall(id=$id)]",
     "clip": "\n[... $count characters left out; recall(id=$id, offset=$line) shows them ...]\n",
     "diff": "The changes of this unit, as of #$id:",
-    "check.before": "#$id Before any change, the check `$command` exited $code.",
-    "check.passed": "#$id The check `$command` passed.",
-    "check.failed": "#$id The check `$command` FAILED (exit $code).",
+    "check.before": "#$id Before any change, the check `$command` exited $code. Its output:",
+    "check.passed": "#$id The engine ran `$command` on the files as they then were, and it passed.",
+    "check.failed": "#$id The check `$command` FAILED (exit $code). Its output:",
     "outline": "Outline of $path, “$title”:\n$rows",
     "section.taken": "That is section $number.",
 }

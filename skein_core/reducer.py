@@ -239,7 +239,7 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
         case e.Instructed():
             return _keep(unit, record)
         case e.Probed():
-            return replace(unit, workspace=record.note)
+            return replace(unit, workspace=record.note, probed=record.seq)
         case e.Moved():
             return replace(_settled(unit), move=record)
         case e.StateOpened():
@@ -279,7 +279,7 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
         case e.Resumed():
             unit = replace(unit, turns=unit.turns.add(record), calls=0, strays=0, blanks=0)
             unit = replace(unit, ended=None, halt=None, failure=None, rejected=(0, 0))
-            return replace(unit, touched=record.seq, checkpoint_due=True)
+            return replace(unit, resumed=record.seq, touched=record.seq, checkpoint_due=True)
     return unit
 
 

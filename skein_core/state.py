@@ -40,6 +40,8 @@ class Unit(Struct, frozen=True):
     routing: tuple[e.Record, ...] = ()  # the session agent's records that led to it
     records: Chain[e.Record] = Chain()
     workspace: str | None = None
+    probed: int = 0  # seq
+    resumed: int = 0  # seq
 
     # Where it stands
     visits: tuple[Visit, ...] = ()

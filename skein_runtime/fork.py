@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from skein_core import JournalError, load
 from skein_core import events as e
 from skein_core.session import whole
-from skein_runtime import probe, sessions
+from skein_runtime import sessions
 from skein_runtime.authorship import spelled
 from skein_runtime.checkpoints import Checkpoints, writes
 from skein_runtime.errors import SkeinError
@@ -19,7 +19,7 @@ from skein_runtime.journal import Journal
 from skein_runtime.secrets import Secrets
 from skein_runtime.workspace import existing
 
-MOVED = "Earlier turns worked in {root}. Work only in the workspace named above from now on."
+MOVED = "Earlier turns worked in {root}. The workspace is now {new}: work only there."
 BEHIND = "The files are as they were at #{seq}. What was changed after that is not in them."
 
 
@@ -65,19 +65,20 @@ async def fork(
         if root and root != old.root:
             await _share_checkpoints(kept + ([mark] if mark else []), old, Checkpoints(root))
         unit = journal.state.unit
-        if root and unit and unit.number and unit.resumable:
-            facts = (await probe.describe_folder(root), MOVED.format(root=header.root), behind)
-            journal.append(e.Probed("\n".join(filter(None, facts))))
-            # Undo counts from here, or it would take edits that the files lack for another's.
-            if mark and mark.unit == unit.number:
-                counted = mark.seq <= len(kept)
-                journal.append(replace(mark, changed=(), contested=()) if counted else mark)
+        if root and unit:
+            moved_from = MOVED.format(root=header.root, new=place)
+            journal.append(e.Prompted({"fork": f"{moved_from} {behind}".strip()}))
+        unfinished = unit if unit and unit.resumable else journal.state.paused
+        # Undo counts from here, or it would take edits that the files lack for another's.
+        if root and mark and unfinished and mark.unit == unfinished.number:
+            counted = mark.seq <= len(kept)
+            journal.append(replace(mark, changed=(), contested=()) if counted else mark)
     except BaseException:
         shutil.rmtree(journal.folder, ignore_errors=True)
         raise
     finally:
         journal.close()
-    return Fork(journal.folder.name, place, len(kept), bool(unit and unit.resumable), tuple(notes))
+    return Fork(journal.folder.name, place, len(kept), unfinished is not None, tuple(notes))
 
 
 def _readable(source: Path, at: int | None) -> tuple[list[e.Record], list[str]]:

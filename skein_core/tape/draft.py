@@ -46,8 +46,10 @@ class Draft:
         elif entry.kind == "answer":
             self.reply(Message("assistant", entry.text))
         elif self._joins(entry):
-            last = self._fresh[-1]
-            text, images = f"{last.text}\n\n{entry.text}", last.images + entry.images
+            last, text = self._fresh[-1], entry.text
+            if entry.kind == "words":  # or they would seem to be a part of the output above them
+                text = f"{self._words.engine(self._words.say('user.said'))}\n{text}"
+            text, images = f"{last.text}\n\n{text}", last.images + entry.images
             self._fresh[-1] = replace(last, text=text, images=images)
             self._spoken |= entry.kind == "words"
         else:

@@ -90,7 +90,9 @@ def entries(words: Words, record: e.Record, most: int | None = None) -> Iterator
             output = words.clip(record.output, 0 if stub else size(sizes.output), record.seq, 0)
             key = "before" if record.baseline else "failed" if record.exit_code else "passed"
             facts = {"id": record.seq, "command": record.check.command, "code": record.exit_code}
-            yield note(words.say(f"check.{key}", **facts), output)
+            # Only an isolated Verification has to judge a pass by its output.
+            needed = key != "passed" or words.thread.collapsed.isolated
+            yield note(words.say(f"check.{key}", **facts), output if needed else "")
         case e.Instructed():
             text = words.clip(record.text, size(sizes.attachment), record.seq)
             yield note(words.say("instructions.nested", path=record.path, text=text))

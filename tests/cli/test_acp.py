@@ -13,7 +13,7 @@ import pytest
 from acp import schema as s
 
 from tests.command import SKEIN
-from tests.endpoint import Endpoint, call, move, reply
+from tests.endpoint import Endpoint, call, reply
 
 KEY = "sk-0123456789abcdef"
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(20)).decode()
@@ -88,16 +88,13 @@ async def test_a_task_with_approvals_and_a_cancel_looks_the_same_when_loaded_aga
     greeting.write_text(f"helo\n{KEY}\n")
     (workspace / ".env").write_text("A=1\nPASSWORD=hunter2\n")
     endpoint = Endpoint(
-        call("task", request="Mend the greeting."),
-        move("Patch"),
+        call("task", request="Mend the greeting.", state="Patch"),
         reply("A typo.", call("edit", path="greeting.txt", old="helo", new="hello")),
         call("edit", path=".env", old="A=1", new="A=2"),
         call("bash", command="touch refused"),
         call("bash", command="touch unanswered"),
         call("bash", command="echo '```'; touch started; sleep 60"),
-        "I will go on.",
-        move("Verification", "It is mended.", check=CHECK),
-        move("End", "The check passes."),
+        reply("I will go on.", call("check", command=CHECK)),
         "The greeting says hello now.",
         call("respond", text="You asked for a greeting."),
     )
@@ -109,7 +106,7 @@ async def test_a_task_with_approvals_and_a_cancel_looks_the_same_when_loaded_aga
             assert await live.say("Mend the greeting") == "cancelled"
             turn = asyncio.create_task(live.say("/resume"))
             await until((workspace / "started").exists)
-            assert live.plan() == [("Patch: Do the work of Patch.", "in_progress")]
+            assert live.plan() == [("Patch", "in_progress")]
             await live.skein.cancel(session_id=live.session)
             assert await turn == "cancelled"
             assert await live.say("Go on") == "end_turn"

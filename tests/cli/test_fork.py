@@ -32,9 +32,11 @@ def test_another_model_makes_a_call_anew_and_the_original_is_untouched(skein, or
     session = load(sessions.find(new))
     assert session.records[0].forked_from == original.name
     assert [row["model"] for row in session.calls()] == ["scripted"] * 3 + ["mock"]
-    assert [m.text for m in session.tape(4).messages] == [
-        m.text for m in load(original).tape(4).messages
+    results = [
+        [message.text for message in each.tape(4).messages if message.role == "tool"]
+        for each in (session, load(original))
     ]
+    assert results[0] == results[1] and len(results[0]) == 2
     assert skein("replay", new).code == 0
     assert (contents(original), contents(workspace)) == before
 

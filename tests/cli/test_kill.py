@@ -38,14 +38,11 @@ def test_a_task_survives_sigkill_at_fifty_moments(workspace):
     numbers, seeded, kills = itertools.count(), random.Random(7), 0
 
     def model(request):
-        marks = re.findall(r"(?:Start|Finish) state (\w+)", str(request["messages"]))
-        state, is_open = marks[-1] if marks else None, len(marks) % 2
-        if state == "End":
+        state = re.findall(r"Start state (\w+)", str(request["messages"]))[-1]
+        if kills == 50:
             return "Done."
-        if state != "Patch":
-            return move("End" if state and kills == 50 else "Patch", "Seen.")
-        if (number := next(numbers)) % 6 == 5 or not is_open:
-            return move("Verification", "Patched.")
+        if (number := next(numbers)) % 6 == 5:
+            return move("Research" if state == "Patch" else "Patch", "Seen.")
         return call("bash", command=f"echo {number} >> log; sleep 60 & echo $! >> pids; sleep .01")
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from itertools import pairwise
 
 import pytest
 
@@ -11,7 +12,7 @@ from tests.command import SKEIN, flags, skein
 from tests.endpoint import Endpoint, call, error, move, reply
 
 CHECK = ["--check", "grep -q right a.txt"]
-ROUTED = (call("task", request="Mend a.txt."), move("Patch"))
+ROUTED = (call("task", request="Mend a.txt.", state="Patch"),)
 FIX = call("edit", path="a.txt", old="wrong", new="right")
 
 
@@ -20,27 +21,43 @@ def defect(workspace):
     (workspace / "a.txt").write_text("wrong\n")
 
 
+def last_result(request):
+    return request["messages"][-1]["content"].partition("\n\n<skein-engine>")[0]
+
+
 def snapshot(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 @pytest.mark.parametrize("transport", ["direct", "litellm"])
 def test_a_fix_is_verified_end_to_end(workspace, transport):
-    steps = [call("read", path="a.txt"), FIX, "Fixed.", move("Verification"), move("End", "Holds.")]
-    with Endpoint(*ROUTED, *steps, "It is \x1b[2Jmended.") as endpoint:
+    with Endpoint(call("read", path="a.txt"), FIX, "It is \x1b[2Jmended.") as endpoint:
         words = ["run", *flags(endpoint, workspace), "--yes", *CHECK, "--transport", transport]
         done = skein(*words, "Mend it.", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert (done.returncode, done.stdout) == (0, "It is mended.\n")
     assert (workspace / "a.txt").read_text() == "right\n"
     lines = done.stderr.splitlines()
-    assert [line for line in lines if line.isalpha()] == ["Patch", "Verification", "End"]
+    assert [line for line in lines if line.isalpha()] == [
+        "Research",
+        "Patch",
+        "Verification",
+        "End",
+    ]
     assert "  Outcome  verified" in lines and "  Changed  a.txt" in lines
     assert any(line.endswith(" litellm.main") for line in lines) == (transport == "litellm")
-    _, first, one, two, three, *rest = endpoint.requests
-    assert len(json.dumps(first)) <= 8000 and len(json.dumps(one)) <= 8000
-    assert all(request["tools"] == first["tools"] for request in (one, two, three, *rest))
-    for before, after in (one, two), (two, three):
-        assert after["messages"][: len(before["messages"]) - 1] == before["messages"][:-1]
+    assert len(endpoint.requests) == 3 and len(json.dumps(endpoint.requests[0])) < 9000
+    for before, after in pairwise(endpoint.requests):
+        assert after["tools"] == before["tools"]
+        assert after["messages"][: len(before["messages"])] == before["messages"]
+
+
+def test_strict_asks_for_every_move_and_has_end_write_the_report(workspace):
+    steps = [FIX, call("task"), move("Patch"), FIX, "Fixed.", move("Verification")]
+    with Endpoint(*steps, move("End", "Holds."), "Mended.") as endpoint:
+        done = skein("run", *flags(endpoint, workspace), "--strict", *CHECK, "Mend it.")
+    assert (done.returncode, done.stdout, len(endpoint.requests)) == (0, "Mended.\n", 8)
+    assert "`edit` is not available in Route" in done.stderr
+    assert [len(request["messages"]) for request in endpoint.requests[-4:]] == [4, 2, 2, 2]
 
 
 def test_a_false_all_tests_pass_is_failed(workspace):
@@ -59,7 +76,7 @@ def test_a_false_all_tests_pass_is_failed(workspace):
 
 
 def test_a_providers_refusal_stops_the_unit_and_continue_finishes_it_with_its_check(workspace):
-    rest = [FIX, move("Verification", "Fixed."), move("End", "Holds."), "Mended."]
+    rest = [FIX, "Mended."]
     with Endpoint(*ROUTED, error(401, "bad key"), *rest) as endpoint:
         first = skein("run", *flags(endpoint, workspace), *CHECK, "Mend it.")
         assert first.returncode == 3 and "Traceback" not in first.stderr
@@ -76,7 +93,7 @@ def test_with_no_terminal_a_command_is_refused_and_the_flag_is_named(workspace):
         words = ["--op", "revision", "--allow", "bash:git log*", "Go."]
         done = skein("run", *flags(endpoint, workspace), *words)
     assert "--allow 'bash:touch x'" in done.stderr and not (workspace / "x").exists()
-    assert "not a git repository" in endpoint.requests[1]["messages"][-3]["content"]
+    assert "not a git repository" in endpoint.requests[1]["messages"][-2]["content"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -106,7 +123,7 @@ def test_no_key_reaches_the_journal_the_log_the_screen_or_the_model(workspace, h
     assert endpoint.headers[0]["Authorization"] == f"Bearer {in_use}"
 
 
-def test_one_session_uses_all_six_operations_and_keeps_the_units_apart(workspace):
+def test_a_strict_session_uses_all_six_operations_and_keeps_the_units_apart(workspace):
     def look(name):
         return call("bash", command=f"echo {name}-OUTPUT | tr A-Z a-z")
 
@@ -128,7 +145,7 @@ def test_one_session_uses_all_six_operations_and_keeps_the_units_apart(workspace
     before = snapshot(workspace)
     with Endpoint(*steps, call("respond", text="You are welcome.")) as endpoint:
         lines = "\r\n\r\n".join([*script, "Thanks.", "/tasks"])
-        done = skein("--plain", *flags(endpoint, workspace), "--yes", input=lines)
+        done = skein("--plain", *flags(endpoint, workspace), "--yes", "--strict", input=lines)
     assert untouched == [True] and (workspace / "d.md").exists()
     assert "You are welcome." in done.stdout and done.stdout.count("unchecked") == 5
     seen = [[name for name in script if f"{name}-output" in str(r)] for r in endpoint.requests]
@@ -143,7 +160,7 @@ def test_300_long_results_fit_a_small_window_and_the_first_can_be_recalled(works
     first = []
 
     def second(request):
-        first.append(request["messages"][-2]["content"])
+        first.append(last_result(request))
         return call("read", path="1")
 
     def recall(_):
@@ -154,7 +171,7 @@ def test_300_long_results_fit_a_small_window_and_the_first_can_be_recalled(works
         limits = ["--context-window", 32000, "--max-turns", 400, "--op", "general"]
         assert skein("run", *flags(endpoint, workspace), *limits, "Read all.").returncode == 0
     assert max(len(json.dumps(request)) for request in endpoint.requests) < 32000 * 4
-    recalled = endpoint.requests[-1]["messages"][-2]["content"]
+    recalled = last_result(endpoint.requests[-1])
     assert len(first[0]) > 9500 and recalled.split("\n", 1)[1] == first[0].split("\n", 1)[1]
 
 
