@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from skein_cli.progress import Progress, say
 from skein_cli.run import EXIT_CODES, work
 from skein_cli.wiring import Options
+from skein_core import Session
 from skein_core import events as e
 from skein_core.messages import Tape
 from skein_core.reading import read_journal
@@ -28,7 +29,7 @@ Skein's engine, tools, check and journal now run for real on a copy of a small p
 gave them through a relay. No key and no network are used.
 """
 CLOSING = """\
-See what the model saw:   skein tape {session} --call 5
+See what the model saw:   skein tape {session} --call 2
 Take the fix back:        skein undo {session}
 
 To work on your own code, connect a provider (there are free and local ones), and start:
@@ -63,7 +64,7 @@ def demo(tui: bool) -> None:
     )
     # The recorded commands call python3, which must be one that the example runs on.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    agent = Agent(Recording(records), root, check=check, yes=True)
+    agent = Agent(Recording(records), root, check=check, yes=True, strict=False)
     if tui:
         from skein_cli.interactive import show
 
@@ -78,24 +79,16 @@ def demo(tui: bool) -> None:
 
 
 def _chart(agent: Agent) -> None:
-    calls: list[tuple[str, int, bool]] = []
-    state, closed = "", False
-    for record in agent.records:
-        if isinstance(record, e.UnitOpened | e.StateOpened):
-            state = record.state if isinstance(record, e.StateOpened) else "(between states)"
-        elif isinstance(record, e.StateClosed):
-            closed = True
-        elif isinstance(record, e.ModelReplied):
-            calls.append((state, record.size, closed))
-            closed = False
-    say("\nThe tape at each model call, in characters:", bold=True)
-    longest = max((size for _, size, _ in calls), default=1)
-    for number, (state, size, closed) in enumerate(calls, 1):
-        before, was, _ = calls[number - 2]
-        how = "collapsed to its hand-over" if size < was else "closed, with no turns to drop"
-        note = f"  {before} {how}" if closed else ""
-        say(f"  {number} {state:17}{size:>7,} {'█' * round(BAR * size / longest)}{note}")
-    say()
+    calls = Session(agent.records).calls()
+    say("\nThe tape at each model call, in characters (░ sent before, █ new):", bold=True)
+    longest, before = max((call["size"] for call in calls), default=1), 0
+    for call in calls:
+        kept, whole = (round(BAR * size / longest) for size in (before, call["size"]))
+        bar = "░" * kept + "█" * (whole - kept)
+        say(f"  {call['call']} {call['state']:13}{call['size']:>7,} {bar}")
+        before = call["size"]
+    say("Each request extends the one before, so a provider's cache serves all but the new part.")
+    say("The engine took every step between the states itself; --strict would ask the model.\n")
 
 
 def _examples() -> Path:

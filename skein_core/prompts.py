@@ -28,7 +28,7 @@ RESEARCH = Brief(
 )
 PATCH = Brief(
     "Make the change that was asked for: {request}",
-    "It is made in every place that needs it. Changed code has a passing `check`; prose needs none.",
+    "It is made wherever it is needed. Changed code has a passing `check`; prose needs none.",
     "Do what is left, if anything, then reply with your report.",
     choose_to="fix, extend or refactor what exists",
 )
@@ -205,6 +205,7 @@ PHRASES = {
 # The briefing before a call
 START = "Start state {state}"
 WORKING = "Goal: {goal}\nDone when: {done_when}\nPlan: {plan}"
+LONG_REQUEST = "the request above"
 REQUEST = "Request: {request}"
 CHECK_OF = {
     "user": "The user's check, which decides and which you cannot replace: {command}",
@@ -252,7 +253,7 @@ KEEP_CHECK = "Leave out `check`, unless yours is broken or fails for an unrelate
 # Tools
 CHECK = (
     "Run a command that exits 0 only when the request is met, such as the tests that concern it. "
-    "The latest one is the check of this work."
+    "The latest one is the check of this work, unless the user has set one."
 )
 MOVE = "Close the open state, and choose the next."
 MOVE_STOP = "What later states need to know"

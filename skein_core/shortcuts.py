@@ -33,7 +33,8 @@ def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Eff
         if tool.group not in row.tools and tool.group != "outline":
             return Append(e.Accepted(tool.name, prompts.UNIT_IS_OPEN))
     # In a dialogue a command may only serve a question, which must not start the user's check.
-    may_write = WRITES | COMMANDS if state.config.check_always else WRITES
+    # A `check` call is likely to be that very command.
+    may_write = WRITES | COMMANDS - {"check"} if state.config.check_always else WRITES
     if tool.group in may_write and unit.check and checks.lacks_baseline(unit):
         if unit.touched > unit.checkpointed:
             return TakeCheckpoint()  # to learn whether it is too late

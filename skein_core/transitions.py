@@ -45,6 +45,7 @@ class OperationRow:
 
 
 MOVE = frozenset({"move"})
+GOAL_SIZE = 200  # characters of a request that a goal repeats
 
 # fmt: off
 STATES = {
@@ -90,8 +91,9 @@ def brief_of(state: State, name: str) -> Brief:
 
 def goal_of(state: State, unit: Unit, visit: Visit) -> str:
     request = unit.request if unit.item is None else unit.request.rpartition("\n\n")[2]
-    usual = brief_of(state, visit.state).goal.format(request=one_line(request, 120))
-    return one_line(visit.goal, 2_000) or usual
+    # Half of a request would mislead, and all of a long one is too much to repeat.
+    request = one_line(request, GOAL_SIZE) if len(request) <= GOAL_SIZE else prompts.LONG_REQUEST
+    return visit.goal.strip() or brief_of(state, visit.state).goal.format(request=request)
 
 
 def allowed(state: State, unit: Unit) -> frozenset[str]:

@@ -172,7 +172,8 @@ class Driver:
             except Exception as error:
                 return observe(_failure(error))
             if question:
-                return self.append(question)
+                as_check = call.name != tool.spec.name
+                return self.append(replace(question, tool=call.name) if as_check else question)
         may_write = tool.spec.group in COMMANDS and not call.resumes
         self.append(e.ActionStarted(call.name, call.subject, may_write))
         shell.partial = ""

@@ -199,7 +199,7 @@ def test_op_offers_every_operation():
 
 def test_the_demo_really_fixes_its_copy_and_says_what_is_recorded(tmp_path):
     done = skein("demo", env=os.environ | {"TMPDIR": str(tmp_path)})
-    assert done.returncode == 0 and "verified" in done.stderr and "fails (exit 1)" in done.stderr
-    assert all(words in done.stdout for words in ("recorded", "collapsed", "skein auth login"))
+    assert done.returncode == 0 and "verified" in done.stderr and "check FAILED" in done.stderr
+    assert all(words in done.stdout for words in ("recorded", "extends", "skein auth login"))
     (copy,) = tmp_path.glob("skein-demo-*/whenfree")
     assert subprocess.run(["python3", "-m", "unittest", "-q"], cwd=copy).returncode == 0
