@@ -13,9 +13,13 @@ def diagram() -> str:
     for name in states_of("task"):
         row = STATES[name]
         ways = {target: ["move"] for target in row.successors}
+        for first in row.successors[:1]:
+            ways[first].insert(0, "text")
+        if row.on_edit:
+            ways[row.on_edit].append("edit")
         if row.on_failure:
             ways.setdefault(row.on_failure, []).append("check fails")
-        lines += [f"{name} --> {target}: {' or '.join(how)}" for target, how in ways.items()]
+        lines += [f"{name} --> {target}: {', '.join(how)}" for target, how in ways.items()]
         lines += [] if row.successors else [f"{name} --> [*]"]
     return "```mermaid\n" + "\n    ".join(lines) + "\n```"
 

@@ -92,14 +92,20 @@ def _blocks(tape: Tape) -> Iterator[tuple[str, int, list[Shown]]]:
 
 
 def _cuts(session: Session) -> Iterator[str]:
-    cut = ""
+    cut, layout = "", 1
     for record in session.records:
         match record:
-            case e.StateClosed():
+            case e.LaidOut():
+                layout = record.layout
+            case e.Collapsed():
                 cut = "collapse"
             case e.Evicted():
                 cut = "eviction"
-            case e.UnitOpened() | e.StateOpened(again=True) | e.UnitEnded(resumable=False):
+            case e.StateClosed() if layout == 1:  # which has no record of a collapse
+                cut = "collapse"
+            case e.UnitOpened() | e.StateOpened(again=True) | e.UnitEnded(resumable=False) if (
+                layout == 1
+            ):
                 cut = ""
             case e.ModelReplied() | e.ModelFailed():
                 yield cut
