@@ -168,7 +168,7 @@ whether the work passed."""
 # `$name` is filled in by the tape.
 PHRASES = {
     "marker": MARKER,
-    "bridge": "(Reading on.)",
+    "bridge": "Noted.",
     "user.said": "The user's message:",
     "go_on": "Go on.",
     "unanswered": "This call has no result.",
@@ -212,7 +212,7 @@ CHECK_OF = {
     "plan": "The plan's check for this step: {command}",
 }
 BROKEN_CHECK = "The check could not run: the command is broken, which says nothing about the work."
-NO_CHECK_SET = "The user has set no check now."
+NO_CHECK_SET = "The check that was set earlier no longer applies."
 THE_PLAN = "The plan as it stands. To change it, call `submit_plan` with the open items:\n{items}"
 PLAN_PROGRESS = "Items of the plan that are done: {done} of {count}."
 PAUSED = (
@@ -307,6 +307,7 @@ NOBODY_ANSWERS = "Nobody is there to answer. Decide yourself, and state your ass
 INTERRUPTED = "{output}\n[The user interrupted this before it finished.]"
 CHECK_TIMED_OUT = "\n[The check was ended after {seconds} seconds.]"
 CHECK_PASSED = "[The check passed.]"
+CHECK_PASSED_AT_LENGTH = "[... the start is left out; recall(id={id}) shows it ...]\n{end}"
 CHECK_FAILS = "[The check FAILED.]"
 CHECK_STAYS = "[This does not replace the check that the {by} set: {command}]"
 NO_SUCH_TURN = "#{id} is no turn of this session. `search` finds ids."

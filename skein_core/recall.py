@@ -1,6 +1,7 @@
 """`recall` and `search`: the way back to whatever has left the tape."""
 
 import re
+from itertools import chain, pairwise
 
 from skein_core import events as e
 from skein_core import prompts
@@ -10,7 +11,9 @@ from skein_core.tape.words import attached_before
 
 MAX_MATCHES = 30
 _PIECE = 400  # characters that an expression is tried on at once
-_SEARCHED = e.Observed | e.Noted | e.UserSaid | e.UserRan | e.Instructed | e.ModelReplied
+_SEARCHED = (
+    e.Observed | e.Noted | e.UserSaid | e.UserRan | e.Instructed | e.ModelReplied | e.CheckFinished
+)
 
 
 def text_of(record: e.Record) -> str:
@@ -95,8 +98,8 @@ def search(state: State, pattern: str) -> str:
     literal, expression = re.compile(re.escape(pattern), re.IGNORECASE), _tame(pattern)
     matches = []
     asking = state.unit and state.unit.reply
-    for record in state.records.after(state.cleared):
-        if not _is_searched(record) or record is asking:
+    for before, record in pairwise(chain([None], state.records.after(state.cleared))):
+        if record is None or not _is_searched(record, before) or record is asking:
             continue
         text = text_of(record)
         at = found.start() if (found := literal.search(text)) else _find(expression, text)
@@ -110,10 +113,10 @@ def search(state: State, pattern: str) -> str:
     return "\n".join(more + matches[-MAX_MATCHES:]) or nothing
 
 
-def _is_searched(record: e.Record) -> bool:
+def _is_searched(record: e.Record, before: e.Record | None) -> bool:
     """Not those that repeat another record's text."""
-    if isinstance(record, e.CheckFinished):
-        return not record.called
+    if isinstance(before, e.CheckFinished) and before.called:
+        return False
     return isinstance(record, _SEARCHED) and getattr(record, "tool", "") not in ("search", "recall")
 
 

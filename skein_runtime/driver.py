@@ -34,6 +34,7 @@ from skein_runtime.tools.tool import Context, Refusal, Tool
 from skein_runtime.workspace import Workspace
 
 CHECK_TIMEOUT = 1800  # seconds
+PASSING_OUTPUT = 3_000  # characters of a passing check that the model sees: a summary comes last
 BY_THE_USER = "The user interrupted the work."
 GIVEN_UP = "The user gave up the work."
 
@@ -209,6 +210,9 @@ class Driver:
         command = bash.Bash(check.command, CHECK_TIMEOUT)
         ran = await bash.run_command(command, context, pipefail=check.by != "user")
         self.append(replace(await self._finished(check, ran), called=True))
+        if not ran.exit_code and len(ran.output) > PASSING_OUTPUT:
+            end, id = ran.output[-PASSING_OUTPUT:].split("\n", 1)[-1], self.journal.state.seq
+            ran = evolve(ran, output=prompts.CHECK_PASSED_AT_LENGTH.format(id=id, end=end))
         verdict = prompts.CHECK_FAILS if ran.exit_code else prompts.CHECK_PASSED
         lines = bash.result_text(ran, command, context), verdict, call.remark
         return e.Observed("\n".join(filter(None, lines)), "error" if ran.exit_code else "ok")

@@ -59,7 +59,7 @@ async def _version_control(root: Path) -> str:
         return "no git repository"
     if not shutil.which("git"):
         return "git, which is not installed"
-    branch = changes = ""
+    branch, changes = "", "changes not looked at"
     readable = True
 
     async def ask_for_branch() -> None:

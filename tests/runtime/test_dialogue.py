@@ -161,3 +161,13 @@ async def test_an_agent_goes_on_from_every_cut_of_a_real_journal(workspace, tmp_
             assert (await resumed.run()).outcome in ("verified", "unchecked")
         assert all(made.tape == tape.digest for made, tape in load(folder).tapes())
         assert sum(started.tool == "edit" for started in of(resumed, e.ActionStarted)) <= 1
+
+
+async def test_a_long_pass_shows_its_end_and_can_be_searched_and_recalled(workspace):
+    steps = call("check", command="seq 5000"), call("search", pattern="1234"), "Seen."
+    async with dialogue(workspace, *steps) as agent:
+        await enter(agent, "Do the tests pass?")
+    passed, found = (result.text for result in of(agent, e.Observed))
+    run = of(agent, e.CheckFinished)[0].seq
+    assert len(passed) < 3200 and "\n5000\n" in passed and f"recall(id={run})" in passed
+    assert found == f"#{run} line 1234: 1234"

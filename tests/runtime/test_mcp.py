@@ -218,7 +218,7 @@ def test_a_server_that_ignores_the_end_of_its_input_ends_when_skein_is_killed(
         import os
         from skein_runtime import Agent, ScriptedModel, call
         def killed(tape):
-            print(tape.messages[-2].text, flush=True)
+            print(tape.messages[-1].text, flush=True)
             os.kill(os.getpid(), 9)
         agent = Agent(ScriptedModel([call("mcp__s__echo"), killed]), yes=True)
         agent.run_sync("Go", operation="revision")
