@@ -192,8 +192,6 @@ def _move(state: State, unit: Unit, move: Move) -> Effect:
     if visit and not strict and move.state.strip().lower() == visit.state.lower():
         return _accepted(unit, *events)  # an edit has brought the work here already
     target = _named(move.state, successors(unit))
-    if unit.slipped:
-        raise ArgumentError(prompts.NOT_AFTER_SLIP)
     if visit:
         stop = (
             move.stop
@@ -246,8 +244,6 @@ def _outline(state: State, unit: Unit, outline: Outline) -> Effect:
 
 def _respond(state: State, unit: Unit, respond: Respond) -> Effect:
     _given("text", respond.text)
-    if unit.slipped:
-        raise ArgumentError(prompts.NOT_AFTER_SLIP)
     return _accepted(unit, close(unit, respond.text))
 
 

@@ -77,6 +77,8 @@ def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
         _must_be_allowed(state, unit, call.name, groups)
         if strict and steers and len(reply.calls) > 1:
             raise ArgumentError(prompts.ALONE.format(name=call.name))
+        if unit.slipped and call.name in ("move", "respond"):  # written before the model saw that
+            return Append(result(call, prompts.NOT_AFTER_SLIP, "error"))
         values = arguments.parse(call.arguments)
         if is_built_in(state, call.name):
             control = CONTROLS[call.name]

@@ -143,7 +143,7 @@ def test_a_move_may_stand_anywhere_and_calls_after_the_end_are_not_run():
 
 def test_no_move_follows_a_call_that_failed():
     run = dialogue().run(reply("Done.", call("edit", fail=1), call("move", state="Verification")))
-    assert run.state.unit.visit.state == "Patch" and results(run)[-1] == ("move", "refused")
+    assert run.state.unit.visit.state == "Patch" and results(run)[-1] == ("move", "error")
 
 
 def test_end_calls_the_model_where_no_text_can_serve():
