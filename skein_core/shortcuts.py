@@ -155,5 +155,5 @@ def report(unit: Unit) -> str:
         if row.opens_with_check:
             verified = verified or stop
         elif row.tools and (stop or any(isinstance(turn, e.Observed) for turn in visit.turns)):
-            return "\n\n".join(filter(None, (stop, verified)))
+            return "\n\n".join(dict.fromkeys(filter(None, (stop, verified))))  # not said twice
     return verified
