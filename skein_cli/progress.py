@@ -12,7 +12,7 @@ from skein_core.receipt import receipt
 from skein_core.state import Unit
 from skein_core.transitions import successors
 from skein_runtime import Agent, Retrying
-from skein_runtime.live import Live
+from skein_runtime.live import Live, Waiting
 from skein_runtime.output import plain
 from skein_runtime.permissions import flag_for
 from skein_runtime.slash import restored_text
@@ -43,6 +43,8 @@ class Progress:
 
     def __call__(self, item: e.Record | Live) -> None:
         match item:
+            case Waiting():
+                say(f"  {item.text.strip()}", True, dim=True)
             case Retrying():
                 attempt = f"attempt {item.attempt} of {item.attempts} in {item.seconds:.0f} s"
                 say(f"  {item.reason} ({attempt})", True, fg="yellow")

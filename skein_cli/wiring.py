@@ -89,11 +89,11 @@ class ModelChoice:
     def dialogue(self, agent: Agent) -> Dialogue:
         """The session's own check and model hold, unless the options name others."""
         agent.start_dialogue()
-        options, config = self.options, agent.state.config
-        if config.model_chosen and not (options.model or options.provider):
+        if self.options.model or self.options.provider:
+            agent.model_chosen = ""
+        elif agent.model_chosen:
             with suppress(SkeinError):  # its provider's key may be gone
-                agent.driver.model = self.model_named(config.model_chosen)
-                agent.model_chosen = config.model_chosen
+                agent.driver.model = self.model_named(agent.model_chosen)
         return Dialogue(agent, self.model_named, self.options.op, self)
 
     def model_named(self, name: str) -> Model:

@@ -1,5 +1,6 @@
 """The check: when a run of it still counts, what a failure leads to, and the outcome."""
 
+import re
 from pathlib import PurePosixPath
 
 from skein_core import events as e
@@ -13,6 +14,10 @@ BROKEN_EXITS = (126, 127, 141)  # not executable, not found, broken pipe
 
 _PROSE_SUFFIXES = {".md", ".markdown", ".rst", ".txt", ".adoc", ".asciidoc", ".org", ".rdoc"}
 _PROSE_NAMES = {"readme", "license", "licence", "notice", "authors", "changelog", "changes", "news"}
+_BY_PRODUCT = re.compile(
+    r"(^|/)(\.coverage(\.[^/]+)?|coverage\.(xml|out)|junit[^/]*\.xml|[^/]+\.log)$"
+    r"|(^|/)(htmlcov|\.nyc_output|\.hypothesis)/"
+)
 _CODE_AS_TXT = ("requirements", "constraints", "cmakelists")
 
 
@@ -66,13 +71,18 @@ def worth_mending(unit: Unit, tries: int) -> bool:
 def lacks_baseline(unit: Unit) -> bool:
     """The user's check runs once before the work, unless files have changed already."""
     theirs = unit.check is not None and unit.check.by == "user"
-    untried = not (unit.last_run or unit.changed)
+    untried = not (unit.last_run or work(unit))
     return theirs and untried and OPERATIONS[unit.operation].changes_files
+
+
+def work(unit: Unit) -> list[str]:
+    """The changed files, without what a test run leaves behind."""
+    return [path for path in unit.worked if not _BY_PRODUCT.search(path)]
 
 
 def may_have_changed_files(unit: Unit) -> bool:
     """With checkpoints off, there is no telling what a command did."""
-    return bool(unit.changed or (unit.touched and unit.fingerprint is None))
+    return bool(work(unit) or (unit.acted and unit.fingerprint is None))
 
 
 def expects_a_pass(unit: Unit) -> bool:

@@ -152,7 +152,9 @@ def _check(state: State, unit: Unit, wanted: Check) -> Effect:
     if standing and check != standing and not adopts:
         remark = prompts.CHECK_STAYS.format(by=standing.by, command=standing.command)
     approved = unit.approval is not None or check.by == "user" or command in unit.approved
-    shell = RunTool("check", {"command": command}, command, approved, False, read_only)
+    shell = RunTool(
+        "check", {"command": command}, command, approved, False, read_only, bool(state.paused)
+    )
     return refusal(unit, "check", command) or RunCheckCall(shell, check, adopts, remark)
 
 

@@ -93,8 +93,12 @@ def _answer_call(state: State, unit: Unit, reply: e.ModelReplied, call: e.Call) 
 
 def _next_unit(state: State) -> Effect:
     unit = state.unit
-    if state.paused or (unit and unit.resumable):
+    paused, plan = state.paused, state.plan
+    if unit and unit.resumable:
         return Done()
+    if paused:
+        changed = plan and plan.made > paused.opened and (plan.running or paused.item is not None)
+        return Append(e.Halted("interrupted", prompts.PLAN_CHANGED, False)) if changed else Done()
     if unit and unit.escalation and unit.ended and unit.ended.outcome == "unchecked":
         return Append(open_unit(state, unit.escalation, unit.request))
     if state.plan and state.plan.running:
@@ -199,7 +203,8 @@ def _finish(state: State, unit: Unit) -> Effect:
     if detour := _gate(state, unit):
         return detour
     closed = unit.visits[-1].closed
-    return Append(e.UnitEnded(checks.outcome(unit), closed.stop if closed else ""))
+    asks = not state.config.strict and shortcuts.waits_for_user(state, unit)
+    return Append(e.UnitEnded(checks.outcome(unit), closed.stop if closed else "", asks=asks))
 
 
 def _wind_up(state: State, unit: Unit, halt: e.Halted) -> Effect:

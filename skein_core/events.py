@@ -89,10 +89,11 @@ class Sizes(Struct, frozen=True):
     instructions: int = 64_000
     output: int = 8_000  # of a check that the engine ran
     hand_over: int = 8_000  # also of the diff that follows the hand-overs
-    dialogue: int = 90_000  # all that survives of earlier units
+    dialogue: int = 80_000  # all that survives of earlier units
     dialogue_per_token: float = 0.5  # the same, for each token of the window, if that is less
-    words_share: float = 1 / 3  # of the dialogue, for the user's words
-    whole_share: float = 0.75  # of each share; what is older than that is clipped
+    words_share: float = 0.5  # the most that the user's words take of it
+    opening_share: float = 0.25  # of that, kept for the first messages, which often set rules
+    whole_share: float = 0.75  # of the rest; what is older than that is clipped
     clipped: int = 300
     image: int = 4_000  # what an image counts for
     report: int = 1_500  # of an older unit, for an isolated unit
@@ -150,6 +151,7 @@ class Configured(Event, frozen=True, tag="configured"):
     check_always: bool = False  # also after an answer that changed nothing; false in a dialogue
     strict: bool = True  # the model is asked for every operation and move
     model_chosen: str = ""  # the name that the user gave to `/model`
+    dialogue_check: str | None = None  # outside a dialogue, the check that the next one gets back
 
 
 class UserSaid(Event, frozen=True, tag="user_said"):
@@ -278,6 +280,7 @@ class UnitEnded(Event, frozen=True, tag="unit_ended"):
     outcome: Outcome
     report: str
     resumable: bool = False
+    asks: bool = False  # the report ends with a question, so a plan waits for the user
 
 
 class Resumed(Event, frozen=True, tag="resumed"):
@@ -371,6 +374,7 @@ class ActionStarted(Event, frozen=True, tag="action_started"):
     tool: str
     subject: str  # its main argument, for people
     command: bool = False  # it may change any file
+    as_check: bool = False  # it is the built-in `check`
 
 
 class Observed(Event, frozen=True, tag="observed"):

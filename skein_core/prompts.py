@@ -43,8 +43,8 @@ VERIFICATION = Brief(
     "Give the engine a way to verify your change.",
     "A check passes, or you have said why there can be none.",
     "Call `check` with the narrowest command that tests the change.",
-    "Your report is kept for the user: do not repeat it. If the check passes, the work ends "
-    "there. If no command can test the change, say so in one sentence.",
+    "Your report is kept for the user, unless you edit again: do not repeat it. If the check "
+    "passes, the work ends there. If no command can test the change, say so in one sentence.",
     "hold the change against the request",
 )
 END = Brief(
@@ -173,7 +173,7 @@ PHRASES = {
     "go_on": "Go on.",
     "unanswered": "This call has no result.",
     "request": "Request: $request",
-    "earlier.dropped": "Older parts of this conversation are left out; `search` finds them.",
+    "earlier.dropped": "Some older parts of this conversation are left out; `search` finds them.",
     "summary": "Unit $number ($operation) has ended. The engine's verdict: $outcome",
     "summary.check": "Check: $command (exit $code)",
     "summary.turns": "Its tool calls have left the conversation; recall(id=$id) lists them.",
@@ -213,7 +213,10 @@ CHECK_OF = {
 }
 BROKEN_CHECK = "The check could not run: the command is broken, which says nothing about the work."
 NO_CHECK_SET = "The check that was set earlier no longer applies."
-THE_PLAN = "The plan as it stands. To change it, call `submit_plan` with the open items:\n{items}"
+THE_PLAN = (
+    "The plan as it stands. To change it or go on with it, send its open items to `submit_plan`:\n"
+    "{items}"
+)
 PLAN_PROGRESS = "Items of the plan that are done: {done} of {count}."
 PAUSED = (
     "The work on “{request}” was cut short, and is paused. Answer the user's message first; you "
@@ -348,12 +351,14 @@ BACK_OR_NARROW = (
 )
 BACK_FOR_A_CHECK = "Give a `check` that runs."
 REPORT_AGAIN = "The user has not seen your report, so give a whole one again."
+FURTHER_CHANGE = f"Finish the further change, and see that a `check` passes. {REPORT_AGAIN}"
+PLAN_CHANGED = "The plan was changed, so this work was given up."
 ESCALATED = "This needs a task, which now takes over. {reason}"
 HANDED_OVER = "The operation `{operation}` now takes over."
 DOCUMENT_WRITTEN = "Wrote {path}, “{title}”, with these sections:\n{sections}"
 PLAN_ITEM = (
-    "Carry out step {number} of this plan, and only that step.\n{titles}\n\n"
-    "Step {number}: {title}\n{detail}"
+    "Carry out step {number} of this plan, and only that step. The next follows by itself, unless "
+    "you end with a question.\n{titles}\n\nStep {number}: {title}\n{detail}"
 )
 ITEM_CHECK = "See for yourself that this passes too: {command}"
 USE_SKILL = "Follow the attached skill `{name}`. {request}"

@@ -143,7 +143,9 @@ def _configured(state: State, new: e.Configured) -> State:
 def _metered(state: State, reply: e.ModelReplied) -> State:
     density, thread = state.tokens_per_character, state.thread
     if reply.usage.input and reply.size:
-        density = min(max(reply.usage.input / reply.size, 0.25), 1.0)
+        # A server that truncates in silence reports too few. Signed reasoning really has fewer.
+        least = 0.125 if reply.reasoning else 0.25
+        density = min(max(reply.usage.input / reply.size, least), 1.0)
     if thread and thread.accepted is not thread.evicted:
         thread = replace(thread, accepted=thread.evicted)
     cost = state.cost + (reply.cost or 0)
@@ -177,7 +179,9 @@ def _opened(state: State, record: e.UnitOpened) -> Unit:
     if last := state.unit:
         added = (kept for kept in last.kept if isinstance(kept, e.UserSaid))
         routing = () if last.number else tuple(last.records)
-        return _with_reply_of(last, replace(unit, said=(*last.said, *added), routing=routing))
+        calls = 0 if record.chosen else last.calls  # that call was the first of the work
+        unit = replace(unit, said=(*last.said, *added), routing=routing, calls=calls)
+        return _with_reply_of(last, unit)
     return unit
 
 
@@ -186,6 +190,7 @@ def _taken_over(paused: Unit, agent: Unit | None) -> Unit:
     if agent is None or not agent.resumable:
         return paused
     routing, kept = (*paused.routing, *agent.records), (*paused.kept, *agent.said)
+    paused = replace(paused, approval=agent.approval, approved=paused.approved + agent.approved)
     return _with_reply_of(agent, replace(paused, routing=routing, kept=kept, asked=False))
 
 
@@ -198,9 +203,10 @@ def _with_reply_of(last: Unit, unit: Unit) -> Unit:
 
 def _archived(state: State, unit: Unit, ended: e.UnitEnded) -> State:
     plan = state.plan
-    if plan and unit.item is not None:
-        if ended.outcome in ("verified", "unchecked"):
-            plan = replace(plan, done=unit.item + 1, running=unit.item + 1 < len(plan.items))
+    if plan and unit.item is not None and plan.made < unit.opened:
+        if ended.outcome in ("verified", "unchecked") and (unit.changed or not ended.asks):
+            more = unit.item + 1 < len(plan.items) and not ended.asks
+            plan = replace(plan, done=unit.item + 1, running=more)
         else:
             plan = replace(plan, running=False)
     return replace(state, dialogue=state.dialogue.add(unit), plan=plan)
@@ -213,7 +219,8 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
             return _observed(unit, record)
         case e.ActionStarted():
             touched = record.seq if record.command else unit.touched
-            return replace(unit, running=record, approval=None, touched=touched)
+            acted = record.seq if record.command and not record.as_check else unit.acted
+            return replace(unit, running=record, approval=None, touched=touched, acted=acted)
         case e.ModelReplied():
             return _replied(unit, record)
         case e.ModelFailed():
@@ -312,7 +319,7 @@ def _observed(unit: Unit, record: e.Observed) -> Unit:
     if record.keep:
         unit = replace(unit, kept=(*unit.kept, record))
     if record.file and record.file.wrote:
-        unit = replace(unit, touched=record.seq, asked=False)
+        unit = replace(unit, touched=record.seq, acted=record.seq, asked=False)
     if not unit.reply:  # the engine's own write of a document
         saved = len(unit.sections) if record.status == "ok" else unit.saved
         return replace(unit, saved=saved, save_tried=record.seq)
@@ -368,5 +375,7 @@ def _checkpointed(unit: Unit, record: e.Checkpointed) -> Unit:
     if visits and record.changed:
         changed = tuple(sorted({*visits[-1].changed, *record.changed}))
         visits = (*visits[:-1], replace(visits[-1], changed=changed))
+    if unit.acted > unit.checkpointed:
+        unit = replace(unit, worked=unit.worked.union(record.changed))
     unit = replace(unit, visits=visits, checkpoint_due=False, checkpointed=record.seq)
     return replace(unit, fingerprint=record.fingerprint, diff=record.diff)

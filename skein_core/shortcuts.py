@@ -3,6 +3,8 @@
 The journal gets the same units, states and moves as in strict mode, where the model is asked.
 """
 
+import re
+
 from skein_core import checks, prompts
 from skein_core import events as e
 from skein_core.controls import CONTROLS, close, is_built_in, open_unit
@@ -18,6 +20,8 @@ from skein_core.transitions import (
     successors,
 )
 
+_OPTION = re.compile(r"\s*([-*•]|\(?\w[.)])\s")
+
 
 def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Effect | None:
     """The step that a call implies. The call then runs in the unit or state that it leads to."""
@@ -32,6 +36,8 @@ def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Eff
             return Append(e.Escalated(wanted), close(unit, stop, by="engine"))
         if tool.group not in row.tools and tool.group != "outline":
             return Append(e.Accepted(tool.name, prompts.UNIT_IS_OPEN))
+    if tool.group == "check" and unit.acted > unit.checkpointed and not unit.worked:
+        return TakeCheckpoint()  # to tell the work's changes from those of the check
     # In a dialogue a command may only serve a question, which must not start the user's check.
     # A `check` call is likely to be that very command.
     may_write = WRITES | COMMANDS - {"check"} if state.config.check_always else WRITES
@@ -43,9 +49,8 @@ def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Eff
 
 
 def _from_the_dialogue(state: State, unit: Unit, tool: e.ToolSpec) -> Effect | None:
-    if state.paused:  # the driver sees whether a shell command only reads
-        answering = tool.group in ("reading", "shell", "respond")
-        return None if answering else Append(e.Resumed(takes_over=True))
+    if state.paused:
+        return _beside_a_paused_unit(state.paused, tool)
     if tool.group in STATES[unit.visits[-1].state].tools | {"submit_plan"}:
         return None
     if tool.group == "reading" and tool.name in CONTROLS and is_built_in(state, tool.name):
@@ -53,6 +58,17 @@ def _from_the_dialogue(state: State, unit: Unit, tool: e.ToolSpec) -> Effect | N
     operation = IMPLIED_OPERATIONS.get(tool.group, FULL_OPERATION)
     chosen = tool.group in IMPLIED_OPERATIONS or tool.group == "move"
     return Append(open_unit(state, operation, unit.request, chosen))
+
+
+def _beside_a_paused_unit(paused: Unit, tool: e.ToolSpec) -> Effect | None:
+    """A command resumes the unit only as it starts, since it may only read, or be declined."""
+    if tool.group in OPERATIONS and not OPERATIONS[tool.group].changes_files:
+        return None if tool.group == "respond" else Append(e.Accepted(tool.name, prompts.ACCEPTED))
+    if tool.group == "submit_plan":
+        resumes = paused.visit is not None and tool.group in STATES[paused.visit.state].tools
+    else:
+        resumes = tool.group not in COMMANDS | {"reading"}
+    return Append(e.Resumed(takes_over=True)) if resumes else None
 
 
 def _can_hand_over(unit: Unit, visit: Visit, tool: e.ToolSpec, wanted: str) -> bool:
@@ -71,9 +87,10 @@ def next_state(state: State, unit: Unit) -> Append | None:
     row = STATES[last.state]
     tool = state.tools.get(unit.call.name) if unit.call else None
     if row.on_edit and not unit.move and tool and tool.group in WRITES:
-        return Append(e.Moved(row.on_edit))
+        return Append(e.Moved(row.on_edit, prompts.FURTHER_CHANGE if row.opens_with_check else ""))
     ends = not STATES[unit.move.state if unit.move else successors(unit)[0]].successors
-    if row.on_edit and not row.opens_with_check and last.changed and ends:
+    changed = not set(last.changed).isdisjoint(checks.work(unit))
+    if row.on_edit and not row.opens_with_check and changed and ends:
         opened, closed = e.StateOpened(row.on_edit), e.StateClosed(row.on_edit, "", "engine")
         return Append(e.Moved(row.on_edit), opened, closed)
     return None if unit.move else Append(e.Moved(successors(unit)[0]))
@@ -107,7 +124,8 @@ def _verify(state: State, unit: Unit, visit: Visit) -> Effect | None:
     if checks.is_needless(state, unit):
         return Append(e.CheckChosen(None))
     if unit.check is None:
-        return None if _should_ask_for_check(unit) else Append(close(unit, "", by="engine"))
+        asks = _should_ask_for_check(unit) and not waits_for_user(state, unit)
+        return None if asks else Append(close(unit, "", by="engine"))
     if (run := checks.verdict(unit)) is None:
         return checks.run_check(unit, unit.check)
     stop = prompts.CHECK_FAILED.format(code=run.exit_code) if run.exit_code else ""
@@ -124,7 +142,7 @@ def _should_ask_for_check(unit: Unit) -> bool:
                 return False
             if isinstance(turn, e.Observed) and (turn.tool, turn.status) == ("check", "refused"):
                 return False
-    return not all(map(checks.is_prose, unit.changed))
+    return not all(map(checks.is_prose, checks.work(unit)))
 
 
 def send_back(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
@@ -142,7 +160,10 @@ def send_back(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
 
 def waits_for_user(state: State, unit: Unit) -> bool:
     """In a dialogue, a text that ends with a question gives the user the turn."""
-    ending = report(unit).rstrip(" \t\r\n*_`\"')”’")
+    lines = report(unit).splitlines()
+    while lines and (not lines[-1].strip() or _OPTION.match(lines[-1])) and "?" not in lines[-1]:
+        lines.pop()  # the answers to choose from
+    ending = "".join(lines[-1:]).rstrip(" \t\r\n*_`\"')”’")
     return not state.config.check_always and ending.endswith(("?", "？", "؟"))
 
 

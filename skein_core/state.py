@@ -72,10 +72,14 @@ class Unit(Struct, frozen=True):
     rejected: tuple[int, int] = (0, 0)  # seq of the latest refusal; replies in a row after one
     replied: int = 0  # seq of the latest reply
     touched: int = 0  # seq of the latest record after which files may differ
+    acted: int = 0  # the same, leaving out runs of a check
 
     # Files and the check
     checkpoint_due: bool = True
     checkpointed: int = 0  # seq
+    worked: frozenset[str] = (
+        frozenset()
+    )  # the changed files, but for those that only a check changed
     fingerprint: str | None = None
     diff: str = ""
     runs: tuple[e.CheckFinished, ...] = ()

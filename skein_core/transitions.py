@@ -104,7 +104,7 @@ def allowed(state: State, unit: Unit) -> frozenset[str]:
     if state.config.strict:
         return row.tools
     more = {"respond": row.text_stops, "submit_plan": row.takes_plan}
-    more |= {"reading": FULL_OPERATION in row.tools, "shell": bool(state.paused)}
+    more |= {"reading": FULL_OPERATION in row.tools} | dict.fromkeys(COMMANDS, bool(state.paused))
     return row.tools | {group for group, holds in more.items() if holds}
 
 

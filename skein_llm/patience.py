@@ -6,7 +6,7 @@ import anyio
 
 from skein_llm.failures import Transient
 from skein_llm.reader import Reader
-from skein_runtime.live import Emit, Fragment
+from skein_runtime.live import Emit, Waiting
 
 TICK = 0.5  # seconds between two looks at the stream
 AFTER_FINISH = 2.0  # seconds for the usage and the stream's end to follow a finished reply
@@ -24,7 +24,7 @@ async def read_patiently(
         seen, waited, notice = (reader.pieces, reader.finish), 0.0, NOTICE
         while waited < (AFTER_FINISH if reader.finish else limit):
             if waited >= notice:
-                emit(Fragment("reasoning", f"\n[Nothing from the model for {waited:.0f} s]\n"))
+                emit(Waiting("reasoning", f"\n[Nothing from the model for {waited:.0f} s]\n"))
                 notice += NOTICE
             await anyio.sleep(TICK)
             waited += TICK

@@ -50,6 +50,10 @@ class Result:
     receipt: Receipt
 
 
+def _dialogue_check(config: e.Configured) -> str | None:
+    return config.dialogue_check if config.check_always else config.check
+
+
 class Agent:
     """Use it in `with` or `async with`: closing ends its commands and frees the session."""
 
@@ -125,7 +129,7 @@ class Agent:
 
     def start_dialogue(self) -> None:
         """For frontends in which the user stays to talk. The session's check still holds."""
-        self.check_always, self.check = False, self.check or self.state.config.check
+        self.check_always, self.check = False, self.check or _dialogue_check(self.state.config)
 
     def record_choices(self) -> None:
         """Keep the user's choice of check and model, also if no message follows it."""
@@ -281,7 +285,10 @@ class Agent:
         self._cost_limit: float | None = None
         self._said_cost_is_unknown = False
         self._model_warning = ""
-        if self.unfinished or decide(self.state) != Done() or not self.check_always:
+        self.model_chosen = self.state.config.model_chosen
+        if not self.check_always:
+            self.start_dialogue()
+        if self.unfinished or decide(self.state) != Done():
             self.check = self.check or self.state.config.check
 
     async def _steps(self) -> AsyncIterator[bool]:
@@ -338,7 +345,8 @@ class Agent:
 
     def _choices(self) -> dict[str, Any]:
         names = "check", "check_always", "strict", "model_chosen"
-        return {name: getattr(self, name) for name in names}
+        kept = _dialogue_check(self.state.config) if self.check_always else None
+        return {name: getattr(self, name) for name in names} | {"dialogue_check": kept}
 
     def _record(self, config: e.Configured) -> None:
         known = self.state.config

@@ -154,10 +154,7 @@ class Driver:
 
     async def _run_tool(self, call: effects.RunTool, tool: Tool) -> None:
         context, shell = self._context(call), self.workspace.shell
-        if call.resumes and not await in_thread(
-            self.workspace.permissions.only_reads, call.subject
-        ):
-            return self.append(e.Resumed(takes_over=True))
+        as_check = call.name != tool.spec.name
 
         def observe(result: e.Observed) -> None:
             self.live.flush()
@@ -173,10 +170,14 @@ class Driver:
             except Exception as error:
                 return observe(_failure(error))
             if question:
-                as_check = call.name != tool.spec.name
                 return self.append(replace(question, tool=call.name) if as_check else question)
-        may_write = tool.spec.group in COMMANDS and not call.resumes
-        self.append(e.ActionStarted(call.name, call.subject, may_write))
+        may_write = tool.spec.group in COMMANDS
+        if call.resumes:
+            only_reads = partial(self.workspace.permissions.only_reads, call.subject)
+            may_write = call.name != "bash" or not await in_thread(only_reads)
+            if may_write:
+                return self.append(e.Resumed(takes_over=True))
+        self.append(e.ActionStarted(call.name, call.subject, may_write, as_check))
         shell.partial = ""
         try:
             result = await tool.run(call.arguments, context)

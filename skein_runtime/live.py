@@ -19,6 +19,11 @@ class Fragment:
 
 
 @frozen
+class Waiting(Fragment):
+    """A line that says how long the model has sent nothing. It can be shown as any fragment."""
+
+
+@frozen
 class Retrying:
     """The call failed, and starts over after a wait. Its fragments so far are void."""
 
@@ -43,6 +48,8 @@ class Masked:
         if isinstance(live, Retrying):
             self._held.clear()
             return self._tell(evolve(live, reason=self._secrets.mask(live.reason)))
+        if isinstance(live, Waiting):
+            return self._tell(live)
         text, self._held[live.kind] = self._secrets.split(self._held.get(live.kind, "") + live.text)
         if text:
             self._tell(Fragment(live.kind, text))

@@ -9,6 +9,7 @@ from skein_core import events as e
 from skein_core.clips import one_line
 from skein_core.receipt import Spending
 from skein_runtime import Fragment, Retrying
+from skein_runtime.live import Waiting
 from skein_runtime.workspace import Workspace
 from skein_tui.entries import styled
 from skein_tui.story import Story
@@ -29,7 +30,7 @@ def doing(story: Story) -> str:
         step = f"check {one_line(started.check.command, 200)}"
     elif unit.number and unit.checkpoint_due:
         step = "taking a checkpoint"
-    elif isinstance(last, Fragment):
+    elif isinstance(last, Fragment) and not isinstance(last, Waiting):
         step = "the model thinks" if last.kind == "reasoning" else "the model writes"
     else:
         step = "waiting for the model"

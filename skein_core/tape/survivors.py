@@ -26,7 +26,7 @@ class _Share:
         return max(whole, self._sizes.clipped) if self._room > 0 else 0
 
     def take(self, seq: int, entries: Iterable[Entry]) -> list[Placed]:
-        taken = list(entries) if self.next_size else []
+        taken = list(entries)
         for entry in taken:
             self._room -= len(entry.text) + len(entry.images) * self._sizes.image
             self._room -= self._sizes.subject  # about what a message costs beside its text
@@ -69,38 +69,58 @@ def _dialogue(words: Words, skipped: set[int]) -> tuple[list[Placed], bool]:
     state, sizes, cut = words.state, words.sizes, words.thread.cut
     isolated = words.thread.collapsed.isolated
     room = min(sizes.dialogue, state.window * sizes.dialogue_per_token)
-    spoken = _Share(words, 0 if isolated else room * sizes.words_share)
-    other = _Share(words, room * (1 - sizes.words_share))
-    placed: list[Placed] = []
-    complete = latest = True
+    said = [] if isolated else [each for each in _user_words(words) if each.seq not in skipped]
+    placed = _fitted(words, said, room * sizes.words_share)
+    complete, latest = len(placed) == len(said), True
+    rest = _Share(words, room - sum(len(entry.text) + sizes.subject for _, entry in placed))
     for past in reversed(state.dialogue):
-        if not (spoken.next_size or other.next_size):
-            return placed, False
         if (past.opened if isinstance(past, Unit) else past.seq) >= cut:
             continue
-        complete = complete and bool(other.next_size and (isolated or spoken.next_size))
+        if not (size := rest.next_size):
+            return placed, False
         match past:
             case Unit(ended=e.UnitEnded() as ended) if ended.seq < cut:
-                size = other.next_size
                 size = min(size, sizes.report) if isolated and not latest else size
                 if past.number or latest or not isolated:
-                    placed += other.take(ended.seq, _finished(words, past, ended, size))
-                for kept in past.kept:
-                    if isinstance(kept, e.Observed) and kept.tool == "ask":
-                        placed += spoken.take(
-                            kept.seq, turns.entries(words, kept, spoken.next_size)
-                        )
+                    placed += rest.take(ended.seq, _finished(words, past, ended, size))
                 latest = False
             case Unit():  # an eviction cut it in two
                 placed += _unfinished(words, past)
             case e.UserSaid() if not isolated and past.seq not in skipped:
-                text = words.clip(past.text, spoken.next_size, past.seq)
-                placed += spoken.take(past.seq, [Entry("words", text)])
-                size = min(other.next_size, words.scaled(sizes.attachment))
-                placed += other.take(past.seq, turns.attachments(words, past, size))
+                size = min(size, words.scaled(sizes.attachment))
+                placed += rest.take(past.seq, turns.attachments(words, past, size))
             case e.Restored() | e.UserRan() if not isolated or isinstance(past, e.Restored):
-                placed += other.take(past.seq, turns.entries(words, past, other.next_size))
+                placed += rest.take(past.seq, turns.entries(words, past, size))
     return placed, complete
+
+
+def _user_words(words: Words) -> Iterator[e.UserSaid | e.Observed]:
+    """Messages, and the answers to questions of units that have ended."""
+    for past in words.state.dialogue:
+        if isinstance(past, e.UserSaid) and past.seq < words.thread.cut:
+            yield past
+        elif isinstance(past, Unit) and past.ended and past.ended.seq < words.thread.cut:
+            yield from (r for r in past.kept if isinstance(r, e.Observed) and r.tool == "ask")
+
+
+def _fitted(words: Words, said: list[e.UserSaid | e.Observed], room: float) -> list[Placed]:
+    """Each gets a few lines, and then the newest become whole. Of too many, the middle goes."""
+    sizes, given = words.sizes, {}
+    for order, keep in (said, room * (1 - sizes.opening_share)), (said[::-1], 0):
+        for record in (record for record in order if record.seq not in given):
+            size = min(len(record.text), sizes.clipped)
+            if room - size - sizes.subject < keep:
+                break
+            given[record.seq], room = size, room - size - sizes.subject
+    placed = []
+    for record in (record for record in reversed(said) if record.seq in given):
+        size = min(len(record.text), given[record.seq] + int(room))
+        room -= size - given[record.seq]
+        if isinstance(record, e.UserSaid):
+            placed.append((record.seq, Entry("words", words.clip(record.text, size, record.seq))))
+        else:
+            placed += [(record.seq, entry) for entry in turns.entries(words, record, size)]
+    return placed
 
 
 def _finished(words: Words, unit: Unit, ended: e.UnitEnded, size: int) -> Iterator[Entry]:

@@ -37,7 +37,9 @@ class EventSource:
                     await response.aread()
                     raise Refusal(response.status_code, response.text, response.headers)
                 done = await self._read(_lines(response.aiter_bytes()), take)
-                return done or "done" in response.extensions
+            # The two refer to each other, which would keep each request until the collector runs.
+            del response.stream
+            return done or "done" in response.extensions
         except httpx.RequestError as error:
             raise network_failure(error, self._connection) from None
 

@@ -86,8 +86,9 @@ def test_a_later_message_knows_of_a_background_command_also_after_a_collapse(wor
 
 def test_the_check_and_the_model_are_kept_for_the_next_launch(workspace, monkeypatch):
     monkeypatch.setenv("SKEIN_MODEL", "mock")
-    with Endpoint(FIX, "Fixed.") as endpoint:
+    with Endpoint("Hello.", FIX, "Fixed.") as endpoint:
         words = "--plain", "--dir", workspace, "--base-url", endpoint.url, "--yes"
         skein(*words, input=f"/check {TEST}\n/model other\n")
+        skein("run", *words[1:], "--continue", "Hi.")
         done = skein(*words, "--continue", input="Fix it.")
-    assert "verified" in done.stderr and endpoint.requests[0]["model"] == "other"
+    assert "verified" in done.stderr and endpoint.requests[-1]["model"] == "other"

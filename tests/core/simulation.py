@@ -93,8 +93,10 @@ class Simulation:
                 self.changed.clear()
             case effects.RunCheck(check, _, baseline):
                 self.append(replace(self._checked(check), baseline=baseline))
+            case effects.RunCheckCall(effects.RunTool(resumes=True) as shell):
+                self._perform(shell)
             case effects.RunCheckCall(shell, check, adopts, remark) if self._may_run(shell):
-                self.append(e.ActionStarted("check", check.command, True))
+                self.append(e.ActionStarted("check", check.command, True, as_check=True))
                 self.append(*[e.CheckChosen(check)] * adopts)
                 self.append(run := replace(self._checked(check), called=True))
                 status = "error" if run.exit_code else "ok"
@@ -104,7 +106,7 @@ class Simulation:
             case effects.AskUser(question):
                 self.append(e.Observed("Blue.", "ok", "ask", question, keep=True))
             case effects.RunTool(resumes=True):
-                self.append(e.Resumed(takes_over=True))
+                self.append(*[e.Resumed(takes_over=True)] * bool(self._may_run(effect)))
             case effects.RunTool(name, arguments, subject) if self._may_run(effect):
                 self._run(name, arguments, subject)
 
@@ -115,6 +117,7 @@ class Simulation:
 
     def _checked(self, check):
         code = next(self.exits)
+        self.changed.update(check.command.split(" > ")[1:])
         return e.CheckFinished(check, code, f"said {code}", str(self.version))
 
     def _run(self, name, arguments, subject):

@@ -54,6 +54,7 @@ def test_changed_code_with_no_check_costs_one_more_call(answer, ending):
 def test_verification_asks_only_once():
     run = dialogue()
     assert ends(run, EDIT, "Fixed.", EDIT, "Fixed more.") == ("unchecked", "Fixed more.")
+    assert "give a whole one again" in run.tapes[-1].messages[-1].text
     assert run.route == ["Research", *["Patch", "Verification"] * 2, "End"]
 
 
@@ -111,6 +112,9 @@ def test_a_dialogues_check_does_not_run_for_a_unit_that_changed_nothing():
 
 def test_a_question_never_turns_into_an_edit():
     assert ends(dialogue([1] * 9), CHECK, "They fail.") == ("unchecked", "They fail.")
+    littering = reply("", call("bash"), call("check", command="pytest > report.xml"))
+    assert ends(dialogue([1] * 9, check="make"), littering, "They fail.")[0] == "unchecked"
+    assert ends(dialogue(), call("bash", changes=".coverage"), "They fail.")[0] == "unchecked"
     assert ends(headless([1] * 9, check="make"), READ, "It is so.") == ("failed", "It is so.")
 
 
@@ -120,8 +124,11 @@ def test_a_chosen_task_that_changed_nothing_is_sent_back(operation, first):
     assert run.state.unit.visit.state == "Patch"
 
 
-def test_a_closing_question_gives_the_user_the_turn_only_in_a_dialogue():
-    text = "It still fails. **Shall I drop Python 2?**"
+@pytest.mark.parametrize(
+    "text", ["It fails. **Shall I drop it?**", "Which one?\n\n1. two\n2. three"]
+)
+def test_a_closing_question_gives_the_user_the_turn_only_in_a_dialogue(text):
+    assert ends(dialogue(), EDIT, text) == ("unchecked", text)
     assert ends(dialogue([1] * 9), FIX, text) == ("failed", text)
     assert headless([1] * 9).run(FIX, text).state.unit.visit.state == "Patch"
 
@@ -198,6 +205,38 @@ def test_the_paused_unit_resumes_at_the_first_call_that_may_write_or_moves(step)
     run = interrupted()
     assert ends(run, reply("", READ, step, CHECK), "Fixed.") == ("verified", "Fixed.")
     assert (run.route, receipt(run.state.unit).spending.calls) == (WHOLE_ROUTE, 3)
+
+
+@pytest.mark.parametrize("step", [call("general"), call("plan"), call("bash"), CHECK])
+def test_a_call_that_is_declined_or_cannot_write_leaves_the_unit_paused(step):
+    run = interrupted()
+    run.answers = iter(["ask", "no"])
+    assert ends(run, reply("", step, READ), "Because.") == ("unchecked", "Because.")
+    assert run.state.paused and not run.of(e.Resumed)
+
+
+def running_plan(*replies):
+    run = dialogue().run(call("submit_plan", items=[{"title": "one"}, {"title": "docs"}]))
+    run.append(e.PlanStarted())
+    return run.run(*replies)
+
+
+@pytest.mark.parametrize("start", [True, False])
+def test_an_interrupted_plan_can_be_changed_and_its_old_items_never_run(start):
+    run = running_plan(READ)
+    run.append(e.Halted("interrupted", "Esc"))
+    changed = call("submit_plan", items=[{"title": "other"}], start=start)
+    run.run().say("Drop item 2.", changed, "Done.", beside_unit=True)
+    assert [unit.request.split()[-1] for unit in run.of(e.UnitOpened)] == ["one"] + [
+        "other"
+    ] * start
+    assert (run.state.paused, run.state.plan.done, run.state.plan.running) == (None, start, False)
+
+
+@pytest.mark.parametrize(("first", "done"), [(READ, 0), (FIX, 1)])
+def test_a_question_from_a_plans_item_makes_the_plan_wait(first, done):
+    run = running_plan(first, "What is the API called?")
+    assert (run.state.units, run.state.plan.done, run.state.plan.running) == (1, done, False)
 
 
 def test_a_message_left_for_a_unit_that_needs_no_more_calls_is_still_answered():

@@ -89,6 +89,14 @@ def test_two_hundred_units_stay_bounded_and_the_oldest_words_can_be_had(strict):
     assert last_result(run).strip() == (f"Answer {clipped[1]}. " * 150).strip()
 
 
+@pytest.mark.parametrize(("size", "window"), [(3000, 128_000), (100, 16_000)])
+def test_a_rule_from_the_first_message_outlasts_any_number_of_later_ones(size, window):
+    run = dialogue(window=window).run("Hello.").say(RULE, "I will.")
+    for number in range(120):
+        run.say(f"Message {number}. ".ljust(size, "x"), "Yes.")
+    assert run.of(e.Collapsed) and RULE in shown(run) and "Message 110." in shown(run)
+
+
 def test_strict_mode_isolates_units_and_collapses_at_every_boundary():
     run = dialogue(strict=True).run("Hello.").say(RULE, "I will.")
     run.say("Fix it.", call("task"), move("Patch"), *reads(1), "Patched.", move("Verification"))
