@@ -25,9 +25,9 @@ class Subscription:
 
     def sign_in(self) -> None:
         """Prints a page and a code, and waits until the user has entered it there."""
-        from skein_llm.transports.through_litellm import _import
+        from skein_llm.transports.through_litellm import import_litellm
 
-        _import()
+        import_litellm()
         module = importlib.import_module(f"litellm.llms.{self.id}.authenticator")
         had_token = self.token_file().exists()
         umask = os.umask(0o077)  # or LiteLLM leaves the token readable by everybody

@@ -12,6 +12,7 @@ from skein_core.state import State, Unit
 FAILING = (3, 5)  # with nothing but reading between them
 FAILING_AMID_COMMANDS = (6, 10)  # a command may have changed something, or only have shown it
 SUCCEEDING = (25, 40)  # waiting for something to finish is honest work
+_EVERY = 5  # calls between two searches for repeated successes, which are rare
 _LOOK_BACK = 200  # records
 _DURATION = re.compile(r"\d+\.\d+")
 
@@ -24,6 +25,8 @@ def alarm(state: State, unit: Unit) -> e.Noted | e.Halted | None:
     if not isinstance(latest, list) or not latest:  # after a warning, the model gets its turn
         return None
     call, result = next((pair for pair in latest if pair[1].status != "ok"), latest[0])
+    if result.status == "ok" and unit.calls % _EVERY:
+        return None
     count = in_a_row = 0
     warned = commanded = False
     for turn in itertools.chain([latest], turns):

@@ -1,13 +1,15 @@
 """Tool arguments: the schema that the model is shown, and the reading of what it sends back."""
 
+import functools
 import types
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import attrs
-import cattrs
-import cattrs.v
 import msgspec
+
+if TYPE_CHECKING:
+    import cattrs
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -55,6 +57,8 @@ def parse(raw: str) -> Json:
 
 def read(values: Mapping[str, Any], kind: type[T]) -> T:
     """Loose about "5" for 5, null for nothing and a list sent as text; strict about names."""
+    import cattrs  # here, so that the first request does not wait for it
+
     wanted = schema(kind)["properties"]
     given = {name: value for name, value in values.items() if value is not None}
     for name, value in given.items():
@@ -64,14 +68,16 @@ def read(values: Mapping[str, Any], kind: type[T]) -> T:
             except (msgspec.DecodeError, RecursionError, UnicodeError):
                 given[name] = [value]
     try:
-        return _converter.structure(given, kind)
+        return _converter().structure(given, kind)
     except cattrs.BaseValidationError as error:
         faults = "; ".join(cattrs.transform_error(error, "arguments", _fault)[:3])
         raise ArgumentError(f"{faults}. The arguments are: {_shape(schema(kind))}.") from None
 
 
 def _fault(error: BaseException, kind: type | None) -> str:
-    return cattrs.v.format_exception(error, kind).partition(" (")[0].replace("unknown", "shape")
+    from cattrs.v import format_exception
+
+    return format_exception(error, kind).partition(" (")[0].replace("unknown", "shape")
 
 
 def _shape(part: Json) -> str:
@@ -88,6 +94,11 @@ def _scalar(value: object, kind: type) -> object:
     return msgspec.convert(value, kind, strict=False)
 
 
-_converter = cattrs.Converter(forbid_extra_keys=True)
-for _kind in (str, int, float, bool):
-    _converter.register_structure_hook(_kind, _scalar)
+@functools.cache
+def _converter() -> "cattrs.Converter":
+    import cattrs
+
+    converter = cattrs.Converter(forbid_extra_keys=True)
+    for kind in (str, int, float, bool):
+        converter.register_structure_hook(kind, _scalar)
+    return converter

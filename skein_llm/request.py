@@ -42,7 +42,9 @@ def direct_request(tape: Tape, connection: Connection) -> Json:
         provider in _ADAPTED
         or tape.image_urls
         or _needs_marks(provider, name)
-        or any(_is_from_another_transport(message, provider) for message in tape.messages)
+        or any(
+            _is_from_another_transport(m, provider) for m in tape.messages if m.role == "assistant"
+        )
     )
     request = _request(direct_body(tape, provider, name) if changed else tape.encoded, connection)
     if provider == "mistral":
@@ -101,8 +103,6 @@ def _needs_marks(provider: str, model: str) -> bool:
 
 def _is_from_another_transport(message: Message, provider: str) -> bool:
     """A session can go on with the same model and another --transport."""
-    if message.role != "assistant":
-        return False
     fields = message.reasoning or {}
     return (
         ANTHROPIC_BLOCKS in fields

@@ -148,11 +148,11 @@ async def _keep(response: httpx.Response) -> None:
 
 
 async def load_litellm() -> Any:
-    return await anyio.to_thread.run_sync(_import, abandon_on_cancel=True)
+    return await anyio.to_thread.run_sync(import_litellm, abandon_on_cancel=True)
 
 
 @cache
-def _import() -> Any:
+def import_litellm() -> Any:
     for name, value in _SWITCHES.items():
         os.environ.setdefault(name, value)
     logging.getLogger("LiteLLM").disabled = True

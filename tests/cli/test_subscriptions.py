@@ -12,7 +12,7 @@ from skein_cli.auth import auth
 from skein_cli.connection import NotSetUp, resolve
 from skein_cli.doctor import doctor
 from skein_cli.subscriptions import SUBSCRIPTIONS
-from skein_llm.transports.through_litellm import _import
+from skein_llm.transports.through_litellm import import_litellm
 from skein_runtime.errors import SkeinError
 from skein_runtime.settings import config_path, load
 
@@ -47,7 +47,7 @@ class Vendor(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def vendor(monkeypatch):
-    _import()
+    import_litellm()
     servers = []
 
     def start(answers):

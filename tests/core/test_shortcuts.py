@@ -276,7 +276,7 @@ def test_an_answer_may_be_json_or_quote_such_markup(text):
 
 @pytest.mark.parametrize(
     ("turns", "calls"),
-    [([call("bash")], 41), ([call("bash", fail=1, n=1), call("bash", command="cat log")], 21)],
+    [([call("bash")], 45), ([call("bash", fail=1, n=1), call("bash", command="cat log")], 21)],
 )
 def test_a_loop_of_successes_or_amid_commands_gets_a_warning_and_then_ends(turns, calls):
     run = dialogue().run(*turns * 200)
