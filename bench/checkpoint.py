@@ -12,9 +12,9 @@ from unittest.mock import patch
 import anyio
 
 from skein_core.events import Checkpointed
-from skein_runtime.checkpoints import Checkpoints
-from skein_runtime.processes import own_environment
-from skein_runtime.snapshots import SETTLED_NS
+from skein_runtime.history.checkpoints import Checkpoints
+from skein_runtime.history.snapshots import SETTLED_NS
+from skein_runtime.shell.processes import own_environment
 
 FILES = 50_000
 FILES_A_FOLDER = 20

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from skein_core import apply, codec, load
+from skein_core import apply, load
 from skein_core import events as e
-from skein_core.reading import file_name, journal_files
+from skein_core.journal import codec
+from skein_core.journal.reading import file_name, journal_files
 from skein_core.state import State
 
 RECORDS = 100_000

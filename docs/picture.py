@@ -9,11 +9,11 @@ from pathlib import Path
 
 import anyio
 
-from skein_cli.demo import Recording
-from skein_cli.interactive import wired
+from skein_cli.commands.demo import Recording
+from skein_cli.commands.interactive import wired
 from skein_cli.wiring import Options
 from skein_core import events as e
-from skein_core.reading import read_journal
+from skein_core.journal.reading import read_journal
 from skein_runtime import Agent
 from skein_tui.app import Skein
 

@@ -38,7 +38,7 @@ class _Skein(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"skein_cli.{COMMANDS[cmd_name]}")
+        module = importlib.import_module(f"skein_cli.commands.{COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command
 
@@ -74,7 +74,7 @@ def skein(context: click.Context, /, plain: bool, **flags: Any) -> None:
         if plain or any(flags.values()):
             context.fail(f"Options go after the command: skein {command} [OPTIONS]")
         return
-    from skein_cli.interactive import start
+    from skein_cli.commands.interactive import start
     from skein_cli.wiring import Options
 
     start(Options(**flags), plain)
@@ -88,7 +88,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     from skein_core import JournalError
     from skein_runtime import SkeinError
-    from skein_runtime.output import plain
+    from skein_runtime.shell.output import plain
 
     try:
         sys.exit(skein.main(prog_name="skein", standalone_mode=False))

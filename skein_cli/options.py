@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from skein_llm.transports import TRANSPORTS
-from skein_runtime.settings import EFFORTS
+from skein_runtime.config.settings import EFFORTS
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -10,7 +10,7 @@ import msgspec
 
 from skein_llm.connection import Connection
 from skein_runtime.model import ModelError
-from skein_runtime.secrets import Secrets
+from skein_runtime.store.secrets import Secrets
 
 QUOTE_LIMIT = 300  # characters of a provider's own words in a message
 SCAN_LIMIT = 20_000  # characters of an error that are searched for its meaning

@@ -12,7 +12,7 @@ from attrs import evolve
 from msgspec.structs import replace
 
 from skein_core.events import ModelReplied
-from skein_core.messages import Tape
+from skein_core.tape.messages import Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import Refusal, Transient, is_failed_stop, judge, judge_stop
 from skein_llm.patience import read_patiently

@@ -1,6 +1,6 @@
 """From a tape to a request in OpenAI's chat format, as each provider wants it."""
 
-from skein_core.messages import Json, Message, Tape
+from skein_core.tape.messages import Json, Message, Tape
 from skein_llm.connection import Connection
 from skein_llm.reader import ANTHROPIC_BLOCKS, RESPONSES_ITEMS
 from skein_llm.table import table_entry

@@ -8,7 +8,7 @@ from attrs import Factory, define
 from msgspec import Struct
 
 from skein_core.events import Call, ModelReplied, Usage
-from skein_core.messages import Json
+from skein_core.tape.messages import Json
 from skein_llm.failures import Refusal, Transient, is_failed_stop
 from skein_llm.reader import Reader
 from skein_runtime.live import Emit

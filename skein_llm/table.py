@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from skein_core.events import Usage
-from skein_core.messages import Json
+from skein_core.tape.messages import Json
 from skein_llm.connection import Connection
 
 _FILE = "model_prices_and_context_window_backup.json"

@@ -11,26 +11,27 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.controls import CONTROLS
-from skein_core.decider import decide
-from skein_core.effects import Done
-from skein_core.receipt import Receipt, receipt
+from skein_core.analysis.receipt import Receipt, receipt
 from skein_core.reducer import SESSION_AGENT
+from skein_core.rules.controls import CONTROLS
+from skein_core.rules.decider import decide
+from skein_core.rules.effects import Done
+from skein_core.rules.wording import reworded
 from skein_core.state import State, Unit
 from skein_core.transitions import OPERATIONS
-from skein_core.wording import reworded
-from skein_runtime import attachments, sessions
-from skein_runtime.authorship import spelled
+from skein_runtime import attachments
 from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
 from skein_runtime.errors import SkeinError
-from skein_runtime.extensions import Extensions
-from skein_runtime.journal import Journal
+from skein_runtime.extensions.loader import Extensions
+from skein_runtime.history.authorship import spelled
 from skein_runtime.live import Live
 from skein_runtime.model import Model
-from skein_runtime.sandbox import Sandbox
 from skein_runtime.scripted import ScriptedModel
-from skein_runtime.secrets import Secrets
+from skein_runtime.shell.sandbox import Sandbox
+from skein_runtime.store import sessions
+from skein_runtime.store.journal import Journal
+from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import BUILT_IN, Workspace, existing
 

@@ -4,7 +4,7 @@ import os
 import re
 
 from skein_core.events import Attachment, Warned
-from skein_runtime.blobs import Blobs
+from skein_runtime.store.blobs import Blobs
 from skein_runtime.tools.read import load_image
 from skein_runtime.tools.tool import Refusal
 from skein_runtime.workspace import Workspace

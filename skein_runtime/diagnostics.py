@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from skein_runtime.secrets import Secrets
+from skein_runtime.store.secrets import Secrets
 
 
 class LogFile:

@@ -12,23 +12,24 @@ import anyio
 from attrs import evolve
 from msgspec.structs import replace
 
-from skein_core import effects, prompts
 from skein_core import events as e
+from skein_core import prompts
 from skein_core.arguments import ArgumentError
 from skein_core.clips import limit, one_line
-from skein_core.decider import decide
-from skein_core.messages import Tape
+from skein_core.rules import effects
+from skein_core.rules.decider import decide
+from skein_core.tape.messages import Tape
 from skein_core.tape.render import Renderer
 from skein_core.transitions import COMMANDS, STATES
 from skein_runtime import probe
-from skein_runtime.blobs import Blobs
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
-from skein_runtime.extensions import Extensions
-from skein_runtime.journal import Journal
+from skein_runtime.extensions.loader import Extensions
 from skein_runtime.live import Live, Masked
 from skein_runtime.model import Model, ModelError
-from skein_runtime.shell import Ran
+from skein_runtime.shell.shell import Ran
+from skein_runtime.store.blobs import Blobs
+from skein_runtime.store.journal import Journal
 from skein_runtime.tools import bash
 from skein_runtime.tools.tool import Context, Refusal, Tool
 from skein_runtime.workspace import Workspace

@@ -5,7 +5,7 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
-from skein_runtime.secrets import Secrets
+from skein_runtime.store.secrets import Secrets
 
 Kind = Literal["text", "reasoning", "output"]
 

@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 from attrs import field, frozen
 
 from skein_core.events import Failure, ModelReplied
-from skein_core.messages import Tape
+from skein_core.tape.messages import Tape
 from skein_runtime.live import Emit
 
 

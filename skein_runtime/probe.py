@@ -13,9 +13,9 @@ from subprocess import DEVNULL, CompletedProcess
 
 import anyio
 
-from skein_runtime.jobs import Job
-from skein_runtime.output import visible
-from skein_runtime.processes import own_environment
+from skein_runtime.shell.jobs import Job
+from skein_runtime.shell.output import visible
+from skein_runtime.shell.processes import own_environment
 from skein_runtime.workspace import Workspace
 
 GIT_TIMEOUT = 0.25  # seconds, for all that git is asked

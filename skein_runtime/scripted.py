@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import anyio
 
 from skein_core.events import Call, ModelReplied
-from skein_core.messages import Tape
+from skein_core.tape.messages import Tape
 from skein_runtime.live import Emit, Fragment
 from skein_runtime.model import ModelError, ModelInfo
 

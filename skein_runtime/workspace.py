@@ -4,12 +4,12 @@ import fnmatch
 from collections.abc import Iterable
 from pathlib import Path
 
-from skein_runtime.checkpoints import Checkpoints
 from skein_runtime.errors import SkeinError
-from skein_runtime.permissions import Permissions
-from skein_runtime.sandbox import Sandbox
-from skein_runtime.secrets import Secrets
-from skein_runtime.shell import Shell
+from skein_runtime.history.checkpoints import Checkpoints
+from skein_runtime.permissions.policy import Permissions
+from skein_runtime.shell.sandbox import Sandbox
+from skein_runtime.shell.shell import Shell
+from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.bash import BASH
 from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.find import GREP, LIST

@@ -11,7 +11,7 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
 from skein_core.clips import one_line
-from skein_runtime.slash import Dialogue
+from skein_runtime.dialogue.slash import Dialogue
 from skein_tui.account import Account
 from skein_tui.conversation import Conversation
 from skein_tui.entries import Entry, faint, styled
@@ -146,7 +146,7 @@ class Skein(App[None], inherit_bindings=False):
             (self.prompt.action_delete_right if self.prompt.text else self.exit)()
 
     def action_tape(self) -> None:
-        from skein_core.session import Session
+        from skein_core.analysis.session import Session
         from skein_tui.tape import TapeView
 
         if not self.talk.story.calls:

@@ -10,8 +10,8 @@ from textual.app import App
 from skein_core import events as e
 from skein_runtime import SkeinError
 from skein_runtime.diagnostics import log
+from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.live import Live
-from skein_runtime.slash import Dialogue
 from skein_tui.account import Account
 from skein_tui.entries import Entry, diff, grid, styled
 from skein_tui.story import Story

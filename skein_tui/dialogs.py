@@ -11,8 +11,9 @@ from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Input, OptionList, Static
 
-from skein_runtime import Agent, Model, ModelError, SkeinError, sessions
-from skein_runtime.secrets import Secrets
+from skein_runtime import Agent, Model, ModelError, SkeinError
+from skein_runtime.store import sessions
+from skein_runtime.store.secrets import Secrets
 from skein_tui.account import Account, Login, Provider
 from skein_tui.entries import styled
 from skein_tui.question import Menu

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
-from skein_runtime.output import plain
+from skein_runtime.shell.output import plain
 
 # Only the terminal's own colours are used, on its own background, so light and dark both work.
 COLOURS = {"verified": "green", "unchecked": "yellow", "failed": "red", "stopped": "red"}

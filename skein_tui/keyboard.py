@@ -14,7 +14,7 @@ from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XT
 from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
-from skein_runtime.output import plain
+from skein_runtime.shell.output import plain
 
 _MARK = len(BRACKETED_PASTE_END)
 

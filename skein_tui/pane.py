@@ -12,7 +12,7 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
-from skein_runtime.output import plain
+from skein_runtime.shell.output import plain
 from skein_tui.entries import INDENT, Entry
 
 Place = tuple[int, int]  # an entry, and a row of it

@@ -10,8 +10,8 @@ from textual import events
 from textual.message import Message
 from textual.widgets import TextArea
 
-from skein_runtime.folders import history_file
-from skein_runtime.output import plain
+from skein_runtime.config.folders import history_file
+from skein_runtime.shell.output import plain
 from skein_runtime.tools.tool import Refusal
 from skein_runtime.tools.walk import walk
 from skein_runtime.workspace import Workspace

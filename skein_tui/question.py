@@ -9,7 +9,7 @@ from textual.containers import Vertical
 from textual.widgets import OptionList
 
 from skein_core import events as e
-from skein_runtime.output import visible
+from skein_runtime.shell.output import visible
 from skein_tui.entries import Entry, diff, faint, markdown
 from skein_tui.pane import Pane
 

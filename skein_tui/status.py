@@ -6,8 +6,8 @@ from pathlib import Path
 from rich.text import Text
 
 from skein_core import events as e
+from skein_core.analysis.receipt import Spending
 from skein_core.clips import one_line
-from skein_core.receipt import Spending
 from skein_runtime import Fragment, Retrying
 from skein_runtime.live import Waiting
 from skein_runtime.workspace import Workspace

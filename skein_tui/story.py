@@ -6,13 +6,13 @@ from rich.text import Text
 
 from skein_core import apply
 from skein_core import events as e
+from skein_core.analysis.receipt import receipt
 from skein_core.clips import one_line
-from skein_core.receipt import receipt
 from skein_core.state import State, Unit
 from skein_core.transitions import STATES
+from skein_runtime.dialogue.slash import restored_text
 from skein_runtime.live import Fragment, Live, Retrying
-from skein_runtime.output import KEPT
-from skein_runtime.slash import restored_text
+from skein_runtime.shell.output import KEPT
 from skein_tui.entries import COLOURS, Entry, Feed, diff, faint, grid, markdown, styled
 
 LIVE_ROWS = 8  # of output or reasoning, while it is under way

@@ -11,10 +11,10 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Static
 
+from skein_core.analysis.compare import Difference, differences
+from skein_core.analysis.session import ModelCall, Session
 from skein_core.clips import one_line
-from skein_core.compare import Difference, differences
-from skein_core.messages import Tape, size_of
-from skein_core.session import ModelCall, Session
+from skein_core.tape.messages import Tape, size_of
 from skein_tui.entries import Entry, faint, styled
 from skein_tui.pane import Pane
 from skein_tui.status import short

@@ -2,11 +2,11 @@
 
 from rich.text import Text
 
-from skein_core import checks
 from skein_core.clips import one_line
+from skein_core.rules import checks
 from skein_core.state import Unit
 from skein_core.transitions import STATES, brief_of, goal_of
-from skein_runtime.slash import checklist
+from skein_runtime.dialogue.slash import checklist
 from skein_tui.entries import COLOURS, Entry, faint, grid, styled
 from skein_tui.story import Story
 

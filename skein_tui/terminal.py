@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import anyio
 
-from skein_runtime.slash import Dialogue
+from skein_runtime.dialogue.slash import Dialogue
 from skein_tui.account import Account
 from skein_tui.app import Skein
 

@@ -6,7 +6,8 @@ from collections import namedtuple
 import pytest
 
 from skein_cli.main import main
-from skein_runtime import Agent, ScriptedModel, call, sessions
+from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.store import sessions
 
 Ran = namedtuple("Ran", "code out err")
 

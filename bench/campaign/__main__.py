@@ -19,7 +19,8 @@ from bench.task import Task, load_all
 from skein_cli.options import connection_options
 from skein_cli.wiring import Options
 from skein_llm import Connection, connect
-from skein_runtime import SkeinError, sandbox
+from skein_runtime import SkeinError
+from skein_runtime.shell import sandbox
 
 BROKEN_IN_A_ROW = 3  # then the provider is down, or the key is wrong
 TASKS = {task.name: task for task in load_all()}

@@ -13,7 +13,7 @@ from bench import peers, task
 from bench.campaign.relay import Relay
 from bench.campaign.results import Settings
 from skein_runtime import SkeinError
-from skein_runtime.folders import config_dir, data_dir
+from skein_runtime.config.folders import config_dir, data_dir
 
 REPOSITORY = task.TASKS.parents[1]
 

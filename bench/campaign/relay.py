@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from bench.campaign import results
 from bench.campaign.results import Charge, Prices
 from skein_core.events import Call, ModelReplied, ToolSpec
-from skein_core.messages import Block, Json, Message, Tape
+from skein_core.tape.messages import Block, Json, Message, Tape
 from skein_runtime.model import Model, ModelError
 
 POLL = 0.02  # seconds

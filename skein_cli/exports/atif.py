@@ -6,9 +6,9 @@ from importlib.metadata import version
 
 from skein_core import Session, apply, arguments
 from skein_core import events as e
-from skein_core.messages import Json
-from skein_core.receipt import Spending
+from skein_core.analysis.receipt import Spending
 from skein_core.state import State, Unit
+from skein_core.tape.messages import Json
 from skein_runtime import SkeinError
 
 SCHEMA_VERSION = "ATIF-v1.8"

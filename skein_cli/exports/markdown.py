@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from skein_cli.exports import timeline
 from skein_cli.exports.timeline import Entry
 from skein_core import Session
-from skein_runtime.output import plain
+from skein_runtime.shell.output import plain
 
 HEADINGS = {"user": "##", "unit": "##", "state": "###", "end": "###"}
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|#~$]|^[-+]|(?<=\d)[.)](?= |$)")

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skein_core import Session
-from skein_core.rows import Row
-from skein_core.session import UnitView
+from skein_core.analysis.rows import Row
+from skein_core.analysis.session import UnitView
 from skein_runtime import SkeinError
 
 

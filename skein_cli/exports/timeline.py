@@ -7,8 +7,8 @@ from attrs import evolve, frozen
 
 from skein_core import Session, apply
 from skein_core import events as e
+from skein_core.analysis.receipt import Spending, dollars, receipt
 from skein_core.clips import listing, one_line
-from skein_core.receipt import Spending, dollars, receipt
 from skein_core.state import State
 
 ANSWERS = {

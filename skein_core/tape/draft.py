@@ -10,7 +10,7 @@ from attrs import frozen
 from msgspec.structs import replace
 
 from skein_core.events import Image
-from skein_core.messages import Message
+from skein_core.tape.messages import Message
 from skein_core.tape.words import Words
 
 

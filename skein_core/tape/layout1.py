@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from skein_core import arguments
 from skein_core import events as e
-from skein_core.messages import Block, BlockKind, Message, Tape
 from skein_core.state import Entry, Kept, State, Unit, Visit
+from skein_core.tape.messages import Block, BlockKind, Message, Tape
 
 MAX_RESULT = 16_000  # characters
 LINE_SIZE = 400  # to `recall`, a longer line is several

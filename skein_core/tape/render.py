@@ -8,10 +8,10 @@ A journal holds the digest of each tape, so this folder's layout is a part of th
 """
 
 from skein_core import events as e
-from skein_core.messages import Block, Encoded, Message, Tape
 from skein_core.state import State
 from skein_core.tape import layout1, turns
 from skein_core.tape.draft import Draft
+from skein_core.tape.messages import Block, Encoded, Message, Tape
 from skein_core.tape.survivors import survivors
 from skein_core.tape.words import Words
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from skein_core import arguments
 from skein_core import events as e
 from skein_core.clips import listing
-from skein_core.messages import Message
 from skein_core.tape.draft import Entry
+from skein_core.tape.messages import Message
 from skein_core.tape.words import Words, attached_before
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from skein_core.events import Call, ModelReplied, Usage
-from skein_core.messages import Json, Message, Tape
+from skein_core.tape.messages import Json, Message, Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import STALE_THINKING, Refusal, Transient
 from skein_llm.network import authorization

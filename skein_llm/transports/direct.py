@@ -1,6 +1,6 @@
 """The direct transport: OpenAI's chat completions."""
 
-from skein_core.messages import Tape
+from skein_core.tape.messages import Tape
 from skein_llm.connection import Connection
 from skein_llm.network import authorization
 from skein_llm.request import direct_request

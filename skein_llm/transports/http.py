@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 import httpx
 import msgspec
 
-from skein_core.messages import Json
+from skein_core.tape.messages import Json
 from skein_llm.connection import Connection
 from skein_llm.failures import Refusal, Transient
 from skein_llm.network import address, network_failure, not_an_api, open_client

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from skein_core.events import Call, ModelReplied, Usage
-from skein_core.messages import Json, Message, Tape
+from skein_core.tape.messages import Json, Message, Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import Refusal, Transient
 from skein_llm.network import authorization

@@ -11,7 +11,7 @@ from typing import Any
 import anyio.to_thread
 import httpx
 
-from skein_core.messages import Json, Tape
+from skein_core.tape.messages import Json, Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import STALE_THINKING, Refusal, Transient, quote
 from skein_llm.network import address, causes, network_failure, not_an_api, open_client

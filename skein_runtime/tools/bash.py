@@ -7,9 +7,9 @@ from attrs import frozen
 
 from skein_core.arguments import ArgumentError, about
 from skein_core.events import ApprovalAsked, Observed
-from skein_runtime.jobs import Job, to_stop
-from skein_runtime.secrets import MASK
-from skein_runtime.shell import Ran
+from skein_runtime.shell.jobs import Job, to_stop
+from skein_runtime.shell.shell import Ran
+from skein_runtime.store.secrets import MASK
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 
 DEFAULT_TIMEOUT = 120  # seconds

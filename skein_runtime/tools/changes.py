@@ -8,7 +8,7 @@ from attrs import frozen
 from msgspec.structs import replace
 
 from skein_core.events import ApprovalAsked, FileUse, Observed
-from skein_runtime.secrets import MASK
+from skein_runtime.store.secrets import MASK
 from skein_runtime.tools import diffs, files, syntax
 from skein_runtime.tools.tool import Context, Refusal
 

@@ -5,8 +5,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from skein_runtime.processes import own_environment
-from skein_runtime.secrets import Secrets
+from skein_runtime.shell.processes import own_environment
+from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import files
 
 MAX_DIFF_LINES = 400

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from skein_runtime.permissions import is_secret_file
-from skein_runtime.secrets import Secrets
+from skein_runtime.permissions.policy import is_secret_file
+from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.tool import Context, Refusal
 
 MAX_FILE_BYTES = 10_000_000  # of a file that `edit` or `write` changes

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, FileUse, Image, Observed
-from skein_runtime.blobs import Blobs, digest
+from skein_runtime.store.blobs import Blobs, digest
 from skein_runtime.tools import files
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 

@@ -8,10 +8,10 @@ from attrs import frozen
 
 from skein_core import arguments
 from skein_core.events import ApprovalAsked, Observed, Record, ToolSpec
-from skein_runtime.blobs import Blobs
-from skein_runtime.permissions import Permissions
-from skein_runtime.secrets import Secrets
-from skein_runtime.shell import Shell
+from skein_runtime.permissions.policy import Permissions
+from skein_runtime.shell.shell import Shell
+from skein_runtime.store.blobs import Blobs
+from skein_runtime.store.secrets import Secrets
 
 A = TypeVar("A")
 Arguments = Mapping[str, Any]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import anyio
 
-from skein_runtime.processes import own_environment
+from skein_runtime.shell.processes import own_environment
 from skein_runtime.tools.tool import Refusal
 
 MAX_GLOB_FORMS = 256  # that the braces of one glob stand for

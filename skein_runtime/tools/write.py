@@ -6,7 +6,7 @@ from anyio import to_thread
 from attrs import frozen
 
 from skein_core.events import FileUse, Observed
-from skein_runtime.blobs import digest
+from skein_runtime.store.blobs import digest
 from skein_runtime.tools import changes, diffs, files
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 

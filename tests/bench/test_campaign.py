@@ -13,8 +13,8 @@ from bench.campaign.results import Results
 from bench.task import TASKS
 from skein_core import load
 from skein_core.events import Call, ModelReplied, Usage
-from skein_runtime import sandbox
 from skein_runtime.scripted import ScriptedModel
+from skein_runtime.shell import sandbox
 from tests import endpoint as wire
 
 NETWORK = "on" if sandbox.problem() else "off"

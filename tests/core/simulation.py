@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from skein_core import apply, codec, decide, effects, fold
+from skein_core import apply, decide, fold
 from skein_core import events as e
+from skein_core.journal import codec
+from skein_core.rules import effects
+from skein_core.rules.wording import reworded
 from skein_core.tape.render import Renderer
-from skein_core.wording import reworded
 
 TOOLS = [
     e.ToolSpec(name, name, {"type": "object", "properties": {}}, group)

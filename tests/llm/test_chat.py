@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from skein_core.events import Call, Usage
-from skein_core.messages import Message, Tape
+from skein_core.tape.messages import Message, Tape
 from skein_llm import Connection, connect
 from skein_runtime.live import Fragment, Retrying
 from skein_runtime.model import ModelError

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from skein_core.events import Call
-from skein_core.messages import Message
+from skein_core.tape.messages import Message
 from skein_llm import Connection
 from skein_llm.catalog import list_models
 from skein_llm.request import direct_body

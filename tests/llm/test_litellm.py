@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skein_core.events import Call, Usage
-from skein_core.messages import Message
+from skein_core.tape.messages import Message
 from skein_llm import Connection, connect
 from skein_runtime.live import Fragment
 from skein_runtime.model import ModelError

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skein_core.events import Call, Usage
-from skein_core.messages import Message
+from skein_core.tape.messages import Message
 from skein_llm import Connection
 from skein_llm.transports.anthropic import messages_request
 from skein_llm.transports.responses import responses_request

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 from skein_core.events import ToolSpec
-from skein_core.messages import Block, Message, Tape
+from skein_core.tape.messages import Block, Message, Tape
 
 KEY = "sk-test-0123456789abcdef"
 DONE = "data: [DONE]\n\n"

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from skein_core.events import Call
-from skein_core.messages import Block, Message, Tape
+from skein_core.tape.messages import Block, Message, Tape
 from skein_llm import Connection, connect
 from skein_llm.catalog import list_models
 from skein_llm.transports import TRANSPORTS

@@ -8,9 +8,9 @@ import anyio
 import pytest
 
 from skein_core import events as e
-from skein_core.reading import read_journal
+from skein_core.journal.reading import read_journal
 from skein_runtime import Agent, Fragment, ScriptedModel, SkeinError, call, tool
-from skein_runtime.slash import Dialogue
+from skein_runtime.dialogue.slash import Dialogue
 
 pytestmark = pytest.mark.anyio
 

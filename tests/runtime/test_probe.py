@@ -5,8 +5,8 @@ import pytest
 
 from skein_runtime import probe
 from skein_runtime.probe import describe, describe_folder
-from skein_runtime.sandbox import Sandbox, problem
-from skein_runtime.secrets import Secrets
+from skein_runtime.shell.sandbox import Sandbox, problem
+from skein_runtime.store.secrets import Secrets
 from skein_runtime.workspace import Workspace
 
 PROBLEM = problem()

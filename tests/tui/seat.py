@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import anyio
 from textual import events
 
-from skein_cli.interactive import wired
+from skein_cli.commands.interactive import wired
 from skein_cli.wiring import Options
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel

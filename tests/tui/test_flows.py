@@ -1,12 +1,12 @@
 import anyio
 import pytest
 
-from skein_cli.connection import NotSetUp
-from skein_cli.interactive import _NoModel
+from skein_cli.commands.interactive import _NoModel
+from skein_cli.providers.connection import NotSetUp
 from skein_cli.wiring import Options
 from skein_core import events as e
 from skein_runtime import Agent, Fragment, Retrying, ScriptedModel, call
-from skein_runtime.folders import history_file
+from skein_runtime.config.folders import history_file
 from tests.endpoint import Endpoint, error
 from tests.tui.seat import scripted, seated
 

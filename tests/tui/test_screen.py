@@ -5,7 +5,7 @@ from textual import events
 
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, call
-from skein_runtime.slash import COMMANDS
+from skein_runtime.dialogue.slash import COMMANDS
 from skein_tui.entries import Entry, markdown
 from skein_tui.keyboard import Keyboard
 from tests.tui.seat import scripted, seated

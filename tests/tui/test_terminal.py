@@ -10,8 +10,8 @@ from pathlib import Path
 import pexpect
 
 from skein_core import events as e
-from skein_core.reading import read_journal
-from skein_runtime import sessions
+from skein_core.journal.reading import read_journal
+from skein_runtime.store import sessions
 from tests.endpoint import Endpoint, call
 
 SKEIN = str(Path(sys.executable).with_name("skein"))

@@ -5,9 +5,9 @@ import attrs
 import msgspec
 import pytest
 
-from skein_runtime.blobs import Blobs
-from skein_runtime.permissions import Permissions
-from skein_runtime.secrets import Secrets
+from skein_runtime.permissions.policy import Permissions
+from skein_runtime.store.blobs import Blobs
+from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.tool import Context, Refusal
 
 KEY = "sk-live-0123456789abcdef"

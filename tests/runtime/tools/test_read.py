@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from skein_core.events import FileUse
-from skein_runtime.blobs import digest
+from skein_runtime.store.blobs import digest
 from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.files import MAX_FILE_BYTES
 from skein_runtime.tools.find import GREP, LIST

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from skein_core.events import FileUse
-from skein_runtime.blobs import digest
+from skein_runtime.store.blobs import digest
 from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.read import READ
 from skein_runtime.tools.write import WRITE

@@ -1,0 +1,116 @@
+"""`skein run`: one request, without an interface."""
+
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import anyio
+import anyio.abc
+import click
+
+from skein_cli.options import agent_options
+from skein_cli.terminal import piped
+from skein_cli.terminal.asking import TerminalUser, read_line
+from skein_cli.terminal.progress import Progress
+from skein_cli.wiring import Options
+from skein_core import events as e
+from skein_core.journal import codec
+from skein_runtime import Agent, Result, SkeinError
+from skein_runtime.live import Live
+
+EXIT_CODES = {"verified": 0, "unchecked": 0, "failed": 1, "stopped": 3, "interrupted": 130}
+
+
+@click.command()
+@click.argument("request", required=False)
+@click.argument("dash", required=False, metavar="[-]")
+@click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON.")
+@agent_options
+def run(request: str | None, dash: str | None, as_json: bool, **flags: Any) -> None:
+    """Work on one REQUEST (- reads it from standard input) and print the answer.
+
+    A - after the request attaches standard input: git diff | skein run "review this" -
+
+    With --continue or --resume and no REQUEST, finish the unit that was cut short. Exits 0 if the
+    outcome is verified or unchecked, 1 if failed, 3 if stopped and 130 if interrupted.
+    """
+    options = Options(**flags)
+    attended = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    if dash not in (None, "-"):
+        raise click.UsageError(f"Got an extra argument ({dash}). Give one request, in quotes.")
+    if dash and request == "-":
+        raise click.UsageError("Standard input cannot be both the request and its attachment.")
+    unread = "-" not in (request, dash)
+    if request == "-":
+        request = piped.text()
+    if not (request or "").strip() and (
+        request is not None or not (options.last or options.resume)
+    ):
+        raise SkeinError('The request is empty. Say what to do: skein run "fix the failing test".')
+    attach = [piped.attachment()] if dash else []
+    agent = options.agent(user=TerminalUser(read_line) if attended else None)
+    hint = f"To go on, with the same options: skein run --resume {agent.session}"
+    progress = Progress(agent, reports=not as_json, resume=hint)
+    agent.listen(progress)
+    if as_json:
+        agent.listen(_print_record)
+    already = agent.state.unit
+    # A message goes to the unit that was cut short, unless --op asks for another kind.
+    same = already and already.number and already.resumable and already.operation == options.op
+    operation = None if same else options.op
+    warned = unread and piped.warn_if_waiting()
+    result = anyio.run(work, agent, request, operation, attach)
+    if unread and not warned:  # a slow command before the pipe may have written only now
+        piped.warn_if_waiting()
+    if already and agent.state.unit is already:  # it had finished, so this repeats its result
+        progress.ended(already)
+    wanted = options.check and e.Check(agent.workspace.secrets.mask(options.check), "user")
+    if wanted and result.receipt.check != wanted and not EXIT_CODES[result.outcome]:
+        raise SkeinError("--check did not run: the session's work had its own. Give a new request.")
+    if as_json:
+        last = {"outcome": result.outcome, "session": result.session, "report": result.report}
+        print(json.dumps({"type": "result"} | last, separators=(",", ":")), flush=True)
+    sys.exit(EXIT_CODES[result.outcome])
+
+
+async def work(
+    agent: Agent,
+    request: str | None,
+    operation: str | None = None,
+    attach: Iterable[e.Attachment] = (),
+) -> Result:
+    """Run the agent, and close it. A signal interrupts the unit, which leaves it resumable."""
+    failure: Exception | None = None
+    async with anyio.create_task_group() as tasks:
+        await tasks.start(on_signals, lambda _: agent.interrupt())
+        try:
+            async with agent:
+                if request is not None:
+                    agent.steer(request, operation=operation, attach=attach)
+                result = await agent.run()
+        except Exception as error:  # raised outside, where no group wraps it
+            failure = error
+        tasks.cancel_scope.cancel()
+    if failure:
+        raise failure
+    return result
+
+
+async def on_signals(
+    act: Callable[[int], None], *, task_status: anyio.abc.TaskStatus[None]
+) -> None:
+    """Take the signals that ask a program to end. SIGHUP stays ignored under `nohup`."""
+    wanted = [signal.SIGINT, signal.SIGTERM]
+    wanted += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+    with anyio.open_signal_receiver(*wanted) as signals:
+        task_status.started()
+        async for number in signals:
+            act(number)
+
+
+def _print_record(item: e.Record | Live) -> None:
+    if isinstance(item, e.Event):
+        sys.stdout.buffer.write(codec.encode(item))
+        sys.stdout.buffer.flush()

@@ -1,0 +1,1 @@
+"""Progress, questions and the REPL, in plain lines."""

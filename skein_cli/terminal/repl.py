@@ -1,0 +1,169 @@
+"""`skein --plain`: a dialogue in lines. The prompt stays open while a unit works, for steering."""
+
+import re
+import signal
+import sys
+
+import anyio
+from anyio.abc import TaskGroup
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.patch_stdout import patch_stdout
+
+from skein_cli.commands.run import on_signals
+from skein_cli.terminal.asking import TerminalUser
+from skein_cli.terminal.progress import Progress, say, say_diff
+from skein_cli.wiring import ModelChoice, Options
+from skein_core import events as e
+from skein_core.clips import one_line
+from skein_runtime import Agent, SkeinError
+from skein_runtime.config.folders import history_file
+from skein_runtime.dialogue.slash import Answer, Dialogue
+
+RECAP = 6  # messages and reports shown when a session is opened again
+
+
+async def converse(agent: Agent, options: Options) -> None:
+    async with agent:
+        dialogue = ModelChoice(options).dialogue(agent)
+        agent.listen(Progress(agent, resume="A message or /resume goes on; /cancel gives it up."))
+        say(f"Skein in {agent.workspace.root}. /help lists the commands.", dim=True)
+        _recap(agent)
+        async with anyio.create_task_group() as tasks:
+            repl = _Terminal(dialogue, tasks) if sys.stdin.isatty() else _Repl(dialogue)
+            await tasks.start(on_signals, repl.signalled)
+            await repl.run()
+            tasks.cancel_scope.cancel()
+    if agent.records:
+        say(f"To go on: skein --plain --resume {agent.session}", True, dim=True)
+
+
+def _recap(agent: Agent) -> None:
+    said = [record for record in agent.records if isinstance(record, e.UserSaid | e.UnitEnded)]
+    for record in said[-RECAP:]:
+        text = f"> {record.text}" if isinstance(record, e.UserSaid) else record.report
+        say(one_line(text, 200), dim=True)
+    if agent.unfinished:
+        say("A unit was cut short. A message or /resume goes on; /cancel gives it up.", bold=True)
+
+
+class _Repl:
+    """For lines from a pipe: each is worked to its end before the next is read."""
+
+    def __init__(self, dialogue: Dialogue) -> None:
+        self.dialogue, self.agent = dialogue, dialogue.agent
+        self.leaving = False
+
+    async def run(self) -> None:
+        while not self.leaving and (line := await anyio.to_thread.run_sync(sys.stdin.readline)):
+            if await self.enter(line.removeprefix("\ufeff")):
+                await self.work()
+
+    def leave(self) -> None:
+        self.leaving = True
+        self.agent.interrupt()
+
+    def signalled(self, number: int) -> None:
+        self.leave()
+
+    async def enter(self, line: str) -> bool:
+        """True if there is work to do."""
+        try:
+            answer = await self.dialogue.enter(line.strip()) if line.strip() else Answer()
+        except SkeinError as error:
+            say(str(error), True, fg="red")
+            return False
+        if answer.text:
+            (say_diff if answer.is_diff else say)(answer.text)
+        if answer.then == "redraw" and not line.lower().startswith("/clear"):
+            _recap(self.agent)
+        if answer.then == "quit":
+            self.leave()
+        return answer.then == "work"
+
+    async def work(self) -> None:
+        try:
+            await self.agent.run()
+        except SkeinError as error:
+            say(str(error), True, fg="red")
+
+
+class _Terminal(_Repl):
+    def __init__(self, dialogue: Dialogue, tasks: TaskGroup) -> None:
+        super().__init__(dialogue)
+        self._tasks = tasks
+        self.agent.driver.user = TerminalUser(self._ask)
+        names = [command.name for command in dialogue.commands()]
+        self._prompt: PromptSession[str] = PromptSession(
+            history=_MaskedHistory(self.agent),
+            completer=WordCompleter(names, sentence=True),
+            complete_while_typing=False,
+        )
+        self._reading, self._entering = anyio.CancelScope(), anyio.CancelScope()
+        self._keyboard = anyio.Lock()
+
+    async def run(self) -> None:
+        with patch_stdout(raw=True):
+            while not self.leaving:
+                line = await self._read()
+                with anyio.CancelScope() as self._entering:
+                    if await self.enter(line):
+                        self._tasks.start_soon(self.work)
+                await anyio.lowlevel.checkpoint()
+            while self.agent.working:
+                await anyio.sleep(0.02)
+
+    def leave(self) -> None:
+        super().leave()
+        self._reading.cancel()
+        self._entering.cancel()
+
+    def signalled(self, number: int) -> None:
+        """Ctrl-C is a signal only while no prompt is open, as during a command of the user's."""
+        if number == signal.SIGINT:
+            self._entering.cancel()
+            self.agent.interrupt()
+        else:
+            self.leave()
+
+    async def _read(self) -> str:
+        with anyio.CancelScope() as self._reading:
+            async with self._keyboard:
+                try:
+                    return await self._prompt.prompt_async("> ", handle_sigint=False)
+                except KeyboardInterrupt:
+                    self.agent.interrupt()
+                except (EOFError, OSError):
+                    self.leave()
+        return ""
+
+    async def _ask(self, prompt: str) -> str | None:
+        """A line that is being typed is finished first, so that its end cannot be an answer."""
+        if self._prompt.app.is_running and self._prompt.default_buffer.text:
+            say("Finish your line first.", True, dim=True)
+        else:
+            self._reading.cancel()
+        async with self._keyboard:
+            try:
+                while True:
+                    line = await PromptSession[str]().prompt_async(prompt, handle_sigint=False)
+                    if not re.fullmatch(r"/\w+( .*)?", line.strip()):
+                        return line
+                    await self.enter(line)
+                    await anyio.lowlevel.checkpoint()
+            except KeyboardInterrupt:
+                self.agent.interrupt()
+            except (EOFError, OSError):
+                self.leave()
+        await anyio.sleep_forever()  # until the interrupt arrives
+        return None
+
+
+class _MaskedHistory(FileHistory):
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(history_file("plain"))
+        self._mask = agent.workspace.secrets.mask
+
+    def store_string(self, string: str) -> None:
+        super().store_string(self._mask(string))

@@ -1,0 +1,1 @@
+"""Looking back on a journal: sessions, rows and receipts."""

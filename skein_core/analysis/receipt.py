@@ -1,0 +1,99 @@
+"""The receipt: what the records, and not the model, say about a unit."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+from attrs import frozen
+
+from skein_core import events as e
+from skein_core.clips import listing, one_line
+from skein_core.rules import checks
+from skein_core.state import Unit
+
+
+@frozen
+class Spending:
+    calls: int
+    usage: e.Usage
+    cost: float | None  # None if the cost of any call is unknown
+
+    @classmethod
+    def of(cls, records: Iterable[e.Record]) -> "Spending":
+        calls = [record for record in records if isinstance(record, e.ModelCall)]
+        replies = [call for call in calls if isinstance(call, e.ModelReplied)]
+        costs = [reply.cost for reply in replies if reply.cost is not None]
+        usage = e.Usage(
+            sum(reply.usage.input for reply in replies),
+            sum(reply.usage.cached for reply in replies),
+            sum(reply.usage.output for reply in replies),
+            sum(reply.usage.cache_written for reply in replies),
+        )
+        return cls(len(calls), usage, sum(costs) if len(costs) == len(replies) else None)
+
+    def __str__(self) -> str:
+        usage = self.usage
+        tokens = f"{usage.input:,} in ({usage.cached / (usage.input or 1):.0%} cached), "
+        tokens = f"{tokens}{usage.output:,} out" if usage.input else "not reported"
+        return f"{tokens}, over {self.calls} model call{'s' * (self.calls != 1)}"
+
+
+@frozen
+class Receipt:
+    outcome: e.Outcome
+    check: e.Check | None
+    exit_code: int | None  # of the check's run on the final files
+    seen_failing: bool  # in an earlier run
+    replaced: tuple[str, ...]  # failing checks that this one took the place of
+    refused: tuple[str, ...]
+    changed: tuple[str, ...]
+    spending: Spending
+
+    def rows(self) -> list[tuple[str, str]]:
+        """Labels and values, for any frontend to lay out."""
+        rows = [("Outcome", str(self.outcome)), ("Check", self._check())]
+        rows += [("Replaced", f"{one_line(command, 200)} (failing)") for command in self.replaced]
+        if self.refused:
+            rows.append(("Refused", listing(self.refused)))
+        rows.append(("Changed", listing(self.changed) or "nothing"))
+        return [*rows, ("Tokens", str(self.spending)), ("Cost", dollars(self.spending.cost))]
+
+    def _check(self) -> str:
+        if not self.check:
+            return "none"
+        result = {None: "no verdict yet", 0: "passed"}.get(self.exit_code)
+        facts = [f"chosen by the {self.check.by}", result or f"exit {self.exit_code}"]
+        if self.seen_failing:
+            facts.append("seen failing earlier")
+        elif self.exit_code == 0:
+            facts.append("never seen failing")
+        return f"{one_line(self.check.command, 400)} ({'; '.join(facts)})"
+
+    def __str__(self) -> str:
+        return "\n".join(f"{label:9}{value}" for label, value in self.rows())
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:.4f}"
+
+
+def receipt(unit: Unit) -> Receipt:
+    """A unit that has not ended counts as interrupted."""
+    outcome = unit.ended.outcome if unit.ended else "interrupted"
+    final = None if outcome in ("stopped", "interrupted") else unit.last_run
+    earlier = [run for run in unit.runs if run.check == unit.check and run is not final]
+    refused = (
+        one_line(f"{record.tool} {record.subject}", 60)
+        for before, record in pairwise(unit.records)
+        if isinstance(record, e.Observed) and record.status == "refused" and not record.stray
+        if not isinstance(before, e.ActionStarted)  # a slip, such as a wrong path, was allowed
+    )
+    return Receipt(
+        outcome,
+        unit.check,
+        final.exit_code if final else None,
+        any(map(checks.failing, earlier)),
+        tuple(run.check.command for run in checks.replaced(unit)),
+        tuple(dict.fromkeys(refused)),
+        unit.changed,
+        Spending.of((*unit.routing, *unit.records)),
+    )

@@ -1,0 +1,165 @@
+"""A journal as a value to ask questions of: its units, its rows, and the tape at any call."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice, takewhile
+from pathlib import Path
+
+from attrs import frozen
+
+from skein_core import events as e
+from skein_core.analysis import display, rows
+from skein_core.analysis.receipt import Receipt, receipt
+from skein_core.clips import listing, one_line
+from skein_core.journal.reading import SESSION_FILE, JournalError, journal_files, read_journal
+from skein_core.reducer import apply, fold
+from skein_core.state import State, Unit
+from skein_core.tape.messages import Tape
+from skein_core.tape.render import Renderer
+
+ModelCall = e.ModelReplied | e.ModelFailed
+
+
+def load(path: str | Path) -> "Session":
+    """A session's folder, or one journal file. A file in its folder gives the whole session."""
+    path = Path(path).expanduser()
+    records = read_journal(whole(path))
+    if not records:
+        raise JournalError(f"{path}: there is no record in it, so it is no Skein journal")
+    return Session(records)
+
+
+def whole(path: Path) -> Path:
+    """The folder, for a file that has the rest of its session beside it."""
+    files = journal_files(path.parent)
+    return path.parent if path in files and len(files) > 1 and files[0].exists() else path
+
+
+@frozen(repr=False)
+class UnitView:
+    """One unit, as far as the journal goes."""
+
+    number: int
+    operation: str
+    request: str
+    outcome: e.Outcome | None  # None until it ends
+    report: str
+    route: tuple[str, ...]  # its states, in order
+    changed: tuple[str, ...]
+    receipt: Receipt
+    records: tuple[e.Record, ...]
+
+    def __repr__(self) -> str:
+        standing = f"{self.operation}, {self.outcome or 'unfinished'}"
+        return f"<Unit {self.number} ({standing}): {one_line(self.request, 60)!r}>"
+
+    def _repr_html_(self) -> str:
+        facts = dict(self.receipt.rows(), Outcome=self.outcome or "unfinished")
+        facts = {"Request": self.request, "Route": " → ".join(self.route)} | facts
+        caption = f"Unit {self.number}: {self.operation}"
+        return display.table(caption, (), [*facts.items(), ("Report", self.report)])
+
+
+class Session:
+    """The records of one session, and what follows from them. It never changes."""
+
+    def __init__(self, records: Iterable[e.Record]) -> None:
+        self.records = tuple(records)
+        header = next(iter(self.records), None)
+        self.id = header.session if isinstance(header, e.SessionStarted) else ""
+        self.root = header.root if isinstance(header, e.SessionStarted) else ""
+
+    @cached_property
+    def state(self) -> State:
+        return fold(self.records)
+
+    def state_at(self, seq: int) -> State:
+        """The state once the record `seq` has happened."""
+        last = self.records[-1].seq if self.records else 0
+        if not 0 <= seq <= last:
+            raise IndexError(f"There is no record #{seq}: the last is #{last}.")
+        return fold(takewhile(lambda record: record.seq <= seq, self.records))
+
+    @cached_property
+    def units(self) -> tuple[UnitView, ...]:
+        latest = {after.unit.number: after.unit for *_, after in self._steps() if after.unit}
+        return tuple(_view(unit) for unit in latest.values() if unit.number)
+
+    def tape(self, call: int) -> Tape:
+        """What the model saw on a call, counted from 1 over the session agent and all units."""
+        count = sum(isinstance(record, ModelCall) for record in self.records)
+        if not 1 <= call <= count:
+            known = f"calls are counted from 1 to {count}" if count else "the session made none"
+            raise IndexError(f"There is no model call {call}: {known}.")
+        return self._render(next(islice(self._before_calls(), call - 1, None))[1])
+
+    def tape_at(self, seq: int) -> Tape:
+        """What the model would see if it were called right after the record `seq`."""
+        return self._render(self.state_at(seq))
+
+    def tapes(self) -> Iterator[tuple[ModelCall, Tape]]:
+        """The record of each model call with its tape, in one pass over the journal."""
+        render = Renderer()
+        return ((call, self._render(state, render)) for call, state in self._before_calls())
+
+    def calls(self) -> list[rows.Row]:
+        """A row for each model call."""
+        return rows.calls(self._steps())
+
+    def tools(self) -> list[rows.Row]:
+        """A row for each result of a tool call, refusals included."""
+        return rows.tools(self._steps())
+
+    def states(self) -> list[rows.Row]:
+        """A row for each stay in a state, and for the work between two of them."""
+        return rows.states(self._steps())
+
+    def __repr__(self) -> str:
+        return f"<{self._caption()}>"
+
+    def _repr_html_(self) -> str:
+        head = ("Unit", "Operation", "Request", "Route", "Outcome", "Changed")
+        return display.table(self._caption(), head, map(_summary, self.units))
+
+    def _caption(self) -> str:
+        calls = sum(isinstance(record, ModelCall) for record in self.records)
+        counts = {"unit": len(self.units), "model call": calls, "record": len(self.records)}
+        facts = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        return f"Session {self.id or '(a part)'}: {facts}"
+
+    def _steps(self) -> Iterator[rows.Step]:
+        after = State()
+        for record in self.records:
+            before, after = after, apply(after, record)
+            yield before, record, after
+
+    def _before_calls(self) -> Iterator[tuple[ModelCall, State]]:
+        return ((r, before) for before, r, _ in self._steps() if isinstance(r, ModelCall))
+
+    def _render(self, state: State, render: Renderer | None = None) -> Tape:
+        if self.records and self.records[-1].seq != len(self.records):
+            raise JournalError(
+                "This is only a part of a session, and a tape is made from all of it. Give the "
+                f"session's folder, with {SESSION_FILE} and every unit's file."
+            )
+        return (render or Renderer())(state)
+
+
+def _view(unit: Unit) -> UnitView:
+    return UnitView(
+        unit.number,
+        unit.operation,
+        unit.request,
+        unit.ended.outcome if unit.ended else None,
+        unit.ended.report if unit.ended else "",
+        tuple(visit.state for visit in unit.visits),
+        unit.changed,
+        receipt(unit),
+        tuple(unit.records),
+    )
+
+
+def _summary(unit: UnitView) -> tuple[object, ...]:
+    request, route = one_line(unit.request, 120), " → ".join(unit.route)
+    outcome = unit.outcome or "unfinished"
+    return unit.number, unit.operation, request, route, outcome, listing(unit.changed, 5)

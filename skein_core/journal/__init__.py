@@ -1,0 +1,1 @@
+"""Records as lines of JSON, and reading them from disk."""

@@ -1,0 +1,1 @@
+"""What the engine does next. Start at `decider.py`."""

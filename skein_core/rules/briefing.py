@@ -1,0 +1,130 @@
+"""What the engine tells the model before a call: where it stands, and what has changed.
+
+Each topic is told when its text changes, or when what was told has left the tape. So the tape
+stays true, and nothing on it has to be taken back.
+"""
+
+from collections.abc import Iterator
+
+from attrs import frozen
+
+from skein_core import events as e
+from skein_core import prompts
+from skein_core.clips import one_line
+from skein_core.rules import checks
+from skein_core.rules.controls import checklist, is_built_in
+from skein_core.state import State, Thread, Unit, Visit
+from skein_core.tape.words import Words
+from skein_core.transitions import STATES, brief_of, goal_of, successors
+
+DRIFT = 8_000  # characters after which the working prompt is told again
+BRIEF_SIZE = 200  # of a section's brief in the working prompt
+
+
+@frozen
+class Topic:
+    name: str
+    text: str
+    since: int = 0  # seq; the same text is told again if it was told before this
+
+
+def due(state: State, thread: Thread, unit: Unit, size: int) -> e.Prompted | None:
+    """`size` is that of the tape as it stands."""
+    parts = {}
+    for topic in _topics(state, thread, unit):
+        told = thread.told.get(topic.name)
+        if (
+            told is None
+            or told.seq < max(thread.cut, topic.since)
+            or told.parts[topic.name] != topic.text
+            or (topic.name == "working" and abs(size - told.size) > DRIFT)
+        ):
+            parts[topic.name] = topic.text
+    return e.Prompted(parts, size) if parts else None
+
+
+def _topics(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
+    if not thread.collapsed.isolated:
+        yield from _of_the_dialogue(state, thread, unit)
+    for line in (unit.workspace or "").splitlines():
+        yield Topic(line.partition(":")[0], line)
+    if all(said.text != unit.request for said in unit.said):
+        yield Topic("request", prompts.REQUEST.format(request=unit.request), unit.opened)
+    yield from _of_the_check(state, thread, unit)
+    if visit := unit.visit:
+        opened = max(visit.opened, visit.reopened)
+        yield Topic("state", _opening(state, unit, visit), opened)
+        yield Topic("working", _working(state, unit, visit), opened)
+    else:
+        yield Topic("question", _question(unit), unit.replied)
+
+
+def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
+    last = next((past for past in reversed(state.dialogue) if isinstance(past, Unit)), None)
+    if last and last.number and last.ended and last.ended.seq > max(thread.cut, unit.replied):
+        notable = last.check or last.changed or last.ended.outcome == "interrupted"
+        yield from [Topic("verdict", Words(state).verdict(last))] if notable else []
+    if plan := state.plan:
+        if plan.done < len(plan.items):
+            yield Topic("plan", prompts.THE_PLAN.format(items=checklist(plan.items)))
+        if plan.done:
+            text = prompts.PLAN_PROGRESS.format(done=plan.done, count=len(plan.items))
+            yield Topic("progress", text)
+    if paused := state.paused:
+        where = prompts.PAUSED_IN.format(state=paused.visit.state) if paused.visit else ""
+        text = prompts.PAUSED.format(request=one_line(paused.request, 120), where=where)
+        yield Topic("paused", text, unit.opened)
+
+
+def _of_the_check(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
+    """The model needs no telling of a check that it chose."""
+    check, theirs = unit.check, state.config.check
+    if theirs and not unit.number and not state.config.strict:  # the work may start in this reply
+        check = e.Check(theirs, "user")
+    if check and check.by != "model":
+        yield Topic("check", prompts.CHECK_OF[check.by].format(command=check.command))
+    elif not theirs and (told := thread.told.get("check")) and told.seq >= thread.cut:
+        yield Topic("check", prompts.NO_CHECK_SET)
+    if (run := unit.last_run) and checks.broken(run) and run.seq > unit.replied:
+        yield Topic("broken", prompts.BROKEN_CHECK, run.seq)
+
+
+def _opening(state: State, unit: Unit, visit: Visit) -> str:
+    row = STATES[visit.state]
+    lines = [prompts.START.format(state=visit.state), brief_of(state, visit.state).guidance]
+    if state.config.strict and row.successors:
+        lines.append(prompts.NEXT.format(options=_options(row.successors)))
+        lines.append("" if unit.check else prompts.NO_CHECK)
+    return "\n".join(filter(None, lines))
+
+
+def _working(state: State, unit: Unit, visit: Visit) -> str:
+    written = len(unit.sections)
+    if unit.saved < written:
+        return prompts.SECTION_UNSAVED
+    if unit.outline and written < len(unit.outline.sections):
+        section, count = unit.outline.sections[written], len(unit.outline.sections)
+        title, about = one_line(section.title, 80), one_line(section.brief, BRIEF_SIZE)
+        return prompts.SECTION.format(number=written + 1, count=count, title=title, brief=about)
+    brief, plan = brief_of(state, visit.state), None
+    if brief is prompts.VERIFICATION and not is_built_in(state, "check"):
+        plan = prompts.NAME_CHECK_IN_MOVE
+    goal = goal_of(state, unit, visit)
+    return prompts.WORKING.format(goal=goal, done_when=brief.done_when, plan=plan or brief.plan)
+
+
+def _question(unit: Unit) -> str:
+    """Only strict mode calls the model between states."""
+    options = _options(successors(unit))
+    if not unit.visits:
+        return prompts.FIRST_QUESTION.format(options=options)
+    question = prompts.QUESTION.format(state=unit.visits[-1].state, options=options)
+    if unit.check is None:
+        return f"{question}\n{prompts.GIVE_CHECK}"
+    return f"{question}\n{prompts.KEEP_CHECK}" if unit.check.by == "model" else question
+
+
+def _options(names: tuple[str, ...]) -> str:
+    return "\n".join(
+        prompts.OPTION.format(state=name, choose_to=STATES[name].brief.choose_to) for name in names
+    )

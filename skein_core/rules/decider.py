@@ -1,0 +1,278 @@
+"""`decide(state)`: the one next thing to do. Read from the top; the first rule that holds wins."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from skein_core import events as e
+from skein_core import prompts
+from skein_core.rules import briefing, checks, collapse, documents, eviction, replies, shortcuts
+from skein_core.rules.alarm import alarm
+from skein_core.rules.controls import close, open_unit
+from skein_core.rules.effects import (
+    Append,
+    AskApproval,
+    CallModel,
+    Done,
+    Effect,
+    Probe,
+    RunCheck,
+    TakeCheckpoint,
+)
+from skein_core.rules.recall import text_of
+from skein_core.rules.replies import MAX_STRAYS
+from skein_core.state import Plan, State, Thread, Unit, Visit
+from skein_core.tape.messages import Tape
+from skein_core.tape.render import render
+from skein_core.transitions import FULL_OPERATION, OPERATIONS, STATES, successors
+
+MAX_BLANKS = 4
+MAX_BROKEN = 3  # runs of a check that cannot run, in strict mode
+MAX_REJECTED = 2  # replies in a row that came only after something was left out
+
+
+def decide(state: State, render: Callable[[State], Tape] = render) -> Effect:
+    """A `Renderer` in place of `render` gives the same effects, and spares a long tape's cost."""
+    unit = state.unit
+    if unit is None or unit.ended:
+        return _next_unit(state)
+    return _without_the_model(state, unit) or _call_model(state, unit, render)
+
+
+def _without_the_model(state: State, unit: Unit) -> Effect | None:
+    """None where it is the model's turn."""
+    if OPERATIONS[unit.operation].opens_unit and not unit.number:  # the user chose the operation
+        return Append(open_unit(state, unit.operation, unit.request))
+    if started := unit.running:  # only a crash leaves an action without its result
+        return Append(e.Observed(prompts.OUTCOME_UNKNOWN, "unknown", started.tool, started.subject))
+    if unit.halt:
+        return _wind_up(state, unit, unit.halt)
+    if isinstance(unit.approval, e.ApprovalAsked):
+        return AskApproval(unit.approval)
+    if unit.reply and not unit.call:
+        return replies.answer_text(state, unit, unit.reply)
+    if step := _prepare(state, unit):
+        return step
+    if unit.reply and unit.call and (step := _answer_call(state, unit, unit.reply, unit.call)):
+        return step
+    if unit.visit:
+        return _in_state(state, unit, unit.visit)
+    if successors(unit) and not unit.escalation:
+        return _between_states(state, unit)
+    return _finish(state, unit)
+
+
+def _prepare(state: State, unit: Unit) -> Effect | None:
+    config = state.config
+    if unit.workspace is None and (unit.number or not config.strict):
+        return _probe(unit)
+    if not unit.number:
+        return None
+    # Otherwise the unit may turn out to change nothing, so the run waits for its first write.
+    surely_checked = config.strict or (config.check_always and unit.chosen)
+    if surely_checked and not unit.visits and unit.check and checks.lacks_baseline(unit):
+        return RunCheck(unit.check, approved=True, baseline=True)
+    return TakeCheckpoint() if unit.checkpoint_due else None
+
+
+def _probe(unit: Unit) -> Probe:
+    return Probe(read_only=not OPERATIONS[unit.operation].commands_write)
+
+
+def _answer_call(state: State, unit: Unit, reply: e.ModelReplied, call: e.Call) -> Effect | None:
+    """None where the call waits for the state, or the unit, in which it is to run."""
+    if unit.visit:
+        return replies.answer_call(state, unit, reply)
+    if unit.escalation:
+        return None
+    if not successors(unit) or (unit.move and not STATES[unit.move.state].successors):
+        text = prompts.NOT_RUN.format(reason=prompts.AFTER_THE_END)
+        return Append(replies.result(call, text, "refused", stray=True))
+    asked = len(successors(unit)) > 1 and (state.config.strict or call.name == "move")
+    return replies.answer_call(state, unit, reply) if asked and not unit.move else None
+
+
+def _next_unit(state: State) -> Effect:
+    unit = state.unit
+    paused, plan = state.paused, state.plan
+    if unit and unit.resumable:
+        return Done()
+    if paused:
+        changed = plan and plan.made > paused.opened and (plan.running or paused.item is not None)
+        return Append(e.Halted("interrupted", prompts.PLAN_CHANGED, False)) if changed else Done()
+    if unit and unit.escalation and unit.ended and unit.ended.outcome == "unchecked":
+        return Append(open_unit(state, unit.escalation, unit.request))
+    if state.plan and state.plan.running:
+        return Append(_open_item(state, state.plan))
+    return Done()
+
+
+def _open_item(state: State, plan: Plan) -> e.UnitOpened:
+    item = plan.items[plan.done]
+    titles = "\n".join(f"{number}. {each.title}" for number, each in enumerate(plan.items, 1))
+    request = prompts.PLAN_ITEM.format(
+        number=plan.done + 1, titles=titles, title=item.title, detail=item.detail
+    )
+    check = e.Check(item.check, "plan") if item.check else None
+    # The user's check is about the whole of the work, so it waits for the last item.
+    if state.config.check and plan.done == len(plan.items) - 1:
+        request += f"\n{prompts.ITEM_CHECK.format(command=item.check)}" if item.check else ""
+        check = e.Check(state.config.check, "user")
+    return e.UnitOpened(FULL_OPERATION, request, check, plan.done)
+
+
+def _in_state(state: State, unit: Unit, visit: Visit) -> Effect | None:
+    engine = _open_with_check if state.config.strict else shortcuts.in_state
+    if step := engine(state, unit, visit):
+        return step
+    if unit.outline and (step := documents.next_step(unit, unit.outline)):
+        return step
+    if unit.strays >= MAX_STRAYS:
+        return Append(*_take_over(state, unit, visit))
+    return None
+
+
+def _open_with_check(state: State, unit: Unit, visit: Visit) -> Effect | None:
+    row = STATES[visit.state]
+    if not (row.opens_with_check and unit.check and unit.replied < visit.opened):
+        return None
+    run = checks.verdict(unit)
+    if run is None:
+        return checks.run_check(unit, unit.check)
+    stop = close(unit, prompts.CHECK_FAILED.format(code=run.exit_code), by="engine")
+    if row.on_failure and checks.sends_back(unit, run):
+        return Append(stop, e.Moved(row.on_failure, checks.back_to_work(run)))
+    if checks.failing(run) and run.check.by != "model":
+        return Append(stop, e.Moved(row.successors[0]))
+    return None
+
+
+def _take_over(state: State, unit: Unit, visit: Visit) -> list[e.Record]:
+    """The model keeps missing the protocol, so the engine takes the step for it."""
+    row = STATES[visit.state]
+    if row.successors:
+        return [close(unit, prompts.NO_STOP, by="engine"), e.Moved(row.successors[0])]
+    if FULL_OPERATION in row.tools and not state.paused:
+        return [open_unit(state, FULL_OPERATION, unit.request)]
+    closed = (past.closed for past in unit.visits if past.closed and past.closed.stop)
+    if stops := [f"{past.state}: {past.stop}" for past in closed]:
+        return [close(unit, "\n\n".join(stops), by="engine")]
+    last = next(turn for turn in reversed(state.records) if isinstance(turn, e.ModelReplied))
+    reason = f"The model gave {MAX_STRAYS} unusable replies in a row. The last was:"
+    return [e.Halted("stopped", f"{reason}\n{text_of(last)}")]
+
+
+def _between_states(state: State, unit: Unit) -> Effect | None:
+    options = successors(unit)
+    if unit.move is None and len(options) == 1:
+        return Append(e.StateOpened(options[0]))
+    if not state.config.strict and (step := shortcuts.next_state(state, unit)):
+        return step
+    if unit.move is None:
+        return Append(e.Moved(options[0])) if unit.strays >= MAX_STRAYS else None
+    route_ends = not STATES[unit.move.state].successors
+    if route_ends and (detour := _gate(state, unit)):
+        return detour
+    return Append(e.StateOpened(unit.move.state, unit.move.goal))
+
+
+def _gate(state: State, unit: Unit) -> Effect | None:
+    """No route ends without a run of the check, and a failure sends the work back."""
+    strict = state.config.strict
+    if unit.check is None:
+        return None
+    if not strict and checks.is_needless(state, unit):
+        return Append(e.CheckChosen(None))
+    run = checks.verdict(unit)
+    if run is None:
+        return checks.run_check(unit, unit.check)
+    last = unit.visits[-1].state
+    if strict:
+        goal = checks.back_to_work(run) if checks.sends_back(unit, run) else None
+    else:
+        goal = shortcuts.send_back(state, unit, run)
+    if goal and (back := STATES[last].on_failure):
+        return Append(
+            e.StateOpened(last, goal, again=True) if back == last else e.Moved(back, goal)
+        )
+    if strict and unit.move and checks.broken(run) and checks.worth_mending(unit, MAX_BROKEN):
+        return Append(e.Noted("check", prompts.MEND_CHECK))
+    return None if strict or run.exit_code else checks.second_chance(unit)
+
+
+def _finish(state: State, unit: Unit) -> Effect:
+    if detour := _gate(state, unit):
+        return detour
+    closed = unit.visits[-1].closed
+    asks = not state.config.strict and shortcuts.waits_for_user(state, unit)
+    return Append(e.UnitEnded(checks.outcome(unit), closed.stop if closed else "", asks=asks))
+
+
+def _wind_up(state: State, unit: Unit, halt: e.Halted) -> Effect:
+    if unit.call:
+        text = prompts.NOT_RUN.format(reason=halt.reason)
+        return Append(replies.result(unit.call, text, "interrupted"))
+    if unit.reply:
+        return replies.answer_text(state, unit, unit.reply)
+    if unit.number and unit.checkpoint_due:
+        return TakeCheckpoint()
+    return Append(e.UnitEnded(halt.outcome, halt.reason, halt.resumable))
+
+
+def _call_model(state: State, unit: Unit, render: Callable[[State], Tape]) -> Effect:
+    thread = state.thread
+    if thread is None:  # a journal of format 1, which an agent would first take over to layout 2
+        return CallModel(render(state))
+    if unit.failure:
+        return Append(*_after_failure(state, thread, unit, unit.failure))
+    if event := _spent_budget(state, unit) or alarm(state, unit):
+        return Append(event)
+    # A state must not start from a note that the unit's own work has made untrue.
+    start = max(unit.visits[-1].opened if unit.visits else 0, unit.resumed, thread.cut)
+    if unit.workspace and unit.probed < min(start, unit.touched):
+        return _probe(unit)
+    tape = render(state)
+    change = (
+        collapse.due(state, thread, unit, tape)
+        or briefing.due(state, thread, unit, tape.size)
+        or eviction.before_call(state, thread, tape)
+    )
+    return Append(change) if change else CallModel(tape)
+
+
+def _after_failure(
+    state: State, thread: Thread, unit: Unit, failure: e.ModelFailed
+) -> list[e.Record]:
+    stop = e.Halted("stopped", failure.message)
+    match failure.kind:
+        case "overflow":
+            return [eviction.after_overflow(state, thread, failure)]
+        case "rejected":
+            # If each new turn is refused too, leaving it out only hides it from the model.
+            hopeful = unit.rejected[1] < MAX_REJECTED
+            if hopeful and (evicted := eviction.after_rejection(state, thread)):
+                return [evicted]
+            if thread.evicted is thread.accepted:
+                return [stop]
+            # The tape was not the cause, so it gets back what it lost.
+            return [stop, replace(thread.accepted, window=state.window)]
+        case "unavailable" | "refusal":
+            return [stop]
+        case "interrupted":
+            return [e.Halted("interrupted", failure.message)]
+
+
+def _spent_budget(state: State, unit: Unit) -> e.Halted | None:
+    config = state.config
+    if unit.calls >= config.max_turns:
+        reason = f"The budget of {config.max_turns} turns is spent (--max-turns)."
+    elif config.cost_limit is not None and state.cost >= config.cost_limit:
+        reason = f"The cost budget is spent (--max-cost): the session has cost ${state.cost:.4f}."
+    elif unit.blanks >= MAX_BLANKS:
+        reason = (
+            f"The model's last {MAX_BLANKS} replies were empty or cut off. "
+            "Raise SKEIN_MAX_TOKENS, lower SKEIN_REASONING_EFFORT or try another model."
+        )
+    else:
+        return None
+    return e.Halted("stopped", reason)

@@ -1,0 +1,90 @@
+"""What `decide` can ask the driver to do."""
+
+from typing import Any
+
+from attrs import frozen
+
+from skein_core import events as e
+from skein_core.tape.messages import Tape
+
+
+@frozen(init=False)
+class Append:
+    """A step that needs nothing from the world. A crash may keep any prefix of the events."""
+
+    events: tuple[e.Record, ...]
+
+    def __init__(self, *events: e.Record) -> None:
+        object.__setattr__(self, "events", events)
+
+
+@frozen
+class CallModel:
+    tape: Tape
+
+
+@frozen
+class RunTool:
+    name: str
+    arguments: dict[str, Any]
+    subject: str
+    approved: bool  # by the user; otherwise the permissions judge it first
+    may_edit: bool
+    read_only: bool
+    resumes: bool = False  # unless it only reads, the paused unit goes on and runs it
+
+
+@frozen
+class RunCheckCall:
+    """The model's `check` call, which is judged and confined as `bash` is."""
+
+    shell: RunTool
+    check: e.Check
+    adopts: bool  # it becomes the unit's check
+    remark: str  # ends the result
+
+
+@frozen
+class RunCheck:
+    check: e.Check
+    approved: bool
+    baseline: bool = False
+
+
+@frozen
+class AskApproval:
+    question: e.ApprovalAsked
+
+
+@frozen
+class AskUser:
+    question: str
+
+
+@frozen
+class Probe:
+    read_only: bool  # the unit changes nothing, not even through a command
+
+
+@frozen
+class TakeCheckpoint:
+    pass
+
+
+@frozen
+class Done:
+    """Nothing happens until the user says something."""
+
+
+Effect = (
+    Append
+    | CallModel
+    | RunTool
+    | RunCheckCall
+    | RunCheck
+    | AskApproval
+    | AskUser
+    | Probe
+    | TakeCheckpoint
+    | Done
+)

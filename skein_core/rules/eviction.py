@@ -1,0 +1,122 @@
+"""Making room. The oldest results, then whole turns, become stubs: many at once, so that the
+provider's cache is lost seldom. The records stay in the journal, where `recall` finds them.
+"""
+
+import bisect
+
+from msgspec.structs import replace
+
+from skein_core import events as e
+from skein_core.journal.codec import stamp
+from skein_core.reducer import apply
+from skein_core.state import State, Thread
+from skein_core.tape.messages import Tape
+from skein_core.tape.render import render
+
+FULL = 0.8  # of the window; the rest is for the reply and for errors of the estimate
+ROOMY = 0.45
+MIN_WINDOW = 1_000
+_TURN = (
+    e.ModelReplied | e.Observed | e.Accepted | e.CheckFinished | e.Noted | e.UserRan | e.UserSaid
+)
+
+
+def tape_after(state: State, rewrite: e.Evicted | e.Collapsed) -> Tape:
+    return render(apply(state, stamp(state, rewrite, rewrite.at)))
+
+
+def tokens(state: State, tape: Tape) -> int:
+    """An estimate, from what the provider counted for the previous tape."""
+    return int(tape.size * state.tokens_per_character)
+
+
+def before_call(state: State, thread: Thread, tape: Tape) -> e.Evicted | e.Halted | None:
+    size = tokens(state, tape)
+    if size <= FULL * state.window:
+        return None
+    must = size > state.window
+    eviction = _shrink(state, thread, size, state.window, ROOMY * state.window, must)
+    return eviction or (_too_small(size) if size > state.config.window else None)
+
+
+def after_overflow(state: State, thread: Thread, failure: e.ModelFailed) -> e.Evicted | e.Halted:
+    size = tokens(state, render(state))
+    bare = _size(state, _last_resorts(state, _current(state, thread))[-1])
+    window = min(state.window, failure.window or max(size * 9 // 10, 2 * bare))
+    for smaller in (window, max(min(window, size) // 2, MIN_WINDOW)):  # the second shrinks clips
+        if eviction := _shrink(state, thread, size, smaller, ROOMY * min(window, size), must=True):
+            return eviction
+    return e.Halted("stopped", f"{_too_small(size).reason} ({failure.message})")
+
+
+def after_rejection(state: State, thread: Thread) -> e.Evicted | None:
+    """The provider refuses something on the tape, so each try leaves out one more kind of thing.
+
+    The first changes nothing but the reasoning, which no rewrite keeps.
+    """
+    tape, now = render(state), _current(state, thread)
+    blind = replace(now, images=now.images or any(message.images for message in tape.messages))
+    stubs = replace(blind, results_before=_end(state))
+    for eviction in (now, blind, stubs, *_last_resorts(state, stubs)):
+        if tape_after(state, eviction) != tape:
+            return eviction
+    return None
+
+
+def _shrink(
+    state: State, thread: Thread, size: int, window: int, target: float, must: bool
+) -> e.Evicted | None:
+    now = replace(_current(state, thread), window=window)
+    gentle = _ladder(state, thread, now)
+    step = bisect.bisect_left(gentle, True, key=lambda rung: _size(state, rung) <= target)
+    mildest = gentle[min(step, len(gentle) - 1)]
+    # Each eviction costs the cache, so one that frees little waits until it has to be.
+    if _size(state, mildest) < min(size if must else size * FULL, window):
+        return mildest
+    if not must:
+        return None
+    *milder, everything = _last_resorts(state, now)
+    chosen = next((rung for rung in milder if _size(state, rung) <= FULL * window), everything)
+    return chosen if _size(state, chosen) < size and not _same(chosen, thread.evicted) else None
+
+
+def _ladder(state: State, thread: Thread, now: e.Evicted) -> list[e.Evicted]:
+    """Each eviction takes more than the one before it, and none takes the latest turn."""
+    turns = state.records.after(thread.cut)
+    cuts = [turn.seq for turn in turns if isinstance(turn, e.ModelReplied | e.UserSaid)]
+    rungs = [now]
+    rungs += [replace(now, results_before=cut) for cut in cuts if cut > now.results_before]
+    return rungs + [replace(rungs[-1], turns_before=cut) for cut in cuts]
+
+
+def _last_resorts(state: State, now: e.Evicted) -> list[e.Evicted]:
+    """Every turn; then what survives of them; then the user's earlier words."""
+    end = _end(state)
+    turns = replace(now, results_before=end, turns_before=end)
+    summaries = replace(turns, summaries_before=end)
+    return [turns, summaries, replace(summaries, words_before=end)]
+
+
+def _end(state: State) -> int:
+    """The seq after the latest turn. A briefing after it would only be told again."""
+    return next(turn.seq + 1 for turn in reversed(state.records) if isinstance(turn, _TURN))
+
+
+def _current(state: State, thread: Thread) -> e.Evicted:
+    return replace(thread.evicted, window=state.window)
+
+
+def _same(one: e.Evicted, other: e.Evicted) -> bool:
+    return replace(one, seq=other.seq, at=other.at, unit=other.unit) == other
+
+
+def _size(state: State, eviction: e.Evicted) -> int:
+    return tokens(state, tape_after(state, eviction))
+
+
+def _too_small(size: int) -> e.Halted:
+    return e.Halted(
+        "stopped",
+        f"The request and the prompts alone, about {size:,} tokens, do not fit the model's window. "
+        "Use a model with a larger one, or correct it with --context-window.",
+    )

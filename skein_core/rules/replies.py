@@ -1,0 +1,143 @@
+"""What the engine makes of a reply: each call gets one result, and text may be a stop."""
+
+import re
+from typing import Any
+
+from skein_core import arguments, prompts
+from skein_core import events as e
+from skein_core.arguments import ArgumentError
+from skein_core.clips import one_line
+from skein_core.rules import shortcuts
+from skein_core.rules.controls import CONTROLS, close, is_built_in, refusal
+from skein_core.rules.effects import Append, Effect, RunTool
+from skein_core.state import State, Unit
+from skein_core.tape.render import OFFERED
+from skein_core.transitions import OPERATIONS, STATES, allowed, successors
+
+MAX_STRAYS = 3  # replies in a row that miss the protocol
+CALLS_AS_TEXT = (
+    "The model wrote {count} tool calls in a row as text, so nothing ran. Its server probably does "
+    "not parse this model's tool calls: turn that on (llama.cpp: --jinja; vLLM: "
+    "--enable-auto-tool-choice and --tool-call-parser), or choose a model that supports tools."
+)
+
+_STEERING = {name for name, control in CONTROLS.items() if control.group is None}
+# How the open model families write a call, at the start of a line.
+_CALL_MARKUP = re.compile(
+    r"^\s*(<tool_call>|<function[= ]|<function_calls>|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>"
+    r"|<[|｜]tool.calls?.(section.)?begin[|｜]>|<\|channel\|>commentary to=|<\|tool_call>)",
+    re.MULTILINE,
+)
+_FENCED = re.compile(r"(?s)```\w*\n(.*?)```")
+
+
+def answer_text(state: State, unit: Unit, reply: e.ModelReplied) -> Append:
+    if not reply.text.strip():
+        return Append(e.Noted("blank", prompts.EMPTY_REPLY))
+    if reply.cut_off:
+        return Append(e.Noted("blank", prompts.CUT_REPLY))
+    if not unit.outline and _is_a_call(state, reply.text):
+        told = e.Noted("stray", prompts.CALL_AS_TEXT)
+        if unit.strays + 1 < MAX_STRAYS or unit.halt:
+            return Append(told)
+        return Append(told, e.Halted("stopped", CALLS_AS_TEXT.format(count=MAX_STRAYS)))
+    if not unit.visit:
+        return Append(e.Noted("stray", _only_move(unit)))
+    if unit.asked:
+        return Append(e.Noted("aside", prompts.ASIDE))
+    if unit.outline and unit.saved == len(unit.sections):
+        return Append(e.SectionWritten(unit.saved))
+    row = STATES[unit.visit.state]
+    if not row.text_stops:
+        names = " or ".join(f"`{name}`" for name in sorted(row.tools & _STEERING))
+        return Append(e.Noted("stray", prompts.NEEDS_TOOL.format(names=names)))
+    return Append(close(unit, unit.partial + reply.text))
+
+
+def _is_a_call(state: State, text: str) -> bool:
+    """Markup that a report only quotes stands in a code block."""
+    if _CALL_MARKUP.search(_FENCED.sub("", text)):
+        return True
+    fenced = _FENCED.fullmatch(text.strip())
+    body = (fenced[1] if fenced else text).strip()
+    named = body.startswith(("{", "[")) and re.search(r'"(?:name|tool)"\s*:\s*"([\w-]+)"', body)
+    given = re.search(r'"(arguments|parameters|input|args)"\s*:', body)
+    return bool(named and given and named[1] in state.tools)
+
+
+def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
+    call, groups, strict = reply.calls[unit.answered], allowed(state, unit), state.config.strict
+    steers = call.name in _STEERING
+    try:
+        if reply.cut_off and unit.answered == len(reply.calls) - 1:
+            raise ArgumentError(prompts.CUT_CALL)
+        if not strict and unit.visit and call.name in _offered(state, unit):
+            arguments.parse(call.arguments)  # a call that cannot be read implies nothing
+            if step := shortcuts.before_call(state, unit, unit.visit, state.tools[call.name]):
+                return step
+        _must_be_allowed(state, unit, call.name, groups)
+        if strict and steers and len(reply.calls) > 1:
+            raise ArgumentError(prompts.ALONE.format(name=call.name))
+        if unit.slipped and call.name in ("move", "respond"):  # written before the model saw that
+            return Append(result(call, prompts.NOT_AFTER_SLIP, "error"))
+        values = arguments.parse(call.arguments)
+        if is_built_in(state, call.name):
+            control = CONTROLS[call.name]
+            return control.act(state, unit, arguments.read(values, control.arguments))
+    except ArgumentError as error:
+        # Count it as a miss of the protocol; after a few, the engine takes the step by itself.
+        stray = groups <= _STEERING or (steers and len(reply.calls) == 1)
+        return Append(result(call, str(error), "refused", stray))
+    resumes = state.paused is not None and state.tools[call.name].group != "reading"
+    return run_tool(unit, call.name, values, may_edit="edit" in groups, resumes=resumes)
+
+
+def run_tool(
+    unit: Unit, name: str, values: dict[str, Any], may_edit: bool, resumes: bool = False
+) -> Effect:
+    subject, approved = subject_of(values), unit.approval is not None
+    read_only = not OPERATIONS[unit.operation].commands_write
+    effect = RunTool(name, values, subject, approved, may_edit, read_only, resumes)
+    return refusal(unit, name, subject) or effect
+
+
+def result(call: e.Call, text: str, status: e.Status, stray: bool = False) -> e.Observed:
+    try:
+        subject = subject_of(arguments.parse(call.arguments))
+    except ArgumentError:
+        subject = one_line(call.arguments, 80)
+    return e.Observed(text, status, one_line(call.name, 64), subject, stray)
+
+
+def subject_of(values: dict[str, Any]) -> str:
+    """The argument by which a person would recognise the call."""
+    named = [values.get(name) for name in ("command", "pattern", "path", "state")]
+    return next((value for value in (*named, *values.values()) if isinstance(value, str)), "")
+
+
+def _only_move(unit: Unit) -> str:
+    return prompts.ONLY_MOVE.format(states=", ".join(successors(unit)))
+
+
+def _offered(state: State, unit: Unit) -> tuple[str, ...]:
+    return state.toolsets[OFFERED if state.thread else unit.operation]
+
+
+def _must_be_allowed(state: State, unit: Unit, name: str, groups: frozenset[str]) -> None:
+    offered = _offered(state, unit)
+    if name in offered and state.tools[name].group in groups:
+        return
+    if not unit.visit:
+        raise ArgumentError(_only_move(unit))
+    if not STATES[unit.visit.state].tools:
+        raise ArgumentError(prompts.TEXT_ONLY)
+    usable = [other for other in offered if state.tools[other].group in groups]
+    if name not in offered:
+        names = ", ".join(usable if state.config.strict else offered)
+        raise ArgumentError(prompts.UNKNOWN_TOOL.format(name=one_line(name, 64), names=names))
+    ways = [other for other in successors(unit) if state.tools[name].group in STATES[other].tools]
+    advice = prompts.AVAILABLE.format(names=", ".join(usable))
+    advice = prompts.MOVE_FOR_IT.format(states=" or ".join(ways)) if ways else advice
+    raise ArgumentError(
+        prompts.WRONG_STATE.format(name=name, state=unit.visit.state, advice=advice)
+    )

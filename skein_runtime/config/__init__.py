@@ -1,0 +1,1 @@
+"""Settings, and the folders in which Skein keeps things."""

@@ -1,0 +1,1 @@
+"""What every frontend that holds a dialogue shares."""

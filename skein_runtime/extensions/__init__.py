@@ -1,0 +1,1 @@
+"""Project instructions, skills and MCP servers. Start at `loader.py`."""

@@ -1,0 +1,143 @@
+"""The files that name MCP servers, and the user's approval of a workspace's own."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from skein_runtime.config.folders import config_dir
+from skein_runtime.errors import SkeinError
+from skein_runtime.extensions.instructions import Warn, project_folders, read_text
+from skein_runtime.store.blobs import digest
+
+PROJECT_FILE = ".mcp.json"
+MAX_FILE = 1_000_000  # characters
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^{}]*))?\}")
+_SECRET_NAME = re.compile(
+    r"(?i)(token|secret|pass(word|wd)?|key|_pat|auth(orization)?|credentials?|cookie)$"
+)
+_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+
+
+class Server(msgspec.Struct, frozen=True, omit_defaults=True):
+    type: str = ""
+    command: str = ""
+    args: list[str | int] = []
+    env: dict[str, str | int] = {}
+    cwd: str = ""
+    url: str = ""
+    headers: dict[str, str | int] = {}
+    disabled: bool = False
+
+
+def user_file() -> Path:
+    return config_dir() / "mcp.json"
+
+
+def of_user(warn: Warn) -> dict[str, Server]:
+    return _servers(user_file(), None, warn)
+
+
+def of_project(root: Path, warn: Warn) -> dict[str, Server]:
+    return _servers(root / PROJECT_FILE, project_folders(root)[0], warn)
+
+
+def parse(entry: object) -> Server:
+    """Raises `ValueError`, with a message for the user."""
+    fields = msgspec.convert(entry, dict[str, object]).items()
+    server = msgspec.convert({k.lower(): v for k, v in fields if v is not None}, Server)
+    if not re.fullmatch(r"(?i)|stdio|(streamable[-_]?)?http", server.type):
+        raise ValueError(f"the type {server.type!r} is neither stdio nor (streamable) http")
+    if bool(server.command) == bool(server.url) and not server.disabled:
+        raise ValueError('it needs either "command" or "url"')
+    return server
+
+
+def expanded(server: Server) -> Server:
+    """With each `${NAME}` filled in. Raises `ValueError` for one that has no value."""
+
+    def value(found: re.Match[str]) -> str:
+        name, default = found.groups()
+        if name not in os.environ and default is None:
+            raise ValueError(f"the variable {name} is not set")
+        return json.dumps(os.environ.get(name) or json.loads(f'"{default or ""}"'))[1:-1]
+
+    return parse(json.loads(_VARIABLE.sub(value, _json(server))))
+
+
+def credentials(server: Server) -> list[str]:
+    """What looks like one: by the name of its variable or header, or by its place in a URL."""
+    used = [(name, os.environ.get(name, "")) for name, _ in _VARIABLE.findall(_json(server))]
+    filled = expanded(server)
+    named = [*used, *filled.env.items(), *filled.headers.items()]
+    # The last word leaves out "Bearer", and a path only says where a credential is.
+    words = [w for name, v in named if _SECRET_NAME.search(name) for w in str(v).split()[-1:]]
+    keys = [word for word in words if not (word[0] in "~./" and os.path.splitext(word)[1])]
+    return keys + _PASSWORD_IN_URL.findall(_json(filled))
+
+
+def shown(servers: Mapping[str, Server]) -> str:
+    """All that decides what would start. This very text is what the user approves."""
+    return "\n".join(f"{json.dumps(name)}: {_json(server)}" for name, server in servers.items())
+
+
+def approval(root: Path, servers: Mapping[str, Server]) -> Path:
+    """The file that exists once these servers are approved for good in this workspace."""
+    return config_dir() / "mcp-approved" / digest(os.fsencode(f"{root}\0{shown(servers)}"))
+
+
+def approve(root: Path, servers: Mapping[str, Server]) -> None:
+    path = approval(root, servers)
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    path.touch()
+
+
+def store(name: str, server: Server | None) -> None:
+    """Add a server to the user's file, or remove one. All else in the file is kept."""
+    document = _document(user_file(), None)
+    servers = document["mcpServers"]
+    if server and name in servers:
+        raise SkeinError(f"{user_file()} has a server {name!r} already. Remove it first.")
+    if server:
+        servers[name] = msgspec.to_builtins(server)
+    elif servers.pop(name, None) is None:
+        raise SkeinError(f"{user_file()} has no server {name!r}. See `skein mcp list`.")
+    target = user_file().resolve()  # a link into the user's dotfiles stays a link
+    target.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=target.parent, delete=False) as draft:
+        print(json.dumps(document, indent=2), file=draft, flush=True)
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(target)
+
+
+def _json(server: Server) -> str:
+    return json.dumps(msgspec.to_builtins(server))
+
+
+def _servers(path: Path, repository: Path | None, warn: Warn) -> dict[str, Server]:
+    servers = {}
+    try:
+        for name, entry in _document(path, repository)["mcpServers"].items():
+            try:
+                servers[name] = parse(entry)
+            except (ValueError, msgspec.ValidationError) as error:
+                warn(f"Skipped: the server {name!r} in {path}: {error}.")
+    except SkeinError as error:
+        warn(f"Skipped: {error}")
+    return servers
+
+
+def _document(path: Path, repository: Path | None) -> dict[str, Any]:
+    text = read_text(path, MAX_FILE, repository) if os.path.lexists(path) else ""
+    try:
+        document = (text.strip() and json.loads(text)) or {"mcpServers": {}}
+    except (ValueError, RecursionError) as error:
+        raise SkeinError(f"{path} is not JSON ({error}). Mend it.") from None
+    if not (isinstance(document, dict) and isinstance(document.get("mcpServers"), dict)):
+        raise SkeinError(f'{path} must have the shape {{"mcpServers": {{"NAME": {{…}}}}}}.')
+    return document

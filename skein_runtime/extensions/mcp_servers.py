@@ -1,0 +1,311 @@
+"""Running MCP servers, and their tools as Skein's. Slow to import, as the `mcp` package is."""
+
+import atexit
+import base64
+import json
+import logging
+import math
+import os
+import re
+import threading
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+import mcp.types as wire
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from anyio.streams.buffered import BufferedByteReceiveStream
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.message import SessionMessage
+
+from skein_core import events as e
+from skein_core.clips import one_line
+from skein_runtime.extensions.instructions import Warn
+from skein_runtime.extensions.mcp_config import Server
+from skein_runtime.shell import processes
+from skein_runtime.shell.output import Output
+from skein_runtime.store.blobs import digest
+from skein_runtime.tools.read import MAX_IMAGE_BYTES
+from skein_runtime.tools.tool import Arguments, Context, Tool
+from skein_runtime.workspace import Workspace
+
+START_TIMEOUT, CALL_TIMEOUT, EXIT_TIMEOUT = 30, 600, 1  # seconds
+MAX_TOOLS = 110  # of all servers: with Skein's own, within the 128 that providers take
+MAX_SCHEMAS = 200_000  # characters of all their descriptions and schemas
+MAX_MESSAGE = 32_000_000  # bytes
+MAX_UNASKED = 10_000  # lines of standard output between two requests
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+# Only Skein holds the pipe's other end, so the read returns even if Skein is killed.
+_TETHERED = '{{ read -u {0}; sleep {1}; kill -9 0; }} &>/dev/null & exec -- "$@" {0}<&-'
+
+
+class Servers:
+    """They run on a loop of their own, since each message may come from a new one."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._links: dict[str, Link] = {}
+        self._stack = ExitStack()
+        self._portal = self._stack.enter_context(start_blocking_portal())
+        atexit.register(self.close)
+        for name in ("mcp", "client"):  # the package's loggers, which would write to the screen
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+
+    async def tools(self, wanted: Mapping[str, Server], warn: Warn) -> list[Tool]:
+        """Start what is new or has died, stop what is no longer wanted, and list the tools."""
+        for name, link in list(self._links.items()):
+            if died := link.problem and link.started:
+                warn(f"The MCP server {name} is started again: {link.problem}")
+            if died or wanted.get(name) != link.server:
+                self._links.pop(name).task.cancel()
+        for name in wanted.keys() - self._links.keys():
+            self._links[name] = Link(wanted[name], self._workspace, self._portal)
+        tools: dict[str, Tool] = {}
+        for name in wanted:
+            link = self._links[name]
+            await anyio.to_thread.run_sync(link.settled.wait, abandon_on_cancel=True)
+            more = dict(tools)
+            for offered in link.tools:
+                own = _unique_name(name, offered.name, more)
+                more[own.lower()] = link.tool(own, offered)
+            size = sum(
+                len(t.spec.description + json.dumps(t.spec.parameters)) for t in more.values()
+            )
+            if link.problem:
+                warn(f"The MCP server {name} is left out: {link.problem}")
+            elif len(more) > MAX_TOOLS or size > MAX_SCHEMAS:
+                limits = f"{MAX_TOOLS} tools or {MAX_SCHEMAS:,} characters of schemas"
+                warn(f"The MCP server {name} is left out: with it there are over {limits}.")
+            else:
+                tools = more
+        return list(tools.values())
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._portal.call(self._portal.stop, True)
+        self._stack.close()
+
+
+class Link:
+    """One server, from its start to its end."""
+
+    def __init__(self, server: Server, workspace: Workspace, portal: BlockingPortal) -> None:
+        self.server, self._workspace, self._portal = server, workspace, portal
+        self.tools: list[wire.Tool] = []
+        self.started, self.problem = False, ""
+        self.settled = threading.Event()  # it has started, or never will
+        self._remarks = Output(workspace.secrets)  # standard error, or HTTP's refusals
+        self.task = portal.start_task_soon(self._serve)
+
+    def tool(self, name: str, offered: wire.Tool) -> Tool:
+        async def run(arguments: Arguments, context: Context) -> e.Observed:
+            call = self._portal.start_task_soon(self._call, offered.name, dict(arguments))
+            try:
+                result = await anyio.to_thread.run_sync(call.result, abandon_on_cancel=True)
+            finally:
+                call.cancel()
+            return _observed(result, name, context)
+
+        def judge(arguments: Arguments, context: Context) -> e.ApprovalAsked | None:
+            return context.permissions.for_tool(name, json.dumps(arguments, ensure_ascii=False))
+
+        description, schema = offered.description or offered.name, _object(offered.input_schema)
+        return Tool(e.ToolSpec(name, description, schema, "external"), run, judge)
+
+    async def _serve(self) -> None:
+        self._ended = anyio.Event()
+        try:
+            transport = self._http() if self.server.url else self._stdio()
+            with anyio.move_on_after(START_TIMEOUT) as scope:
+                async with Client(transport, validate_tool_results=False) as self._client:
+                    page = await self._client.list_tools()
+                    self.tools += page.tools
+                    while page.next_cursor and len(self.tools) <= MAX_TOOLS:
+                        page = await self._client.list_tools(cursor=page.next_cursor)
+                        self.tools += page.tools
+                    scope.deadline, self.started = math.inf, True
+                    self.settled.set()
+                    await anyio.sleep_forever()
+            self.problem = self._explained(TimeoutError(f"it did not start in {START_TIMEOUT} s"))
+        except Exception as error:
+            self.problem = self._explained(error)
+        finally:
+            self._ended.set()
+            self.settled.set()
+
+    async def _call(self, name: str, arguments: dict[str, Any]) -> wire.CallToolResult:
+        try:
+            if not self.problem:
+                return await self._client.call_tool(name, arguments, CALL_TIMEOUT)
+        except ConnectionClosedError:
+            with anyio.move_on_after(2 * EXIT_TIMEOUT):
+                await self._ended.wait()
+        raise ConnectionError(f"The MCP server is gone: {self.problem or 'it hung up.'}")
+
+    def _explained(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        self._remarks.feed(b"")
+        cause = one_line(self._workspace.secrets.mask(str(error)), 300) or type(error).__name__
+        said = one_line(self._remarks.text()[-300:], 300)
+        return f"{cause.rstrip('.')}." + f" It said: {said}" * bool(said)
+
+    @asynccontextmanager
+    async def _http(self) -> AsyncIterator[Any]:
+        async def watch(response: httpx2.Response) -> None:
+            if response.is_error and response.request.method == "POST":
+                self._remarks = Output(self._workspace.secrets)
+                self._remarks.feed(f"HTTP {response.status_code} {response.reason_phrase}".encode())
+            response.stream = _Bounded(response.stream)
+
+        url, headers = self.server.url, {k: str(v) for k, v in self.server.headers.items()}
+        client = httpx2.AsyncClient(
+            headers=headers | {"Accept-Encoding": "identity"},
+            timeout=httpx2.Timeout(START_TIMEOUT, read=None),
+            event_hooks={"response": [watch]},
+            trust_env=httpx2.URL(url).host not in ("localhost", "127.0.0.1", "::1"),  # no proxy
+        )
+        async with (
+            client,
+            streamable_http_client(url, http_client=client, max_sse_event_size=None) as streams,
+        ):
+            yield streams
+
+    @asynccontextmanager
+    async def _stdio(self) -> AsyncIterator[Any]:
+        """The package's own transport buffers a line of any length, and can outlive Skein."""
+        server, workspace = self.server, self._workspace
+        deliver, incoming = anyio.create_memory_object_stream[SessionMessage]()
+        outgoing, posted = anyio.create_memory_object_stream[SessionMessage]()
+        unasked = 0
+
+        async def read(output: BufferedByteReceiveStream) -> None:
+            nonlocal unasked
+            try:
+                while (unasked := unasked + 1) <= MAX_UNASKED:
+                    line = (await output.receive_until(b"\n", MAX_MESSAGE)).decode(errors="replace")
+                    with suppress(ValueError):  # banners and stray prints are common
+                        message = wire.jsonrpc_message_adapter.validate_json(line, by_name=False)
+                        await deliver.send(SessionMessage(message))
+            except anyio.IncompleteRead:
+                await anyio.sleep(0.05)  # for its last words
+                raise ConnectionError("it exited") from None
+            except anyio.DelimiterNotFound:
+                raise ConnectionError(f"it sent a line of over {MAX_MESSAGE:,} bytes") from None
+            raise ConnectionError(f"it sent over {MAX_UNASKED:,} lines that nobody asked for")
+
+        async def write(pipe: Any) -> None:
+            nonlocal unasked
+            with suppress(anyio.BrokenResourceError, OSError):  # `read` tells why
+                async for item in posted:
+                    unasked = 0 if isinstance(item.message, wire.JSONRPCRequest) else unasked
+                    line = item.message.model_dump_json(by_alias=True, exclude_unset=True)
+                    await pipe.send(f"{line}\n".encode())
+
+        async def overhear(pipe: Any) -> None:
+            async for chunk in pipe:
+                self._remarks.feed(chunk)
+                await anyio.sleep(0.01)  # a flood waits, and takes no core
+
+        keyless = {k: v for k, v in os.environ.items() if workspace.secrets.mask(v) == v}
+        inherited = {k: v for k, v in keyless.items() if v.strip() != workspace.shell.key_in_use}
+        tether, held = os.pipe()
+        with open(tether), open(held), deliver, incoming, outgoing, posted:
+            words = [os.path.expanduser(server.command), *map(str, server.args)]
+            process = await anyio.open_process(
+                ["bash", "--norc", "-c", _TETHERED.format(tether, EXIT_TIMEOUT), "bash", *words],
+                cwd=workspace.root / os.path.expanduser(server.cwd),
+                env=inherited | {name: str(value) for name, value in server.env.items()},
+                start_new_session=True,
+                pass_fds=[tether],
+            )
+            assert process.stdin and process.stdout
+            try:
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(read, BufferedByteReceiveStream(process.stdout))
+                    tasks.start_soon(write, process.stdin)
+                    tasks.start_soon(overhear, process.stderr)
+                    try:
+                        yield incoming, outgoing
+                    finally:
+                        tasks.cancel_scope.cancel()
+            finally:
+                with anyio.move_on_after(EXIT_TIMEOUT * self.started, shield=True):
+                    await process.stdin.aclose()
+                    await process.wait()
+                processes.end([process.pid])
+                with anyio.move_on_after(EXIT_TIMEOUT, shield=True):
+                    await process.aclose()
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_MESSAGE:
+                raise httpx2.ReadError(f"it sent a response of over {MAX_MESSAGE:,} bytes")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def _unique_name(server: str, tool: str, taken: Mapping[str, Tool]) -> str:
+    """Rules ignore letter case, so names must differ in more than that."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
+    if len(name) > 64 or name.lower() in taken:
+        return f"{name[:55]}_{digest(ascii((server, tool)).encode())[:8]}"
+    return name
+
+
+def _object(schema: dict[str, Any]) -> dict[str, Any]:
+    """Providers refuse a whole request for one schema that is not plainly an object."""
+    choices = ("anyOf", "oneOf", "allOf")
+    parts = [part for key in choices if isinstance(schema.get(key), list) for part in schema[key]]
+    properties: dict[str, Any] = {}
+    for part in (*parts, schema):
+        if isinstance(part, dict) and isinstance(part.get("properties"), dict):
+            properties |= part["properties"]
+    dropped = (*choices, "not", "enum", "$schema")
+    rest = {key: value for key, value in schema.items() if key not in dropped and value is not None}
+    text = json.dumps(rest | {"type": "object", "properties": properties})
+    # The same goes for an array that does not say what its items are.
+    whole: dict[str, Any] = json.loads(
+        text, object_hook=lambda node: {"items": {}} | node if node.get("type") == "array" else node
+    )
+    return whole
+
+
+def _observed(result: wire.CallToolResult, name: str, context: Context) -> e.Observed:
+    texts, image = [], None
+    for part in result.content:
+        match part:
+            case (
+                wire.TextContent(text=text)
+                | wire.EmbeddedResource(resource=wire.TextResourceContents(text=text))
+            ):
+                texts.append(text)
+            case wire.ResourceLink():
+                texts.append(f"{part.name}: {part.uri}")
+            case wire.ImageContent() if part.mime_type in IMAGE_TYPES and image is None:
+                if len(content := base64.b64decode(part.data)) > MAX_IMAGE_BYTES:
+                    texts.append(f"[An image of over {MAX_IMAGE_BYTES:,} bytes is left out.]")
+                else:
+                    image = e.Image(f"from {name}", part.mime_type, context.blobs.put(content))
+                    texts.append("[An image.]")
+            case _:
+                texts.append(f"[A part of the type {part.type} is left out.]")
+    if not texts and result.structured_content is not None:
+        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    output = Output(context.secrets)
+    output.feed("\n".join(texts).encode(errors="replace") or b"[no output]")
+    output.feed(b"")
+    return e.Observed(output.text(), "error" if result.is_error else "ok", image=image)

@@ -1,0 +1,104 @@
+"""Skills: folders with a SKILL.md, which the model knows by description until it asks for one."""
+
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import frozen
+
+from skein_core.clips import one_line
+from skein_core.events import Observed
+from skein_runtime.errors import SkeinError
+from skein_runtime.extensions.instructions import (
+    MAX_TEXT,
+    Warn,
+    entries,
+    home,
+    project_folders,
+    read_text,
+)
+from skein_runtime.tools.tool import Context, Refusal, Tool, typed_tool
+
+PLACES = (".agents/skills", ".claude/skills")
+MAX_FILE = 200_000  # characters
+MAX_DESCRIPTION = 1024
+HEADING = "Skills. Where one suits the work and you have the `skill` tool, load it first:"
+_LAYOUT = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+
+
+@frozen
+class Skill:
+    name: str
+    description: str
+    folder: Path
+    text: str
+    for_model: bool  # otherwise only the user calls it
+
+
+@frozen
+class Load:
+    name: str
+
+
+def find(root: Path, warn: Warn) -> dict[str, Skill]:
+    """Of two with one name, the nearer to the workspace wins."""
+    folders = project_folders(root)
+    bases = dict.fromkeys(reversed(folders), folders[0]) | {home(): None}
+    found: dict[str, Skill] = {}
+    for base, repository in bases.items():
+        for folder in (folder for place in PLACES for folder in entries(base / place)):
+            for path in entries(folder, "skill.md")[:1]:
+                try:
+                    skill = _parse(path, read_text(path, MAX_FILE, repository))
+                    found.setdefault(skill.name, skill)
+                except SkeinError as error:
+                    warn(f"Skipped: {error}")
+    return dict(sorted(found.items()))
+
+
+def listed(instructions: str, skills: Iterable[Skill], warn: Warn) -> str:
+    """The instructions, followed by a line for each skill."""
+    heading = f"\n\n{HEADING}"
+    for skill in skills:
+        longer = f"{instructions}{heading}\n- {skill.name}: {skill.description}".lstrip()
+        if len(longer) <= MAX_TEXT:
+            instructions, heading = longer, ""
+        else:
+            warn(f"/{skill.name} is not listed for the model: {MAX_TEXT:,} characters are used up.")
+    return instructions
+
+
+def tool(skills: Mapping[str, Skill]) -> Tool:
+    async def run(call: Load, context: Context) -> Observed:
+        if skill := skills.get(call.name.strip(" /").lower()):
+            return Observed(skill.text, keep=True)
+        raise Refusal(f"There is no such skill. The skills are: {', '.join(skills)}.")
+
+    return typed_tool("skill", "Load a skill's instructions, by its name.", "reading", Load, run)
+
+
+def _parse(path: Path, text: str) -> Skill:
+    if not (parts := _LAYOUT.match(text)):
+        raise SkeinError(f"{path} must start with front matter between two lines of ---.")
+    front, folder = parts[1], path.parent.resolve()
+    name = re.sub(r"[^\w:-]+", "-", _field(front, "name") or path.parent.name).lower()[:64]
+    if not (description := one_line(_field(front, "description"), MAX_DESCRIPTION)):
+        raise SkeinError(f"{path} needs a line `description: …` in its front matter.")
+    text = f"This is {folder / path.name}. Its paths start from that folder.\n\n{parts[2].strip()}"
+    for_model = _field(front, "disable-model-invocation").lower() not in ("true", "yes")
+    return Skill(name, description, folder, text, for_model)
+
+
+@functools.lru_cache(maxsize=4096)  # frontends ask for the skills as the user types
+def _field(front: str, key: str) -> str:
+    """Each field is read alone, and as plain text where it is no YAML: real ones often are not."""
+    import yaml
+
+    if not (field := re.search(rf"(?im)^{key}[ \t]*:(.*(\n([ \t].*|$))*)", front)):
+        return ""
+    with suppress(yaml.YAMLError, RecursionError, ValueError):
+        if isinstance(value := yaml.load(f"key: {field[1]}", yaml.BaseLoader)["key"], str):
+            return value.strip()
+    return field[1].strip()

@@ -1,0 +1,148 @@
+"""Whose a change is: the agent's if its change time falls within one of the agent's commands."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import cache
+from itertools import zip_longest
+from pathlib import Path
+
+from attrs import frozen
+
+from skein_core.events import (
+    ActionStarted,
+    Check,
+    CheckFinished,
+    CheckStarted,
+    FileUse,
+    Observed,
+    Record,
+)
+from skein_runtime.history.snapshots import (
+    Snapshot,
+    Version,
+    change_time,
+    lineage,
+    parent,
+)
+
+TICK_NS = 10**7  # the clock that stamps files lags the real one by up to this
+UNKNOWN_NS = 10 * 10**9  # how long a command is taken to have run if the machine went down
+
+UNKNOWN = "unknown"  # in place of the digest of a file that a snapshot does not cover
+_NO_CONTENT = ("", "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")  # a folder's, an empty file's
+
+
+def spelled(path: str) -> str:
+    """A path as the journal holds it."""
+    return path.encode(errors="backslashreplace").decode()
+
+
+def nanoseconds(at: datetime) -> int:
+    return int(at.timestamp() * 10**9)
+
+
+@frozen
+class Command:
+    line: str
+    start: int
+    end: int
+
+    def names(self, path: str) -> bool:
+        names = (re.escape(name) for name in path.split("/") if name in self.line)
+        return "*" in self.line or any(re.search(rf"(?<!\w){n}(?!\w)", self.line) for n in names)
+
+    def spans(self, time: int, path: str) -> bool:
+        # The last tick before it holds both a save by the user and the work of a very quick
+        # command. A command that quick is a plain one, which names its files.
+        early = self.start - TICK_NS <= time < self.start
+        return self.start <= time <= self.end or (early and self.names(path))
+
+
+def commands_of(records: Sequence[Record], died: int) -> Iterator[Command]:
+    """A command with no result of its own ended when Skein `died`, if that was seen."""
+    steps = [
+        r for r in records if isinstance(r, ActionStarted | Observed | CheckStarted | CheckFinished)
+    ]
+    for step, following in zip_longest(steps, steps[1:]):
+        match step:
+            case (
+                ActionStarted(command=True, subject=line) | CheckStarted(check=Check(command=line))
+            ):
+                start = nanoseconds(step.at)
+                end = died if died >= start - TICK_NS else start + UNKNOWN_NS
+                match following:
+                    case Observed(status="unknown") | ActionStarted() | CheckStarted():
+                        end = min(end, nanoseconds(following.at))
+                    case Observed() | CheckFinished():
+                        end = nanoseconds(following.at)
+                yield Command(line, start, end)
+
+
+def interfered(records: Sequence[Record], name: str, known: str | None) -> bool:
+    """Whether a file tool found the file changed, with no command since it was last seen."""
+    for record in records:
+        match record:
+            case ActionStarted(command=True) | CheckStarted():
+                known = UNKNOWN
+            case Observed(file=FileUse() as use) if spelled(use.path) == name:
+                if known not in (use.before if use.wrote else use.digest, UNKNOWN):
+                    return True
+                known = use.digest
+    return False
+
+
+class Witness:
+    """Tells from change times which changes the commands made."""
+
+    def __init__(self, root: Path, commands: list[Command], since: int, then: Snapshot) -> None:
+        self._root, self._commands, self._since, self._then = root, commands, since, then
+        self._masked = cache(self._is_masked)
+
+    def commanded(
+        self, paths: set[str], old: dict[str, Version], new: dict[str, Version]
+    ) -> set[str]:
+        sources = {old[path].blob for path in paths if path in old and path not in new}
+        verdicts = {p: self._made(p, new[p].blob in sources) for p in paths if p in new}
+        # The two ends of a rename stand or fall together.
+        moved = {new[p].blob: made for p, made in verdicts.items() if p not in old}
+        for path in paths - new.keys():
+            if path in old and old[path].blob in moved and old[path].blob not in _NO_CONTENT:
+                verdicts[path] = moved[old[path].blob]
+            else:
+                verdicts[path] = self._removed(path.rstrip("/"))
+        return {path for path, made in verdicts.items() if made}
+
+    def _spanned(self, time: int, path: str) -> bool:
+        return any(command.spans(time, path) for command in self._commands)
+
+    def _made(self, path: str, renamed: bool) -> bool:
+        time = change_time(self._root / path)
+        if self._spanned(time, path.rstrip("/")):
+            return True
+        if renamed and time < self._since:  # it kept its time, so a folder over it was renamed
+            new = [p for p in lineage(parent(path)) if p not in self._then.folders]
+            return any(self._listing_changed(p, p) for p in new or lineage(parent(path)))
+        return False
+
+    def _removed(self, path: str) -> bool:
+        time = change_time(self._root / path)
+        if time and not os.path.isdir(self._root / path):  # it is there, but left out or replaced
+            return self._spanned(time, path)
+        survivors = (p for p in lineage(parent(path)) if os.path.isdir(self._root / p))
+        return self._listing_changed(next(survivors, ""), path)
+
+    def _listing_changed(self, folder: str, path: str) -> bool:
+        """A folder keeps only the time of its last change, so an earlier one may be a command's."""
+        time = change_time(self._root / folder)
+        return self._spanned(time, path) or any(
+            command.start - TICK_NS <= time and (command.names(path) or self._masked(folder))
+            for command in self._commands
+        )
+
+    def _is_masked(self, folder: str) -> bool:
+        """Whether the folder's last change was the saving of a file, and so no deletion."""
+        time = change_time(self._root / folder)
+        times = map(change_time, (self._root / folder).iterdir())
+        return any(each >= time for each in times)

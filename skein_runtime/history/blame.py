@@ -1,0 +1,157 @@
+"""Which turn wrote each line of a file: its recorded changes, followed up to the file as it is."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from datetime import datetime
+from pathlib import Path
+
+from attrs import frozen
+
+from skein_core import JournalError, Session, load
+from skein_core import events as e
+from skein_core.analysis.rows import Row
+from skein_runtime.errors import SkeinError
+from skein_runtime.history.authorship import spelled
+from skein_runtime.history.checkpoints import Checkpoints
+from skein_runtime.shell.processes import own_environment
+from skein_runtime.store import sessions
+from skein_runtime.store.blobs import Blobs
+from skein_runtime.tools import files
+from skein_runtime.tools.tool import Refusal
+
+_DIFF = ("git", "diff", "--no-index", "--text", "--unified=0", "old", "new")
+_HUNK = re.compile(rb"^@@ -(\d+),?(\d*) \+\d+,?(\d*) @@", re.MULTILINE)
+
+
+@frozen
+class Author:
+    session: str
+    unit: int
+    state: str
+    turn: int  # the id of the tool's result
+    call: int  # the model call that asked for it
+    exact: bool  # otherwise a command wrote it, and this one is the likeliest
+
+
+@frozen
+class _Change:
+    at: datetime
+    before: bytes
+    after: bytes
+    author: Author
+
+
+async def blame(file: Path) -> tuple[list[tuple[Author | None, str]], list[str]]:
+    """Each line with its author if that was an agent, and what could not be taken into account."""
+    path = file.expanduser().resolve()
+    try:
+        now = files.encode(files.load(path, Path.cwd()))
+    except Refusal:
+        what = f"is no text file of up to {files.MAX_FILE_BYTES:,} bytes"
+        raise SkeinError(f"{file} {what if path.exists() else 'does not exist'}.") from None
+    found, warnings = [], []
+    for folder in sessions.folders():
+        if sessions.workspace_of(folder) in path.parents:
+            try:
+                found.append((load(folder), folder))
+            except JournalError as error:
+                warnings.append(f"{error}. Only what precedes it counts.")
+                found += [(Session(error.records), folder)] if error.records else []
+    changes: dict[tuple[datetime, bool], _Change] = {}
+    # The oldest first, since a fork repeats the changes of its original.
+    for session, folder in sorted(found, key=lambda pair: pair[0].records[0].at):
+        async for change in _changes(session, Blobs(folder / "blobs"), path, warnings):
+            changes.setdefault((change.at, change.author.exact), change)
+    history = _History()
+    for _, change in sorted(changes.items()):
+        history.become(change.before, None)
+        history.become(change.after, change.author)
+    history.become(now, None)
+    return list(zip(history.authors, history.lines, strict=True)), list(dict.fromkeys(warnings))
+
+
+async def _changes(
+    session: Session, blobs: Blobs, path: Path, warnings: list[str]
+) -> AsyncIterator[_Change]:
+    checkpoints = Checkpoints(Path(session.root))
+    name = spelled(str(path.relative_to(session.root)))
+    turns = {row["seq"]: row for row in session.tools()}
+    seen: bytes | str | None = None  # the file when last seen, or the commit that holds it
+    commands: list[Row] = []  # since then
+    is_command = False
+
+    async def commanded(at: datetime, after: bytes) -> _Change:
+        before = await checkpoints.content(seen, name) if isinstance(seen, str) else seen
+        naming = [row for row in commands if path.name in row["subject"]]
+        return _Change(at, before or b"", after, _author((naming or commands)[-1], exact=False))
+
+    for record in session.records:
+        try:
+            match record:
+                case e.ActionStarted():
+                    is_command = record.command
+                case e.Observed() if is_command:
+                    commands.append(turns[record.seq])
+                    is_command = False
+                case e.Observed(file=e.FileUse(wrote=True) as use) if use.path == name:
+                    before = blobs.get(use.before) if use.before else b""
+                    after = blobs.get(use.digest)
+                    yield _Change(record.at, before, after, _author(turns[record.seq], exact=True))
+                    if commands and seen is not None and await _covered(checkpoints, seen, name):
+                        yield await commanded(record.at, before)
+                    seen, commands = after, []
+                case e.Checkpointed():
+                    ours = name in record.changed and name not in record.contested
+                    if ours and commands and record.commit and seen is not None:
+                        content = await checkpoints.content(record.commit, name)
+                        if content is not None:
+                            yield await commanded(record.at, content)
+                    seen, commands = record.commit, []
+        except (SkeinError, OSError):
+            warnings.append(f"Some copies of the file are gone for session {session.id}.")
+            seen, commands = None, []
+
+
+async def _covered(checkpoints: Checkpoints, seen: bytes | str, name: str) -> bool:
+    """A checkpoint tells nothing of a file that it leaves out."""
+    return isinstance(seen, bytes) or (await checkpoints.snapshots.load(seen)).covers(name)
+
+
+def _author(row: Row, exact: bool) -> Author:
+    return Author(row["session"], row["unit"], row["state"], row["seq"], row["call"], exact)
+
+
+class _History:
+    """A file's lines and their authors, from one version to the next."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.authors: list[Author | None] = []
+        self._earlier: dict[bytes, list[Author | None]] = {}
+
+    def become(self, content: bytes, author: Author | None) -> None:
+        text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        lines = text.removesuffix("\n").split("\n") if text else []
+        # An undo, or a checkout, brings a version back with the authors that it had.
+        authors = None if author and author.exact else self._earlier.get(content)
+        if authors is None:
+            authors, done = [], 0
+            for start, gone, come in _hunks(self.lines, lines):
+                authors += self.authors[done:start] + [author] * come
+                done = start + gone
+            authors += self.authors[done:]
+        self.lines, self.authors, self._earlier[content] = lines, authors, authors
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
+    """Where lines went, how many, and how many came. By git, as difflib is quadratic."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, lines in (("old", old), ("new", new)):
+            Path(folder, name).write_bytes("\n".join([*lines, ""]).encode())
+        done = subprocess.run(_DIFF, cwd=folder, env=own_environment(), capture_output=True)
+    if done.returncode > 1:
+        raise SkeinError(f"git diff failed: {done.stderr.decode(errors='replace').strip()}")
+    for start, gone, come in _HUNK.findall(done.stdout):
+        yield int(start) - (gone != b"0"), int(gone or 1), int(come or 1)

@@ -1,0 +1,259 @@
+"""Checkpoints: the files at one moment, and which of the changes since the last are the agent's."""
+
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from skein_core.clips import listing
+from skein_core.events import (
+    Checkpointed,
+    FileUse,
+    Observed,
+    Record,
+    Warned,
+)
+from skein_runtime.diagnostics import log
+from skein_runtime.errors import SkeinError
+from skein_runtime.history.authorship import (
+    UNKNOWN,
+    Witness,
+    commands_of,
+    interfered,
+    nanoseconds,
+    spelled,
+)
+from skein_runtime.history.snapshots import (
+    IGNORED,
+    Snapshot,
+    Snapshots,
+    TooLarge,
+    Version,
+    change_time,
+    is_junk,
+    lineage,
+    parent,
+)
+from skein_runtime.permissions.policy import is_secret_file
+from skein_runtime.store.blobs import digest
+
+MAX_DIFF_CHARACTERS = 60_000
+MAX_DIFF_FILES = 150
+MAX_NAMED = 20  # in one warning
+
+_TROUBLE = (SkeinError, OSError, anyio.BrokenResourceError)
+
+
+class Checkpoints:
+    def __init__(self, root: Path) -> None:
+        self.snapshots = Snapshots(root)
+        self.root = self.snapshots.root
+        self.obituary = self.snapshots.store / "died"  # touched as a Skein that works here dies
+        self._off = ""  # why, once that is for good
+        self._said: set[str] = set()
+
+    async def take(self, records: Sequence[Record]) -> tuple[Record, ...]:
+        """Any warnings, then the checkpoint that follows a unit's `records`."""
+        marks = [(i, r) for i, r in enumerate(records) if isinstance(r, Checkpointed)]
+        taken = [(i, r) for i, r in marks if r.commit]
+        gone: list[Warned] = []
+        try:
+            now = await self._snapshot()
+            if taken:
+                changed, contested = await self._changes(records[taken[-1][0] :], now)
+                gone = await self._unrecoverable(records[taken[-1][0] :], now)
+                every = changed.union(*(mark.changed for _, mark in marks))
+                diff = await self._diff(str(taken[0][1].commit), now, every, records)
+            else:
+                changed = contested = set(writes(records))  # no telling what they started from
+                diff = _fit(_edit_diffs(records, changed))
+        except _TROUBLE as error:
+            log.info("checkpoint_failed", error=repr(error))
+            recent = records[marks[-1][0] :] if marks else records
+            diff = _fit(_edit_diffs(records, writes(records)))
+            text = f"Undo is off: {spelled(str(error) or 'git ended early').rstrip('.')}. "
+            text += "Receipts cannot list the files that commands change."
+            warnings = [Warned(text) for text in self._unsaid([text])]
+            return (*warnings, Checkpointed(None, changed=tuple(sorted(writes(recent))), diff=diff))
+        names = tuple(sorted(changed)), tuple(sorted(contested))
+        return (*self._left_out(now), *gone, Checkpointed(now.commit, now.tree, *names, diff))
+
+    async def fingerprint(self) -> str | None:
+        with suppress(*_TROUBLE):
+            return (await self._snapshot()).tree
+        return None
+
+    async def export(self, commit: str, into: Path) -> None:
+        """Write the files of a checkpoint into an empty or new folder."""
+        snapshot = await self.snapshots.load(commit)
+        try:
+            if into.exists() and any(into.iterdir()):
+                raise SkeinError(f"{into} is not empty. Name an empty or a new folder.")
+            for path in snapshot.folders:
+                (into / path).mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory() as scratch:
+                index, prefix = Path(scratch, "index"), f"--prefix={into.resolve()}/"
+                await self.snapshots.git("read-tree", commit, index=index)
+                await self.snapshots.git("checkout-index", "--all", prefix, index=index)
+            for path, version in (await self.snapshots.files(snapshot)).items():
+                if not stat.S_ISLNK(version.mode):
+                    (into / path).chmod(stat.S_IMODE(version.mode))
+        except OSError as error:
+            raise SkeinError(f"Cannot write the files into {into}: {error.strerror}.") from error
+
+    async def content(self, commit: str, path: str) -> bytes | None:
+        """A file as of a checkpoint, or None where the checkpoint does not hold it."""
+        files = await self.snapshots.files(await self.snapshots.load(commit))
+        found = [v.blob for name, v in files.items() if v.blob and spelled(name) == spelled(path)]
+        return next(iter(await self.snapshots.read(found)), None)
+
+    async def _snapshot(self) -> Snapshot:
+        if not self._off:
+            try:
+                return await self.snapshots.take()
+            except TooLarge as error:
+                self._off = (
+                    f"{error}. Start Skein in a smaller folder, or ignore more in .gitignore"
+                )
+            except FileNotFoundError as error:
+                if error.filename != "git":
+                    raise
+                self._off = "git is not on PATH. Install it"
+        raise SkeinError(self._off)
+
+    def _unsaid(self, texts: Iterable[str]) -> list[str]:
+        new = sorted(set(texts) - self._said)
+        self._said.update(new)
+        return new
+
+    def _left_out(self, now: Snapshot) -> list[Warned]:
+        new = self._unsaid(f"{spelled(path)} ({now.skipped[path]})" for path in _unfit(now))
+        more = f" and {len(new) - MAX_NAMED:,} more" if len(new) > MAX_NAMED else ""
+        text = f"Checkpoints leave out {', '.join(new[:MAX_NAMED])}{more}."
+        return [Warned(text)] if new else []
+
+    async def _unrecoverable(self, records: Sequence[Record], now: Snapshot) -> list[Warned]:
+        """Ignored files that went away while commands ran. `records` start with a checkpoint."""
+        previous = records[0]
+        assert isinstance(previous, Checkpointed) and previous.commit
+        if previous.commit == now.commit or not any(commands_of(records, 0)):
+            return []
+        then = await self.snapshots.load(previous.commit)
+        gone = sorted(
+            spelled(path)
+            for path, why in then.skipped.items()
+            if why == IGNORED and not is_junk(path) and not os.path.lexists(self.root / path)
+        )
+        text = f"Undo cannot bring back these ignored files, which are gone: {listing(tuple(gone))}"
+        return [Warned(text)] if gone else []
+
+    async def _changes(self, records: Sequence[Record], now: Snapshot) -> tuple[set[str], set[str]]:
+        """The changed and the contested paths. `records` start with the previous checkpoint."""
+        previous = records[0]
+        assert isinstance(previous, Checkpointed) and previous.commit
+        edits, commands = writes(records), list(commands_of(records, change_time(self.obituary)))
+        if not edits and (not commands or previous.commit == now.commit):
+            return set(), set()
+        then = await self.snapshots.load(previous.commit)
+        old, new = await self.snapshots.files(then), await self.snapshots.files(now)
+        paths = differences(old, new) | (_unfit(then) ^ _unfit(now))
+        witness = Witness(self.root, commands, nanoseconds(previous.at), then)
+        commanded = {spelled(path) for path in witness.commanded(paths, old, new)}
+
+        contested = set()
+        real = {spelled(path): path for path in paths}
+        for name, uses in edits.items():
+            path = real.get(name, name)
+            start, end = await self._held(then, old, path), await self._held(now, new, path)
+            if interfered(records, name, start) or (
+                end not in (uses[-1].digest, UNKNOWN) and name not in commanded
+            ):
+                contested.add(name)
+        return commanded | edits.keys(), contested
+
+    async def _held(self, snapshot: Snapshot, files: dict[str, Version], path: str) -> str | None:
+        if path not in files:
+            return None if snapshot.covers(path) else UNKNOWN
+        (content,) = await self.snapshots.read([files[path].blob])
+        return digest(content or b"")
+
+    async def _diff(
+        self, first: str, now: Snapshot, names: set[str], records: Sequence[Record]
+    ) -> str:
+        if not names:
+            return ""
+        then = await self.snapshots.load(first)
+        compare = ("-c", "core.bigFileThreshold=1m", "--literal-pathspecs", "diff-tree", "-r")
+        output = await self.snapshots.git(*compare, "-z", first, now.commit)
+        fields = os.fsdecode(output).split("\0")
+        blobs = {
+            p: set(a.split()[2:4]) - {"0" * 40}
+            for a, p in zip(fields[::2], fields[1::2], strict=False)
+        }
+        secret = {
+            blob for path in blobs if is_secret_file(self.root / path) for blob in blobs[path]
+        }
+        paths = [p for p in blobs if spelled(p) in names and then.covers(p) and now.covers(p)]
+        # A file that swapped places with a folder would also name all that the folder holds.
+        hidden = {part for path in blobs if blobs[path] & secret for part in lineage(path)}
+        shown = [path for path in paths if path not in hidden][:MAX_DIFF_FILES]
+        parts = []
+        if shown:
+            patch = await self.snapshots.git(*compare, "-pM", first, now.commit, "--", *shown)
+            parts = re.split(r"(?<=\n)(?=diff --git )", patch.decode(errors="backslashreplace"))
+        parts += [_unshown(spelled(path)) for path in sorted(set(paths) - set(shown))]
+        outside = {name for name in names if not (then.covers(name) and now.covers(name))}
+        return _fit(parts + _edit_diffs(records, outside))
+
+
+def writes(records: Iterable[Record]) -> dict[str, list[FileUse]]:
+    """What `edit` and `write` did, by path."""
+    uses: dict[str, list[FileUse]] = {}
+    for record in records:
+        if isinstance(record, Observed) and record.file and record.file.wrote:
+            uses.setdefault(spelled(record.file.path), []).append(record.file)
+    return uses
+
+
+def differences(old: dict[str, Version], new: dict[str, Version]) -> set[str]:
+    """The paths that differ, without the folders that only came or went with their files."""
+    paths = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
+    over = {f"{folder}/" for path in paths for folder in lineage(parent(path.rstrip("/")))}
+    return paths - (over & (old.keys() ^ new.keys()))
+
+
+def _unfit(snapshot: Snapshot) -> set[str]:
+    return {path for path, why in snapshot.skipped.items() if why != IGNORED}
+
+
+def _unshown(name: str) -> str:
+    return f"{name}: changed, not shown\n"
+
+
+def _edit_diffs(records: Sequence[Record], names: Iterable[str]) -> list[str]:
+    """For files that no checkpoint holds: the diffs that `edit` and `write` showed."""
+    diffs = dict.fromkeys(sorted(names), "")
+    for record in records:
+        if isinstance(record, Observed) and record.file and record.diff:
+            name = spelled(record.file.path)
+            if name in diffs and not is_secret_file(Path(name)):
+                diffs[name] += record.diff.removesuffix("\n") + "\n"
+    return [diff or _unshown(name) for name, diff in diffs.items()]
+
+
+def _fit(parts: list[str]) -> str:
+    """Give each file's diff an equal share of the room, and what a short one leaves to the rest."""
+    more = len(parts) - 2 * MAX_DIFF_FILES
+    parts, room = parts[: 2 * MAX_DIFF_FILES], MAX_DIFF_CHARACTERS
+    for done, index in enumerate(sorted(range(len(parts)), key=lambda i: len(parts[i]))):
+        part, share = parts[index], room // (len(parts) - done)
+        if len(part) > share:
+            kept = part[: share - 40].rpartition("\n")[0]
+            parts[index] = f"{kept}\n[{len(part) - len(kept):,} more characters]\n"
+        room -= len(parts[index])
+    return "".join(parts) + (f"[{more:,} more files]\n" if more > 0 else "")

@@ -1,0 +1,129 @@
+"""A new session that starts as a copy of another, up to a record. The original is only read."""
+
+import shutil
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from attrs import frozen
+from msgspec.structs import replace
+
+from skein_core import JournalError, load
+from skein_core import events as e
+from skein_core.analysis.session import whole
+from skein_runtime.errors import SkeinError
+from skein_runtime.history.authorship import spelled
+from skein_runtime.history.checkpoints import Checkpoints, writes
+from skein_runtime.store import sessions
+from skein_runtime.store.journal import Journal
+from skein_runtime.store.secrets import Secrets
+from skein_runtime.workspace import existing
+
+MOVED = "Earlier turns worked in {root}. The workspace is now {new}: work only there."
+BEHIND = "The files are as they were at #{seq}. What was changed after that is not in them."
+
+
+@frozen
+class Fork:
+    session: str
+    root: str
+    last: int  # the last record that it took over
+    unfinished: bool  # it can go on with no new message
+    notes: tuple[str, ...]  # what the user should know
+
+
+async def fork(
+    source: Path, at: int | None = None, *, into: Path | None = None, moved: Path | None = None
+) -> Fork:
+    """With `into`, that folder gets the files and is the workspace; with `moved`, it has them."""
+    source = whole(source)
+    records, notes = _readable(source, at)
+    header = records[0]
+    if not isinstance(header, e.SessionStarted) or records[-1].seq != len(records):
+        raise SkeinError(f"{source} is only a part of a session. Give the session's folder.")
+    kept = records[: _last(records, at)]
+    old, root = Checkpoints(Path(header.root)), moved and existing(moved)
+    mark = _nearest(records, len(kept)) if into else None
+    behind = ""
+    if into and mark:
+        await old.export(str(mark.commit), into.expanduser())
+        root = existing(into)
+        if _may_change_files(kept[mark.seq :]):
+            behind = BEHIND.format(seq=mark.seq)
+        notes.append(behind or f"The files are those of the checkpoint #{mark.seq}.")
+    elif _may_change_files(records[len(kept) :]):
+        notes.append("The files stay as the original left them. --into DIR gives earlier ones.")
+
+    journal = Journal(sessions.new_folder(), Secrets())
+    try:
+        place = spelled(str(root)) if root else header.root
+        new = e.SessionStarted(journal.folder.name, place, forked_from=header.session)
+        for record in (replace(new, seq=1, at=datetime.now(UTC)), *kept[1:]):
+            journal.copy(record)
+        if (source / "blobs").is_dir():
+            shutil.copytree(source / "blobs", journal.folder / "blobs")
+        if root and root != old.root:
+            await _share_checkpoints(kept + ([mark] if mark else []), old, Checkpoints(root))
+        unit = journal.state.unit
+        if root and unit:
+            moved_from = MOVED.format(root=header.root, new=place)
+            journal.append(e.Prompted({"fork": f"{moved_from} {behind}".strip()}))
+        unfinished = unit if unit and unit.resumable else journal.state.paused
+        # Undo counts from here, or it would take edits that the files lack for another's.
+        if root and mark and unfinished and mark.unit == unfinished.number:
+            counted = mark.seq <= len(kept)
+            journal.append(replace(mark, changed=(), contested=()) if counted else mark)
+    except BaseException:
+        shutil.rmtree(journal.folder, ignore_errors=True)
+        raise
+    finally:
+        journal.close()
+    return Fork(journal.folder.name, place, len(kept), unfinished is not None, tuple(notes))
+
+
+def _readable(source: Path, at: int | None) -> tuple[list[e.Record], list[str]]:
+    try:
+        return list(load(source).records), []
+    except JournalError as error:
+        if not error.records or (at or 0) > len(error.records):
+            raise
+        return error.records, [f"{error}. The fork holds only what precedes it."]
+
+
+def _last(records: Sequence[e.Record], at: int | None) -> int:
+    if at is None:
+        return len(records)
+    if not 1 <= at <= len(records):
+        raise SkeinError(f"There is no record #{at}: `skein log` shows #1 to #{len(records)}.")
+    return at - 1 if isinstance(records[at - 1], e.ModelCall | e.ActionStarted) else at  # anew
+
+
+def _nearest(records: Sequence[e.Record], last: int) -> e.Checkpointed:
+    """The next checkpoint if the files could not change until then, otherwise the one before."""
+    marks = [record for record in records if isinstance(record, e.Checkpointed) and record.commit]
+    if not marks:
+        raise SkeinError("The session has no checkpoint to take files from. Leave out --into.")
+    before = next((mark for mark in reversed(marks) if mark.seq <= last), marks[0])
+    after = next((mark for mark in marks if mark.seq >= last), before)
+    between = records[last : after.seq]
+    waited = any(isinstance(record, e.UserSaid | e.Resumed) for record in between)
+    return before if waited or _may_change_files(between) else after
+
+
+def _may_change_files(records: Sequence[e.Record]) -> bool:
+    return bool(writes(records)) or any(
+        isinstance(record, e.UserRan | e.Restored)
+        or (isinstance(record, e.ActionStarted) and record.command)
+        for record in records
+    )
+
+
+async def _share_checkpoints(records: list[e.Record], old: Checkpoints, new: Checkpoints) -> None:
+    """Each workspace has a store of its own, and diff and undo look only there."""
+    named = [*{r.commit for r in records if isinstance(r, e.Checkpointed) and r.commit}]
+    contents = await old.snapshots.read(named)
+    commits = "".join(f"{name}\n" for name, held in zip(named, contents, strict=True) if held)
+    if commits and await new.fingerprint():  # which makes the store
+        packs = new.snapshots.store / "objects/pack"
+        packs.mkdir(exist_ok=True)
+        await old.snapshots.git("pack-objects", "--revs", f"{packs}/pack", feed=commits.encode())

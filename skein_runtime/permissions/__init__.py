@@ -1,0 +1,1 @@
+"""Deciding what needs the user's approval. Start at `policy.py`."""

@@ -1,0 +1,236 @@
+"""What stands against running a step of a command line unasked."""
+
+import glob
+import os
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from attrs import Factory, evolve, frozen
+
+from skein_runtime.config.folders import config_dir, data_dir
+from skein_runtime.permissions import read_only
+from skein_runtime.permissions.bash_syntax import Command, Redirect, Step, Unclear, Word
+from skein_runtime.permissions.policy import OUTSIDE, SECRET, in_git_folder
+from skein_runtime.permissions.read_only import READERS, Reader
+
+LOOK_SECONDS = 3  # for finding out which files a whole line would read
+
+
+@frozen
+class Objection:
+    why: str
+    # What a rule with wildcards must spell out to overrule it. None: any matching rule does.
+    spelled: str | None = None
+    exact: bool = False  # only a rule without wildcards does
+
+    def overruled(self, globs: list[str]) -> bool:
+        """By these rules, which all match the command."""
+        words = {word.partition("=")[0].rstrip("*") for rule in globs for word in rule.split()}
+        return bool(globs) and not self.exact and self.spelled in (None, *words)
+
+
+@frozen
+class Place:
+    """A folder that a step may run in."""
+
+    folder: Path
+    guard: Callable[[Path, bool], str | None]  # why a file may not be opened (True) or listed
+    deadline: float = Factory(lambda: time.monotonic() + LOOK_SECONDS)
+
+    def objections(self, step: Step) -> Iterator[Objection]:
+        """None at all where the step only reads inside the workspace. Raises `Unclear`."""
+        match step:
+            case Redirect(writes=True):
+                yield Objection("it writes a file")
+            case Redirect(target=target):
+                yield from self._command([Word("cat", "cat"), Word("--", "--"), target])
+            case Command(words=words, assignments=count):
+                for name in (word.source.partition("=")[0] for word in words[:count]):
+                    yield Objection(f"it sets {name}", name)
+                if words[count:]:
+                    yield from self._command(list(words[count:]))
+
+    def after(self, step: Step) -> list["Place"]:
+        """Where the next step may run. Unless a `cd` leads the line, it may not have happened."""
+        if isinstance(step, Redirect):
+            return [self]
+        match [None if word.pattern else word.text for word in step.words[step.assignments :]]:
+            case ["cd", str(target)] if target[:1] != "-":
+                named = Path(os.path.normpath(self.folder / target))
+                if step.leads and os.path.isdir(named) and os.access(named, os.X_OK):
+                    return [evolve(self, folder=named)]
+                real = Path(os.path.realpath(self.folder / target))
+                return [self, evolve(self, folder=named), evolve(self, folder=real)]
+            case ["cd" | "pushd" | "popd", *_]:
+                raise Unclear("Skein cannot tell which folder it changes to")
+        return [self]
+
+    def _command(self, words: list[Word]) -> Iterator[Objection]:
+        name = words[0].text
+        if name is None or words[0].pattern:
+            yield Objection("its program is known only once it runs", exact=True)
+        elif name == "git":
+            yield from self._git(words[1:])
+        elif name in (*READERS, "cd", "find") and " " not in name:
+            yield from self._read(name, words[1:])
+        elif read_only.TEXT_ONLY.fullmatch(name) or [word.text for word in words[:2]] == [
+            "command",
+            "-v",
+        ]:
+            yield from self._print(name, words[1:])
+        else:
+            yield Objection(f"{name} may do more than read", exact=".." in name.split("/"))
+
+    def _print(self, name: str, words: list[Word]) -> Iterator[Objection]:
+        if name == "printf" and words:  # -v and %n assign to a variable
+            form = words[0].text
+            if form is None or words[0].pattern or re.search(r"^-(v|-$)|%[^%a-gi\\s]*n", form):
+                yield Objection("printf may set a variable", exact=True)
+        for word in words:
+            if not word.printable:
+                yield Objection(f"{word.source} is known only once it runs")
+            yield from self._paths(self._matches(word), opens=False)
+
+    def _git(self, words: list[Word]) -> Iterator[Objection]:
+        match [None if word.pattern else word.text for word in words[:2]]:
+            case ["--no-pager", *_]:
+                yield from self._git(words[1:])
+            case ["-C", str(folder)]:
+                yield from self._paths([folder], opens=False)
+                yield from evolve(self, folder=self.folder / folder)._git(words[2:])
+            case [str(option), *_] if option.startswith("-") and option != "--version":
+                yield Objection(f"git {option} may run something", option.partition("=")[0])
+            case [str(name), *_] if f"git {name}" in READERS:
+                if in_git_folder(self.folder):  # any files can pass for one, and name programs
+                    yield Objection("git would take its settings from this folder", exact=True)
+                yield from self._read(f"git {name}", words[1:])
+            case [str(name), *_] if "/" not in name:
+                if name != "--version":
+                    yield Objection(f"git {name} may do more than read")
+            case _:
+                yield Objection("it names no git command", exact=True)
+
+    def _read(self, name: str, words: list[Word]) -> Iterator[Objection]:
+        arguments: list[str] = []
+        for word in words:
+            matches = self._matches(word)
+            if word.text is None or any(match.startswith("-") for match in matches):
+                yield Objection(f"{word.source} is known only once it runs", exact=True)
+                return
+            # bash sorts matches by locale, so none may pass for a script or an option's value.
+            yield from self._paths(matches, name in READERS and READERS[name].opens)
+            arguments += [os.path.join(".", match) for match in matches] or [word.text]
+        reader = READERS.get(name, Reader(opens=False))
+        call = (
+            read_only.find_call(arguments)
+            if name == "find"
+            else read_only.getopt(arguments, reader)
+        )
+        for option in call.risky:
+            yield Objection(f"{option} may write, run or read something else", option)
+        scripts = call.values("-e")
+        if reader.script and not scripts and call.operands and not call.has("--files"):
+            scripts = [call.operands.pop(0)]
+        if name == "sed" and not all(map(read_only.HARMLESS_SED.fullmatch, scripts)):
+            yield Objection("the sed script may write or run something", exact=True)
+        if read_only.changes(name, call):
+            yield Objection(f"with these arguments {name} changes something", exact=name == "uniq")
+        paths = [".", *call.operands]
+        if name == "cd":  # it takes `link/..` for the folder that holds the link
+            paths += [os.path.normpath(self.folder / path) for path in call.operands]
+        if name.startswith("git "):  # HEAD:path, -L1,5:path
+            paths += [argument.rpartition(":")[2] for argument in arguments if ":" in argument]
+        yield from self._paths(paths, reader.opens)
+        if not call.risky:
+            for objection in self._paths(self._met(name, arguments, call), opens=True):
+                yield evolve(objection, why=f"it would read what it finds, and {objection.why}")
+
+    def _paths(self, paths: Iterable[str], opens: bool) -> Iterator[Objection]:
+        for path in paths:
+            self._seconds_left()
+            if path != "/dev/null" and (why := self.guard(self.folder / path, opens)):
+                yield Objection(f"{path} {why}", None if why == OUTSIDE else path)
+
+    def _matches(self, word: Word) -> list[str]:
+        """Expands a glob one level at a time, so that the deadline holds."""
+        if word.pattern is None:
+            return []
+        found = ["/" if word.pattern.startswith("/") else ""]
+        for part in filter(None, word.pattern.split("/")):
+            parents, found = found, []
+            for parent in parents:
+                self._seconds_left()
+                names = glob.glob(part, root_dir=self.folder / parent)
+                if part != ".." and part.startswith(".") and fnmatchcase("..", part):
+                    names.append("..")  # as bash did before 5.2
+                found += [os.path.join(parent, name) for name in sorted(names)]
+        return found
+
+    def _met(self, name: str, arguments: list[str], call: read_only.Call) -> Iterable[str]:
+        """Of what a command finds by itself, whatever could be guarded."""
+        if name == "rg" and not call.has("--files", "--version"):
+            chosen = [
+                pair
+                for pair in call.options
+                if pair[0] in read_only.spelled_out(read_only.RG_CHOOSES_FILES)
+            ]
+            options = [word for pair in chosen for word in pair if word is not None]
+            files = self._list(["rg", "--files", "--null", *options, "--", *call.operands])
+            return [*{os.path.dirname(file) for file in files}, *self._secret(files)]
+        if name == "git grep":
+            return self._secret(self._list(["git", "grep", "-lz", *arguments]))
+        if READERS.get(name) is read_only.GIT_LOG and read_only.shows_content(name, arguments):
+            return self._secret(self._list(read_only.naming_files(name, arguments)))
+        if name == "diff" or (name == "grep" and call.has("-r", "-R", "--recursive")):
+            return self._walk(call, follow=name == "diff" or call.has("-R"))
+        return []
+
+    def _secret(self, files: list[str]) -> list[str]:
+        names = (file.rpartition(":")[2] for file in files if ".env" in file.lower())
+        return [name for name in names if self.guard(self.folder / name, True) == SECRET]
+
+    def _walk(self, call: read_only.Call, follow: bool) -> Iterator[str]:
+        own = {os.path.basename(os.path.realpath(path)) for path in (config_dir(), data_dir())}
+        skipped = call.values("--exclude-dir")
+        for top in call.operands or ["."]:
+            for folder, folders, files in os.walk(self.folder / top, followlinks=follow):
+                self._seconds_left()
+                folders[:] = [
+                    x for x in folders if not any(read_only.glob_names(p, x) for p in skipped)
+                ]
+                for name in folders + files:
+                    linked = follow and os.path.islink(f"{folder}/{name}")
+                    guarded = linked or name in own or ".env" in name.lower()
+                    if guarded and (name in folders or read_only.included(name, call)):
+                        yield f"{folder}/{name}".removeprefix(f"{self.folder}/")
+
+    def _list(self, command: list[str]) -> list[str]:
+        """Runs a harmless command in a form that only names the files that it would show."""
+        needed = ("HOME", "PATH", "XDG_CONFIG_HOME", "GIT_CONFIG_", "RIPGREP_")
+        kept = {name: value for name, value in os.environ.items() if name.startswith(needed)}
+        try:
+            done = subprocess.run(
+                command,
+                cwd=self.folder,
+                env=kept,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=self._seconds_left(),
+            )
+        except (FileNotFoundError, NotADirectoryError):
+            return []  # the command itself will fail too
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise Unclear("Skein could not find out which files it reads") from error
+        failed = command[0] == "git" and done.returncode > 1
+        if failed and not read_only.GIT_FINDS_NOTHING.search(os.fsdecode(done.stderr)):
+            raise Unclear("Skein could not find out which files it reads")
+        return [name.lstrip("\n") for name in os.fsdecode(done.stdout).split("\0")]
+
+    def _seconds_left(self) -> float:
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise Unclear(f"it reads more files than Skein can look over in {LOOK_SECONDS} seconds")
+        return left

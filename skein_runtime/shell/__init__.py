@@ -1,0 +1,1 @@
+"""Running commands, with or without a sandbox."""

@@ -1,0 +1,254 @@
+"""Runs the commands of one session."""
+
+import errno
+import os
+import shlex
+import tempfile
+import time
+from collections.abc import Callable
+from io import FileIO
+from pathlib import Path
+from subprocess import Popen
+from threading import Thread
+
+import anyio
+from attrs import frozen
+
+from skein_runtime.errors import SkeinError
+from skein_runtime.shell import processes
+from skein_runtime.shell.jobs import Job
+from skein_runtime.shell.output import Output
+from skein_runtime.shell.processes import CHUNK, exit_code
+from skein_runtime.shell.sandbox import Sandbox, problem, read_only_wrapper
+from skein_runtime.store.secrets import Secrets
+
+TIMED_OUT, NOT_STARTED = 124, 126  # exit codes, as `timeout` and bash give them
+SHOW_EVERY = 0.05  # seconds between two pieces of live output
+SHOW_AT_MOST = 4_000  # characters in one of them
+LINGER = 0.05  # seconds for which output is awaited once the shell has exited
+
+_UNATTENDED = {
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GH_PAGER": "cat",
+    "MANPAGER": "cat",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_EDITOR": "true",  # accepts the message that a merge or a rebase has prepared
+    "GIT_SEQUENCE_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GIT_OPTIONAL_LOCKS": "0",  # or `git status` would rewrite the index
+    "PYTHONUNBUFFERED": "1",  # or a script that times out would seem to have printed nothing
+}
+_MISLEADING = {
+    # A git hook passes these on, and they name its repository.
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
+    *("GIT_PREFIX", "GIT_NAMESPACE", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_CONFIG"),
+    # With these, as with exported functions, bash would do something other than what was approved.
+    *("BASH_ENV", "SHELLOPTS", "BASHOPTS", "BASH_COMPAT", "CDPATH", "POSIXLY_CORRECT"),
+}
+
+
+@frozen
+class Ran:
+    output: str
+    exit_code: int  # 128 + n after signal n
+    timed_out: bool
+
+
+class Shell:
+    """Holds nothing that belongs to an event loop, so each call may come from a new one."""
+
+    def __init__(
+        self,
+        root: Path,
+        secrets: Secrets,
+        *,
+        key_in_use: str | None = None,
+        sandbox: Sandbox | None = None,
+        obituary: Path | None = None,
+    ) -> None:
+        if sandbox and (reason := problem()):
+            raise SkeinError(reason)
+        self.key_in_use = key_in_use
+        self.confines = sandbox is not None
+        self.has_network = sandbox is None or sandbox.network
+        self.partial = ""  # the output of the last run, where it was cancelled
+        self.jobs: list[Job] = []  # the background commands, oldest first
+        self._root = root.resolve()
+        self._secrets = secrets
+        self._sandbox = sandbox
+        self._can_confine = True if sandbox else None
+        self._inherited = set(os.environ)
+        self._wrappers: dict[bool, list[str]] = {}
+
+        self._folder = _folder_outside(self._root)
+        folder = Path(self._folder.name)
+        self._watchdog = processes.Watchdog(folder, obituary)
+        self.scratch, self._tmp = folder / "logs", folder / "tmp"
+        self.scratch.mkdir()
+        self._tmp.mkdir()
+
+    def can_confine(self) -> bool:
+        """Whether `read_only` would work here."""
+        if self._can_confine is None:
+            self._can_confine = problem() is None
+        return self._can_confine
+
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        show: Callable[[str], None],
+        pipefail: bool = False,
+        read_only: bool = False,
+    ) -> Ran:
+        self.partial = ""
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        try:
+            process, pipe = self._spawn(command, pipefail, read_only)
+        except OSError as error:
+            return Ran(self._secrets.mask(str(error)), NOT_STARTED, False)
+        os.set_blocking(pipe.fileno(), False)
+        output, live, exited = Output(self._secrets), _Throttle(show), False
+        try:
+            with anyio.move_on_after(timeout):
+                await _follow(process, pipe, lambda chunk: live.add(output.feed(chunk)), live.tick)
+            exited = process.poll() is not None
+        finally:
+            if not exited:
+                Thread(target=process.wait, daemon=True).start()
+                processes.end([process.pid])
+            if rest := _release(pipe):
+                live.add(output.feed(rest))
+            live.add(output.feed(b""))
+            self.partial = output.text()
+        text, self.partial = self.partial, ""
+        live.flush()
+        return Ran(text, exit_code(process) if exited else TIMED_OUT, not exited)
+
+    async def start(self, command: str, *, read_only: bool = False) -> Job:
+        """Run in the background, or raise `OSError`."""
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        process, pipe = self._spawn(command, False, read_only)
+        job = Job(self._secrets.mask(command), process, pipe, Output(self._secrets), self.scratch)
+        self.jobs.append(job)
+        return job
+
+    def close(self) -> None:
+        """End all that still runs, and remove the temporary files."""
+        self._watchdog.close()
+        self._folder.cleanup()
+
+    def _spawn(self, command: str, pipefail: bool, read_only: bool) -> tuple[Popen[bytes], FileIO]:
+        if not self._root.is_dir():
+            raise OSError(f"Nothing was run: the workspace {self._root} no longer exists.")
+        if "\0" in command:
+            raise OSError(r"Nothing was run: the command holds a NUL byte. Use printf '\0'.")
+        if pipefail:
+            command = f"set -o pipefail; {command}"
+        if read_only or self.confines:
+            command = shlex.join(
+                ["exec", *self._wrapper(read_only), "bash", "--norc", "-c", command]
+            )
+        reading, writing = os.pipe()
+        try:
+            process = self._watchdog.spawn(command, self._root, self._environment(), writing)
+        except (OSError, UnicodeError) as error:
+            os.close(reading)
+            cause = f"bash could not be started ({error})."
+            if isinstance(error, OSError) and error.errno == errno.E2BIG:
+                cause = "the command is too long for the system. Put long text in a file first."
+            raise OSError(f"Nothing was run: {cause}") from None
+        finally:
+            os.close(writing)
+        return process, FileIO(reading)
+
+    def _wrapper(self, read_only: bool) -> list[str]:
+        if self._sandbox is None:
+            return read_only_wrapper(self._root, self._tmp, self.scratch)
+        # Worked out once, so that no command can steer the mounts of the next with a link.
+        if read_only not in self._wrappers:
+            words = self._sandbox.wrapper(self._root, self._tmp, self.scratch, read_only)
+            self._wrappers[read_only] = words
+        return self._wrappers[read_only]
+
+    def _environment(self) -> dict[str, str]:
+        key = self.key_in_use or None
+        # A real key is also found within a value, as in "Bearer …"; a word such as "ollama" is not.
+        in_use = Secrets([key] if key else [])
+        return {
+            name: value
+            for name, value in os.environ.items()
+            if name in self._inherited or not name.startswith("LITELLM_")  # Skein's own switches
+            if name not in _MISLEADING and not name.startswith("BASH_FUNC_")
+            if value.strip() != key and in_use.mask(value) == value
+        } | _UNATTENDED
+
+
+class _Throttle:
+    """Passes on the newest output at a pace that any frontend can keep up with."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._waiting = ""
+        self._due = 0.0
+
+    def add(self, text: str) -> None:
+        self._waiting += text
+        if len(self._waiting) > SHOW_AT_MOST:
+            self._waiting = "…\n" + self._waiting[2 - SHOW_AT_MOST :]
+
+    def tick(self) -> None:
+        if time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            self._show(self._waiting)
+            self._waiting, self._due = "", time.monotonic() + SHOW_EVERY
+
+
+async def _follow(
+    process: Popen[bytes], pipe: FileIO, take: Callable[[bytes], None], tick: Callable[[], None]
+) -> None:
+    """Read until the shell has exited. A child that it leaves behind may keep the pipe open."""
+    with anyio.CancelScope() as reading:
+        while (chunk := pipe.read(CHUNK)) != b"":
+            if chunk:
+                take(chunk)
+            tick()
+            if process.poll() is not None:
+                reading.deadline = min(reading.deadline, anyio.current_time() + LINGER)
+            with anyio.move_on_after(SHOW_EVERY):
+                await anyio.wait_readable(pipe)
+    if process.poll() is None:
+        await anyio.to_thread.run_sync(process.wait, abandon_on_cancel=True)
+
+
+def _release(pipe: FileIO) -> bytes:
+    """Return what is left in the pipe. Later output is discarded: closing would kill its writer."""
+
+    def discard() -> None:
+        os.set_blocking(pipe.fileno(), True)
+        with pipe:
+            while pipe.read(CHUNK):
+                pass
+
+    if (rest := pipe.read(CHUNK)) == b"":
+        pipe.close()
+    else:
+        Thread(target=discard, daemon=True).start()
+    return rest or b""
+
+
+def _folder_outside(root: Path) -> tempfile.TemporaryDirectory[str]:
+    places = [Path(place).resolve() for place in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
+    place = next((place for place in places if not place.is_relative_to(root)), places[0])
+    return tempfile.TemporaryDirectory(prefix="skein-", dir=place, ignore_cleanup_errors=True)

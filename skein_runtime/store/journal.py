@@ -1,0 +1,130 @@
+"""A session's journal on disk, with its one writer."""
+
+import fcntl
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from skein_core import events as e
+from skein_core.journal import codec
+from skein_core.journal.reading import JournalError, file_name, journal_files, read_journal
+from skein_core.reducer import apply, fold
+from skein_runtime.errors import SkeinError
+from skein_runtime.store.secrets import Secrets
+
+# What follows these touches the world or tells the user of a result, so they are on disk first.
+_SYNCED = (e.ActionStarted, e.CheckStarted, e.UnitEnded, e.Restored)
+
+
+class Journal:
+    """Takes the session's lock, and holds its records and the state that they fold to."""
+
+    def __init__(self, folder: Path, secrets: Secrets) -> None:
+        self.folder = folder
+        self._secrets = secrets
+        self._file: tuple[int, int] | None = None  # the unit last written to, and its descriptor
+        self._lock: int | None = None
+        self._closed = False
+        self.records: list[e.Record] = []
+        if folder.exists():
+            self._take_lock()
+            try:
+                self.records = read_journal(folder)
+            except JournalError as error:
+                self.close()
+                cure = f"`skein fork {folder.name}` makes a session of what precedes it."
+                raise SkeinError(f"{error}. {cure if error.records else ''}".strip()) from None
+        self.state = fold(self.records)
+
+    def append(self, event: e.Record) -> e.Record:
+        """Mask, stamp, write and apply. The record is what a later reading will find."""
+        event = codec.map_text(event, self._secrets.mask)
+        return self.copy(codec.stamp(self.state, event, datetime.now(UTC)))
+
+    def copy(self, record: e.Record) -> e.Record:
+        """Append a record that has its stamp already."""
+        if self._closed:
+            name = self.folder.name
+            raise SkeinError(f"This agent is closed. A new one with session={name!r} goes on.")
+        line = codec.encode(record)
+        record = codec.decode(line)
+        state = apply(self.state, record)
+        try:
+            self._write(record.unit, line, sync=isinstance(record, _SYNCED))
+        except OSError as error:
+            raise SkeinError(
+                f"The journal in {self.folder} cannot be written: {error.strerror}. What it holds "
+                "is safe: mend that, and go on with --continue."
+            ) from None
+        self.records.append(record)
+        self.state = state
+        return record
+
+    def close(self) -> None:
+        self._closed = True
+        self._close_file()
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _take_lock(self) -> None:
+        lock = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            raise SkeinError(
+                f"Session {self.folder.name} is open in another Skein. Close that one, or start a "
+                "new session."
+            ) from None
+        self._lock = lock
+
+    def _write(self, unit: int, line: bytes, sync: bool) -> None:
+        if self._file is None or self._file[0] != unit:
+            self._file = unit, self._open(unit)
+        file = self._file[1]
+        end = os.lseek(file, 0, os.SEEK_END)
+        try:
+            while line:
+                line = line[os.write(file, line) :]
+            if sync:
+                os.fsync(file)
+        except OSError:
+            os.ftruncate(file, end)
+            raise
+
+    def _open(self, unit: int) -> int:
+        if self._lock is None:
+            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700)
+            self._take_lock()
+        elif self._file is None:
+            for path in filter(Path.exists, journal_files(self.folder)):
+                _mend_last_line(path)
+        if self._file:  # no record may outlive an earlier one in another file
+            os.fsync(self._file[1])
+        self._close_file()
+        file = os.open(self.folder / file_name(unit), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        if self._lock is not None:
+            os.fsync(self._lock)  # the folder, with the new name in it
+        return file
+
+    def _close_file(self) -> None:
+        if self._file:
+            os.close(self._file[1])
+            self._file = None
+
+
+def _mend_last_line(path: Path) -> None:
+    """Cut off a torn line. One that lacks only its newline was read as a record, and stays."""
+    with path.open("r+b") as file:
+        content = file.read()
+        if last := content[content.rfind(b"\n") + 1 :]:
+            try:
+                codec.decode(last)
+            except (msgspec.DecodeError, UnicodeError):
+                file.truncate(len(content) - len(last))
+            else:
+                file.write(b"\n")

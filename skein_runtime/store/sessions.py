@@ -1,0 +1,109 @@
+"""Finding sessions in the data folder."""
+
+import codecs
+import os
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from attrs import frozen
+
+from skein_core import events as e
+from skein_core.clips import one_line
+from skein_core.journal import codec
+from skein_core.journal.reading import SESSION_FILE, JournalError, journal_files, read_journal
+from skein_runtime.config.folders import data_dir
+from skein_runtime.errors import SkeinError
+
+
+@frozen
+class Overview:
+    id: str
+    root: str
+    written: datetime
+    standing: str  # the latest outcome
+    title: str
+
+    def __str__(self) -> str:
+        return f"{self.id}  {self.written:%Y-%m-%d %H:%M}  {self.standing:11}  {self.title}"
+
+
+def overview(folder: Path) -> Overview:
+    """Reads only the session agent's journal and the latest unit's."""
+    written = datetime.fromtimestamp(_last_written(folder) / 1e9)
+    root, files = str(workspace_of(folder) or "?"), journal_files(folder)
+    try:
+        records = [record for file in {files[0], files[-1]} for record in read_journal(file)]
+    except JournalError as error:
+        return Overview(folder.name, root, written, "unreadable", str(error))
+    records.sort(key=lambda record: record.seq)
+    title = next((record.text for record in records if isinstance(record, e.UserSaid)), "")
+    marks = [
+        r for r in records if isinstance(r, e.UnitEnded | e.UserSaid | e.UnitOpened | e.Resumed)
+    ]
+    standing = marks[-1].outcome if marks and isinstance(marks[-1], e.UnitEnded) else "unfinished"
+    return Overview(folder.name, root, written, standing, one_line(title, 60))
+
+
+def new_folder() -> Path:
+    return data_dir() / "sessions" / os.urandom(5).hex()
+
+
+def folders(root: Path | None = None) -> list[Path]:
+    """The sessions in which something was said, the most recently written first."""
+    found = (file.parent for file in (data_dir() / "sessions").glob(f"*/{SESSION_FILE}"))
+    wanted = (folder for folder in found if root is None or workspace_of(folder) == root)
+    return sorted(filter(_used, wanted), key=_last_written, reverse=True)
+
+
+def find(name: str | Path) -> Path:
+    """A session by its id, a unique prefix, `last` or a path. A path may name a single file."""
+    text = str(name).strip()
+    if text.lower() == "last":
+        for folder in folders(Path.cwd()) or folders():
+            return folder
+        raise SkeinError("There is no session yet. Start one with `skein` or `skein run`.")
+    matches = sorted((data_dir() / "sessions").glob(f"{text.lower()}*")) if text.isalnum() else []
+    if len(matches) == 1:
+        return matches[0]
+    if text and (path := Path(text).expanduser()).exists():
+        return path.absolute()
+    if matches:
+        names = ", ".join(folder.name for folder in matches[:5])
+        raise SkeinError(f"{text!r} starts the ids of several sessions ({names}). Give more of it.")
+    raise SkeinError(f"There is no session {text!r}. `skein sessions` lists them.")
+
+
+def folder_of(name: str | Path) -> Path:
+    """As `find`, for a session that is to be written to."""
+    path = find(name)
+    folder = path if path.is_dir() else path.parent
+    if not (folder / SESSION_FILE).exists():
+        raise SkeinError(f"{path} is not a session's folder. `skein fork` makes one of a journal.")
+    return folder
+
+
+def last_in(root: Path) -> Path:
+    for folder in folders(root):
+        return folder
+    raise SkeinError(f"There is no session to continue in {root}. `skein sessions` lists others.")
+
+
+def workspace_of(folder: Path) -> Path | None:
+    """None where the header cannot be read: opening the session then says why."""
+    try:
+        with (folder / SESSION_FILE).open("rb") as file:
+            header = codec.decode(file.readline().removeprefix(codecs.BOM_UTF8))
+    except (OSError, msgspec.DecodeError, UnicodeError):
+        return None
+    return Path(header.root) if isinstance(header, e.SessionStarted) else None
+
+
+def _last_written(folder: Path) -> int:
+    return max((file.stat().st_mtime_ns for file in folder.glob("*.jsonl")), default=0)
+
+
+def _used(folder: Path) -> bool:
+    """An editor opens sessions that never get more than a header."""
+    with (folder / SESSION_FILE).open("rb") as file:
+        return bool(file.readline() and file.read(1))
