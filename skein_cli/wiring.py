@@ -9,9 +9,9 @@ from skein_cli.providers.connection import known_keys, resolve
 from skein_llm import Connection, connect
 from skein_runtime import Agent, Model, SkeinError, User
 from skein_runtime.config import settings
+from skein_runtime.config.folders import existing
 from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.store import sessions
-from skein_runtime.workspace import existing
 
 
 @frozen

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.chain import Chain
-from skein_core.state import Plan, State, Thread, Unit, Visit
+from skein_core.state import Plan, State, Thread, Unit, Visit, user_check
 
 SESSION_AGENT = "session"  # the operation of unit 0
 
@@ -158,14 +158,13 @@ def _said(state: State, said: e.UserSaid) -> State:
         return state
     if said.beside_unit and last and last.number and last.resumable:
         state = replace(state, paused=last)
-    config = state.config
     unanswered = last.said if last and not last.number and last.resumable else ()
     unit = Unit(
         number=0,
         operation=said.operation or SESSION_AGENT,
         request=said.request or said.text,
         said=(*(earlier for earlier in unanswered if earlier.text != said.text), said),
-        check=e.Check(config.check, "user") if config.check and config.check_always else None,
+        check=user_check(state.config, changes_files=False),
         opened=said.seq,
     )
     return replace(state, unit=unit)

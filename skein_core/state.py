@@ -12,6 +12,22 @@ from skein_core.chain import Chain
 Kept = e.UserSaid | e.Instructed | e.Outlined | e.Observed
 
 
+def user_check(config: e.Configured, changes_files: bool) -> e.Check | None:
+    """The user's check, if it applies to work of this kind. Outside a dialogue it always does."""
+    applies = changes_files or config.check_always
+    return e.Check(config.check, "user") if config.check and applies else None
+
+
+def may_change_files(record: e.Record) -> bool:
+    """Whether the agent may have changed files at this record: by an edit, a command or a check."""
+    match record:
+        case e.ActionStarted():
+            return record.command
+        case e.Observed():
+            return record.file is not None and record.file.wrote
+    return isinstance(record, e.CheckStarted)
+
+
 class Visit(Struct, frozen=True):
     """One stay in a state."""
 

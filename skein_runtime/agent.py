@@ -17,9 +17,10 @@ from skein_core.rules.controls import CONTROLS
 from skein_core.rules.decider import decide
 from skein_core.rules.effects import Done
 from skein_core.rules.wording import reworded
-from skein_core.state import State, Unit
+from skein_core.state import State, Unit, user_check
 from skein_core.transitions import OPERATIONS
 from skein_runtime import attachments
+from skein_runtime.config.folders import existing
 from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
 from skein_runtime.errors import SkeinError
@@ -33,7 +34,7 @@ from skein_runtime.store import sessions
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.tool import Tool
-from skein_runtime.workspace import BUILT_IN, Workspace, existing
+from skein_runtime.workspace import BUILT_IN, Workspace
 
 MAX_MESSAGE = 2_000_000  # characters
 CHOICES = tuple(name for name in OPERATIONS if name != SESSION_AGENT)
@@ -356,8 +357,7 @@ class Agent:
 
     def _resume(self, unit: Unit) -> None:
         self.append(e.Resumed())
-        applies = self.check_always or OPERATIONS[unit.operation].changes_files
-        check = e.Check(self.check, "user") if self.check and applies else None
+        check = user_check(self.state.config, OPERATIONS[unit.operation].changes_files)
         if check and check != unit.check and unit.item is None:
             self.append(e.CheckChosen(check))
 

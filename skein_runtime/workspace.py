@@ -19,14 +19,6 @@ from skein_runtime.tools.write import APPEND, WRITE
 BUILT_IN = (READ, LIST, GREP, BASH, EDIT, WRITE, APPEND)
 
 
-def existing(folder: str | Path) -> Path:
-    root = Path(folder).expanduser().resolve()
-    if not root.is_dir():
-        what = "is not a directory" if root.exists() else "does not exist"
-        raise SkeinError(f"The workspace {root} {what}. Name an existing directory.")
-    return root
-
-
 class Workspace:
     def __init__(
         self, root: Path, secrets: Secrets, sandbox: Sandbox | None, yes: bool, allow: Iterable[str]

@@ -19,8 +19,8 @@ from attrs import evolve
 from msgspec.structs import replace
 
 from skein_cli.acp.view import View, quoted
-from skein_cli.commands.run import on_signals
 from skein_cli.providers.connection import NotSetUp
+from skein_cli.terminal.signals import on_signals
 from skein_cli.wiring import ModelChoice, Options
 from skein_core import events as e
 from skein_runtime import SkeinError

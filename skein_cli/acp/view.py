@@ -15,7 +15,7 @@ from skein_core.state import State, Unit
 from skein_runtime import Agent, Fragment, Retrying
 from skein_runtime.dialogue.slash import restored_text
 from skein_runtime.live import Live
-from skein_runtime.permissions.policy import is_secret_file
+from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.shell.output import plain
 
 MAX_DIFF = 2_000_000  # bytes, before and after together; a larger file shows as a unified diff

@@ -15,12 +15,11 @@ from skein_cli.terminal.progress import ALTERED, say
 from skein_core import JournalError, Session, Tape, load
 from skein_core import events as e
 from skein_core.analysis.compare import differences
-from skein_core.analysis.display import message_text
 from skein_core.analysis.session import whole
 from skein_core.clips import listing, one_line
 from skein_core.journal import codec
 from skein_core.journal.reading import journal_files
-from skein_core.tape.messages import Message
+from skein_core.tape.messages import Message, message_text
 from skein_runtime import ModelError, SkeinError
 from skein_runtime.driver import with_images
 from skein_runtime.store import sessions

@@ -8,9 +8,9 @@ import click
 
 from skein_cli.terminal.progress import say
 from skein_runtime import SkeinError
+from skein_runtime.config.folders import existing
 from skein_runtime.extensions import mcp_config
 from skein_runtime.shell.output import visible
-from skein_runtime.workspace import existing
 
 _in_workspace = click.option(
     "--dir", "directory", type=click.Path(path_type=Path), default=".", help="The workspace."

@@ -1,9 +1,8 @@
 """`skein run`: one request, without an interface."""
 
 import json
-import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import anyio
@@ -14,6 +13,7 @@ from skein_cli.options import agent_options
 from skein_cli.terminal import piped
 from skein_cli.terminal.asking import TerminalUser, read_line
 from skein_cli.terminal.progress import Progress
+from skein_cli.terminal.signals import on_signals
 from skein_cli.wiring import Options
 from skein_core import events as e
 from skein_core.journal import codec
@@ -96,18 +96,6 @@ async def work(
     if failure:
         raise failure
     return result
-
-
-async def on_signals(
-    act: Callable[[int], None], *, task_status: anyio.abc.TaskStatus[None]
-) -> None:
-    """Take the signals that ask a program to end. SIGHUP stays ignored under `nohup`."""
-    wanted = [signal.SIGINT, signal.SIGTERM]
-    wanted += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
-    with anyio.open_signal_receiver(*wanted) as signals:
-        task_status.started()
-        async for number in signals:
-            act(number)
 
 
 def _print_record(item: e.Record | Live) -> None:

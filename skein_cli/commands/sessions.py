@@ -8,9 +8,9 @@ import click
 
 from skein_cli.terminal.progress import say
 from skein_runtime import Agent, ScriptedModel
+from skein_runtime.config.folders import existing
 from skein_runtime.dialogue.slash import restore, restored_text
 from skein_runtime.store import sessions as store
-from skein_runtime.workspace import existing
 
 
 @click.command()

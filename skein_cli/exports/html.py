@@ -14,7 +14,7 @@ from skein_cli.exports import timeline
 from skein_cli.terminal.progress import ALTERED, say
 from skein_core import Session, Tape
 from skein_core import events as e
-from skein_core.analysis.display import message_text
+from skein_core.tape.messages import message_text
 
 Shown = tuple[str, str, str]  # a message's role and text, and what tells it from its twins
 

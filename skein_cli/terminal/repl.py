@@ -11,9 +11,9 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.patch_stdout import patch_stdout
 
-from skein_cli.commands.run import on_signals
 from skein_cli.terminal.asking import TerminalUser
 from skein_cli.terminal.progress import Progress, say, say_diff
+from skein_cli.terminal.signals import on_signals
 from skein_cli.wiring import ModelChoice, Options
 from skein_core import events as e
 from skein_core.clips import one_line

@@ -8,9 +8,10 @@ from pathlib import Path
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core.analysis import display, rows
+from skein_core.analysis import rows
 from skein_core.analysis.receipt import Receipt, receipt
 from skein_core.clips import listing, one_line
+from skein_core.html_table import table
 from skein_core.journal.reading import SESSION_FILE, JournalError, journal_files, read_journal
 from skein_core.reducer import apply, fold
 from skein_core.state import State, Unit
@@ -57,7 +58,7 @@ class UnitView:
         facts = dict(self.receipt.rows(), Outcome=self.outcome or "unfinished")
         facts = {"Request": self.request, "Route": " → ".join(self.route)} | facts
         caption = f"Unit {self.number}: {self.operation}"
-        return display.table(caption, (), [*facts.items(), ("Report", self.report)])
+        return table(caption, (), [*facts.items(), ("Report", self.report)])
 
 
 class Session:
@@ -119,7 +120,7 @@ class Session:
 
     def _repr_html_(self) -> str:
         head = ("Unit", "Operation", "Request", "Route", "Outcome", "Changed")
-        return display.table(self._caption(), head, map(_summary, self.units))
+        return table(self._caption(), head, map(_summary, self.units))
 
     def _caption(self) -> str:
         calls = sum(isinstance(record, ModelCall) for record in self.records)

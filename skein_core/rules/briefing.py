@@ -13,7 +13,7 @@ from skein_core import prompts
 from skein_core.clips import one_line
 from skein_core.rules import checks
 from skein_core.rules.controls import checklist, is_built_in
-from skein_core.state import State, Thread, Unit, Visit
+from skein_core.state import State, Thread, Unit, Visit, user_check
 from skein_core.tape.words import Words
 from skein_core.transitions import STATES, brief_of, goal_of, successors
 
@@ -78,9 +78,9 @@ def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic
 
 def _of_the_check(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
     """The model needs no telling of a check that it chose."""
-    check, theirs = unit.check, state.config.check
+    check, theirs = unit.check, user_check(state.config, changes_files=True)
     if theirs and not unit.number and not state.config.strict:  # the work may start in this reply
-        check = e.Check(theirs, "user")
+        check = theirs
     if check and check.by != "model":
         yield Topic("check", prompts.CHECK_OF[check.by].format(command=check.command))
     elif not theirs and (told := thread.told.get("check")) and told.seq >= thread.cut:

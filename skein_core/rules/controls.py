@@ -12,7 +12,7 @@ from skein_core.clips import limit
 from skein_core.rules import checks
 from skein_core.rules.effects import Append, AskUser, Effect, RunCheckCall, RunTool
 from skein_core.rules.recall import image_of, recall, search
-from skein_core.state import State, Unit
+from skein_core.state import State, Unit, user_check
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, successors
 
 
@@ -115,9 +115,7 @@ def close(unit: Unit, stop: str, by: Literal["model", "engine"] = "model") -> e.
 
 
 def open_unit(state: State, operation: str, request: str, chosen: bool = True) -> e.UnitOpened:
-    config = state.config
-    applies = OPERATIONS[operation].changes_files or config.check_always
-    check = e.Check(config.check, "user") if config.check and applies else None
+    check = user_check(state.config, OPERATIONS[operation].changes_files)
     return e.UnitOpened(operation, request, check, chosen=chosen)
 
 

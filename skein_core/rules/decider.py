@@ -21,7 +21,7 @@ from skein_core.rules.effects import (
 )
 from skein_core.rules.recall import text_of
 from skein_core.rules.replies import MAX_STRAYS
-from skein_core.state import Plan, State, Thread, Unit, Visit
+from skein_core.state import Plan, State, Thread, Unit, Visit, user_check
 from skein_core.tape.messages import Tape
 from skein_core.tape.render import render
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, STATES, successors
@@ -115,9 +115,9 @@ def _open_item(state: State, plan: Plan) -> e.UnitOpened:
     )
     check = e.Check(item.check, "plan") if item.check else None
     # The user's check is about the whole of the work, so it waits for the last item.
-    if state.config.check and plan.done == len(plan.items) - 1:
+    if plan.done == len(plan.items) - 1 and (theirs := user_check(state.config, True)):
         request += f"\n{prompts.ITEM_CHECK.format(command=item.check)}" if item.check else ""
-        check = e.Check(state.config.check, "user")
+        check = theirs
     return e.UnitOpened(FULL_OPERATION, request, check, plan.done)
 
 

@@ -4,12 +4,14 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Mapping
+from html import escape
 from typing import Any, Literal
 
 import msgspec
 from attrs import field, frozen
 
 from skein_core.events import Call, Image, ToolSpec
+from skein_core.html_table import table
 
 Json = dict[str, Any]
 # Layout 2 has `base`, `dialogue` (what survives of the turns that left) and `turns`.
@@ -117,9 +119,22 @@ class Tape:
         return f"<Tape of {self.size:,} characters: {blocks}; {len(self.tools)} tools>"
 
     def _repr_html_(self) -> str:
-        from skein_core.analysis.display import tape_html  # which needs this module
+        blocks = (
+            f"<details><summary>{block.kind}: {block.size:,} characters</summary>"
+            f"{table('', (), ((m.role, message_text(m)) for m in block.messages))}</details>"
+            for block in self.blocks
+        )
+        tools = escape(", ".join(tool.name for tool in self.tools))
+        return f"<div><b>Tape of {self.size:,} characters</b>{''.join(blocks)}Tools: {tools}</div>"
 
-        return tape_html(self)
+
+def message_text(message: Message) -> str:
+    parts = [message.text] if message.text else []
+    parts += [f"→ {call.name} {call.arguments}" for call in message.calls]
+    parts += [f"[image: {image.name}]" for image in message.images]
+    if message.reasoning:
+        parts.append(f"[reasoning: {', '.join(message.reasoning)}]")
+    return "\n".join(parts)
 
 
 def size_of(message: Message) -> int:

@@ -1,7 +1,9 @@
-"""Where Skein keeps its own files. Nothing is ever written into the workspace."""
+"""The workspace's folder, and those of Skein's own files, which never lie in it."""
 
 import os
 from pathlib import Path
+
+from skein_runtime.errors import SkeinError
 
 
 def config_dir() -> Path:
@@ -18,6 +20,14 @@ def history_file(frontend: str) -> Path:
     path = data_dir() / f"history-{frontend}"
     path.touch(0o600)
     return path
+
+
+def existing(folder: str | Path) -> Path:
+    root = Path(folder).expanduser().resolve()
+    if not root.is_dir():
+        what = "is not a directory" if root.exists() else "does not exist"
+        raise SkeinError(f"The workspace {root} {what}. Name an existing directory.")
+    return root
 
 
 def _folder(own: str, shared: str, default: str) -> Path:

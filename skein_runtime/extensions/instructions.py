@@ -9,7 +9,7 @@ from skein_core.clips import MAX_RESULT
 from skein_runtime.config import textfile
 from skein_runtime.config.folders import config_dir
 from skein_runtime.errors import SkeinError
-from skein_runtime.permissions.policy import in_git_folder, is_secret_file
+from skein_runtime.permissions.paths import in_git_folder, is_secret_file
 
 MAX_TEXT = 4 * MAX_RESULT  # characters after the base prompt: what the tape shows unclipped
 MAX_DEEPER = 2 * MAX_RESULT  # the same, for a file that arrives with a result

@@ -39,7 +39,7 @@ from skein_runtime.history.snapshots import (
     lineage,
     parent,
 )
-from skein_runtime.permissions.policy import is_secret_file
+from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.store.blobs import digest
 
 MAX_DIFF_CHARACTERS = 60_000

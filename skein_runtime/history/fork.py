@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from skein_core import JournalError, load
 from skein_core import events as e
 from skein_core.analysis.session import whole
+from skein_runtime.config.folders import existing
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.authorship import spelled
 from skein_runtime.history.checkpoints import Checkpoints, writes
 from skein_runtime.store import sessions
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.secrets import Secrets
-from skein_runtime.workspace import existing
 
 MOVED = "Earlier turns worked in {root}. The workspace is now {new}: work only there."
 BEHIND = "The files are as they were at #{seq}. What was changed after that is not in them."

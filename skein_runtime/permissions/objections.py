@@ -14,7 +14,7 @@ from attrs import Factory, evolve, frozen
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.permissions import read_only
 from skein_runtime.permissions.bash_syntax import Command, Redirect, Step, Unclear, Word
-from skein_runtime.permissions.policy import OUTSIDE, SECRET, in_git_folder
+from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder
 from skein_runtime.permissions.read_only import READERS, Reader
 
 LOOK_SECONDS = 3  # for finding out which files a whole line would read

@@ -17,6 +17,7 @@ import msgspec
 from skein_core.events import ApprovalAsked
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.errors import SkeinError
+from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder, is_secret_file, resolved
 
 if TYPE_CHECKING:
     from skein_runtime.permissions.bash_syntax import Step
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
 
 MAX_FOLDERS = 32  # that the `cd`s of one line may lead to
 
-OUTSIDE, SECRET = "is outside the workspace", "may hold secrets"
-_SAMPLES = (".example", ".sample", ".template")
 
 # The starts of commands for which "always" covers any arguments. Others are stored as they are,
 # also those of make, mvn and the like, where a further argument is a further target.
@@ -49,23 +48,6 @@ _RUNNER = re.compile(
 )
 
 
-def is_secret_file(path: Path) -> bool:
-    """By its name. A folder called `.env` is a virtualenv."""
-    name = path.name.casefold()
-    named = name.endswith((".env", ".envrc")) or name.startswith((".env.", ".envrc."))
-    return named and not name.endswith(_SAMPLES) and not os.path.isdir(path)
-
-
-def in_git_folder(path: Path) -> bool:
-    """Whether it lies among a repository's own files, whatever their folder is called."""
-    real = _resolved(path)
-    for folder in (real, *real.parents):
-        marks = [os.path.lexists(folder / name) for name in ("HEAD", "objects", "commondir")]
-        if marks[0] and any(marks[1:]):
-            return True
-    return False
-
-
 def flag_for(question: ApprovalAsked) -> str:
     """What to add to Skein's command line so that this would run unasked."""
     return " ".join(f"--allow {shlex.quote(rule)}" for rule in question.rules) or "--yes"
@@ -82,16 +64,16 @@ class Permissions:
         allow: Iterable[str] = (),
         readable: Iterable[Path] = (),
     ) -> None:
-        self.root = _resolved(root)
+        self.root = resolved(root)
         self.yes = yes
         self._store = config_dir() / "permissions.json"
         # A folder named inside the workspace could be a link that came with it.
         self._readable = [
             real
             for folder in readable
-            if (real := _resolved(folder)) == folder or not folder.is_relative_to(self.root)
+            if (real := resolved(folder)) == folder or not folder.is_relative_to(self.root)
         ]
-        own = map(_resolved, (config_dir(), data_dir(), *config_dir().glob("*.json")))
+        own = map(resolved, (config_dir(), data_dir(), *config_dir().glob("*.json")))
         self._own = [f"{path}/".lower() for path in own if path not in self.root.parents]
         stored = _load(self._store).get(str(self.root), [])
         self._rules = [_split(rule) for rule in allow]
@@ -101,7 +83,7 @@ class Permissions:
         if self.yes or not (reason := self._guard(path, opens=True, writes=writes)):
             return None
         # Rules see where the path leads, or a link in the workspace could stretch them.
-        real = _resolved(path)
+        real = resolved(path)
         shown = str(real.relative_to(self.root) if real.is_relative_to(self.root) else real)
         spellings = (str(real), os.path.relpath(real, self.root))
         globs = map(os.path.expanduser, self._globs(tool))
@@ -196,7 +178,7 @@ class Permissions:
 
     def _guard(self, path: Path, opens: bool, *, writes: bool = False) -> str | None:
         """Why the file needs approval, as the end of a sentence that starts with its name."""
-        real = _resolved(path)
+        real = resolved(path)
         if opens and (is_secret_file(path) or is_secret_file(real)):
             return SECRET
         if not writes and any(real.is_relative_to(folder) for folder in self._readable):
@@ -238,10 +220,6 @@ def _brief(text: str) -> str:
     return line if len(line) <= 80 else f"{line[:79]}…"
 
 
-def _resolved(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links
-
-
 def _split(rule: str, place: str = "") -> tuple[str, str]:
     tools, _, pattern = (part.strip(" \t\r\n") for part in rule.partition(":"))
     if len(tools.split()) != 1 or not pattern:
@@ -271,7 +249,7 @@ def _add(store: Path, root: str, rules: list[str]) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         workspaces = _load(store)
         workspaces[root] = list(dict.fromkeys([*workspaces.get(root, []), *rules]))
-        target = _resolved(store)  # a link into the user's dotfiles stays a link
+        target = resolved(store)  # a link into the user's dotfiles stays a link
         with tempfile.NamedTemporaryFile("w", dir=target.parent, delete=False) as draft:
             draft.write(json.dumps({"version": 1, "workspaces": workspaces}, indent=2) + "\n")
             draft.flush()

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from skein_runtime.permissions.policy import is_secret_file
+from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.tool import Context, Refusal
 

@@ -18,7 +18,7 @@ from attrs import frozen
 
 from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, Observed
-from skein_runtime.permissions.policy import is_secret_file
+from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.shell.processes import own_environment
 from skein_runtime.tools import files
 from skein_runtime.tools.tool import Context, Refusal, typed_tool

@@ -19,7 +19,7 @@ from skein_cli.exports import atif, html, markdown
 from skein_cli.main import main
 from skein_core import Session, load
 from skein_core import events as e
-from skein_core.analysis.display import message_text
+from skein_core.tape.messages import message_text
 from skein_runtime import Agent, ModelError, ScriptedModel, call
 from skein_runtime.store.sessions import find
 

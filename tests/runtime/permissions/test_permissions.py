@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skein_runtime.errors import SkeinError
-from skein_runtime.permissions.policy import Permissions, flag_for, is_secret_file
+from skein_runtime.permissions.paths import is_secret_file
+from skein_runtime.permissions.policy import Permissions, flag_for
 
 
 @pytest.fixture
