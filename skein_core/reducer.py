@@ -124,7 +124,7 @@ def _rewritten(state: State, **changes: e.Collapsed | e.Evicted) -> State:
 def _open_since(state: State) -> int:
     """Where the turns start that layout 1 still had on its tape."""
     unit = state.unit
-    if unit and unit.number and unit.resumable and unit.visit:
+    if unit and not unit.is_session_agent and unit.resumable and unit.visit:
         return unit.visit.opened
     return state.seq
 
@@ -156,9 +156,9 @@ def _said(state: State, said: e.UserSaid) -> State:
     state, last = replace(state, dialogue=state.dialogue.add(said)), state.unit
     if said.unit:
         return state
-    if said.beside_unit and last and last.number and last.resumable:
+    if said.beside_unit and last and not last.is_session_agent and last.resumable:
         state = replace(state, paused=last)
-    unanswered = last.said if last and not last.number and last.resumable else ()
+    unanswered = last.said if last and last.is_session_agent and last.resumable else ()
     unit = Unit(
         number=0,
         operation=said.operation or SESSION_AGENT,
@@ -177,7 +177,7 @@ def _opened(state: State, record: e.UnitOpened) -> Unit:
         return replace(unit, said=state.plan.said)
     if last := state.unit:
         added = (kept for kept in last.kept if isinstance(kept, e.UserSaid))
-        routing = () if last.number else tuple(last.records)
+        routing = tuple(last.records) if last.is_session_agent else ()
         calls = 0 if record.chosen else last.calls  # that call was the first of the work
         unit = replace(unit, said=(*last.said, *added), routing=routing, calls=calls)
         return _with_reply_of(last, unit)
@@ -241,7 +241,7 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
                     unit = replace(unit, approved=(*unit.approved, command))
             return replace(unit, approval=record)
         case e.UserSaid():
-            return replace(_keep(unit, record), asked=True) if unit.number else unit
+            return unit if unit.is_session_agent else replace(_keep(unit, record), asked=True)
         case e.Instructed():
             return _keep(unit, record)
         case e.Probed():

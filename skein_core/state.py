@@ -108,6 +108,15 @@ class Unit(Struct, frozen=True):
     save_tried: int = 0  # seq
 
     @property
+    def is_session_agent(self) -> bool:
+        return self.number == 0
+
+    @property
+    def has_own_request(self) -> bool:
+        """Whether its request is something other than a message of the user."""
+        return all(said.text != self.request for said in self.said)
+
+    @property
     def visit(self) -> Visit | None:
         """The open state, if there is one."""
         return self.visits[-1] if self.visits and not self.visits[-1].closed else None

@@ -48,7 +48,7 @@ def _topics(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
         yield from _of_the_dialogue(state, thread, unit)
     for line in (unit.workspace or "").splitlines():
         yield Topic(line.partition(":")[0], line)
-    if all(said.text != unit.request for said in unit.said):
+    if unit.has_own_request:
         yield Topic("request", prompts.REQUEST.format(request=unit.request), unit.opened)
     yield from _of_the_check(state, thread, unit)
     if visit := unit.visit:
@@ -61,9 +61,10 @@ def _topics(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
 
 def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
     last = next((past for past in reversed(state.dialogue) if isinstance(past, Unit)), None)
-    if last and last.number and last.ended and last.ended.seq > max(thread.cut, unit.replied):
+    if last and last.ended and last.ended.seq > max(thread.cut, unit.replied):
         notable = last.check or last.changed or last.ended.outcome == "interrupted"
-        yield from [Topic("verdict", Words(state).verdict(last))] if notable else []
+        if notable and not last.is_session_agent:
+            yield Topic("verdict", Words(state).verdict(last))
     if plan := state.plan:
         if plan.done < len(plan.items):
             yield Topic("plan", prompts.THE_PLAN.format(items=checklist(plan.items)))
@@ -79,7 +80,9 @@ def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic
 def _of_the_check(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
     """The model needs no telling of a check that it chose."""
     check, theirs = unit.check, user_check(state.config, changes_files=True)
-    if theirs and not unit.number and not state.config.strict:  # the work may start in this reply
+    if (
+        theirs and unit.is_session_agent and not state.config.strict
+    ):  # the work may start in this reply
         check = theirs
     if check and check.by != "model":
         yield Topic("check", prompts.CHECK_OF[check.by].format(command=check.command))

@@ -92,7 +92,7 @@ def expects_a_pass(unit: Unit) -> bool:
     )
 
 
-def is_needless(state: State, unit: Unit) -> bool:
+def says_nothing(state: State, unit: Unit) -> bool:
     """Whether the unit has a check that could say nothing about it, as it changed no file."""
     if unit.check is None or unit.item is not None or may_have_changed_files(unit):
         return False
@@ -122,7 +122,7 @@ def replaced(unit: Unit) -> tuple[e.CheckFinished, ...]:
     return tuple(run for command, run in latest.items() if failing(run) and command != current)
 
 
-def second_chance(unit: Unit) -> RunCheck | None:
+def rerun_of_replaced(unit: Unit) -> RunCheck | None:
     """A red check that the model replaced is forgotten if it passes on the final files."""
     if unit.check is None or unit.check.by != "model":
         return None

@@ -38,9 +38,9 @@ def _fresh_boundary(state: State, unit: Unit) -> int:
 
 
 def _at_every_boundary(state: State, thread: Thread, unit: Unit) -> e.Collapsed | None:
-    last = unit.visits[-1] if unit.number and unit.visits else None
+    last = unit.visits[-1] if not unit.is_session_agent and unit.visits else None
     before = (last.closed.seq + 1 if last.closed else last.opened) if last else unit.opened
-    now, isolated = thread.collapsed, bool(unit.number)
+    now, isolated = thread.collapsed, not unit.is_session_agent
     if (before, isolated) == (now.before, now.isolated):
         return None
     if before > now.before and isolated == now.isolated:

@@ -41,7 +41,7 @@ def decide(state: State, render: Callable[[State], Tape] = render) -> Effect:
 
 def _without_the_model(state: State, unit: Unit) -> Effect | None:
     """None where it is the model's turn."""
-    if OPERATIONS[unit.operation].opens_unit and not unit.number:  # the user chose the operation
+    if unit.is_session_agent and OPERATIONS[unit.operation].opens_unit:  # the user chose it
         return Append(open_unit(state, unit.operation, unit.request))
     if started := unit.running:  # only a crash leaves an action without its result
         return Append(e.Observed(prompts.OUTCOME_UNKNOWN, "unknown", started.tool, started.subject))
@@ -64,9 +64,9 @@ def _without_the_model(state: State, unit: Unit) -> Effect | None:
 
 def _prepare(state: State, unit: Unit) -> Effect | None:
     config = state.config
-    if unit.workspace is None and (unit.number or not config.strict):
+    if unit.workspace is None and not (unit.is_session_agent and config.strict):
         return _probe(unit)
-    if not unit.number:
+    if unit.is_session_agent:
         return None
     # Otherwise the unit may turn out to change nothing, so the run waits for its first write.
     surely_checked = config.strict or (config.check_always and unit.chosen)
@@ -93,8 +93,7 @@ def _answer_call(state: State, unit: Unit, reply: e.ModelReplied, call: e.Call) 
 
 
 def _next_unit(state: State) -> Effect:
-    unit = state.unit
-    paused, plan = state.paused, state.plan
+    unit, paused, plan = state.unit, state.paused, state.plan
     if unit and unit.resumable:
         return Done()
     if paused:
@@ -102,8 +101,8 @@ def _next_unit(state: State) -> Effect:
         return Append(e.Halted("interrupted", prompts.PLAN_CHANGED, False)) if changed else Done()
     if unit and unit.escalation and unit.ended and unit.ended.outcome == "unchecked":
         return Append(open_unit(state, unit.escalation, unit.request))
-    if state.plan and state.plan.running:
-        return Append(_open_item(state, state.plan))
+    if plan and plan.running:
+        return Append(_open_item(state, plan))
     return Done()
 
 
@@ -128,7 +127,7 @@ def _in_state(state: State, unit: Unit, visit: Visit) -> Effect | None:
     if unit.outline and (step := documents.next_step(unit, unit.outline)):
         return step
     if unit.strays >= MAX_STRAYS:
-        return Append(*_take_over(state, unit, visit))
+        return Append(*_step_for_the_model(state, unit, visit))
     return None
 
 
@@ -147,7 +146,7 @@ def _open_with_check(state: State, unit: Unit, visit: Visit) -> Effect | None:
     return None
 
 
-def _take_over(state: State, unit: Unit, visit: Visit) -> list[e.Record]:
+def _step_for_the_model(state: State, unit: Unit, visit: Visit) -> list[e.Record]:
     """The model keeps missing the protocol, so the engine takes the step for it."""
     row = STATES[visit.state]
     if row.successors:
@@ -171,17 +170,17 @@ def _between_states(state: State, unit: Unit) -> Effect | None:
     if unit.move is None:
         return Append(e.Moved(options[0])) if unit.strays >= MAX_STRAYS else None
     route_ends = not STATES[unit.move.state].successors
-    if route_ends and (detour := _gate(state, unit)):
+    if route_ends and (detour := _check_before_ending(state, unit)):
         return detour
     return Append(e.StateOpened(unit.move.state, unit.move.goal))
 
 
-def _gate(state: State, unit: Unit) -> Effect | None:
+def _check_before_ending(state: State, unit: Unit) -> Effect | None:
     """No route ends without a run of the check, and a failure sends the work back."""
     strict = state.config.strict
     if unit.check is None:
         return None
-    if not strict and checks.is_needless(state, unit):
+    if not strict and checks.says_nothing(state, unit):
         return Append(e.CheckChosen(None))
     run = checks.verdict(unit)
     if run is None:
@@ -197,11 +196,11 @@ def _gate(state: State, unit: Unit) -> Effect | None:
         )
     if strict and unit.move and checks.broken(run) and checks.worth_mending(unit, MAX_BROKEN):
         return Append(e.Noted("check", prompts.MEND_CHECK))
-    return None if strict or run.exit_code else checks.second_chance(unit)
+    return None if strict or run.exit_code else checks.rerun_of_replaced(unit)
 
 
 def _finish(state: State, unit: Unit) -> Effect:
-    if detour := _gate(state, unit):
+    if detour := _check_before_ending(state, unit):
         return detour
     closed = unit.visits[-1].closed
     asks = not state.config.strict and shortcuts.waits_for_user(state, unit)
@@ -214,7 +213,7 @@ def _wind_up(state: State, unit: Unit, halt: e.Halted) -> Effect:
         return Append(replies.result(unit.call, text, "interrupted"))
     if unit.reply:
         return replies.answer_text(state, unit, unit.reply)
-    if unit.number and unit.checkpoint_due:
+    if not unit.is_session_agent and unit.checkpoint_due:
         return TakeCheckpoint()
     return Append(e.UnitEnded(halt.outcome, halt.reason, halt.resumable))
 

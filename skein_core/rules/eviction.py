@@ -67,8 +67,8 @@ def _shrink(
     state: State, thread: Thread, size: int, window: int, target: float, must: bool
 ) -> e.Evicted | None:
     now = replace(_current(state, thread), window=window)
-    gentle = _ladder(state, thread, now)
-    step = bisect.bisect_left(gentle, True, key=lambda rung: _size(state, rung) <= target)
+    gentle = _candidates(state, thread, now)
+    step = bisect.bisect_left(gentle, True, key=lambda each: _size(state, each) <= target)
     mildest = gentle[min(step, len(gentle) - 1)]
     # Each eviction costs the cache, so one that frees little waits until it has to be.
     if _size(state, mildest) < min(size if must else size * FULL, window):
@@ -76,17 +76,17 @@ def _shrink(
     if not must:
         return None
     *milder, everything = _last_resorts(state, now)
-    chosen = next((rung for rung in milder if _size(state, rung) <= FULL * window), everything)
+    chosen = next((each for each in milder if _size(state, each) <= FULL * window), everything)
     return chosen if _size(state, chosen) < size and not _same(chosen, thread.evicted) else None
 
 
-def _ladder(state: State, thread: Thread, now: e.Evicted) -> list[e.Evicted]:
-    """Each eviction takes more than the one before it, and none takes the latest turn."""
+def _candidates(state: State, thread: Thread, now: e.Evicted) -> list[e.Evicted]:
+    """The possible evictions, from the mildest up. None takes the latest turn."""
     turns = state.records.after(thread.cut)
     cuts = [turn.seq for turn in turns if isinstance(turn, e.ModelReplied | e.UserSaid)]
-    rungs = [now]
-    rungs += [replace(now, results_before=cut) for cut in cuts if cut > now.results_before]
-    return rungs + [replace(rungs[-1], turns_before=cut) for cut in cuts]
+    evictions = [now]
+    evictions += [replace(now, results_before=cut) for cut in cuts if cut > now.results_before]
+    return evictions + [replace(evictions[-1], turns_before=cut) for cut in cuts]
 
 
 def _last_resorts(state: State, now: e.Evicted) -> list[e.Evicted]:

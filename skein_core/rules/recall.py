@@ -95,7 +95,7 @@ def recall(state: State, id: int, offset: int = 1, limit: int | None = None, *, 
 
 def search(state: State, pattern: str) -> str:
     """The newest turns that hold the pattern, as text or as an expression, in any letter case."""
-    literal, expression = re.compile(re.escape(pattern), re.IGNORECASE), _tame(pattern)
+    literal, expression = re.compile(re.escape(pattern), re.IGNORECASE), _safe_regex(pattern)
     matches = []
     asking = state.unit and state.unit.reply
     for before, record in pairwise(chain([None], state.records.after(state.cleared))):
@@ -120,8 +120,8 @@ def _is_searched(record: e.Record, before: e.Record | None) -> bool:
     return isinstance(record, _SEARCHED) and getattr(record, "tool", "") not in ("search", "recall")
 
 
-def _tame(pattern: str) -> re.Pattern[str] | None:
-    """A pure function cannot time a match out, so it takes no pattern that could run away."""
+def _safe_regex(pattern: str) -> re.Pattern[str] | None:
+    """None for a pattern that could backtrack for very long, as a pure function has no timeout."""
     pattern = pattern.removeprefix(".*")
     shape = re.sub(r"\\\D|\[\^?\]?(\\.|[^]\\])*\]", "x", pattern)  # without escapes and sets
     for option in [shape] if "(" in shape else shape.split("|"):

@@ -27,7 +27,7 @@ _OPTION = re.compile(r"\s*([-*•]|\(?\w[.)])\s")
 def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Effect | None:
     """The step that a call implies. The call then runs in the unit or state that it leads to."""
     row = STATES[visit.state]
-    if not unit.number:
+    if unit.is_session_agent:
         return _from_the_dialogue(state, unit, tool) if FULL_OPERATION in row.tools else None
     if tool.group in WRITES and row.on_edit:
         return Append(close(unit, "", by="engine"))
@@ -122,7 +122,7 @@ def _verify(state: State, unit: Unit, visit: Visit) -> Effect | None:
     run = unit.last_run
     if unit.replied > visit.opened and not (run and run.seq > unit.replied):
         return None  # the model is at work here, and has results to see
-    if checks.is_needless(state, unit):
+    if checks.says_nothing(state, unit):
         return Append(e.CheckChosen(None))
     if unit.check is None:
         asks = _should_ask_for_check(unit) and not waits_for_user(state, unit)

@@ -81,7 +81,7 @@ def _dialogue(words: Words, skipped: set[int]) -> tuple[list[Placed], bool]:
         match past:
             case Unit(ended=e.UnitEnded() as ended) if ended.seq < cut:
                 size = min(size, sizes.report) if isolated and not latest else size
-                if past.number or latest or not isolated:
+                if not past.is_session_agent or latest or not isolated:
                     placed += rest.take(ended.seq, _finished(words, past, ended, size))
                 latest = False
             case Unit():  # an eviction cut it in two
@@ -126,10 +126,12 @@ def _fitted(words: Words, said: list[e.UserSaid | e.Observed], room: float) -> l
 def _finished(words: Words, unit: Unit, ended: e.UnitEnded, size: int) -> Iterator[Entry]:
     """The note comes first, so that the report does not seem to have been given without work."""
     isolated = words.thread.collapsed.isolated
-    lines = [words.verdict(unit), words.say("summary.turns", id=unit.opened)] if unit.number else []
-    if unit.number and (isolated or all(said.text != unit.request for said in unit.said)):
-        request = words.clip(unit.request, min(size, words.sizes.report), unit.opened)
-        lines.append(words.say("request", request=request))
+    lines = []
+    if not unit.is_session_agent:
+        lines += [words.verdict(unit), words.say("summary.turns", id=unit.opened)]
+        if isolated or unit.has_own_request:
+            request = words.clip(unit.request, min(size, words.sizes.report), unit.opened)
+            lines.append(words.say("request", request=request))
     report = words.clip(ended.report, size, ended.seq, head=0.8)
     if isolated or unit.escalation or ended.outcome in ("stopped", "interrupted"):
         yield Entry("note", words.engine("\n".join([*lines, words.say("summary.report")]), report))
