@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 from attrs import field, frozen
 
+from skein_core.chain import Chain
 from skein_core.events import Call, Image, ToolSpec
 from skein_core.html_table import table
 
@@ -37,7 +38,12 @@ class Message(msgspec.Struct, frozen=True):
 @frozen
 class Block:
     kind: BlockKind
-    messages: tuple[Message, ...]
+    # A chain where the block grows, so that a turn need not copy what the last one had.
+    _messages: tuple[Message, ...] | Chain[Message] = field(eq=tuple)
+
+    @functools.cached_property
+    def messages(self) -> tuple[Message, ...]:
+        return tuple(self._messages)
 
     @property
     def size(self) -> int:
@@ -50,7 +56,7 @@ class Encoded:
 
     size: int
     digest: bytes  # of the one before it and the last message, so no message is hashed twice
-    messages: tuple[bytes, ...] = ()
+    messages: Chain[bytes] = field(factory=Chain)
 
     @classmethod
     def of(cls, tools: tuple[ToolSpec, ...]) -> "Encoded":
@@ -58,11 +64,12 @@ class Encoded:
         return cls(len(msgspec.json.encode(tools)), hashlib.sha256(wire).digest())
 
     def add(self, messages: Iterable[Message]) -> "Encoded":
-        size, digest, added = self.size, self.digest, []
+        size, digest, encoded = self.size, self.digest, self.messages
         for message in messages:
-            added.append(msgspec.json.encode(_message(message, {})))
-            size, digest = size + size_of(message), hashlib.sha256(digest + added[-1]).digest()
-        return Encoded(size, digest, self.messages + tuple(added))
+            line = msgspec.json.encode(_message(message, {}))
+            size, digest = size + size_of(message), hashlib.sha256(digest + line).digest()
+            encoded = encoded.add(line)
+        return Encoded(size, digest, encoded)
 
 
 @frozen(repr=False)

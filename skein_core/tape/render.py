@@ -7,7 +7,10 @@ each request starts with the one before it, and stays in the provider's cache.
 A journal holds the digest of each tape, so this folder's layout is a part of the stored format.
 """
 
+from functools import reduce
+
 from skein_core import events as e
+from skein_core.chain import Chain
 from skein_core.state import State
 from skein_core.tape import layout1, turns
 from skein_core.tape.draft import Draft
@@ -52,15 +55,17 @@ class _Thread:
         for entry in survivors(self._words):
             self._draft.add(entry)
         self._turns_start = len(self._draft)
-        self._sent: list[Message] = []
-        self._encoded = Encoded.of(self._tools)  # of those
-        self._cached = False  # they were sent after the rewrite
+        # What has been sent: the messages before the turns, the turns, and all of it encoded.
+        self._head: tuple[Message, ...] = ()
+        self._turns: Chain[Message] = Chain()
+        self._encoded = Encoded.of(self._tools)
+        self._cached = False  # it was sent after the rewrite
         self._ids: set[str] = set()
 
     def add(self, record: e.Record) -> None:
         draft, words, self.seq = self._draft, self._words, record.seq
         if isinstance(record, e.ModelCall):
-            self._sent += (sent := draft.send())
+            self._head, self._turns = self._followed_by(sent := draft.send())
             self._encoded, self._cached = self._encoded.add(sent), record.seq > self.origin.seq
         match record:
             case e.ModelReplied() if record.calls or record.text.strip():
@@ -77,20 +82,22 @@ class _Thread:
 
     def tape(self) -> Tape:
         fresh = self._draft.preview()
-        messages, start = (*self._sent, *fresh), self._turns_start
-        blocks = (
-            Block("base", messages[:1]),
-            Block("dialogue", messages[1:start]),
-            Block("turns", messages[start:]),
-        )
+        head, latest = self._followed_by(fresh)
+        blocks = [Block("base", head[:1])]
+        blocks += [Block("dialogue", head[1:])] if head[1:] else []
+        blocks += [Block("turns", latest)] if len(latest) else []
         tape = Tape(
-            tuple(block for block in blocks if block.messages),
+            tuple(blocks),
             self._tools,
             session=self.origin.session,
-            sent=len(self._sent) if self._cached else 0,
+            sent=len(self._encoded.messages) if self._cached else 0,
             layout=self.origin.layout,
         )
         return tape.knowing(self._encoded.add(fresh))
+
+    def _followed_by(self, new: list[Message]) -> tuple[tuple[Message, ...], Chain[Message]]:
+        missing = self._turns_start - len(self._head)
+        return (*self._head, *new[:missing]), reduce(Chain.add, new[missing:], self._turns)
 
 
 def _base(words: Words) -> str:
