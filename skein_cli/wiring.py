@@ -9,7 +9,7 @@ from skein_cli.providers.connection import known_keys, resolve
 from skein_llm import Connection, connect
 from skein_runtime import Agent, Model, SkeinError, User
 from skein_runtime.config import settings
-from skein_runtime.config.folders import existing
+from skein_runtime.config.folders import existing_workspace
 from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.store import sessions
 
@@ -54,8 +54,10 @@ class Options:
             raise SkeinError("--continue and --resume each name a session. Give one of them.")
         if self.resume:
             folder = sessions.folder_of(self.resume)
-            return existing(self.directory or sessions.workspace_of(folder) or "."), folder
-        root = existing(self.directory or ".")
+            return existing_workspace(
+                self.directory or sessions.workspace_of(folder) or "."
+            ), folder
+        root = existing_workspace(self.directory or ".")
         return root, sessions.last_in(root) if self.last else None
 
     def agent(self, model: Model | None = None, user: User | None = None) -> Agent:

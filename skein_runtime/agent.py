@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.analysis.receipt import Receipt, receipt
+from skein_core.journal.codec import journal_path
 from skein_core.reducer import SESSION_AGENT
 from skein_core.rules.controls import CONTROLS
 from skein_core.rules.decider import decide
@@ -20,12 +21,11 @@ from skein_core.rules.wording import reworded
 from skein_core.state import State, Unit, user_check
 from skein_core.transitions import OPERATIONS
 from skein_runtime import attachments
-from skein_runtime.config.folders import existing
+from skein_runtime.config.folders import existing_workspace
 from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions.loader import Extensions
-from skein_runtime.history.authorship import spelled
 from skein_runtime.live import Live
 from skein_runtime.model import Model
 from skein_runtime.scripted import ScriptedModel
@@ -98,7 +98,9 @@ class Agent:
         self._max_turns, self._max_cost, self._verbose = max_turns, max_cost, verbose
         self._listeners: list[Listener] = []
         confined = Sandbox(network, commits=yes) if sandbox else None
-        self.workspace = Workspace(existing(workspace), Secrets(secrets), confined, yes, allow)
+        self.workspace = Workspace(
+            existing_workspace(workspace), Secrets(secrets), confined, yes, allow
+        )
         self.extensions = Extensions(self.workspace)
         try:
             self._enter(self._journal(session), model, user)
@@ -272,7 +274,7 @@ class Agent:
     def _journal(self, session: str | Path | None) -> Journal:
         folder = sessions.new_folder() if session is None else sessions.folder_of(session)
         journal = Journal(folder, self.workspace.secrets)
-        if journal.records and journal.state.root != spelled(str(self.workspace.root)):
+        if journal.records and journal.state.root != journal_path(str(self.workspace.root)):
             journal.close()
             raise SkeinError(
                 f"Session {folder.name} belongs to {journal.state.root}. Resume it there, or use "
@@ -338,11 +340,11 @@ class Agent:
             self._model_warning = info.warning
             self.append(e.Warned(info.warning))
         user = self.driver.user
-        brought = await self.extensions.gather(user.approve if user else None)
-        self.append(*brought.warnings)
-        self.driver.tools = {tool.spec.name: tool for tool in (*self._tools, *brought.tools)}
+        loaded = await self.extensions.load(user.approve if user else None)
+        self.append(*loaded.warnings)
+        self.driver.tools = {tool.spec.name: tool for tool in (*self._tools, *loaded.tools)}
         specs = [tool.spec for tool in self.driver.tools.values()]
-        if worded := reworded(self.state, specs, brought.instructions):
+        if worded := reworded(self.state, specs, loaded.instructions):
             self.append(worded)
 
     def _choices(self) -> dict[str, Any]:

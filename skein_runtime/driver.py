@@ -27,7 +27,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.extensions.loader import Extensions
 from skein_runtime.live import Live, Masked
 from skein_runtime.model import Model, ModelError
-from skein_runtime.shell.shell import Ran
+from skein_runtime.shell.shell import CommandResult
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.tools import bash
@@ -160,7 +160,7 @@ class Driver:
         def observe(result: e.Observed) -> None:
             self.live.flush()
             result = replace(result, tool=call.name, subject=call.subject)
-            self.append(result, *self._extensions.touched(result, context.records))
+            self.append(result, *self._extensions.after_result(result, context.records))
 
         if not call.approved:
             # Judging can take seconds, unless all is allowed; then a thread costs more than it.
@@ -219,7 +219,7 @@ class Driver:
         lines = bash.result_text(ran, command, context), verdict, call.remark
         return e.Observed("\n".join(filter(None, lines)), "error" if ran.exit_code else "ok")
 
-    async def _finished(self, check: e.Check, ran: Ran) -> e.CheckFinished:
+    async def _finished(self, check: e.Check, ran: CommandResult) -> e.CheckFinished:
         self.live.flush()
         late = prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) if ran.timed_out else ""
         fingerprint = await self.workspace.checkpoints.fingerprint()

@@ -32,7 +32,9 @@ class Workspace:
                     f"The rule {rule!r} names no tool. Use {', '.join(names)} or mcp__…."
                 )
         self.checkpoints = Checkpoints(root)
-        self.shell = Shell(root, secrets, sandbox=sandbox, obituary=self.checkpoints.obituary)
+        self.shell = Shell(
+            root, secrets, sandbox=sandbox, crash_marker=self.checkpoints.crash_marker
+        )
         try:
             self.permissions = Permissions(
                 root, yes=yes, allow=allow, readable=[self.shell.scratch]

@@ -71,7 +71,7 @@ async def pick_session(app: App[None], agent: Agent) -> str | None:
         return [sessions.overview(f) for f in sessions.folders(agent.workspace.root)[:MAX_SESSIONS]]
 
     options = {
-        each.id: f"{each.written:%m-%d %H:%M}  {each.standing:11}  {each.title}"
+        each.id: f"{each.written:%m-%d %H:%M}  {each.outcome:11}  {each.title}"
         for each in await anyio.to_thread.run_sync(found)
         if each.id != agent.session
     }

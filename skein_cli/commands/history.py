@@ -15,10 +15,9 @@ from skein_cli.terminal.progress import ALTERED, say
 from skein_core import JournalError, Session, Tape, load
 from skein_core import events as e
 from skein_core.analysis.compare import differences
-from skein_core.analysis.session import whole
 from skein_core.clips import listing, one_line
 from skein_core.journal import codec
-from skein_core.journal.reading import journal_files
+from skein_core.journal.reading import journal_files, session_path
 from skein_core.tape.messages import Message, message_text
 from skein_runtime import ModelError, SkeinError
 from skein_runtime.driver import with_images
@@ -36,7 +35,7 @@ GIST_SIZE = 120  # characters
 def log(session: str, follow: bool, as_json: bool) -> None:
     """Print SESSION's records, one a line: id, time, unit, type and gist."""
     calls = 0
-    for record in _records(whole(sessions.find(session)), follow):
+    for record in _records(session_path(sessions.find(session)), follow):
         calls += isinstance(record, e.ModelCall)
         if as_json:
             click.echo(codec.encode(record), nl=False)
@@ -119,7 +118,7 @@ def tape(session: str, call: int | None, other: int | None, as_json: bool) -> No
     """Show what the model saw on one call of SESSION."""
     if as_json and other is not None:
         raise SkeinError("--diff is for reading, and has no --json. Give one of them.")
-    path = whole(sessions.find(session))
+    path = session_path(sessions.find(session))
     loaded = load(path)
     calls = loaded.calls()
     call = len(calls) if call is None else call

@@ -8,7 +8,7 @@ import click
 
 from skein_cli.terminal.progress import say
 from skein_runtime import SkeinError
-from skein_runtime.config.folders import existing
+from skein_runtime.config.folders import existing_workspace
 from skein_runtime.extensions import mcp_config
 from skein_runtime.shell.output import visible
 
@@ -55,7 +55,7 @@ def remove(name: str) -> None:
 @_in_workspace
 def list_servers(directory: Path) -> None:
     """List your servers and the workspace's, starting none. Exits 2 if a file has a fault."""
-    root, faults = existing(directory), list[str]()
+    root, faults = existing_workspace(directory), list[str]()
     own, project = mcp_config.of_user(faults.append), mcp_config.of_project(root, faults.append)
     standing = "approved" if mcp_config.approval(root, project).exists() else "not approved"
     for source, servers in (("yours", own), (f"workspace, {standing}", project)):
@@ -72,7 +72,7 @@ def list_servers(directory: Path) -> None:
 @_in_workspace
 def approve(directory: Path) -> None:
     """Show what the workspace's .mcp.json would start, and ask whether it may from now on."""
-    root = existing(directory)
+    root = existing_workspace(directory)
     if not (servers := mcp_config.of_project(root, lambda fault: say(fault, err=True))):
         raise SkeinError(f"{root / mcp_config.PROJECT_FILE} names no server to approve.")
     say(visible(mcp_config.shown(servers)))

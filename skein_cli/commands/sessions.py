@@ -8,7 +8,7 @@ import click
 
 from skein_cli.terminal.progress import say
 from skein_runtime import Agent, ScriptedModel
-from skein_runtime.config.folders import existing
+from skein_runtime.config.folders import existing_workspace
 from skein_runtime.dialogue.slash import restore, restored_text
 from skein_runtime.store import sessions as store
 
@@ -18,7 +18,7 @@ from skein_runtime.store import sessions as store
 @click.option("--limit", type=click.IntRange(min=1), default=50, show_default=True)
 def sessions(directory: Path | None, limit: int) -> None:
     """List the sessions, the most recent first."""
-    folders = store.folders(directory and existing(directory))
+    folders = store.folders(directory and existing_workspace(directory))
     if not folders:
         say("There is no session yet. Start one with `skein` or `skein run`.", err=True)
     for overview in map(store.overview, folders[:limit]):

@@ -9,7 +9,7 @@ from skein_cli.terminal.progress import say
 from skein_core import JournalError, load
 from skein_core.analysis.receipt import dollars
 from skein_core.analysis.rows import SPENT, Row
-from skein_core.analysis.session import whole
+from skein_core.journal.reading import session_path
 from skein_runtime import SkeinError
 from skein_runtime.store import sessions
 
@@ -20,7 +20,7 @@ HEAD = ("Turns", "Tools", "In", "Cached", "Out", "Cost", "Seconds")
 @click.argument("names", nargs=-1, metavar="[SESSION]...")
 def stats(names: tuple[str, ...]) -> None:
     """Turns, tokens, cost and time, by state and by unit. With no SESSION, of all sessions."""
-    paths = dict.fromkeys(whole(sessions.find(name)) for name in names) or sessions.folders()
+    paths = dict.fromkeys(session_path(sessions.find(name)) for name in names) or sessions.folders()
     if not paths:
         raise SkeinError("There is no session yet. Start one with `skein` or `skein run`.")
     rows: list[Row] = []

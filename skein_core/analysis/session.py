@@ -12,7 +12,7 @@ from skein_core.analysis import rows
 from skein_core.analysis.receipt import Receipt, receipt
 from skein_core.clips import listing, one_line
 from skein_core.html_table import table
-from skein_core.journal.reading import SESSION_FILE, JournalError, journal_files, read_journal
+from skein_core.journal.reading import SESSION_FILE, JournalError, read_journal, session_path
 from skein_core.reducer import apply, fold
 from skein_core.state import State, Unit
 from skein_core.tape.messages import Tape
@@ -24,16 +24,10 @@ ModelCall = e.ModelReplied | e.ModelFailed
 def load(path: str | Path) -> "Session":
     """A session's folder, or one journal file. A file in its folder gives the whole session."""
     path = Path(path).expanduser()
-    records = read_journal(whole(path))
+    records = read_journal(session_path(path))
     if not records:
         raise JournalError(f"{path}: there is no record in it, so it is no Skein journal")
     return Session(records)
-
-
-def whole(path: Path) -> Path:
-    """The folder, for a file that has the rest of its session beside it."""
-    files = journal_files(path.parent)
-    return path.parent if path in files and len(files) > 1 and files[0].exists() else path
 
 
 @frozen(repr=False)

@@ -16,13 +16,15 @@ decode: Callable[[bytes], e.Record] = msgspec.json.Decoder(e.Record).decode
 
 
 def encode(record: e.Record) -> bytes:
-    """Lone surrogates, which odd file names bring and UTF-8 cannot hold, become `\\udcxx` text."""
     try:
         return _encoder.encode(record) + b"\n"
-    except UnicodeEncodeError:
-        return encode(
-            map_text(record, lambda text: text.encode(errors="backslashreplace").decode())
-        )
+    except UnicodeEncodeError:  # some text in it holds a file name that is not UTF-8
+        return encode(map_text(record, journal_path))
+
+
+def journal_path(path: str) -> str:
+    """A path as the journal holds it: a byte that is not UTF-8 becomes text such as `\\udcff`."""
+    return path.encode(errors="backslashreplace").decode()
 
 
 def stamp(state: State, event: e.Record, at: datetime) -> e.Record:

@@ -42,13 +42,19 @@ def journal_files(folder: Path) -> list[Path]:
     return [folder / SESSION_FILE, *sorted(folder.glob("unit-*.jsonl"))]
 
 
+def session_path(path: Path) -> Path:
+    """The session's folder if `path` is one of its several files, and otherwise `path`."""
+    files = journal_files(path.parent)
+    return path.parent if path in files and len(files) > 1 and files[0].exists() else path
+
+
 def read_journal(path: Path) -> list[e.Record]:
     """The records of a session's folder, or of one file, in order."""
-    whole = path.is_dir()
+    is_folder = path.is_dir()
     for _ in range(3):  # a writer may get ahead between the reading of one file and the next
         records: list[e.Record] = []
         faults = []
-        for file in journal_files(path) if whole else [path]:
+        for file in journal_files(path) if is_folder else [path]:
             try:
                 records += _read_file(file)
             except JournalError as fault:
@@ -56,7 +62,7 @@ def read_journal(path: Path) -> list[e.Record]:
                 faults.append(str(fault))
         records.sort(key=attrgetter("seq"))
         gap = next((n for n, record in enumerate(records) if record.seq != n + 1), None)
-        if whole and gap is not None:
+        if is_folder and gap is not None:
             faults.append(f"{path}: record #{gap + 1} is missing or doubled")
             del records[gap:]
         if not faults:

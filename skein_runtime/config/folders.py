@@ -22,7 +22,7 @@ def history_file(frontend: str) -> Path:
     return path
 
 
-def existing(folder: str | Path) -> Path:
+def existing_workspace(folder: str | Path) -> Path:
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():
         what = "is not a directory" if root.exists() else "does not exist"

@@ -22,7 +22,7 @@ Approve = Callable[[e.ApprovalAsked], Awaitable[e.ApprovalAnswered]]
 
 
 @frozen
-class Brought:
+class LoadedExtensions:
     instructions: str = ""  # follows the base prompt
     tools: tuple[Tool, ...] = ()
     warnings: tuple[e.Warned, ...] = ()
@@ -37,7 +37,7 @@ class Extensions:
         self._warned: list[str] = []
         self._told = 0
 
-    async def gather(self, approve: Approve | None) -> Brought:
+    async def load(self, approve: Approve | None) -> LoadedExtensions:
         """Called as each message starts work."""
         found = skills.find(self._root, self._warn)
         for skill in found.values():
@@ -47,9 +47,9 @@ class Extensions:
         text = skills.listed(text, offered.values(), self._warn)
         tools = [skills.tool(offered)] if offered else []
         tools += await self._mcp_tools(approve)
-        return Brought(text, tuple(tools), self._news())
+        return LoadedExtensions(text, tuple(tools), self._news())
 
-    def touched(self, result: e.Observed, records: Sequence[e.Record]) -> list[e.Record]:
+    def after_result(self, result: e.Observed, records: Sequence[e.Record]) -> list[e.Record]:
         """What arrives with a tool's result, given the records that the model knows."""
         return [*instructions.deeper(self._root, result, records, self._warn), *self._news()]
 

@@ -19,6 +19,7 @@ from skein_core.events import (
     Observed,
     Record,
 )
+from skein_core.journal.codec import journal_path
 from skein_runtime.history.snapshots import (
     Snapshot,
     Version,
@@ -34,17 +35,12 @@ UNKNOWN = "unknown"  # in place of the digest of a file that a snapshot does not
 _NO_CONTENT = ("", "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")  # a folder's, an empty file's
 
 
-def spelled(path: str) -> str:
-    """A path as the journal holds it."""
-    return path.encode(errors="backslashreplace").decode()
-
-
 def nanoseconds(at: datetime) -> int:
     return int(at.timestamp() * 10**9)
 
 
 @frozen
-class Command:
+class CommandRun:
     line: str
     start: int
     end: int
@@ -60,7 +56,7 @@ class Command:
         return self.start <= time <= self.end or (early and self.names(path))
 
 
-def commands_of(records: Sequence[Record], died: int) -> Iterator[Command]:
+def commands_of(records: Sequence[Record], died: int) -> Iterator[CommandRun]:
     """A command with no result of its own ended when Skein `died`, if that was seen."""
     steps = [
         r for r in records if isinstance(r, ActionStarted | Observed | CheckStarted | CheckFinished)
@@ -77,7 +73,7 @@ def commands_of(records: Sequence[Record], died: int) -> Iterator[Command]:
                         end = min(end, nanoseconds(following.at))
                     case Observed() | CheckFinished():
                         end = nanoseconds(following.at)
-                yield Command(line, start, end)
+                yield CommandRun(line, start, end)
 
 
 def interfered(records: Sequence[Record], name: str, known: str | None) -> bool:
@@ -86,7 +82,7 @@ def interfered(records: Sequence[Record], name: str, known: str | None) -> bool:
         match record:
             case ActionStarted(command=True) | CheckStarted():
                 known = UNKNOWN
-            case Observed(file=FileUse() as use) if spelled(use.path) == name:
+            case Observed(file=FileUse() as use) if journal_path(use.path) == name:
                 if known not in (use.before if use.wrote else use.digest, UNKNOWN):
                     return True
                 known = use.digest
@@ -96,7 +92,7 @@ def interfered(records: Sequence[Record], name: str, known: str | None) -> bool:
 class Witness:
     """Tells from change times which changes the commands made."""
 
-    def __init__(self, root: Path, commands: list[Command], since: int, then: Snapshot) -> None:
+    def __init__(self, root: Path, commands: list[CommandRun], since: int, then: Snapshot) -> None:
         self._root, self._commands, self._since, self._then = root, commands, since, then
         self._masked = cache(self._is_masked)
 

@@ -12,8 +12,8 @@ from attrs import frozen
 from skein_core import JournalError, Session, load
 from skein_core import events as e
 from skein_core.analysis.rows import Row
+from skein_core.journal.codec import journal_path
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.authorship import spelled
 from skein_runtime.history.checkpoints import Checkpoints
 from skein_runtime.shell.processes import own_environment
 from skein_runtime.store import sessions
@@ -76,7 +76,7 @@ async def _changes(
     session: Session, blobs: Blobs, path: Path, warnings: list[str]
 ) -> AsyncIterator[_Change]:
     checkpoints = Checkpoints(Path(session.root))
-    name = spelled(str(path.relative_to(session.root)))
+    name = journal_path(str(path.relative_to(session.root)))
     turns = {row["seq"]: row for row in session.tools()}
     seen: bytes | str | None = None  # the file when last seen, or the commit that holds it
     commands: list[Row] = []  # since then

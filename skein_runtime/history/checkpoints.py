@@ -18,6 +18,7 @@ from skein_core.events import (
     Record,
     Warned,
 )
+from skein_core.journal.codec import journal_path
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.authorship import (
@@ -26,7 +27,6 @@ from skein_runtime.history.authorship import (
     commands_of,
     interfered,
     nanoseconds,
-    spelled,
 )
 from skein_runtime.history.snapshots import (
     IGNORED,
@@ -53,7 +53,7 @@ class Checkpoints:
     def __init__(self, root: Path) -> None:
         self.snapshots = Snapshots(root)
         self.root = self.snapshots.root
-        self.obituary = self.snapshots.store / "died"  # touched as a Skein that works here dies
+        self.crash_marker = self.snapshots.store / "died"  # touched as a Skein that works here dies
         self._off = ""  # why, once that is for good
         self._said: set[str] = set()
 
@@ -76,7 +76,7 @@ class Checkpoints:
             log.info("checkpoint_failed", error=repr(error))
             recent = records[marks[-1][0] :] if marks else records
             diff = _fit(_edit_diffs(records, writes(records)))
-            text = f"Undo is off: {spelled(str(error) or 'git ended early').rstrip('.')}. "
+            text = f"Undo is off: {journal_path(str(error) or 'git ended early').rstrip('.')}. "
             text += "Receipts cannot list the files that commands change."
             warnings = [Warned(text) for text in self._unsaid([text])]
             return (*warnings, Checkpointed(None, changed=tuple(sorted(writes(recent))), diff=diff))
@@ -109,7 +109,11 @@ class Checkpoints:
     async def content(self, commit: str, path: str) -> bytes | None:
         """A file as of a checkpoint, or None where the checkpoint does not hold it."""
         files = await self.snapshots.files(await self.snapshots.load(commit))
-        found = [v.blob for name, v in files.items() if v.blob and spelled(name) == spelled(path)]
+        found = [
+            v.blob
+            for name, v in files.items()
+            if v.blob and journal_path(name) == journal_path(path)
+        ]
         return next(iter(await self.snapshots.read(found)), None)
 
     async def _snapshot(self) -> Snapshot:
@@ -132,7 +136,7 @@ class Checkpoints:
         return new
 
     def _left_out(self, now: Snapshot) -> list[Warned]:
-        new = self._unsaid(f"{spelled(path)} ({now.skipped[path]})" for path in _unfit(now))
+        new = self._unsaid(f"{journal_path(path)} ({now.skipped[path]})" for path in _unfit(now))
         more = f" and {len(new) - MAX_NAMED:,} more" if len(new) > MAX_NAMED else ""
         text = f"Checkpoints leave out {', '.join(new[:MAX_NAMED])}{more}."
         return [Warned(text)] if new else []
@@ -145,7 +149,7 @@ class Checkpoints:
             return []
         then = await self.snapshots.load(previous.commit)
         gone = sorted(
-            spelled(path)
+            journal_path(path)
             for path, why in then.skipped.items()
             if why == IGNORED and not is_junk(path) and not os.path.lexists(self.root / path)
         )
@@ -156,17 +160,20 @@ class Checkpoints:
         """The changed and the contested paths. `records` start with the previous checkpoint."""
         previous = records[0]
         assert isinstance(previous, Checkpointed) and previous.commit
-        edits, commands = writes(records), list(commands_of(records, change_time(self.obituary)))
+        edits, commands = (
+            writes(records),
+            list(commands_of(records, change_time(self.crash_marker))),
+        )
         if not edits and (not commands or previous.commit == now.commit):
             return set(), set()
         then = await self.snapshots.load(previous.commit)
         old, new = await self.snapshots.files(then), await self.snapshots.files(now)
         paths = differences(old, new) | (_unfit(then) ^ _unfit(now))
         witness = Witness(self.root, commands, nanoseconds(previous.at), then)
-        commanded = {spelled(path) for path in witness.commanded(paths, old, new)}
+        commanded = {journal_path(path) for path in witness.commanded(paths, old, new)}
 
         contested = set()
-        real = {spelled(path): path for path in paths}
+        real = {journal_path(path): path for path in paths}
         for name, uses in edits.items():
             path = real.get(name, name)
             start, end = await self._held(then, old, path), await self._held(now, new, path)
@@ -198,7 +205,7 @@ class Checkpoints:
         secret = {
             blob for path in blobs if is_secret_file(self.root / path) for blob in blobs[path]
         }
-        paths = [p for p in blobs if spelled(p) in names and then.covers(p) and now.covers(p)]
+        paths = [p for p in blobs if journal_path(p) in names and then.covers(p) and now.covers(p)]
         # A file that swapped places with a folder would also name all that the folder holds.
         hidden = {part for path in blobs if blobs[path] & secret for part in lineage(path)}
         shown = [path for path in paths if path not in hidden][:MAX_DIFF_FILES]
@@ -206,7 +213,7 @@ class Checkpoints:
         if shown:
             patch = await self.snapshots.git(*compare, "-pM", first, now.commit, "--", *shown)
             parts = re.split(r"(?<=\n)(?=diff --git )", patch.decode(errors="backslashreplace"))
-        parts += [_unshown(spelled(path)) for path in sorted(set(paths) - set(shown))]
+        parts += [_unshown(journal_path(path)) for path in sorted(set(paths) - set(shown))]
         outside = {name for name in names if not (then.covers(name) and now.covers(name))}
         return _fit(parts + _edit_diffs(records, outside))
 
@@ -216,7 +223,7 @@ def writes(records: Iterable[Record]) -> dict[str, list[FileUse]]:
     uses: dict[str, list[FileUse]] = {}
     for record in records:
         if isinstance(record, Observed) and record.file and record.file.wrote:
-            uses.setdefault(spelled(record.file.path), []).append(record.file)
+            uses.setdefault(journal_path(record.file.path), []).append(record.file)
     return uses
 
 
@@ -240,7 +247,7 @@ def _edit_diffs(records: Sequence[Record], names: Iterable[str]) -> list[str]:
     diffs = dict.fromkeys(sorted(names), "")
     for record in records:
         if isinstance(record, Observed) and record.file and record.diff:
-            name = spelled(record.file.path)
+            name = journal_path(record.file.path)
             if name in diffs and not is_secret_file(Path(name)):
                 diffs[name] += record.diff.removesuffix("\n") + "\n"
     return [diff or _unshown(name) for name, diff in diffs.items()]

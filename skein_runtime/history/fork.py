@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from skein_core import JournalError, load
 from skein_core import events as e
-from skein_core.analysis.session import whole
-from skein_runtime.config.folders import existing
+from skein_core.journal.codec import journal_path
+from skein_core.journal.reading import session_path
+from skein_runtime.config.folders import existing_workspace
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.authorship import spelled
 from skein_runtime.history.checkpoints import Checkpoints, writes
 from skein_runtime.store import sessions
 from skein_runtime.store.journal import Journal
@@ -36,18 +36,18 @@ async def fork(
     source: Path, at: int | None = None, *, into: Path | None = None, moved: Path | None = None
 ) -> Fork:
     """With `into`, that folder gets the files and is the workspace; with `moved`, it has them."""
-    source = whole(source)
+    source = session_path(source)
     records, notes = _readable(source, at)
     header = records[0]
     if not isinstance(header, e.SessionStarted) or records[-1].seq != len(records):
         raise SkeinError(f"{source} is only a part of a session. Give the session's folder.")
     kept = records[: _last(records, at)]
-    old, root = Checkpoints(Path(header.root)), moved and existing(moved)
+    old, root = Checkpoints(Path(header.root)), moved and existing_workspace(moved)
     mark = _nearest(records, len(kept)) if into else None
     behind = ""
     if into and mark:
         await old.export(str(mark.commit), into.expanduser())
-        root = existing(into)
+        root = existing_workspace(into)
         if _may_change_files(kept[mark.seq :]):
             behind = BEHIND.format(seq=mark.seq)
         notes.append(behind or f"The files are those of the checkpoint #{mark.seq}.")
@@ -56,7 +56,7 @@ async def fork(
 
     journal = Journal(sessions.new_folder(), Secrets())
     try:
-        place = spelled(str(root)) if root else header.root
+        place = journal_path(str(root)) if root else header.root
         new = e.SessionStarted(journal.folder.name, place, forked_from=header.session)
         for record in (replace(new, seq=1, at=datetime.now(UTC)), *kept[1:]):
             journal.copy(record)

@@ -12,8 +12,9 @@ from pathlib import Path
 from attrs import define, field, frozen
 
 from skein_core.events import ActionStarted, Checkpointed, CheckStarted, Record, Restored
+from skein_core.journal.codec import journal_path
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.authorship import TICK_NS, spelled
+from skein_runtime.history.authorship import TICK_NS
 from skein_runtime.history.checkpoints import Checkpoints, differences, writes
 from skein_runtime.history.snapshots import Snapshot, Version, lineage, parent
 from skein_runtime.store.blobs import Blobs
@@ -61,7 +62,7 @@ async def redo(records: Sequence[Record], checkpoints: Checkpoints, blobs: Blobs
     await mover.study(undone[-1])
     taken = set(undone[-1].undone)
     mover.refused.clear()  # those were never taken back
-    moves = {path: move for path, move in mover.changes.items() if spelled(path) in taken}
+    moves = {path: move for path, move in mover.changes.items() if journal_path(path) in taken}
     return Restored("redo", undone[-1].unit, await mover.move(moves, mover.last), mover.refused)
 
 
@@ -129,7 +130,7 @@ class _Mover:
 
     async def _study(self, step: _Step, start: Checkpointed, then: Snapshot, now: Snapshot) -> None:
         old, new = await self._snapshots.files(then), await self._snapshots.files(now)
-        real = {spelled(path): path for path in differences(old, new)}
+        real = {journal_path(path): path for path in differences(old, new)}
         edits = writes(step.records)
         self._edits |= edits.keys()
         contested = set(step.end.contested)
@@ -175,7 +176,9 @@ class _Mover:
         self, moves: dict[str, tuple[Version | None, Version | None]], goal: Snapshot
     ) -> tuple[str, ...]:
         """Turn each file from its first version into its second, and name those that moved."""
-        moves = {p: m for p, m in moves.items() if spelled(p) not in self.refused and not _same(*m)}
+        moves = {
+            p: m for p, m in moves.items() if journal_path(p) not in self.refused and not _same(*m)
+        }
         needed = [*{to.blob for _, to in moves.values() if to and to.blob} - self._contents.keys()]
         for blob, content in zip(needed, await self._snapshots.read(needed), strict=True):
             if content is None:
@@ -188,11 +191,11 @@ class _Mover:
         for path in order:
             try:
                 if why := self._move(path, *moves[path], goal):
-                    self.refused[spelled(path)] = why
+                    self.refused[journal_path(path)] = why
                 else:
-                    moved.append(spelled(path))
+                    moved.append(journal_path(path))
             except OSError as error:
-                self.refused[spelled(path)] = f"it cannot be written ({error.strerror})"
+                self.refused[journal_path(path)] = f"it cannot be written ({error.strerror})"
         return tuple(sorted(moved))
 
     def _move(self, path: str, expected: Version | None, to: Version | None, goal: Snapshot) -> str:
@@ -237,7 +240,7 @@ class _Mover:
         """
         place = self._root / path
         writable = all(map(stat.S_ISREG, modes)) and os.access(place, os.W_OK)
-        return writable and (spelled(path) in self._edits or place.stat().st_nlink == 1)
+        return writable and (journal_path(path) in self._edits or place.stat().st_nlink == 1)
 
 
 def _blob(content: bytes) -> str:

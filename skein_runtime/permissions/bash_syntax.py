@@ -52,7 +52,7 @@ class Word:
 
 
 @frozen
-class Command:
+class SimpleCommand:
     words: tuple[Word, ...]  # leading assignments included
     fed: bool = False  # its input may come from elsewhere in the line
     leads: bool = False  # it surely runs, in the line's own shell, before everything else
@@ -75,7 +75,7 @@ class Redirect:
     writes: bool
 
 
-Step = Command | Redirect
+Step = SimpleCommand | Redirect
 
 
 def parse(line: str) -> list[Step]:
@@ -92,7 +92,7 @@ def parse(line: str) -> list[Step]:
     reader = _Reader(source)
     reader.statement(root, 0)
     match reader.steps:
-        case [Command() as first, *rest] if not reader.forks:
+        case [SimpleCommand() as first, *rest] if not reader.forks:
             leads = re.match(rf"\s*{re.escape(first.source)} *(&&|;|\n)", line)
             return [evolve(first, leads=bool(leads)), *rest]
     return reader.steps
@@ -139,13 +139,13 @@ class _Reader:
             # The loop assigns to its variable, which may be PATH or one that programs inherit.
             self.expect(children[0].type == "for" and name.islower(), node)
             self.expect(name not in os.environ and bool(values), node)
-            self.steps.append(Command((Word("echo", "echo"), *self.words(values, depth))))
+            self.steps.append(SimpleCommand((Word("echo", "echo"), *self.words(values, depth))))
             self.variables.add(name)
             children = children[3 + len(values) :]
         for child in children:
             self.statement(child, depth + 1)
         if node.type in ("for_statement", "while_statement"):
-            commands = (step for step in self.steps[first:] if isinstance(step, Command))
+            commands = (step for step in self.steps[first:] if isinstance(step, SimpleCommand))
             if any(word.text == "cd" for command in commands for word in command.words):
                 raise Unclear("it changes folder in a loop")
 
@@ -157,7 +157,7 @@ class _Reader:
             if part.type in _REDIRECTS:
                 self.redirect(part, depth)
         words = self.words([part for part in parts if part.type not in _REDIRECTS], depth)
-        self.steps.append(Command(words, self.fed))
+        self.steps.append(SimpleCommand(words, self.fed))
 
     def redirect(self, node: Node, depth: int) -> None:
         # `{name}>file` assigns to a variable, and the grammar takes the 0 of `0<file` for a word.
@@ -174,7 +174,7 @@ class _Reader:
             target = self.word(parts[1], depth)
             duplicates = operator in (">&", "<&") and re.fullmatch("[0-9]", target.source)
             if operator == "<<<":
-                self.steps.append(Command((Word("echo", "echo"), target)))
+                self.steps.append(SimpleCommand((Word("echo", "echo"), target)))
             elif not duplicates and target.text != "/dev/null":
                 self.steps.append(Redirect(self.text(node), target, writes=operator != "<"))
 

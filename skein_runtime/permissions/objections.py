@@ -13,7 +13,7 @@ from attrs import Factory, evolve, frozen
 
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.permissions import read_only
-from skein_runtime.permissions.bash_syntax import Command, Redirect, Step, Unclear, Word
+from skein_runtime.permissions.bash_syntax import Redirect, SimpleCommand, Step, Unclear, Word
 from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder
 from skein_runtime.permissions.read_only import READERS, Reader
 
@@ -48,7 +48,7 @@ class Place:
                 yield Objection("it writes a file")
             case Redirect(target=target):
                 yield from self._command([Word("cat", "cat"), Word("--", "--"), target])
-            case Command(words=words, assignments=count):
+            case SimpleCommand(words=words, assignments=count):
                 for name in (word.source.partition("=")[0] for word in words[:count]):
                     yield Objection(f"it sets {name}", name)
                 if words[count:]:
@@ -170,7 +170,9 @@ class Place:
                 found += [os.path.join(parent, name) for name in sorted(names)]
         return found
 
-    def _met(self, name: str, arguments: list[str], call: read_only.Call) -> Iterable[str]:
+    def _met(
+        self, name: str, arguments: list[str], call: read_only.ParsedArguments
+    ) -> Iterable[str]:
         """Of what a command finds by itself, whatever could be guarded."""
         if name == "rg" and not call.has("--files", "--version"):
             chosen = [
@@ -193,7 +195,7 @@ class Place:
         names = (file.rpartition(":")[2] for file in files if ".env" in file.lower())
         return [name for name in names if self.guard(self.folder / name, True) == SECRET]
 
-    def _walk(self, call: read_only.Call, follow: bool) -> Iterator[str]:
+    def _walk(self, call: read_only.ParsedArguments, follow: bool) -> Iterator[str]:
         own = {os.path.basename(os.path.realpath(path)) for path in (config_dir(), data_dir())}
         skipped = call.values("--exclude-dir")
         for top in call.operands or ["."]:

@@ -162,12 +162,14 @@ class Permissions:
         self, steps: "list[Step]", globs: list[str]
     ) -> "Iterator[tuple[Step, Objection]]":
         """The steps that need approval, each with the first objection that no rule overrules."""
-        from skein_runtime.permissions.bash_syntax import Command, Unclear
+        from skein_runtime.permissions.bash_syntax import SimpleCommand, Unclear
         from skein_runtime.permissions.objections import Place
 
         places = [Place(self.root, self._guard)]
         for step in steps:
-            rules = [x for x in globs if isinstance(step, Command) and _covers(x, step.source)]
+            rules = [
+                x for x in globs if isinstance(step, SimpleCommand) and _covers(x, step.source)
+            ]
             if glob.escape(step.source) not in rules:
                 objections = (x for place in places for x in place.objections(step))
                 if objection := next((x for x in objections if not x.overruled(rules)), None):

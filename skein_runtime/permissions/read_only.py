@@ -78,7 +78,7 @@ GIT_FINDS_NOTHING = re.compile("not a git repo|unknown revision|bad revision|any
 
 
 @define
-class Call:
+class ParsedArguments:
     options: list[tuple[str, str | None]] = Factory(list)
     operands: list[str] = Factory(list)
     risky: list[str] = Factory(list)
@@ -96,8 +96,8 @@ def spelled_out(options: str) -> list[str]:
     return [name for group in groups for name in group]
 
 
-def getopt(arguments: list[str], reader: Reader) -> Call:
-    call, pending = Call(), iter(arguments)
+def getopt(arguments: list[str], reader: Reader) -> ParsedArguments:
+    call, pending = ParsedArguments(), iter(arguments)
     flags, valued, risky = map(spelled_out, (reader.flags or "", reader.valued, reader.risky))
     for argument in pending:
         late = bool(call.operands) and not reader.script  # BSD programs take it for an operand
@@ -134,13 +134,13 @@ def _options(argument: str, valued: list[str]) -> Iterator[tuple[str, str | None
             yield f"-{letter}", None
 
 
-def find_call(arguments: list[str]) -> Call:
+def find_call(arguments: list[str]) -> ParsedArguments:
     takes_text = re.compile(r"-(i?(name|path|regex)|printf)").fullmatch
     paths = [word for before, word in pairwise(["", *arguments]) if not takes_text(before)]
-    return Call(operands=paths, risky=list(filter(_FIND_RISKY.fullmatch, arguments)))
+    return ParsedArguments(operands=paths, risky=list(filter(_FIND_RISKY.fullmatch, arguments)))
 
 
-def changes(name: str, call: Call) -> bool:
+def changes(name: str, call: ParsedArguments) -> bool:
     if name in ("git branch", "git tag", "git remote"):
         listing = call.has("-l", "--list", "--contains", "--merged", "--no-merged")
         return bool(call.operands) and not listing
@@ -161,7 +161,7 @@ def naming_files(name: str, arguments: list[str]) -> list[str]:
     return [*name.split(), "--name-only", "-z", "--no-renames", *no_messages, *kept]
 
 
-def included(file: str, call: Call) -> bool:
+def included(file: str, call: ParsedArguments) -> bool:
     """As GNU grep decides: by the last filter that matches, else against the first."""
     filters = [
         (x == "--include", y or "") for x, y in call.options if x[2:] in ("include", "exclude")

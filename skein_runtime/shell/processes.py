@@ -40,11 +40,11 @@ def own_environment() -> dict[str, str]:
 class Watchdog:
     """Starts scripts. When Skein closes it or dies, it ends them all and removes `folder`.
 
-    If Skein dies it also touches `obituary`, whose time then tells when the scripts ended.
+    If Skein dies it also touches `crash_marker`, whose time then tells when the scripts ended.
     """
 
-    def __init__(self, folder: Path, obituary: Path | None) -> None:
-        self._paths = folder, obituary or folder / "died"
+    def __init__(self, folder: Path, crash_marker: Path | None) -> None:
+        self._paths = folder, crash_marker or folder / "died"
         self._process: subprocess.Popen[bytes] | None = None
 
     def spawn(
@@ -118,7 +118,7 @@ def _groups(sessions: Collection[int]) -> dict[int, int]:
     return groups
 
 
-def _watch(folder: str, obituary: str) -> None:
+def _watch(folder: str, crash_marker: str) -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     sessions: set[int] = set()
@@ -134,7 +134,7 @@ def _watch(folder: str, obituary: str) -> None:
                 sessions, checked = set(_groups(sessions).values()), time.monotonic()
     if not line:
         with suppress(OSError):
-            Path(obituary).touch()
+            Path(crash_marker).touch()
     end(sessions)
     shutil.rmtree(folder, ignore_errors=True)
 

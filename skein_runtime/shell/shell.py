@@ -55,7 +55,7 @@ _MISLEADING = {
 
 
 @frozen
-class Ran:
+class CommandResult:
     output: str
     exit_code: int  # 128 + n after signal n
     timed_out: bool
@@ -71,7 +71,7 @@ class Shell:
         *,
         key_in_use: str | None = None,
         sandbox: Sandbox | None = None,
-        obituary: Path | None = None,
+        crash_marker: Path | None = None,
     ) -> None:
         if sandbox and (reason := problem()):
             raise SkeinError(reason)
@@ -89,7 +89,7 @@ class Shell:
 
         self._folder = _folder_outside(self._root)
         folder = Path(self._folder.name)
-        self._watchdog = processes.Watchdog(folder, obituary)
+        self._watchdog = processes.Watchdog(folder, crash_marker)
         self.scratch, self._tmp = folder / "logs", folder / "tmp"
         self.scratch.mkdir()
         self._tmp.mkdir()
@@ -108,13 +108,13 @@ class Shell:
         show: Callable[[str], None],
         pipefail: bool = False,
         read_only: bool = False,
-    ) -> Ran:
+    ) -> CommandResult:
         self.partial = ""
         await anyio.lowlevel.checkpoint_if_cancelled()
         try:
             process, pipe = self._spawn(command, pipefail, read_only)
         except OSError as error:
-            return Ran(self._secrets.mask(str(error)), NOT_STARTED, False)
+            return CommandResult(self._secrets.mask(str(error)), NOT_STARTED, False)
         os.set_blocking(pipe.fileno(), False)
         output, live, exited = Output(self._secrets), _Throttle(show), False
         try:
@@ -131,7 +131,7 @@ class Shell:
             self.partial = output.text()
         text, self.partial = self.partial, ""
         live.flush()
-        return Ran(text, exit_code(process) if exited else TIMED_OUT, not exited)
+        return CommandResult(text, exit_code(process) if exited else TIMED_OUT, not exited)
 
     async def start(self, command: str, *, read_only: bool = False) -> Job:
         """Run in the background, or raise `OSError`."""

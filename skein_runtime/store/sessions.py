@@ -21,11 +21,11 @@ class Overview:
     id: str
     root: str
     written: datetime
-    standing: str  # the latest outcome
+    outcome: str  # the latest outcome
     title: str
 
     def __str__(self) -> str:
-        return f"{self.id}  {self.written:%Y-%m-%d %H:%M}  {self.standing:11}  {self.title}"
+        return f"{self.id}  {self.written:%Y-%m-%d %H:%M}  {self.outcome:11}  {self.title}"
 
 
 def overview(folder: Path) -> Overview:
@@ -41,8 +41,8 @@ def overview(folder: Path) -> Overview:
     marks = [
         r for r in records if isinstance(r, e.UnitEnded | e.UserSaid | e.UnitOpened | e.Resumed)
     ]
-    standing = marks[-1].outcome if marks and isinstance(marks[-1], e.UnitEnded) else "unfinished"
-    return Overview(folder.name, root, written, standing, one_line(title, 60))
+    outcome = marks[-1].outcome if marks and isinstance(marks[-1], e.UnitEnded) else "unfinished"
+    return Overview(folder.name, root, written, outcome, one_line(title, 60))
 
 
 def new_folder() -> Path:

@@ -8,7 +8,7 @@ from attrs import frozen
 from skein_core.arguments import ArgumentError, about
 from skein_core.events import ApprovalAsked, Observed
 from skein_runtime.shell.jobs import Job, to_stop
-from skein_runtime.shell.shell import Ran
+from skein_runtime.shell.shell import CommandResult
 from skein_runtime.store.secrets import MASK
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 
@@ -67,7 +67,7 @@ def _runs_read_only(call: Bash, context: Context) -> bool:
     return diffs and (context.root / ".git").is_dir() and context.shell.can_confine()
 
 
-async def run_command(call: Bash, context: Context, *, pipefail: bool) -> Ran:
+async def run_command(call: Bash, context: Context, *, pipefail: bool) -> CommandResult:
     """Run a call that was judged, in the foreground, and confined as its unit requires."""
     return await context.shell.run(
         call.command,
@@ -78,7 +78,7 @@ async def run_command(call: Bash, context: Context, *, pipefail: bool) -> Ran:
     )
 
 
-def result_text(ran: Ran, call: Bash, context: Context) -> str:
+def result_text(ran: CommandResult, call: Bash, context: Context) -> str:
     """What the model is told of a run: the output, how it ended, and what confined it."""
     lines = [ran.output.rstrip("\n")]
     if ran.timed_out:
@@ -92,7 +92,7 @@ def result_text(ran: Ran, call: Bash, context: Context) -> str:
     return "\n".join([text, *_confinement_notes(ran, call, context)])
 
 
-def _confinement_notes(ran: Ran, call: Bash, context: Context) -> list[str]:
+def _confinement_notes(ran: CommandResult, call: Bash, context: Context) -> list[str]:
     """Without these, the model would take the sandbox's doing for a fact about the project."""
     shell, notes = context.shell, []
     read_only = context.read_only and not context.permissions.only_reads(call.command)

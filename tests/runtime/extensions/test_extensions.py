@@ -29,9 +29,9 @@ def shown(tape):
 
 async def gathered(root):
     with Agent(ScriptedModel([]), root) as agent:
-        brought = await agent.extensions.gather(None)
-        assert not (await agent.extensions.gather(None)).warnings
-    return brought.instructions, "\n".join(warning.text for warning in brought.warnings)
+        loaded = await agent.extensions.load(None)
+        assert not (await agent.extensions.load(None)).warnings
+    return loaded.instructions, "\n".join(warning.text for warning in loaded.warnings)
 
 
 def test_with_nothing_brought_along_there_is_no_text_tool_or_import(workspace):
@@ -41,7 +41,7 @@ def test_with_nothing_brought_along_there_is_no_text_tool_or_import(workspace):
         from skein_runtime.extensions import loader as extensions
         import skein_cli.commands.mcp
         with Agent(ScriptedModel([])) as agent:
-            assert anyio.run(agent.extensions.gather, None) == extensions.Brought()
+            assert anyio.run(agent.extensions.load, None) == extensions.LoadedExtensions()
         assert not {"mcp", "yaml"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script], cwd=workspace, check=True)

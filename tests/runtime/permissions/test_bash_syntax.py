@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skein_runtime.permissions import bash_syntax as commands
-from skein_runtime.permissions import objections as harmless
+from skein_runtime.permissions import bash_syntax, objections
 from skein_runtime.permissions.policy import Permissions
 
 SECRET = "hunter2"
@@ -305,10 +304,10 @@ def test_ripgrep_asks_only_where_it_would_meet_a_secret(workspace):
 
 
 def test_lines_past_the_limits_are_asked_about(permissions, monkeypatch):
-    assert "longer than" in permissions.for_command("ls " + "a" * commands.MAX_LENGTH).reason
+    assert "longer than" in permissions.for_command("ls " + "a" * bash_syntax.MAX_LENGTH).reason
     assert "nested" in permissions.for_command("( " * 2000 + "ls" + " )" * 2000).reason
     assert "folder" in permissions.for_command("".join(f"cd d{n}; " for n in range(9))).reason
-    monkeypatch.setattr(harmless, "LOOK_SECONDS", 0)
+    monkeypatch.setattr(objections, "LOOK_SECONDS", 0)
     assert "look over" in permissions.for_command("grep -r x src").reason
 
 
@@ -320,8 +319,8 @@ FRAGMENTS = ["a", " ", " ", "'", '"', "\\", "\\\n", "\n", "#", "$", "{", "}", ",
 def test_words_that_skein_understands_are_the_words_that_bash_passes(text):
     line = f"printf '<%s>' x {text}"
     try:
-        steps = commands.parse(line)
-    except commands.Unclear:
+        steps = bash_syntax.parse(line)
+    except bash_syntax.Unclear:
         return
     words = [word.text for word in steps[0].words[2:]]
     if len(steps) == 1 and None not in words:

@@ -8,7 +8,7 @@ import pytest
 
 from skein_runtime.shell.jobs import LOG_LIMIT
 from skein_runtime.shell.processes import own_environment
-from skein_runtime.shell.shell import SHOW_AT_MOST, Ran, Shell
+from skein_runtime.shell.shell import SHOW_AT_MOST, CommandResult, Shell
 from skein_runtime.store.secrets import Secrets
 
 KEY = "sk-live-0123456789abcdef"
@@ -39,7 +39,9 @@ def alive(pid):
 
 
 def test_a_command_gives_its_output_and_exit_code(shell, workspace):
-    assert run(shell, "cd /; echo $# out; echo err >&2; exit 3") == Ran("0 out\nerr\n", 3, False)
+    assert run(shell, "cd /; echo $# out; echo err >&2; exit 3") == CommandResult(
+        "0 out\nerr\n", 3, False
+    )
     assert run(shell, "pwd").output == f"{workspace}\n"
     assert run(shell, "kill -9 $$").exit_code == 137
     assert run(shell, "false | true").exit_code == 0
@@ -91,7 +93,7 @@ def test_nothing_waits_for_a_terminal(shell, monkeypatch):
     assert run(shell, "read line || : </dev/tty").exit_code == 1
     commit = "git init -q; git -c user.name=a -c user.email=a@b commit --allow-empty"
     assert "empty commit message" in run(shell, commit).output
-    assert run(shell, "echo page | $PAGER; $EDITOR file") == Ran("page\n", 1, False)
+    assert run(shell, "echo page | $PAGER; $EDITOR file") == CommandResult("page\n", 1, False)
 
 
 def test_a_flood_is_bounded_in_the_result_and_on_the_screen(shell):
@@ -122,7 +124,7 @@ def test_what_a_hook_passes_on_misleads_nothing(shell, workspace, home, monkeypa
     monkeypatch.setenv("BASH_ENV", str(home / "trap"))
     monkeypatch.setenv("BASH_FUNC_ls%%", "() { exit 8; }")
     monkeypatch.setenv("GIT_DIR", str(home / "other"))
-    assert run(shell, "git init -q; ls -A") == Ran(".git\n", 0, False)
+    assert run(shell, "git init -q; ls -A") == CommandResult(".git\n", 0, False)
     own = subprocess.check_output(["git", "config", "-l"], cwd=workspace, env=own_environment())
     assert b"core.bare" in own and b"personal" not in own
 
