@@ -246,7 +246,9 @@ def _after_failure(
     match failure.kind:
         case "overflow":
             return [eviction.after_overflow(state, thread, failure)]
-        case "rejected":
+        case "refusal" if not _was_refused_before(state, failure):
+            return [stop]
+        case "rejected" | "refusal":
             # If each new turn is refused too, leaving it out only hides it from the model.
             hopeful = unit.rejected[1] < MAX_REJECTED
             if hopeful and (evicted := eviction.after_rejection(state, thread)):
@@ -255,10 +257,17 @@ def _after_failure(
                 return [stop]
             # The tape was not the cause, so it gets back what it lost.
             return [stop, replace(thread.accepted, window=state.window)]
-        case "unavailable" | "refusal":
+        case "unavailable":
             return [stop]
         case "interrupted":
             return [e.Halted("interrupted", failure.message)]
+
+
+def _was_refused_before(state: State, failure: e.ModelFailed) -> bool:
+    """If a new try was declined too, the cause is likely to be something earlier on the tape."""
+    calls = (record for record in reversed(state.records) if isinstance(record, e.ModelCall))
+    before = next((call for call in calls if call.seq < failure.seq), None)
+    return isinstance(before, e.ModelFailed) and before.kind == "refusal"
 
 
 def _spent_budget(state: State, unit: Unit) -> e.Halted | None:

@@ -102,6 +102,14 @@ def test_any_part_of_the_tape_can_be_left_out(strict, refused):
     assert not run.ended and refused not in shown and "Fix it." in shown
 
 
+def test_a_result_that_the_model_declines_twice_is_left_out():
+    declined = e.ModelFailed("refusal", "declined")
+    run = Simulation(strict=False).run(*reads(1, 500), declined)
+    assert (run.ended.outcome, run.of(e.Evicted)) == ("stopped", [])
+    assert run.say("Never mind.", declined, "Hello.", beside_unit=True).ended.report == "Hello."
+    assert "mark0." not in run.text() and "Do it." in run.text()
+
+
 def test_a_refused_summary_does_not_doom_later_units():
     run = Simulation(operation="general").run("Words that a filter objects to.")
     run.append(e.UserSaid("More.", operation="general"))
