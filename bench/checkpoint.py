@@ -13,7 +13,7 @@ import anyio
 
 from skein_core.events import Checkpointed
 from skein_runtime.history.checkpoints import Checkpoints
-from skein_runtime.history.snapshots import SETTLED_NS
+from skein_runtime.history.scan import SETTLED_NS
 from skein_runtime.shell.processes import own_environment
 
 FILES = 50_000

@@ -9,13 +9,13 @@ import shutil
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from subprocess import DEVNULL, CompletedProcess
+from subprocess import CompletedProcess
 
 import anyio
 
+from skein_runtime.shell.git import run_git
 from skein_runtime.shell.jobs import Job
 from skein_runtime.shell.output import visible
-from skein_runtime.shell.processes import own_environment
 from skein_runtime.workspace import Workspace
 
 GIT_TIMEOUT = 0.25  # seconds, for all that git is asked
@@ -83,9 +83,7 @@ async def _version_control(root: Path) -> str:
 async def _git(root: Path, *words: str) -> CompletedProcess[bytes]:
     # A repository of another owner is safe to ask, since none of its programs is run.
     settings = ("-c", "core.fsmonitor=", "-c", "safe.directory=*")
-    return await anyio.run_process(
-        ["git", "-C", root, *settings, *words], stdin=DEVNULL, env=own_environment(), check=False
-    )
+    return await run_git("-C", root, *settings, *words)
 
 
 def _entries(root: Path) -> str:

@@ -1,53 +1,65 @@
-"""From the terminal's bytes to keys and pastes.
+"""Cleans the terminal's bytes before Textual reads them.
 
 Textual's own reader dies on a byte that is not UTF-8. It also replays whatever follows an escape
 sequence in a paste as keys, so that a pasted log could send a message or approve a command.
 """
 
 import codecs
+import copy
 import os
 import re
 import select
-from collections.abc import Iterator
+from contextlib import suppress
+from threading import Event, Thread
 
-from textual._xterm_parser import BRACKETED_PASTE_END, BRACKETED_PASTE_START, XTermParser
 from textual.drivers.linux_driver import LinuxDriver
-from textual.message import Message
 
 from skein_runtime.shell.output import plain
 
-_MARK = len(BRACKETED_PASTE_END)
+PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"  # what a terminal puts around pasted text
+_MARK_LENGTH = len(PASTE_END)
 
 
-class Keyboard:
+class InputFilter:
     def __init__(self) -> None:
-        self._parser = XTermParser()
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._latest = ""  # the end of the input so far, as a mark can span two reads
         self._paste: list[str] | None = None
 
-    def feed(self, data: bytes) -> Iterator[Message]:
+    def feed(self, data: bytes) -> bytes:
+        """Valid UTF-8, in which a paste is held back until it ends and holds only plain text."""
+        passed = ""
         for character in self._decode(data).replace("\x1b\r", "\n"):  # Alt-Enter is Ctrl-J
-            self._latest = (self._latest + character)[-_MARK:]
+            self._latest = (self._latest + character)[-_MARK_LENGTH:]
             if self._paste is None:
-                yield from self._parser.feed(character)
-                self._paste = [] if self._latest == BRACKETED_PASTE_START else None
+                passed += character
+                self._paste = [] if self._latest == PASTE_START else None
                 continue
             self._paste.append(character)
-            if self._latest == BRACKETED_PASTE_END:
-                text, self._paste = "".join(self._paste[:-_MARK]), None
-                yield from self._parser.feed(plain(re.sub(r"\r\n?", "\n", text)) + self._latest)
-        yield from self._parser.tick()
+            if self._latest == PASTE_END:
+                text, self._paste = "".join(self._paste[:-_MARK_LENGTH]), None
+                passed += plain(re.sub(r"\r\n?", "\n", text)) + PASTE_END
+        return passed.encode()
 
 
 class Driver(LinuxDriver):
     def run_input_thread(self) -> None:
-        keyboard = Keyboard()
-        while not self.exit_event.is_set():
-            ready, _, _ = select.select([self.fileno], [], [], 0.1)
-            data = os.read(self.fileno, 4096) if ready else b""
-            if ready and not data:
-                # The terminal closed. Its SIGCONT starts a second reader, and only that is joined.
-                return
-            for message in keyboard.feed(data):
-                self.process_message(message)
+        """Textual's reader runs on a copy of this driver, which takes a pipe for the terminal."""
+        reader = copy.copy(self)
+        reader.fileno, pipe = os.pipe()
+        reader.exit_event = Event()
+        reader.process_message = self.process_message  # type: ignore[method-assign]
+        Thread(target=self._forward, args=(pipe, reader.exit_event), daemon=True).start()
+        with open(reader.fileno, "rb"):
+            LinuxDriver.run_input_thread(reader)
+
+    def _forward(self, pipe: int, ended: Event) -> None:
+        input_filter = InputFilter()
+        with suppress(OSError), open(pipe, "wb") as cleaned:
+            while not self.exit_event.is_set():
+                if select.select([self.fileno], [], [], 0.1)[0]:
+                    if not (data := os.read(self.fileno, 4096)):
+                        break  # the terminal has closed, which Textual's reader would not notice
+                    cleaned.write(input_filter.feed(data))
+                    cleaned.flush()
+        ended.set()

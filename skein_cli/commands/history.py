@@ -1,6 +1,5 @@
 """`skein log`, `skein tape` and `skein replay`. They call no model, run no tool and only read."""
 
-import codecs
 import json
 import select
 import sys
@@ -17,7 +16,7 @@ from skein_core import events as e
 from skein_core.analysis.compare import differences
 from skein_core.clips import listing, one_line
 from skein_core.journal import codec
-from skein_core.journal.reading import journal_files, session_path
+from skein_core.journal.reading import FileReader, journal_files, session_path
 from skein_core.tape.messages import Message, message_text
 from skein_runtime import ModelError, SkeinError
 from skein_runtime.driver import with_images
@@ -57,32 +56,18 @@ def _records(path: Path, follow: bool) -> Iterator[e.Record]:
 
 
 def _follow(path: Path, last: int) -> Iterator[e.Record]:
-    offsets: dict[Path, int] = {}
+    files: dict[Path, FileReader] = {}
     waiting: dict[int, e.Record] = {}  # one file may be read before a record, and the next after
     reader = select.poll()
     if Path("/dev/stdout").is_fifo():
         reader.register(sys.stdout, 0)  # to be told only that the pipe has closed
     while not reader.poll(POLL_MS):
         for file in journal_files(path) if path.is_dir() else [path]:
-            waiting |= {new.seq: new for new in _appended(file, offsets) if new.seq > last}
+            appended = files.setdefault(file, FileReader(file)).new_records()
+            waiting |= {new.seq: new for new in appended if new.seq > last}
         while last + 1 in waiting or (waiting and path.is_file()):
             last = last + 1 if last + 1 in waiting else min(waiting)
             yield waiting.pop(last)
-
-
-def _appended(file: Path, offsets: dict[Path, int]) -> Iterator[e.Record]:
-    with file.open("rb") as lines:
-        lines.seek(offsets.setdefault(file, 0))
-        for line in lines:
-            if not line.endswith(b"\n"):  # the writer is still at it
-                return
-            if line.strip() and not line.startswith(b'{"type":"result"'):
-                try:
-                    yield codec.decode(line.removeprefix(codecs.BOM_UTF8))
-                except (msgspec.DecodeError, UnicodeError):
-                    load(file)  # to have the line named
-                    raise
-            offsets[file] += len(line)
 
 
 def _gist(record: e.Record, call: int) -> str:

@@ -14,6 +14,7 @@ from skein_core import Session
 from skein_core.analysis.rows import Row
 from skein_core.analysis.session import UnitView
 from skein_runtime import SkeinError
+from skein_runtime.disk import replacing
 
 
 def _columns(kind: object, names: str) -> dict[str, object]:
@@ -56,11 +57,8 @@ def write(session: Session, folder: Path) -> None:
                 row["cost"] = None  # SQL's word for unknown
         (folder / name).mkdir(parents=True, exist_ok=True)
         path = folder / name / f"{quote(session.id, safe='')}.parquet"
-        # Renamed into place, so that a query never meets half a file.
-        draft = path.with_name(f".{path.stem}.draft")
-        with draft.open("wb") as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             pq.write_table(pa.Table.from_pylist(rows, pa.schema(SCHEMAS[name])), file)
-        draft.replace(path)
 
 
 def _unit_row(session: Session, unit: UnitView) -> Row:

@@ -1,6 +1,8 @@
 """Reading a journal from disk: the core's only I/O. It never changes a file."""
 
 import codecs
+from collections.abc import Iterator
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import get_args
@@ -11,6 +13,8 @@ from skein_core import events as e
 from skein_core.journal.codec import decode
 
 SESSION_FILE = "session.jsonl"
+_UNREADABLE = (msgspec.DecodeError, UnicodeError)
+_TOO_NEW = "which comes from a newer Skein. Upgrade Skein."
 
 
 class JournalError(ValueError):
@@ -56,9 +60,9 @@ def read_journal(path: Path) -> list[e.Record]:
         faults = []
         for file in journal_files(path) if is_folder else [path]:
             try:
-                records += _read_file(file)
+                for record in FileReader(file).new_records():
+                    records.append(record)
             except JournalError as fault:
-                records += fault.records
                 faults.append(str(fault))
         records.sort(key=attrgetter("seq"))
         gap = next((n for n, record in enumerate(records) if record.seq != n + 1), None)
@@ -70,51 +74,71 @@ def read_journal(path: Path) -> list[e.Record]:
     raise JournalError(faults[0], records)
 
 
-def _read_file(file: Path) -> list[e.Record]:
-    records: list[e.Record] = []
-    try:
-        with file.open("rb") as lines:
-            for number, line in enumerate(lines, 1):
-                try:
-                    if not records:
-                        line = line.removeprefix(codecs.BOM_UTF8)
-                        _check_header(file, line)
-                    records.append(record := decode(line))
-                    if type(record) is e.LaidOut and record.layout > e.LaidOut().layout:
-                        raise JournalError(
-                            f"{file}: line {number} starts tape layout {record.layout}, which "
-                            "comes from a newer Skein. Upgrade Skein.",
-                            records[:-1],
-                        )
-                except (msgspec.DecodeError, UnicodeError) as error:
-                    if not line.strip() or _torn(line) or line.startswith(b'{"type":"result"'):
-                        continue  # `skein run --json` ends its records with a result
-                    if kind := _unknown_type(line):
-                        raise JournalError(
-                            f"{file}: line {number} is a record of the type {kind!r}, which comes "
-                            "from a newer Skein. Upgrade Skein.",
-                            records,
-                        ) from None
-                    what = "is damaged" if records else "does not start a Skein journal"
-                    raise JournalError(f"{file}: line {number} {what} ({error})", records) from None
-    except OSError as error:
-        raise JournalError(f"{file}: {error.strerror}") from None
-    return records
+def record_in(line: bytes) -> e.Record | None:
+    """The record on one line, or None if the line holds anything else."""
+    with suppress(*_UNREADABLE):
+        return decode(line.removeprefix(codecs.BOM_UTF8))
+    return None
+
+
+class FileReader:
+    """Reads one file of a journal. Each reading goes on where the last one stopped."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._offset = 0
+        self._line_number = 1
+        self._has_header = False
+
+    def new_records(self) -> Iterator[e.Record]:
+        try:
+            with self._file.open("rb") as lines:
+                lines.seek(self._offset)
+                for line in lines:
+                    if record := self._decode(line):
+                        yield record
+                    elif not line.endswith(b"\n"):
+                        return  # the writer may yet finish it
+                    self._offset += len(line)
+                    self._line_number += line.endswith(b"\n")
+        except OSError as error:
+            raise JournalError(f"{self._file}: {error.strerror}") from None
+
+    def _decode(self, line: bytes) -> e.Record | None:
+        try:
+            if not self._has_header:
+                line = line.removeprefix(codecs.BOM_UTF8)
+                _check_header(self._file, line)
+            record = decode(line)
+        except _UNREADABLE as error:
+            # `skein run --json` ends its records with a result.
+            if not line.strip() or _torn(line) or line.startswith(b'{"type":"result"'):
+                return None
+            if kind := _unknown_type(line):
+                raise self._fault(f"is a record of the type {kind!r}, {_TOO_NEW}") from None
+            what = "is damaged" if self._has_header else "does not start a Skein journal"
+            raise self._fault(f"{what} ({error})") from None
+        if type(record) is e.LaidOut and record.layout > e.LaidOut().layout:
+            raise self._fault(f"starts tape layout {record.layout}, {_TOO_NEW}")
+        self._has_header = True
+        return record
+
+    def _fault(self, what: str) -> JournalError:
+        return JournalError(f"{self._file}: line {self._line_number} {what}")
 
 
 def _unknown_type(line: bytes) -> str | None:
-    """The type of a line that is a whole record, but of no type that this Skein has."""
+    """The type of a line that is a complete record, but of no type that this Skein has."""
     try:
         kind = msgspec.json.decode(line, type=_Stamp).type
-    except (msgspec.DecodeError, UnicodeError):
+    except _UNREADABLE:
         return None
-    return (
-        None if any(kind == known.__struct_config__.tag for known in get_args(e.Record)) else kind
-    )
+    known = [record.__struct_config__.tag for record in get_args(e.Record)]
+    return None if kind in known else kind
 
 
 def _torn(line: bytes) -> bool:
-    """The writer died in this line, or is still at it."""
+    """Whether the line is unfinished: its writer died in it, or is still writing it."""
     if line.endswith(b"\n") or b"\r{" in line:  # the second is a file with CR alone between lines
         return False
     return b'{"type":"'.startswith(line[:9]) or b"\0" in line[:1]

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from skein_runtime.disk import make_private_folder
 from skein_runtime.errors import SkeinError
 
 
@@ -16,7 +17,7 @@ def data_dir() -> Path:
 
 def history_file(frontend: str) -> Path:
     """The lines that the user has typed there."""
-    data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(data_dir())
     path = data_dir() / f"history-{frontend}"
     path.touch(0o600)
     return path

@@ -4,7 +4,6 @@ import io
 import json
 import math
 import os
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -13,7 +12,7 @@ from urllib.parse import urlsplit
 from attrs import field, frozen
 
 from skein_runtime.config.folders import config_dir, data_dir
-from skein_runtime.config.textfile import read_text
+from skein_runtime.disk import read_text, write_json
 from skein_runtime.errors import SkeinError
 
 VERSION = 1  # of config.json and auth.json
@@ -270,16 +269,7 @@ def _env_file(path: Path) -> dict[str, Given[str]]:
 
 
 def _write(path: Path, document: Json) -> None:
-    """All or nothing, readable by the owner alone, and through a link such as dotfiles have."""
-    path = path.resolve()
     try:
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.touch(0o600)
-            with draft.open("w") as file:
-                print(json.dumps({"version": VERSION} | document, indent=2), file=file, flush=True)
-                os.fsync(file.fileno())
-            draft.replace(path)
+        write_json(path, {"version": VERSION} | document)
     except OSError as error:
-        raise SkeinError(f"Cannot write {path}: {error.strerror}.") from None
+        raise SkeinError(f"Cannot write {path.resolve()}: {error.strerror}.") from None

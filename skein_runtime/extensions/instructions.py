@@ -6,8 +6,9 @@ from pathlib import Path
 
 from skein_core import events as e
 from skein_core.clips import MAX_RESULT
-from skein_runtime.config import textfile
+from skein_core.journal.codec import journal_path
 from skein_runtime.config.folders import config_dir
+from skein_runtime.disk import read_text, real_path
 from skein_runtime.errors import SkeinError
 from skein_runtime.permissions.paths import in_git_folder, is_secret_file
 
@@ -36,16 +37,16 @@ def entries(folder: Path, name: str | None = None) -> list[Path]:
         return []
 
 
-def read_text(path: Path, most: int, repository: Path | None) -> str:
+def read_unasked(path: Path, most: int, repository: Path | None) -> str:
     """A file that is read unasked. One that came with a repository must not lead out of it."""
-    real = Path(os.path.realpath(path))
+    real = real_path(path)
     if repository and not real.is_relative_to(repository):
         raise SkeinError(f"{path} leads outside the repository.")
     if is_secret_file(real) or (repository and in_git_folder(real)):
         raise SkeinError(f"{path} leads to a file that may hold secrets.")
     if not os.path.isfile(real):
         raise SkeinError(f"{path} is not a regular file.")
-    return textfile.read_text(path, most)
+    return read_text(path, most)
 
 
 def standing(root: Path, warn: Warn) -> str:
@@ -69,10 +70,10 @@ def deeper(
     # A folder, an image or a very large file is named only by the subject.
     seen = result.tool in ("list", "read") and result.status == "ok" and "\0" not in result.subject
     touched = result.file.path if result.file else result.subject if seen else ""
-    target = Path(os.path.realpath(root / os.path.expanduser(touched)))
+    target = real_path(root / os.path.expanduser(touched))
     for folder in (each for each in (*reversed(target.parents), target) if root in each.parents):
         for path, text in _file_of(folder, MAX_DEEPER, project_folders(root)[0], warn):
-            name = str(path.relative_to(root)).encode(errors="backslashreplace").decode()
+            name = journal_path(str(path.relative_to(root)))
             if not any(isinstance(r, e.Instructed) and r.path == name for r in records):
                 yield e.Instructed(name, text)
 
@@ -83,7 +84,7 @@ def _file_of(
     """The folder's first usable file, if it has one."""
     for path in entries(folder, "agents.md") + entries(folder, "claude.md"):
         try:
-            if text := read_text(path, most, repository).strip():
+            if text := read_unasked(path, most, repository).strip():
                 return [(path, text)]
         except SkeinError as error:
             warn(f"Skipped: {error}")

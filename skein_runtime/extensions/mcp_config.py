@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ from typing import Any
 import msgspec
 
 from skein_runtime.config.folders import config_dir
+from skein_runtime.disk import make_private_folder, write_json
 from skein_runtime.errors import SkeinError
-from skein_runtime.extensions.instructions import Warn, project_folders, read_text
+from skein_runtime.extensions.instructions import Warn, project_folders, read_unasked
 from skein_runtime.store.blobs import digest
 
 PROJECT_FILE = ".mcp.json"
@@ -93,7 +93,7 @@ def approval(root: Path, servers: Mapping[str, Server]) -> Path:
 
 def approve(root: Path, servers: Mapping[str, Server]) -> None:
     path = approval(root, servers)
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    make_private_folder(path.parent)
     path.touch()
 
 
@@ -107,12 +107,7 @@ def store(name: str, server: Server | None) -> None:
         servers[name] = msgspec.to_builtins(server)
     elif servers.pop(name, None) is None:
         raise SkeinError(f"{user_file()} has no server {name!r}. See `skein mcp list`.")
-    target = user_file().resolve()  # a link into the user's dotfiles stays a link
-    target.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=target.parent, delete=False) as draft:
-        print(json.dumps(document, indent=2), file=draft, flush=True)
-        os.fsync(draft.fileno())
-    Path(draft.name).replace(target)
+    write_json(user_file(), document)
 
 
 def _json(server: Server) -> str:
@@ -133,7 +128,7 @@ def _servers(path: Path, repository: Path | None, warn: Warn) -> dict[str, Serve
 
 
 def _document(path: Path, repository: Path | None) -> dict[str, Any]:
-    text = read_text(path, MAX_FILE, repository) if os.path.lexists(path) else ""
+    text = read_unasked(path, MAX_FILE, repository) if os.path.lexists(path) else ""
     try:
         document = (text.strip() and json.loads(text)) or {"mcpServers": {}}
     except (ValueError, RecursionError) as error:

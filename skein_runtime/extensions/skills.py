@@ -11,14 +11,8 @@ from attrs import frozen
 from skein_core.clips import one_line
 from skein_core.events import Observed
 from skein_runtime.errors import SkeinError
-from skein_runtime.extensions.instructions import (
-    MAX_TEXT,
-    Warn,
-    entries,
-    home,
-    project_folders,
-    read_text,
-)
+from skein_runtime.extensions import instructions
+from skein_runtime.extensions.instructions import MAX_TEXT, Warn, entries
 from skein_runtime.tools.tool import Context, Refusal, Tool, typed_tool
 
 PLACES = (".agents/skills", ".claude/skills")
@@ -44,30 +38,30 @@ class Load:
 
 def find(root: Path, warn: Warn) -> dict[str, Skill]:
     """Of two with one name, the nearer to the workspace wins."""
-    folders = project_folders(root)
-    bases = dict.fromkeys(reversed(folders), folders[0]) | {home(): None}
+    folders = instructions.project_folders(root)
+    bases = dict.fromkeys(reversed(folders), folders[0]) | {instructions.home(): None}
     found: dict[str, Skill] = {}
     for base, repository in bases.items():
         for folder in (folder for place in PLACES for folder in entries(base / place)):
             for path in entries(folder, "skill.md")[:1]:
                 try:
-                    skill = _parse(path, read_text(path, MAX_FILE, repository))
+                    skill = _parse(path, instructions.read_unasked(path, MAX_FILE, repository))
                     found.setdefault(skill.name, skill)
                 except SkeinError as error:
                     warn(f"Skipped: {error}")
     return dict(sorted(found.items()))
 
 
-def listed(instructions: str, skills: Iterable[Skill], warn: Warn) -> str:
-    """The instructions, followed by a line for each skill."""
+def listed(text: str, skills: Iterable[Skill], warn: Warn) -> str:
+    """The instructions in `text`, followed by a line for each skill."""
     heading = f"\n\n{HEADING}"
     for skill in skills:
-        longer = f"{instructions}{heading}\n- {skill.name}: {skill.description}".lstrip()
+        longer = f"{text}{heading}\n- {skill.name}: {skill.description}".lstrip()
         if len(longer) <= MAX_TEXT:
-            instructions, heading = longer, ""
+            text, heading = longer, ""
         else:
             warn(f"/{skill.name} is not listed for the model: {MAX_TEXT:,} characters are used up.")
-    return instructions
+    return text
 
 
 def tool(skills: Mapping[str, Skill]) -> Tool:

@@ -10,23 +10,11 @@ from pathlib import Path
 
 from attrs import frozen
 
-from skein_core.events import (
-    ActionStarted,
-    Check,
-    CheckFinished,
-    CheckStarted,
-    FileUse,
-    Observed,
-    Record,
-)
+from skein_core import events as e
 from skein_core.journal.codec import journal_path
-from skein_runtime.history.snapshots import (
-    Snapshot,
-    Version,
-    change_time,
-    lineage,
-    parent,
-)
+from skein_core.state import may_change_files
+from skein_runtime.history.scan import change_time, lineage, parent
+from skein_runtime.history.snapshots import Snapshot, Version
 
 TICK_NS = 10**7  # the clock that stamps files lags the real one by up to this
 UNKNOWN_NS = 10 * 10**9  # how long a command is taken to have run if the machine went down
@@ -56,36 +44,32 @@ class CommandRun:
         return self.start <= time <= self.end or (early and self.names(path))
 
 
-def commands_of(records: Sequence[Record], died: int) -> Iterator[CommandRun]:
+def commands_of(records: Sequence[e.Record], died: int) -> Iterator[CommandRun]:
     """A command with no result of its own ended when Skein `died`, if that was seen."""
-    steps = [
-        r for r in records if isinstance(r, ActionStarted | Observed | CheckStarted | CheckFinished)
-    ]
+    kinds = e.ActionStarted | e.Observed | e.CheckStarted | e.CheckFinished
+    steps = [record for record in records if isinstance(record, kinds)]
     for step, following in zip_longest(steps, steps[1:]):
-        match step:
-            case (
-                ActionStarted(command=True, subject=line) | CheckStarted(check=Check(command=line))
-            ):
-                start = nanoseconds(step.at)
-                end = died if died >= start - TICK_NS else start + UNKNOWN_NS
-                match following:
-                    case Observed(status="unknown") | ActionStarted() | CheckStarted():
-                        end = min(end, nanoseconds(following.at))
-                    case Observed() | CheckFinished():
-                        end = nanoseconds(following.at)
-                yield CommandRun(line, start, end)
+        if isinstance(step, e.ActionStarted | e.CheckStarted) and may_change_files(step):
+            line = step.subject if isinstance(step, e.ActionStarted) else step.check.command
+            start = nanoseconds(step.at)
+            end = died if died >= start - TICK_NS else start + UNKNOWN_NS
+            match following:
+                case e.Observed(status="unknown") | e.ActionStarted() | e.CheckStarted():
+                    end = min(end, nanoseconds(following.at))
+                case e.Observed() | e.CheckFinished():
+                    end = nanoseconds(following.at)
+            yield CommandRun(line, start, end)
 
 
-def interfered(records: Sequence[Record], name: str, known: str | None) -> bool:
+def interfered(records: Sequence[e.Record], name: str, known: str | None) -> bool:
     """Whether a file tool found the file changed, with no command since it was last seen."""
     for record in records:
-        match record:
-            case ActionStarted(command=True) | CheckStarted():
-                known = UNKNOWN
-            case Observed(file=FileUse() as use) if journal_path(use.path) == name:
-                if known not in (use.before if use.wrote else use.digest, UNKNOWN):
-                    return True
-                known = use.digest
+        if not isinstance(record, e.Observed):
+            known = UNKNOWN if may_change_files(record) else known
+        elif (use := record.file) and journal_path(use.path) == name:
+            if known not in (use.before if use.wrote else use.digest, UNKNOWN):
+                return True
+            known = use.digest
     return False
 
 

@@ -1,8 +1,6 @@
 """Which turn wrote each line of a file: its recorded changes, followed up to the file as it is."""
 
 import re
-import subprocess
-import tempfile
 from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -13,15 +11,15 @@ from skein_core import JournalError, Session, load
 from skein_core import events as e
 from skein_core.analysis.rows import Row
 from skein_core.journal.codec import journal_path
+from skein_core.state import may_change_files
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.checkpoints import Checkpoints
-from skein_runtime.shell.processes import own_environment
+from skein_runtime.shell.git import diff_contents
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.tools import files
 from skein_runtime.tools.tool import Refusal
 
-_DIFF = ("git", "diff", "--no-index", "--text", "--unified=0", "old", "new")
 _HUNK = re.compile(rb"^@@ -(\d+),?(\d*) \+\d+,?(\d*) @@", re.MULTILINE)
 
 
@@ -91,7 +89,7 @@ async def _changes(
         try:
             match record:
                 case e.ActionStarted():
-                    is_command = record.command
+                    is_command = may_change_files(record)
                 case e.Observed() if is_command:
                     commands.append(turns[record.seq])
                     is_command = False
@@ -146,11 +144,9 @@ class _History:
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
-    """Where lines went, how many, and how many came. By git, as difflib is quadratic."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, lines in (("old", old), ("new", new)):
-            Path(folder, name).write_bytes("\n".join([*lines, ""]).encode())
-        done = subprocess.run(_DIFF, cwd=folder, env=own_environment(), capture_output=True)
+    """For each change: its index in `old`, the number of lines removed, and the number added."""
+    before, after = ("\n".join([*lines, ""]).encode() for lines in (old, new))
+    done = diff_contents(before, after, "--unified=0")
     if done.returncode > 1:
         raise SkeinError(f"git diff failed: {done.stderr.decode(errors='replace').strip()}")
     for start, gone, come in _HUNK.findall(done.stdout):

@@ -10,35 +10,15 @@ from pathlib import Path
 
 import anyio
 
+from skein_core import events as e
 from skein_core.clips import listing
-from skein_core.events import (
-    Checkpointed,
-    FileUse,
-    Observed,
-    Record,
-    Warned,
-)
 from skein_core.journal.codec import journal_path
+from skein_core.state import may_change_files
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.authorship import (
-    UNKNOWN,
-    Witness,
-    commands_of,
-    interfered,
-    nanoseconds,
-)
-from skein_runtime.history.snapshots import (
-    IGNORED,
-    Snapshot,
-    Snapshots,
-    TooLarge,
-    Version,
-    change_time,
-    is_junk,
-    lineage,
-    parent,
-)
+from skein_runtime.history import authorship
+from skein_runtime.history.scan import IGNORED, TooLarge, change_time, lineage, parent
+from skein_runtime.history.snapshots import Snapshot, Snapshots, Version, is_junk
 from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.store.blobs import digest
 
@@ -57,16 +37,17 @@ class Checkpoints:
         self._off = ""  # why, once that is for good
         self._said: set[str] = set()
 
-    async def take(self, records: Sequence[Record]) -> tuple[Record, ...]:
+    async def take(self, records: Sequence[e.Record]) -> tuple[e.Record, ...]:
         """Any warnings, then the checkpoint that follows a unit's `records`."""
-        marks = [(i, r) for i, r in enumerate(records) if isinstance(r, Checkpointed)]
+        marks = [(i, r) for i, r in enumerate(records) if isinstance(r, e.Checkpointed)]
         taken = [(i, r) for i, r in marks if r.commit]
-        gone: list[Warned] = []
+        gone: list[e.Warned] = []
         try:
             now = await self._snapshot()
             if taken:
-                changed, contested = await self._changes(records[taken[-1][0] :], now)
-                gone = await self._unrecoverable(records[taken[-1][0] :], now)
+                index, previous = taken[-1]
+                changed, contested = await self._changes(previous, records[index:], now)
+                gone = await self._unrecoverable(str(previous.commit), records[index:], now)
                 every = changed.union(*(mark.changed for _, mark in marks))
                 diff = await self._diff(str(taken[0][1].commit), now, every, records)
             else:
@@ -78,10 +59,13 @@ class Checkpoints:
             diff = _fit(_edit_diffs(records, writes(records)))
             text = f"Undo is off: {journal_path(str(error) or 'git ended early').rstrip('.')}. "
             text += "Receipts cannot list the files that commands change."
-            warnings = [Warned(text) for text in self._unsaid([text])]
-            return (*warnings, Checkpointed(None, changed=tuple(sorted(writes(recent))), diff=diff))
+            warnings = [e.Warned(text) for text in self._unsaid([text])]
+            return (
+                *warnings,
+                e.Checkpointed(None, changed=tuple(sorted(writes(recent))), diff=diff),
+            )
         names = tuple(sorted(changed)), tuple(sorted(contested))
-        return (*self._left_out(now), *gone, Checkpointed(now.commit, now.tree, *names, diff))
+        return (*self._left_out(now), *gone, e.Checkpointed(now.commit, now.tree, *names, diff))
 
     async def fingerprint(self) -> str | None:
         with suppress(*_TROUBLE):
@@ -135,41 +119,39 @@ class Checkpoints:
         self._said.update(new)
         return new
 
-    def _left_out(self, now: Snapshot) -> list[Warned]:
+    def _left_out(self, now: Snapshot) -> list[e.Warned]:
         new = self._unsaid(f"{journal_path(path)} ({now.skipped[path]})" for path in _unfit(now))
         more = f" and {len(new) - MAX_NAMED:,} more" if len(new) > MAX_NAMED else ""
         text = f"Checkpoints leave out {', '.join(new[:MAX_NAMED])}{more}."
-        return [Warned(text)] if new else []
+        return [e.Warned(text)] if new else []
 
-    async def _unrecoverable(self, records: Sequence[Record], now: Snapshot) -> list[Warned]:
-        """Ignored files that went away while commands ran. `records` start with a checkpoint."""
-        previous = records[0]
-        assert isinstance(previous, Checkpointed) and previous.commit
-        if previous.commit == now.commit or not any(commands_of(records, 0)):
+    async def _unrecoverable(
+        self, previous: str, records: Sequence[e.Record], now: Snapshot
+    ) -> list[e.Warned]:
+        """Ignored files that went away while commands ran, since the commit `previous`."""
+        if previous == now.commit or not any(authorship.commands_of(records, 0)):
             return []
-        then = await self.snapshots.load(previous.commit)
+        then = await self.snapshots.load(previous)
         gone = sorted(
             journal_path(path)
             for path, why in then.skipped.items()
             if why == IGNORED and not is_junk(path) and not os.path.lexists(self.root / path)
         )
         text = f"Undo cannot bring back these ignored files, which are gone: {listing(tuple(gone))}"
-        return [Warned(text)] if gone else []
+        return [e.Warned(text)] if gone else []
 
-    async def _changes(self, records: Sequence[Record], now: Snapshot) -> tuple[set[str], set[str]]:
-        """The changed and the contested paths. `records` start with the previous checkpoint."""
-        previous = records[0]
-        assert isinstance(previous, Checkpointed) and previous.commit
-        edits, commands = (
-            writes(records),
-            list(commands_of(records, change_time(self.crash_marker))),
-        )
+    async def _changes(
+        self, previous: e.Checkpointed, records: Sequence[e.Record], now: Snapshot
+    ) -> tuple[set[str], set[str]]:
+        """What the agent changed since `previous`, and which of those somebody else changed too."""
+        edits = writes(records)
+        commands = list(authorship.commands_of(records, change_time(self.crash_marker)))
         if not edits and (not commands or previous.commit == now.commit):
             return set(), set()
-        then = await self.snapshots.load(previous.commit)
+        then = await self.snapshots.load(str(previous.commit))
         old, new = await self.snapshots.files(then), await self.snapshots.files(now)
         paths = differences(old, new) | (_unfit(then) ^ _unfit(now))
-        witness = Witness(self.root, commands, nanoseconds(previous.at), then)
+        witness = authorship.Witness(self.root, commands, authorship.nanoseconds(previous.at), then)
         commanded = {journal_path(path) for path in witness.commanded(paths, old, new)}
 
         contested = set()
@@ -177,20 +159,20 @@ class Checkpoints:
         for name, uses in edits.items():
             path = real.get(name, name)
             start, end = await self._held(then, old, path), await self._held(now, new, path)
-            if interfered(records, name, start) or (
-                end not in (uses[-1].digest, UNKNOWN) and name not in commanded
+            if authorship.interfered(records, name, start) or (
+                end not in (uses[-1].digest, authorship.UNKNOWN) and name not in commanded
             ):
                 contested.add(name)
         return commanded | edits.keys(), contested
 
     async def _held(self, snapshot: Snapshot, files: dict[str, Version], path: str) -> str | None:
         if path not in files:
-            return None if snapshot.covers(path) else UNKNOWN
+            return None if snapshot.covers(path) else authorship.UNKNOWN
         (content,) = await self.snapshots.read([files[path].blob])
         return digest(content or b"")
 
     async def _diff(
-        self, first: str, now: Snapshot, names: set[str], records: Sequence[Record]
+        self, first: str, now: Snapshot, names: set[str], records: Sequence[e.Record]
     ) -> str:
         if not names:
             return ""
@@ -218,11 +200,11 @@ class Checkpoints:
         return _fit(parts + _edit_diffs(records, outside))
 
 
-def writes(records: Iterable[Record]) -> dict[str, list[FileUse]]:
+def writes(records: Iterable[e.Record]) -> dict[str, list[e.FileUse]]:
     """What `edit` and `write` did, by path."""
-    uses: dict[str, list[FileUse]] = {}
+    uses: dict[str, list[e.FileUse]] = {}
     for record in records:
-        if isinstance(record, Observed) and record.file and record.file.wrote:
+        if isinstance(record, e.Observed) and record.file and may_change_files(record):
             uses.setdefault(journal_path(record.file.path), []).append(record.file)
     return uses
 
@@ -242,11 +224,11 @@ def _unshown(name: str) -> str:
     return f"{name}: changed, not shown\n"
 
 
-def _edit_diffs(records: Sequence[Record], names: Iterable[str]) -> list[str]:
+def _edit_diffs(records: Sequence[e.Record], names: Iterable[str]) -> list[str]:
     """For files that no checkpoint holds: the diffs that `edit` and `write` showed."""
     diffs = dict.fromkeys(sorted(names), "")
     for record in records:
-        if isinstance(record, Observed) and record.file and record.diff:
+        if isinstance(record, e.Observed) and record.file and record.diff:
             name = journal_path(record.file.path)
             if name in diffs and not is_secret_file(Path(name)):
                 diffs[name] += record.diff.removesuffix("\n") + "\n"

@@ -1,7 +1,7 @@
 """A new session that starts as a copy of another, up to a record. The original is only read."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from skein_core import JournalError, load
 from skein_core import events as e
 from skein_core.journal.codec import journal_path
 from skein_core.journal.reading import session_path
+from skein_core.state import may_change_files
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.checkpoints import Checkpoints, writes
+from skein_runtime.history.checkpoints import Checkpoints
 from skein_runtime.store import sessions
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.secrets import Secrets
@@ -48,10 +49,10 @@ async def fork(
     if into and mark:
         await old.export(str(mark.commit), into.expanduser())
         root = existing_workspace(into)
-        if _may_change_files(kept[mark.seq :]):
+        if _files_may_differ(kept[mark.seq :]):
             behind = BEHIND.format(seq=mark.seq)
         notes.append(behind or f"The files are those of the checkpoint #{mark.seq}.")
-    elif _may_change_files(records[len(kept) :]):
+    elif _files_may_differ(records[len(kept) :]):
         notes.append("The files stay as the original left them. --into DIR gives earlier ones.")
 
     journal = Journal(sessions.new_folder(), Secrets())
@@ -105,17 +106,16 @@ def _nearest(records: Sequence[e.Record], last: int) -> e.Checkpointed:
         raise SkeinError("The session has no checkpoint to take files from. Leave out --into.")
     before = next((mark for mark in reversed(marks) if mark.seq <= last), marks[0])
     after = next((mark for mark in marks if mark.seq >= last), before)
-    between = records[last : after.seq]
+    # A state's closing check runs just before its checkpoint. To go back because of that check
+    # would lose all of the state's edits.
+    between = [r for r in records[last : after.seq] if not isinstance(r, e.CheckStarted)]
     waited = any(isinstance(record, e.UserSaid | e.Resumed) for record in between)
-    return before if waited or _may_change_files(between) else after
+    return before if waited or _files_may_differ(between) else after
 
 
-def _may_change_files(records: Sequence[e.Record]) -> bool:
-    return bool(writes(records)) or any(
-        isinstance(record, e.UserRan | e.Restored)
-        or (isinstance(record, e.ActionStarted) and record.command)
-        for record in records
-    )
+def _files_may_differ(records: Iterable[e.Record]) -> bool:
+    """After these records, by the agent's doing or the user's."""
+    return any(may_change_files(r) or isinstance(r, e.UserRan | e.Restored) for r in records)
 
 
 async def _share_checkpoints(records: list[e.Record], old: Checkpoints, new: Checkpoints) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import secrets
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,12 +10,15 @@ from pathlib import Path
 
 from attrs import define, field, frozen
 
-from skein_core.events import ActionStarted, Checkpointed, CheckStarted, Record, Restored
+from skein_core.events import Checkpointed, Record, Restored
 from skein_core.journal.codec import journal_path
+from skein_core.state import may_change_files
+from skein_runtime.disk import real_path, replacing
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.authorship import TICK_NS
 from skein_runtime.history.checkpoints import Checkpoints, differences, writes
-from skein_runtime.history.snapshots import Snapshot, Version, lineage, parent
+from skein_runtime.history.scan import lineage, parent
+from skein_runtime.history.snapshots import Snapshot, Version
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.tools.changes import overwrite
 
@@ -94,8 +96,7 @@ def _history(records: Sequence[Record]) -> tuple[list[_Work], list[_Work]]:
                 unsettled = None
             case _:
                 since.setdefault(unit, []).append(record)
-                acted = isinstance(record, CheckStarted) or writes([record])
-                if unit and (acted or (isinstance(record, ActionStarted) and record.command)):
+                if unit and may_change_files(record):
                     unsettled = unit
     if unsettled is not None:
         raise SkeinError(
@@ -200,7 +201,7 @@ class _Mover:
 
     def _move(self, path: str, expected: Version | None, to: Version | None, goal: Snapshot) -> str:
         place, is_folder = self._root / path, path.endswith("/")
-        if os.path.realpath(place.parent) != str(place.parent):
+        if real_path(place.parent) != place.parent:
             return "a folder over it is now a symbolic link"
         found = _found(place, is_folder)
         if _same(found, to):
@@ -271,14 +272,10 @@ def _found(place: Path, is_folder: bool) -> Version | None:
 
 
 def _write(place: Path, mode: int, content: bytes) -> None:
-    draft = place.with_name(f".skein-{secrets.token_hex(8)}")
-    try:
+    with replacing(place) as draft:
         if stat.S_ISLNK(mode):
             os.symlink(content, draft)
         else:
             draft.touch(0o600, exist_ok=False)
             draft.write_bytes(content)
             draft.chmod(stat.S_IMODE(mode))
-        draft.replace(place)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""What stands against running a step of a command line unasked."""
+"""Decide whether a shell command needs approval: it does if any of its steps has an objection."""
 
 import glob
 import os
@@ -11,13 +11,49 @@ from pathlib import Path
 
 from attrs import Factory, evolve, frozen
 
+from skein_core.clips import one_line
+from skein_core.events import ApprovalAsked
 from skein_runtime.config.folders import config_dir, data_dir
+from skein_runtime.disk import real_path
 from skein_runtime.permissions import read_only
-from skein_runtime.permissions.bash_syntax import Redirect, SimpleCommand, Step, Unclear, Word
+from skein_runtime.permissions.bash_syntax import (
+    Redirect,
+    SimpleCommand,
+    Step,
+    Unclear,
+    Word,
+    parse,
+)
 from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder
 from skein_runtime.permissions.read_only import READERS, Reader
+from skein_runtime.shell.processes import capture
 
 LOOK_SECONDS = 3  # for finding out which files a whole line would read
+MAX_FOLDERS = 32  # that the `cd`s of one line may lead to
+REASON_LENGTH = 80  # characters of each part of the reason for a question
+
+# The starts of commands for which "always" covers any arguments. Others are stored as they are,
+# also those of make, mvn and the like, where a further argument is a further target.
+_RUNNER = re.compile(
+    r"""(\w+=[\w./:,-]*\ )*
+    ((uv|poetry|pdm|pipenv|hatch)\ run\ | (bundle|pnpm|npm)\ exec\ | (npx|bunx|yarn|pnpm)\ )?
+    ([\w./-]*/)?
+    ( (python[\d.]*\ -m\ )?
+      ( pytest|unittest|doctest|tox|nox|mypy|pyright|ruff|black|flake8|pylint|py_compile|compileall
+      | jest|vitest|mocha|ava|tsc|eslint|prettier|rspec|rubocop|phpunit|ctest|bats|prove|shellcheck
+      | coverage\ run\ -m\ (pytest|unittest) | playwright\ test | node\ --test )
+    | (npm|pnpm|yarn|bun)\ run\ (test|build|check|lint|typecheck)[\w:.-]*
+    | (npm|pnpm|yarn|bun|deno|cargo|go|dotnet|mix|swift|zig|rails|bazel|dart|flutter|cabal|stack|
+       composer)(\ (-[qsB]|--quiet|--silent))*
+      \ (tests?|nextest|build|check|lint|vet|clippy|fmt|verify)
+    | git\ (add|commit|mv|switch)
+    | (python[\d.]*|node|ruby|perl|php)\ [\w.][\w./-]*\.\w+
+    | (?<=/)[\w-]*(test|check)[\w.-]*
+    )(?=\ |$)""",
+    re.VERBOSE,
+)
+
+Guard = Callable[[Path, bool], str | None]  # why a file may not be opened (True) or listed
 
 
 @frozen
@@ -33,12 +69,46 @@ class Objection:
         return bool(globs) and not self.exact and self.spelled in (None, *words)
 
 
+def question_for(command: str, root: Path, guard: Guard, globs: list[str]) -> ApprovalAsked | None:
+    """None if the line may run unasked. `globs` are those of the user's rules for `bash`."""
+    try:
+        steps = parse(command)
+    except Unclear as error:
+        return ApprovalAsked("bash", command, str(error))
+    exact_line = glob.escape(command.strip(" \t\n"))
+    if exact_line in globs:
+        return None
+    try:
+        objected = list(_objected(steps, Place(root, guard), globs))
+    except Unclear as error:
+        return ApprovalAsked("bash", command, str(error), rules=(f"bash:{exact_line}",))
+    if not objected:
+        return None
+    step, objection = objected[0]
+    reason = one_line(objection.why, REASON_LENGTH)
+    if len(steps) > 1 and step.source in command:  # which part of the line it is about
+        reason = f"{one_line(step.source, REASON_LENGTH)}: {reason}"
+    if len(objected) > 1:
+        reason += f" (and {len(objected) - 1} more)"
+    offers = [_globs_to_offer(step, objection) for step, objection in objected]
+    patterns = [pattern for offer in offers for pattern in offer] if all(offers) else [exact_line]
+    rules = tuple(f"bash:{pattern}" for pattern in dict.fromkeys(patterns))
+    return ApprovalAsked("bash", command, reason, rules=rules)
+
+
+def only_reads(command: str, root: Path, guard: Guard) -> bool:
+    try:
+        return not any(_objected(parse(command), Place(root, guard), []))
+    except Unclear:
+        return False
+
+
 @frozen
 class Place:
     """A folder that a step may run in."""
 
     folder: Path
-    guard: Callable[[Path, bool], str | None]  # why a file may not be opened (True) or listed
+    guard: Guard
     deadline: float = Factory(lambda: time.monotonic() + LOOK_SECONDS)
 
     def objections(self, step: Step) -> Iterator[Objection]:
@@ -63,7 +133,7 @@ class Place:
                 named = Path(os.path.normpath(self.folder / target))
                 if step.leads and os.path.isdir(named) and os.access(named, os.X_OK):
                     return [evolve(self, folder=named)]
-                real = Path(os.path.realpath(self.folder / target))
+                real = real_path(self.folder / target)
                 return [self, evolve(self, folder=named), evolve(self, folder=real)]
             case ["cd" | "pushd" | "popd", *_]:
                 raise Unclear("Skein cannot tell which folder it changes to")
@@ -71,16 +141,14 @@ class Place:
 
     def _command(self, words: list[Word]) -> Iterator[Objection]:
         name = words[0].text
+        looks_up_a_program = [word.text for word in words[:2]] == ["command", "-v"]
         if name is None or words[0].pattern:
             yield Objection("its program is known only once it runs", exact=True)
         elif name == "git":
             yield from self._git(words[1:])
         elif name in (*READERS, "cd", "find") and " " not in name:
             yield from self._read(name, words[1:])
-        elif read_only.TEXT_ONLY.fullmatch(name) or [word.text for word in words[:2]] == [
-            "command",
-            "-v",
-        ]:
+        elif read_only.TEXT_ONLY.fullmatch(name) or looks_up_a_program:
             yield from self._print(name, words[1:])
         else:
             yield Objection(f"{name} may do more than read", exact=".." in name.split("/"))
@@ -175,11 +243,8 @@ class Place:
     ) -> Iterable[str]:
         """Of what a command finds by itself, whatever could be guarded."""
         if name == "rg" and not call.has("--files", "--version"):
-            chosen = [
-                pair
-                for pair in call.options
-                if pair[0] in read_only.spelled_out(read_only.RG_CHOOSES_FILES)
-            ]
+            choosing = read_only.spelled_out(read_only.RG_CHOOSES_FILES)
+            chosen = [pair for pair in call.options if pair[0] in choosing]
             options = [word for pair in chosen for word in pair if word is not None]
             files = self._list(["rg", "--files", "--null", *options, "--", *call.operands])
             return [*{os.path.dirname(file) for file in files}, *self._secret(files)]
@@ -196,7 +261,7 @@ class Place:
         return [name for name in names if self.guard(self.folder / name, True) == SECRET]
 
     def _walk(self, call: read_only.ParsedArguments, follow: bool) -> Iterator[str]:
-        own = {os.path.basename(os.path.realpath(path)) for path in (config_dir(), data_dir())}
+        own = {real_path(path).name for path in (config_dir(), data_dir())}
         skipped = call.values("--exclude-dir")
         for top in call.operands or ["."]:
             for folder, folders, files in os.walk(self.folder / top, followlinks=follow):
@@ -215,14 +280,7 @@ class Place:
         needed = ("HOME", "PATH", "XDG_CONFIG_HOME", "GIT_CONFIG_", "RIPGREP_")
         kept = {name: value for name, value in os.environ.items() if name.startswith(needed)}
         try:
-            done = subprocess.run(
-                command,
-                cwd=self.folder,
-                env=kept,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=self._seconds_left(),
-            )
+            done = capture(command, kept, self._seconds_left(), self.folder)
         except (FileNotFoundError, NotADirectoryError):
             return []  # the command itself will fail too
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -236,3 +294,38 @@ class Place:
         if (left := self.deadline - time.monotonic()) <= 0:
             raise Unclear(f"it reads more files than Skein can look over in {LOOK_SECONDS} seconds")
         return left
+
+
+def _objected(
+    steps: list[Step], start: Place, globs: list[str]
+) -> Iterator[tuple[Step, Objection]]:
+    """The steps that need approval, each with the first objection that no rule overrules."""
+    places = [start]
+    for step in steps:
+        rules = [x for x in globs if isinstance(step, SimpleCommand) and _covers(x, step.source)]
+        if glob.escape(step.source) not in rules:
+            objections = (x for place in places for x in place.objections(step))
+            if objection := next((x for x in objections if not x.overruled(rules)), None):
+                yield step, objection
+        places = list(dict.fromkeys(after for place in places for after in place.after(step)))
+        if len(places) > MAX_FOLDERS:
+            raise Unclear("it changes folder too often to follow")
+
+
+def _covers(pattern: str, command: str) -> bool:
+    """`pytest*` covers pytest, and not a program in a folder whose name starts that way."""
+    named = pattern.partition(" ")[0]
+    same_place = "/" in named or named.startswith("*") or "/" not in command.partition(" ")[0]
+    return same_place and fnmatchcase(command, pattern)
+
+
+def _globs_to_offer(step: Step, objection: Objection) -> list[str]:
+    """The globs that "always" would store. Empty where the step's words leave open what it does."""
+    if isinstance(step, Redirect):
+        return []
+    start = _RUNNER.match(step.source)
+    if start and not objection.exact and ".." not in start[0]:
+        return [start[0], f"{start[0]} *"]
+    if step.fed or any(word.text is None for word in step.words):
+        return []
+    return [glob.escape(step.source)]

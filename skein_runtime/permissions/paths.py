@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from skein_runtime.disk import real_path
+
 OUTSIDE, SECRET = "is outside the workspace", "may hold secrets"
 _SAMPLES = (".example", ".sample", ".template")
 
@@ -16,13 +18,9 @@ def is_secret_file(path: Path) -> bool:
 
 def in_git_folder(path: Path) -> bool:
     """Whether it lies among a repository's own files, whatever their folder is called."""
-    real = resolved(path)
+    real = real_path(path)
     for folder in (real, *real.parents):
         marks = [os.path.lexists(folder / name) for name in ("HEAD", "objects", "commondir")]
         if marks[0] and any(marks[1:]):
             return True
     return False
-
-
-def resolved(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links

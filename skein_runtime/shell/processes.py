@@ -10,7 +10,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,6 +35,15 @@ def own_environment() -> dict[str, str]:
         "GIT_OPTIONAL_LOCKS": "0",
         "GIT_TERMINAL_PROMPT": "0",
     }
+
+
+def capture(
+    command: Sequence[str], env: Mapping[str, str], timeout: float | None, cwd: Path | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a short program that gets no input, and keep its output."""
+    return subprocess.run(
+        command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout
+    )
 
 
 class Watchdog:

@@ -10,8 +10,9 @@ from pathlib import Path
 from attrs import frozen
 
 from skein_runtime.config.folders import config_dir, data_dir
+from skein_runtime.disk import make_private_folder, real_path
 from skein_runtime.shell.output import plain
-from skein_runtime.shell.processes import own_environment
+from skein_runtime.shell.processes import capture, own_environment
 
 TRIAL_TIMEOUT = 5  # seconds
 MAX_OF_TMP = 200  # entries of the real /tmp that a read-only command sees; each takes a mount
@@ -85,7 +86,7 @@ def _private() -> list[Path]:
     folders = [config_dir().resolve(), data_dir().resolve()]
     for folder in folders:
         with suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private_folder(folder)
     return folders
 
 
@@ -102,7 +103,7 @@ def _programs_in_tmp(root: Path) -> list[Path]:
     # A link in the workspace must not open up just any folder, such as one with tmux's socket.
     followed = [path for path in folders if not path.is_relative_to(root)]
     followed += [root / ".venv"] * os.path.isfile(root / ".venv/pyvenv.cfg")
-    folders += [Path(os.path.realpath(path)) for path in followed]
+    folders += [real_path(path) for path in followed]
     outside = (path for path in folders if _TMP in path.parents and not path.is_relative_to(root))
     return [Path(*path.parts[:3]) for path in outside]
 
@@ -148,14 +149,9 @@ def problem() -> str | None:
         return "The sandbox needs Linux. Run Skein in a container instead."
     if not (program := shutil.which("bwrap")):
         return "The sandbox needs bubblewrap. Install it, as with `apt install bubblewrap`."
+    command = [program, *_ISOLATED, *_SYSTEM, *_KERNEL, "/bin/sh", "-c", ":"]
     try:
-        trial = subprocess.run(
-            [program, *_ISOLATED, *_SYSTEM, *_KERNEL, "/bin/sh", "-c", ":"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=own_environment(),
-            timeout=TRIAL_TIMEOUT,
-        )
+        trial = capture(command, own_environment(), TRIAL_TIMEOUT)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap does not run ({error}). Install it anew."
     if trial.returncode == 0:

@@ -1,10 +1,11 @@
 """Bytes that records name by digest: images, and files before and after `edit` or `write`."""
 
 import hashlib
-import tempfile
 from pathlib import Path
 
 from attrs import frozen
+
+from skein_runtime.disk import replacing
 
 
 def digest(content: bytes) -> str:
@@ -19,9 +20,9 @@ class Blobs:
         path = self.folder / digest(content)
         if not path.exists():
             self.folder.mkdir(mode=0o700, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as draft:
-                draft.write(content)
-            Path(draft.name).replace(path)
+            with replacing(path) as draft:
+                draft.touch(0o600, exist_ok=False)
+                draft.write_bytes(content)
         return path.name
 
     def get(self, name: str) -> bytes:

@@ -1,16 +1,13 @@
 """A session's journal on disk, with its one writer."""
 
-import fcntl
 import os
 from datetime import UTC, datetime
 from pathlib import Path
 
-import msgspec
-
 from skein_core import events as e
-from skein_core.journal import codec
-from skein_core.journal.reading import JournalError, file_name, journal_files, read_journal
+from skein_core.journal import codec, reading
 from skein_core.reducer import apply, fold
+from skein_runtime.disk import make_private_folder, try_lock
 from skein_runtime.errors import SkeinError
 from skein_runtime.store.secrets import Secrets
 
@@ -31,8 +28,8 @@ class Journal:
         if folder.exists():
             self._take_lock()
             try:
-                self.records = read_journal(folder)
-            except JournalError as error:
+                self.records = reading.read_journal(folder)
+            except reading.JournalError as error:
                 self.close()
                 cure = f"`skein fork {folder.name}` makes a session of what precedes it."
                 raise SkeinError(f"{error}. {cure if error.records else ''}".strip()) from None
@@ -71,14 +68,12 @@ class Journal:
 
     def _take_lock(self) -> None:
         lock = os.open(self.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(lock):
             os.close(lock)
             raise SkeinError(
                 f"Session {self.folder.name} is open in another Skein. Close that one, or start a "
                 "new session."
-            ) from None
+            )
         self._lock = lock
 
     def _write(self, unit: int, line: bytes, sync: bool) -> None:
@@ -97,16 +92,18 @@ class Journal:
 
     def _open(self, unit: int) -> int:
         if self._lock is None:
-            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private_folder(self.folder.parent)
             self.folder.mkdir(mode=0o700)
             self._take_lock()
         elif self._file is None:
-            for path in filter(Path.exists, journal_files(self.folder)):
+            for path in filter(Path.exists, reading.journal_files(self.folder)):
                 _mend_last_line(path)
         if self._file:  # no record may outlive an earlier one in another file
             os.fsync(self._file[1])
         self._close_file()
-        file = os.open(self.folder / file_name(unit), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        file = os.open(
+            self.folder / reading.file_name(unit), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600
+        )
         if self._lock is not None:
             os.fsync(self._lock)  # the folder, with the new name in it
         return file
@@ -122,9 +119,7 @@ def _mend_last_line(path: Path) -> None:
     with path.open("r+b") as file:
         content = file.read()
         if last := content[content.rfind(b"\n") + 1 :]:
-            try:
-                codec.decode(last)
-            except (msgspec.DecodeError, UnicodeError):
-                file.truncate(len(content) - len(last))
-            else:
+            if reading.record_in(last):
                 file.write(b"\n")
+            else:
+                file.truncate(len(content) - len(last))

@@ -1,17 +1,14 @@
 """Finding sessions in the data folder."""
 
-import codecs
 import os
 from datetime import datetime
 from pathlib import Path
 
-import msgspec
 from attrs import frozen
 
 from skein_core import events as e
 from skein_core.clips import one_line
-from skein_core.journal import codec
-from skein_core.journal.reading import SESSION_FILE, JournalError, journal_files, read_journal
+from skein_core.journal import reading
 from skein_runtime.config.folders import data_dir
 from skein_runtime.errors import SkeinError
 
@@ -31,10 +28,12 @@ class Overview:
 def overview(folder: Path) -> Overview:
     """Reads only the session agent's journal and the latest unit's."""
     written = datetime.fromtimestamp(_last_written(folder) / 1e9)
-    root, files = str(workspace_of(folder) or "?"), journal_files(folder)
+    root, files = str(workspace_of(folder) or "?"), reading.journal_files(folder)
     try:
-        records = [record for file in {files[0], files[-1]} for record in read_journal(file)]
-    except JournalError as error:
+        records = [
+            record for file in {files[0], files[-1]} for record in reading.read_journal(file)
+        ]
+    except reading.JournalError as error:
         return Overview(folder.name, root, written, "unreadable", str(error))
     records.sort(key=lambda record: record.seq)
     title = next((record.text for record in records if isinstance(record, e.UserSaid)), "")
@@ -51,7 +50,7 @@ def new_folder() -> Path:
 
 def folders(root: Path | None = None) -> list[Path]:
     """The sessions in which something was said, the most recently written first."""
-    found = (file.parent for file in (data_dir() / "sessions").glob(f"*/{SESSION_FILE}"))
+    found = (file.parent for file in (data_dir() / "sessions").glob(f"*/{reading.SESSION_FILE}"))
     wanted = (folder for folder in found if root is None or workspace_of(folder) == root)
     return sorted(filter(_used, wanted), key=_last_written, reverse=True)
 
@@ -78,7 +77,7 @@ def folder_of(name: str | Path) -> Path:
     """As `find`, for a session that is to be written to."""
     path = find(name)
     folder = path if path.is_dir() else path.parent
-    if not (folder / SESSION_FILE).exists():
+    if not (folder / reading.SESSION_FILE).exists():
         raise SkeinError(f"{path} is not a session's folder. `skein fork` makes one of a journal.")
     return folder
 
@@ -92,9 +91,9 @@ def last_in(root: Path) -> Path:
 def workspace_of(folder: Path) -> Path | None:
     """None where the header cannot be read: opening the session then says why."""
     try:
-        with (folder / SESSION_FILE).open("rb") as file:
-            header = codec.decode(file.readline().removeprefix(codecs.BOM_UTF8))
-    except (OSError, msgspec.DecodeError, UnicodeError):
+        with (folder / reading.SESSION_FILE).open("rb") as file:
+            header = reading.record_in(file.readline())
+    except OSError:
         return None
     return Path(header.root) if isinstance(header, e.SessionStarted) else None
 
@@ -105,5 +104,5 @@ def _last_written(folder: Path) -> int:
 
 def _used(folder: Path) -> bool:
     """An editor opens sessions that never get more than a header."""
-    with (folder / SESSION_FILE).open("rb") as file:
+    with (folder / reading.SESSION_FILE).open("rb") as file:
         return bool(file.readline() and file.read(1))

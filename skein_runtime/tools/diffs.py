@@ -1,11 +1,9 @@
-"""Unified diffs of a bounded size. git makes them, because difflib is quadratic on large files."""
+"""Unified diffs of a bounded size."""
 
 import re
 import subprocess
-import tempfile
-from pathlib import Path
 
-from skein_runtime.shell.processes import own_environment
+from skein_runtime.shell.git import diff_contents
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import files
 
@@ -13,26 +11,14 @@ MAX_DIFF_LINES = 400
 DIFF_SECONDS = 5
 IN_THE_FILE = "`read` shows the file as it now is."
 
-_GIT_DIFF = ["git", "diff", "--no-index", "--text", "before", "after"]
-
 
 def unified(name: str, before: str, after: str, secrets: Secrets, rest: str) -> str:
     """`rest` is a sentence on where to find what the diff leaves out."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "before").write_bytes(files.encode(before))
-        Path(folder, "after").write_bytes(files.encode(after))
-        try:
-            output = subprocess.run(
-                _GIT_DIFF,
-                cwd=folder,
-                env=own_environment(),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=DIFF_SECONDS,
-            ).stdout
-        except subprocess.TimeoutExpired:
-            return f"[Too many changes to show. {rest}]\n"
-    lines = files.decode(output).split("\n")[4:-1]  # without git's own header
+    try:
+        done = diff_contents(files.encode(before), files.encode(after), timeout=DIFF_SECONDS)
+    except subprocess.TimeoutExpired:
+        return f"[Too many changes to show. {rest}]\n"
+    lines = files.decode(done.stdout).split("\n")[4:-1]  # without git's own header
     if not lines:
         return ""
     name = name.lstrip("/")

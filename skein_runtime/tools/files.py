@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from skein_runtime.disk import real_path
 from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.tool import Context, Refusal
@@ -28,7 +29,7 @@ def named(path: str, context: Context) -> Path:
 
 
 def locate(path: str, context: Context) -> Path:
-    return Path(os.path.realpath(named(path, context)))
+    return real_path(named(path, context))
 
 
 def is_secret(path: str, context: Context) -> bool:

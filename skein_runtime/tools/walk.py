@@ -3,16 +3,13 @@
 import math
 import os
 import re
-import subprocess
 import tempfile
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 
-import anyio
-
-from skein_runtime.shell.processes import own_environment
+from skein_runtime.shell.git import run_git
 from skein_runtime.tools.tool import Refusal
 
 MAX_GLOB_FORMS = 256  # that the braces of one glob stand for
@@ -44,10 +41,7 @@ async def _untracked(folder: Path, top: Path, empty: str) -> list[str]:
 
 
 async def _git(folder: Path, *arguments: str) -> str:
-    command = ["git", *arguments]
-    done = await anyio.run_process(
-        command, cwd=folder, env=own_environment(), stdin=subprocess.DEVNULL, check=False
-    )
+    done = await run_git(*arguments, cwd=folder)
     if done.returncode:
         raise Refusal(f"git could not list the files: {done.stderr.decode(errors='replace')}")
     return os.fsdecode(done.stdout)

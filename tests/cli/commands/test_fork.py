@@ -3,7 +3,7 @@ import pytest
 
 from skein_core import events as e
 from skein_core import load
-from skein_runtime import call
+from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.store import sessions
 from tests import endpoint
 from tests.histories import contents, edit, skein, work, write  # noqa: F401
@@ -74,6 +74,19 @@ def test_a_fork_after_a_states_last_change_gets_the_files_with_it(skein, origina
     assert contents(into) == {into / "a.txt": b"three\n", into / "b.txt": b"b\n"}
     work(into, "Done.", request=None, session=new)
     assert skein("undo", new).code == 0 and contents(into) == {into / "a.txt": b"one\n"}
+
+
+def test_a_fork_before_a_check_gets_the_edits_and_is_told_that_files_may_differ(
+    skein, workspace, tmp_path
+):
+    model = ScriptedModel([write("a.txt", "one\n"), "Done."])
+    with Agent(model, workspace, yes=True, check="test -f a.txt") as agent:
+        agent.run_sync("Do it.", operation="revision")
+        before_check = [r for r in agent.records if isinstance(r, e.CheckStarted)][-1].seq - 1
+    into = tmp_path / "elsewhere"
+    assert "files stay" in skein("fork", agent.folder, "--at", before_check).err
+    assert skein("fork", agent.folder, "--at", before_check, "--into", into).code == 0
+    assert contents(into) == {into / "a.txt": b"one\n"}
 
 
 def test_a_workspace_that_moved_keeps_its_undo(skein, original, workspace, tmp_path):

@@ -22,7 +22,7 @@ from skein_core.events import (
     Warned,
 )
 from skein_runtime.errors import SkeinError
-from skein_runtime.history import snapshots
+from skein_runtime.history import scan
 from skein_runtime.history.checkpoints import MAX_DIFF_CHARACTERS, Checkpoints
 from skein_runtime.history.undo import redo, undo
 from skein_runtime.store.blobs import Blobs
@@ -199,7 +199,7 @@ async def test_a_file_that_both_changed_is_refused_by_name(session):
 
 
 async def test_a_file_that_was_left_out_is_never_taken_for_a_new_one(session, monkeypatch):
-    monkeypatch.setattr(snapshots, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 100)
     session.user(
         r"seq 99 > big; mkfifo pipe; printf 'db\nkeys\n' > .gitignore; echo 1 > db; echo key > keys"
     )
@@ -302,7 +302,7 @@ async def test_ignore_rules_are_those_of_the_repository_around(session, workspac
 
 
 async def test_changes_are_seen_in_folders_that_had_settled(session, monkeypatch):
-    monkeypatch.setattr(snapshots, "SETTLED_NS", 0)
+    monkeypatch.setattr(scan, "SETTLED_NS", 0)
     session.user("git init -q; mkdir -p a/b c; touch a/b/{x,y.log} c/z; echo '*.log' > .gitignore")
     for line, held in [
         ("true", {"a/b/x", "c/z"}),
@@ -335,7 +335,7 @@ async def test_where_undo_is_off_it_is_said_once_and_the_work_goes_on(
     elif cause == "disk":
         (home / "data").touch()
     else:
-        monkeypatch.setattr(snapshots, cause, 1)
+        monkeypatch.setattr(scan, cause, 1)
     await session.start()
     session.write("a", "new")
     taken = await session.checkpoint()

@@ -1,0 +1,41 @@
+"""Running git for Skein's own purposes, untouched by the user's settings and variables."""
+
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import anyio
+
+from skein_runtime.shell.processes import capture, own_environment
+
+
+async def run_git(
+    *arguments: str | Path,
+    cwd: Path | None = None,
+    feed: bytes = b"",
+    variables: Mapping[str, str] = {},
+    pass_fds: Sequence[int] = (),
+) -> subprocess.CompletedProcess[bytes]:
+    """`feed` is its standard input. The caller judges the exit code."""
+    return await anyio.run_process(
+        ["git", *arguments],
+        input=feed or None,
+        stdin=None if feed else subprocess.DEVNULL,
+        check=False,
+        cwd=cwd,
+        env={**own_environment(), **variables},
+        start_new_session=True,  # Ctrl-C is for Skein to handle
+        pass_fds=pass_fds,
+    )
+
+
+def diff_contents(
+    before: bytes, after: bytes, *options: str, timeout: float | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    """A unified diff. git makes it, because difflib takes quadratic time on large files."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "before").write_bytes(before)
+        Path(folder, "after").write_bytes(after)
+        command = ["git", "diff", "--no-index", "--text", *options, "before", "after"]
+        return capture(command, own_environment(), timeout, Path(folder))
