@@ -36,6 +36,7 @@ class LogFile:
         return structlog.BoundLogger(self, steps, {})
 
     def info(self, line: str) -> None:
+        """structlog calls this with each finished line."""
         with suppress(OSError):  # the work matters more than its log
             self._path.touch(0o600)
             with self._path.open("a", encoding="utf-8") as file:
@@ -48,7 +49,7 @@ _current: ContextVar[LogFile | None] = ContextVar("log", default=None)
 
 
 class _Log:
-    """Writes to the log of the session at work, and to nowhere outside one."""
+    """Writes to the log of the running session. Outside a session it does nothing."""
 
     def debug(self, event: str, **values: object) -> None:
         if (file := _current.get()) and file.verbose:

@@ -21,7 +21,7 @@ from skein_runtime.workspace import Workspace
 GIT_TIMEOUT = 0.25  # seconds, for all that git is asked
 MAX_SCANNED = 1_000  # top-level entries
 LISTING_LENGTH = 240  # characters
-FEW = 8  # entries of a folder that is shown with them
+FEW = 8  # a folder with at most this many entries is listed with them
 NAME_LENGTH = 40
 COMMAND_LENGTH = 80
 MAX_ENDED = 3  # background commands that are still named after their end
@@ -35,22 +35,22 @@ _STARTS_PROGRAMS = r"^(filter\.|extensions\.partialclone|remote\..*\.promisor)"
 
 
 async def describe(workspace: Workspace, read_only: bool) -> str:
-    """The note for a unit, which with `read_only` is one that changes nothing."""
+    """The note for one unit. `read_only` says that the unit may change nothing."""
     tools = ", ".join(filter(shutil.which, _BUILD_TOOLS))
     return (
         f"{await describe_folder(workspace.root)}\n"
         f"On PATH: {tools or 'no common build tools'}\n"
-        f"Sandbox: {await _policy(workspace, read_only)}\n"
+        f"Sandbox: {await _sandbox_policy(workspace, read_only)}\n"
         f"Background commands: {_jobs(workspace.shell.jobs)}"
     )
 
 
 async def describe_folder(root: Path) -> str:
-    """The lines that hold however Skein is started there."""
+    """The lines that depend only on the folder, and not on Skein's options."""
     return (
         f"Workspace: {_one_line(str(root))}\n"
         f"Version control: {await _version_control(root)}\n"
-        f"Top level: {_entries(root)}"
+        f"Top level: {_top_level(root)}"
     )
 
 
@@ -86,7 +86,7 @@ async def _git(root: Path, *words: str) -> CompletedProcess[bytes]:
     return await run_git("-C", root, *settings, *words)
 
 
-def _entries(root: Path) -> str:
+def _top_level(root: Path) -> str:
     try:
         with os.scandir(root) as scan:
             entries = [entry for entry in islice(scan, MAX_SCANNED) if entry.name != ".git"]
@@ -94,14 +94,13 @@ def _entries(root: Path) -> str:
     except OSError as error:
         return f"unreadable ({error.strerror})"
     entries.sort(key=lambda entry: (entry.name.startswith("."), entry.name))
-    if (
-        len(entries) <= FEW * 2
-        and len(opened := ", ".join(map(_opened, entries))) <= LISTING_LENGTH
-    ):
-        return opened or "empty"
+    if len(entries) <= FEW * 2:
+        detailed = ", ".join(map(_with_contents, entries))
+        if len(detailed) <= LISTING_LENGTH:
+            return detailed or "empty"
     names: list[str] = []
     for entry in entries:
-        name = _short(entry.name) + ("/" if os.path.isdir(entry) else "")
+        name = _label(entry)
         if len(", ".join([*names, name])) > LISTING_LENGTH:
             rest = "many" if more_unseen else len(entries) - len(names)
             return f"{', '.join(names)} and {rest} more (see `list`)"
@@ -109,21 +108,23 @@ def _entries(root: Path) -> str:
     return ", ".join(names)
 
 
-def _opened(entry: os.DirEntry[str]) -> str:
+def _with_contents(entry: os.DirEntry[str]) -> str:
     """A small folder with its files, which saves the model a call to list them."""
-    name = _short(entry.name)
-    if not os.path.isdir(entry):
+    name = _label(entry)
+    if not name.endswith("/") or entry.is_symlink() or name.startswith((".", "__")):
         return name
-    if entry.is_symlink() or name.startswith((".", "__")):
-        return f"{name}/"
     with suppress(OSError), os.scandir(entry) as scan:
-        inside = [_short(each.name) + "/" * os.path.isdir(each) for each in islice(scan, FEW + 1)]
+        inside = [_label(each) for each in islice(scan, FEW + 1)]
         if 0 < len(inside) <= FEW:
-            return f"{name}/ ({', '.join(sorted(inside))})"
-    return f"{name}/"
+            return f"{name} ({', '.join(sorted(inside))})"
+    return name
 
 
-async def _policy(workspace: Workspace, read_only: bool) -> str:
+def _label(entry: os.DirEntry[str]) -> str:
+    return _short(entry.name) + ("/" if os.path.isdir(entry) else "")
+
+
+async def _sandbox_policy(workspace: Workspace, read_only: bool) -> str:
     if sandbox := workspace.sandbox:
         network = "the network is on" if sandbox.network else "no network"
         if read_only:

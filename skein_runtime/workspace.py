@@ -1,4 +1,4 @@
-"""The world as the driver reaches it: one folder, with its tools, shell and checkpoints."""
+"""The folder that the agent works in, with its tools, shell, permissions and checkpoints."""
 
 import fnmatch
 from collections.abc import Iterable
@@ -46,5 +46,6 @@ class Workspace:
     @property
     def mode(self) -> str:
         """How commands are permitted, in a word or two."""
-        asking = "allow all" if self.permissions.yes else "ask"
-        return f"sandbox{' + network' * self.sandbox.network}" if self.sandbox else asking
+        if self.sandbox:
+            return "sandbox + network" if self.sandbox.network else "sandbox"
+        return "allow all" if self.permissions.yes else "ask"

@@ -1,4 +1,4 @@
-"""The workspace's folder, and those of Skein's own files, which never lie in it."""
+"""Where the workspace is, and where Skein keeps its own settings and data."""
 
 import os
 from pathlib import Path
@@ -16,7 +16,7 @@ def data_dir() -> Path:
 
 
 def history_file(frontend: str) -> Path:
-    """The lines that the user has typed there."""
+    """The file of the lines that the user has typed in this frontend."""
     make_private_folder(data_dir())
     path = data_dir() / f"history-{frontend}"
     path.touch(0o600)
@@ -31,6 +31,6 @@ def existing_workspace(folder: str | Path) -> Path:
     return root
 
 
-def _folder(own: str, shared: str, default: str) -> Path:
-    path = os.environ.get(own) or Path(os.environ.get(shared) or default, "skein")
+def _folder(skein_variable: str, xdg_variable: str, default: str) -> Path:
+    path = os.environ.get(skein_variable) or Path(os.environ.get(xdg_variable) or default, "skein")
     return Path(path).expanduser().absolute()

@@ -29,6 +29,8 @@ Json = dict[str, Any]
 
 @frozen
 class Given(Generic[T]):
+    """A setting's value, and where the user gave it."""
+
     value: T = field(repr=False)  # it may be a key
     source: str  # for people: a flag, a variable, or a field of a file
 
@@ -81,19 +83,19 @@ def load(flags: Mapping[str, object], env_file: Path | None = None) -> Settings:
     variables = file_variables | _given(os.environ)
     variable = variables.get
     flag = _given({f"--{name.replace('_', '-')}": value for name, value in flags.items()}).get
-    config = _config(_document(config_path()))
-    turns = _parse(_count, flag("--max-turns") or variable("SKEIN_MAX_TURNS"))
+    config = _config(_read_document(config_path()))
+    turns = _parse(_positive_integer, flag("--max-turns") or variable("SKEIN_MAX_TURNS"))
     return Settings(
         flags=_layer(flag("--provider"), flag("--model"), flag("--base-url")),
         environment=_layer(*map(variable, ("SKEIN_PROVIDER", "SKEIN_MODEL", "SKEIN_API_URL"))),
         config=config,
-        logins=_logins(_document(auth_path()), config),
+        logins=_logins(_read_document(auth_path()), config),
         variables=variables,
         file_variables=file_variables,
         transport=_parse(str.lower, flag("--transport")),
-        context_window=_parse(_count, flag("--context-window")),
+        context_window=_parse(_positive_integer, flag("--context-window")),
         turns=turns or Given(DEFAULT_MAX_TURNS, "the default"),
-        max_tokens=_parse(_count, variable("SKEIN_MAX_TOKENS")),
+        max_tokens=_parse(_positive_integer, variable("SKEIN_MAX_TOKENS")),
         temperature=_parse(_temperature, variable("SKEIN_TEMPERATURE")),
         # The variable takes any word, since a server may have levels of its own.
         reasoning_effort=_parse(_effort, flag("--reasoning-effort"))
@@ -103,21 +105,23 @@ def load(flags: Mapping[str, object], env_file: Path | None = None) -> Settings:
 
 def store(provider: str, key: str | None, model: str | None, base_url: str | None) -> None:
     """Make this the current provider. With no new key, the stored one is kept."""
-    config, auth = _document(config_path()), _document(auth_path())
-    logins, entries = _logins(auth, _config(config)), _entries(auth)
+    config, auth = _read_document(config_path()), _read_document(auth_path())
+    logins, entries = _logins(auth, _config(config)), _provider_entries(auth)
     for name, login in logins.items():
-        if login.base_url:  # which config.json may be about to forget
+        if login.base_url:  # keep it with the key, since config.json's URL may be replaced
             entries[name]["baseURL"] = login.base_url.value
     if key:
         entries[provider] = _updated(entries.get(provider, {}), apiKey=key, baseURL=base_url)
-    _write(auth_path(), _updated(auth, providers=entries))
-    _write(config_path(), _updated(config, provider=provider, model=model, baseURL=base_url))
+    _write_document(auth_path(), _updated(auth, providers=entries))
+    _write_document(
+        config_path(), _updated(config, provider=provider, model=model, baseURL=base_url)
+    )
 
 
 def forget(provider: str) -> None:
-    auth = _document(auth_path())
-    entries = {name: entry for name, entry in _entries(auth).items() if name != provider}
-    _write(auth_path(), _updated(auth, providers=entries))
+    auth = _read_document(auth_path())
+    entries = {name: entry for name, entry in _provider_entries(auth).items() if name != provider}
+    _write_document(auth_path(), _updated(auth, providers=entries))
 
 
 # Values. An error never repeats the value, which may be a key in the wrong place.
@@ -150,7 +154,7 @@ def clean_url(given: Given[str]) -> str:
     return f"{url.scheme}://{url.netloc.lower()}{path}"
 
 
-def _count(text: str) -> int:
+def _positive_integer(text: str) -> int:
     if not (text.isdecimal() and len(text) < 19 and int(text) > 0):
         raise ValueError("a whole number above 0, in digits alone")
     return int(text)
@@ -204,7 +208,7 @@ def _config(document: Json) -> Layer:
 
 def _logins(document: Json, config: Layer) -> dict[str, Login]:
     logins = {}
-    for name, entry in _entries(document).items():
+    for name, entry in _provider_entries(document).items():
         if key := _text_field(entry, "apiKey", auth_path(), f"providers.{name}."):
             url = _url(_text_field(entry, "baseURL", auth_path(), f"providers.{name}."))
             # Skein 0.1 kept the URL of a key in config.json alone.
@@ -213,7 +217,7 @@ def _logins(document: Json, config: Layer) -> dict[str, Login]:
     return logins
 
 
-def _entries(document: Json) -> dict[str, Json]:
+def _provider_entries(document: Json) -> dict[str, Json]:
     entries = document.get("providers") or {}
     if not isinstance(entries, dict):
         raise SkeinError(f"providers in {auth_path()} must be an object. Mend or delete the file.")
@@ -229,7 +233,7 @@ def _text_field(fields: Json, name: str, path: Path, parent: str = "") -> Given[
 
 
 def _object(value: object, source: str) -> Json:
-    """`base_url` or `BaseUrl` is `baseURL`: to ignore it would send requests somewhere else."""
+    """Accepts `base_url` for `baseURL`, and so on: ignoring it would send requests elsewhere."""
     if not isinstance(value, dict):
         raise SkeinError(f"{source} must be a JSON object. Mend or delete the file.")
     fields: Json = value
@@ -241,7 +245,7 @@ def _updated(document: Json, **fields: object) -> Json:
     return {name: v for name, v in merged.items() if v is not None or name not in fields}
 
 
-def _document(path: Path) -> Json:
+def _read_document(path: Path) -> Json:
     text = read_text(path, MAX_FILE_LENGTH) if os.path.lexists(path) else ""
     try:
         document = _object(json.loads(text) if text.strip() else {}, str(path))
@@ -268,7 +272,7 @@ def _env_file(path: Path) -> dict[str, Given[str]]:
     return _given({name.upper(): value for name, value in values.items()}, f" in {path}")
 
 
-def _write(path: Path, document: Json) -> None:
+def _write_document(path: Path, document: Json) -> None:
     try:
         write_json(path, {"version": VERSION} | document)
     except OSError as error:

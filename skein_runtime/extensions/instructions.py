@@ -13,7 +13,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.permissions.paths import in_git_folder, is_secret_file
 
 MAX_TEXT = 4 * MAX_RESULT  # characters after the base prompt: what the tape shows unclipped
-MAX_DEEPER = 2 * MAX_RESULT  # the same, for a file that arrives with a result
+MAX_SUBFOLDER_TEXT = 2 * MAX_RESULT  # the same, for a file that arrives with a result
 Warn = Callable[[str], None]
 
 
@@ -38,7 +38,7 @@ def entries(folder: Path, name: str | None = None) -> list[Path]:
 
 
 def read_unasked(path: Path, most: int, repository: Path | None) -> str:
-    """A file that is read unasked. One that came with a repository must not lead out of it."""
+    """Read a file without approval. One that came with a repository must not lead out of it."""
     real = real_path(path)
     if repository and not real.is_relative_to(repository):
         raise SkeinError(f"{path} leads outside the repository.")
@@ -49,30 +49,30 @@ def read_unasked(path: Path, most: int, repository: Path | None) -> str:
     return read_text(path, most)
 
 
-def standing(root: Path, warn: Warn) -> str:
-    """What holds for the whole workspace, from the general to the particular."""
-    folders, whole = project_folders(root), ""
+def for_workspace(root: Path, warn: Warn) -> str:
+    """The instructions for the whole workspace: the user's first, the nearest folder's last."""
+    folders, combined = project_folders(root), ""
     for folder, repository in [(config_dir(), None), *((each, folders[0]) for each in folders)]:
         for path, text in _file_of(folder, MAX_TEXT, repository, warn):
             name = os.path.relpath(path, root) if repository else path
-            longer = f"{whole}\n\nInstructions from {name}:\n{text}".lstrip()
+            longer = f"{combined}\n\nInstructions from {name}:\n{text}".lstrip()
             if len(longer) <= MAX_TEXT:
-                whole = longer
+                combined = longer
             else:
                 warn(f"Skipped: {path} takes the instructions over {MAX_TEXT:,} characters in all.")
-    return whole
+    return combined
 
 
-def deeper(
+def for_subfolders(
     root: Path, result: e.Observed, records: Sequence[e.Record], warn: Warn
 ) -> Iterator[e.Instructed]:
-    """Those of the folders on the way to what the result touched, unless the model has them."""
+    """The instructions of the folders over a path that a tool touched, if not yet given."""
     # A folder, an image or a very large file is named only by the subject.
     seen = result.tool in ("list", "read") and result.status == "ok" and "\0" not in result.subject
     touched = result.file.path if result.file else result.subject if seen else ""
     target = real_path(root / os.path.expanduser(touched))
     for folder in (each for each in (*reversed(target.parents), target) if root in each.parents):
-        for path, text in _file_of(folder, MAX_DEEPER, project_folders(root)[0], warn):
+        for path, text in _file_of(folder, MAX_SUBFOLDER_TEXT, project_folders(root)[0], warn):
             name = journal_path(str(path.relative_to(root)))
             if not any(isinstance(r, e.Instructed) and r.path == name for r in records):
                 yield e.Instructed(name, text)

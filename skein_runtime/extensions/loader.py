@@ -1,4 +1,4 @@
-"""What a user brings along from other agents: project instructions, skills and MCP servers."""
+"""Loading the user's extensions: project instructions, skills and MCP servers."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from importlib import import_module
@@ -35,7 +35,7 @@ class Extensions:
         self._servers: Servers | None = None
         self._answers: dict[Path, e.Answer] = {}  # by the approval that was asked for
         self._warned: list[str] = []
-        self._told = 0
+        self._warnings_given = 0
 
     async def load(self, approve: Approve | None) -> LoadedExtensions:
         """Called as each message starts work."""
@@ -43,15 +43,18 @@ class Extensions:
         for skill in found.values():
             self._workspace.permissions.let_read(skill.folder)
         offered = {name: skill for name, skill in found.items() if skill.for_model}
-        text = instructions.standing(self._root, self._warn)
-        text = skills.listed(text, offered.values(), self._warn)
+        text = instructions.for_workspace(self._root, self._warn)
+        text = skills.with_listing(text, offered.values(), self._warn)
         tools = [skills.tool(offered)] if offered else []
         tools += await self._mcp_tools(approve)
-        return LoadedExtensions(text, tuple(tools), self._news())
+        return LoadedExtensions(text, tuple(tools), self._new_warnings())
 
     def after_result(self, result: e.Observed, records: Sequence[e.Record]) -> list[e.Record]:
-        """What arrives with a tool's result, given the records that the model knows."""
-        return [*instructions.deeper(self._root, result, records, self._warn), *self._news()]
+        """The records to append after a tool's result, given those that the model knows."""
+        return [
+            *instructions.for_subfolders(self._root, result, records, self._warn),
+            *self._new_warnings(),
+        ]
 
     def skills(self) -> dict[str, str]:
         """The description of each skill, by name."""
@@ -89,7 +92,7 @@ class Extensions:
         return await self._servers.tools(wanted, self._warn) if self._servers else []
 
     async def _approved(self, servers: dict[str, Server], approve: Approve | None) -> bool:
-        """No flag or rule stands in for this: they are given before the content is known."""
+        """No flag or rule can approve them: those are given before the file's content is known."""
         stored = mcp_config.approval(self._root, servers)
         if stored.exists():
             return True
@@ -112,6 +115,6 @@ class Extensions:
         if text not in self._warned:
             self._warned.append(text)
 
-    def _news(self) -> tuple[e.Warned, ...]:
-        new, self._told = self._warned[self._told :], len(self._warned)
+    def _new_warnings(self) -> tuple[e.Warned, ...]:
+        new, self._warnings_given = self._warned[self._warnings_given :], len(self._warned)
         return tuple(map(e.Warned, new))

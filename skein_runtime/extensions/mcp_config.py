@@ -71,7 +71,7 @@ def expanded(server: Server) -> Server:
 
 
 def credentials(server: Server) -> list[str]:
-    """What looks like one: by the name of its variable or header, or by its place in a URL."""
+    """The values that look secret, by the name of a variable or header or by a URL's form."""
     used = [(name, os.environ.get(name, "")) for name, _ in _VARIABLE.findall(_json(server))]
     filled = expanded(server)
     named = [*used, *filled.env.items(), *filled.headers.items()]
@@ -82,7 +82,7 @@ def credentials(server: Server) -> list[str]:
 
 
 def shown(servers: Mapping[str, Server]) -> str:
-    """All that decides what would start. This very text is what the user approves."""
+    """The servers' full settings. This exact text is what the user approves."""
     return "\n".join(f"{json.dumps(name)}: {_json(server)}" for name, server in servers.items())
 
 

@@ -40,16 +40,16 @@ MAX_MESSAGE = 32_000_000  # bytes
 MAX_UNASKED = 10_000  # lines of standard output between two requests
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
-# Only Skein holds the pipe's other end, so the read returns even if Skein is killed.
-_TETHERED = '{{ read -u {0}; sleep {1}; kill -9 0; }} &>/dev/null & exec -- "$@" {0}<&-'
+# Runs a server, and kills it when a pipe that only Skein holds closes, even if Skein is killed.
+_RUN_UNTIL_SKEIN_ENDS = '{{ read -u {0}; sleep {1}; kill -9 0; }} &>/dev/null & exec -- "$@" {0}<&-'
 
 
 class Servers:
-    """They run on a loop of their own, since each message may come from a new one."""
+    """The running servers. They have their own event loop, as each message may bring a new one."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._links: dict[str, Link] = {}
+        self._running: dict[str, RunningServer] = {}
         self._stack = ExitStack()
         self._portal = self._stack.enter_context(start_blocking_portal())
         atexit.register(self.close)
@@ -58,26 +58,26 @@ class Servers:
 
     async def tools(self, wanted: Mapping[str, Server], warn: Warn) -> list[Tool]:
         """Start what is new or has died, stop what is no longer wanted, and list the tools."""
-        for name, link in list(self._links.items()):
-            if died := link.problem and link.started:
-                warn(f"The MCP server {name} is started again: {link.problem}")
-            if died or wanted.get(name) != link.server:
-                self._links.pop(name).task.cancel()
-        for name in wanted.keys() - self._links.keys():
-            self._links[name] = Link(wanted[name], self._workspace, self._portal)
+        for name, running in list(self._running.items()):
+            if died := running.problem and running.started:
+                warn(f"The MCP server {name} is started again: {running.problem}")
+            if died or wanted.get(name) != running.server:
+                self._running.pop(name).task.cancel()
+        for name in wanted.keys() - self._running.keys():
+            self._running[name] = RunningServer(wanted[name], self._workspace, self._portal)
         tools: dict[str, Tool] = {}
         for name in wanted:
-            link = self._links[name]
-            await anyio.to_thread.run_sync(link.settled.wait, abandon_on_cancel=True)
+            running = self._running[name]
+            await anyio.to_thread.run_sync(running.settled.wait, abandon_on_cancel=True)
             more = dict(tools)
-            for offered in link.tools:
+            for offered in running.tools:
                 own = _unique_name(name, offered.name, more)
-                more[own.lower()] = link.tool(own, offered)
+                more[own.lower()] = running.tool(own, offered)
             size = sum(
                 len(t.spec.description + json.dumps(t.spec.parameters)) for t in more.values()
             )
-            if link.problem:
-                warn(f"The MCP server {name} is left out: {link.problem}")
+            if running.problem:
+                warn(f"The MCP server {name} is left out: {running.problem}")
             elif len(more) > MAX_TOOLS or size > MAX_SCHEMAS:
                 limits = f"{MAX_TOOLS} tools or {MAX_SCHEMAS:,} characters of schemas"
                 warn(f"The MCP server {name} is left out: with it there are over {limits}.")
@@ -91,7 +91,7 @@ class Servers:
         self._stack.close()
 
 
-class Link:
+class RunningServer:
     """One server, from its start to its end."""
 
     def __init__(self, server: Server, workspace: Workspace, portal: BlockingPortal) -> None:
@@ -99,7 +99,7 @@ class Link:
         self.tools: list[wire.Tool] = []
         self.started, self.problem = False, ""
         self.settled = threading.Event()  # it has started, or never will
-        self._remarks = Output(workspace.secrets)  # standard error, or HTTP's refusals
+        self._error_output = Output(workspace.secrets)  # standard error, or HTTP's refusals
         self.task = portal.start_task_soon(self._serve)
 
     def tool(self, name: str, offered: wire.Tool) -> Tool:
@@ -114,7 +114,10 @@ class Link:
         def judge(arguments: Arguments, context: Context) -> e.ApprovalAsked | None:
             return context.permissions.for_tool(name, json.dumps(arguments, ensure_ascii=False))
 
-        description, schema = offered.description or offered.name, _object(offered.input_schema)
+        description, schema = (
+            offered.description or offered.name,
+            _object_schema(offered.input_schema),
+        )
         return Tool(e.ToolSpec(name, description, schema, "external"), run, judge)
 
     async def _serve(self) -> None:
@@ -150,18 +153,20 @@ class Link:
     def _explained(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        self._remarks.feed(b"")
+        self._error_output.feed(b"")
         cause = one_line(self._workspace.secrets.mask(str(error)), 300) or type(error).__name__
-        said = one_line(self._remarks.text()[-300:], 300)
-        return f"{cause.rstrip('.')}." + f" It said: {said}" * bool(said)
+        said = one_line(self._error_output.text()[-300:], 300)
+        return f"{cause.rstrip('.')}." + (f" It said: {said}" if said else "")
 
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
         async def watch(response: httpx2.Response) -> None:
             if response.is_error and response.request.method == "POST":
-                self._remarks = Output(self._workspace.secrets)
-                self._remarks.feed(f"HTTP {response.status_code} {response.reason_phrase}".encode())
-            response.stream = _Bounded(response.stream)
+                self._error_output = Output(self._workspace.secrets)
+                self._error_output.feed(
+                    f"HTTP {response.status_code} {response.reason_phrase}".encode()
+                )
+            response.stream = _BoundedStream(response.stream)
 
         url, headers = self.server.url, {k: str(v) for k, v in self.server.headers.items()}
         client = httpx2.AsyncClient(
@@ -182,35 +187,37 @@ class Link:
         server, workspace = self.server, self._workspace
         deliver, incoming = anyio.create_memory_object_stream[SessionMessage]()
         outgoing, posted = anyio.create_memory_object_stream[SessionMessage]()
-        unasked = 0
+        lines_unasked = 0
 
         async def read(output: BufferedByteReceiveStream) -> None:
-            nonlocal unasked
+            nonlocal lines_unasked
             try:
-                while (unasked := unasked + 1) <= MAX_UNASKED:
+                while (lines_unasked := lines_unasked + 1) <= MAX_UNASKED:
                     line = (await output.receive_until(b"\n", MAX_MESSAGE)).decode(errors="replace")
                     with suppress(ValueError):  # banners and stray prints are common
                         message = wire.jsonrpc_message_adapter.validate_json(line, by_name=False)
                         await deliver.send(SessionMessage(message))
             except anyio.IncompleteRead:
-                await anyio.sleep(0.05)  # for its last words
+                await anyio.sleep(0.05)  # to get the end of its standard error
                 raise ConnectionError("it exited") from None
             except anyio.DelimiterNotFound:
                 raise ConnectionError(f"it sent a line of over {MAX_MESSAGE:,} bytes") from None
             raise ConnectionError(f"it sent over {MAX_UNASKED:,} lines that nobody asked for")
 
         async def write(pipe: Any) -> None:
-            nonlocal unasked
+            nonlocal lines_unasked
             with suppress(anyio.BrokenResourceError, OSError):  # `read` tells why
                 async for item in posted:
-                    unasked = 0 if isinstance(item.message, wire.JSONRPCRequest) else unasked
+                    lines_unasked = (
+                        0 if isinstance(item.message, wire.JSONRPCRequest) else lines_unasked
+                    )
                     line = item.message.model_dump_json(by_alias=True, exclude_unset=True)
                     await pipe.send(f"{line}\n".encode())
 
-        async def overhear(pipe: Any) -> None:
+        async def read_errors(pipe: Any) -> None:
             async for chunk in pipe:
-                self._remarks.feed(chunk)
-                await anyio.sleep(0.01)  # a flood waits, and takes no core
+                self._error_output.feed(chunk)
+                await anyio.sleep(0.01)  # so that a flood does not keep a core busy
 
         keyless = {k: v for k, v in os.environ.items() if workspace.secrets.mask(v) == v}
         inherited = {k: v for k, v in keyless.items() if v.strip() != workspace.shell.key_in_use}
@@ -218,7 +225,14 @@ class Link:
         with open(tether), open(held), deliver, incoming, outgoing, posted:
             words = [os.path.expanduser(server.command), *map(str, server.args)]
             process = await anyio.open_process(
-                ["bash", "--norc", "-c", _TETHERED.format(tether, EXIT_TIMEOUT), "bash", *words],
+                [
+                    "bash",
+                    "--norc",
+                    "-c",
+                    _RUN_UNTIL_SKEIN_ENDS.format(tether, EXIT_TIMEOUT),
+                    "bash",
+                    *words,
+                ],
                 cwd=workspace.root / os.path.expanduser(server.cwd),
                 env=inherited | {name: str(value) for name, value in server.env.items()},
                 start_new_session=True,
@@ -229,13 +243,13 @@ class Link:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(read, BufferedByteReceiveStream(process.stdout))
                     tasks.start_soon(write, process.stdin)
-                    tasks.start_soon(overhear, process.stderr)
+                    tasks.start_soon(read_errors, process.stderr)
                     try:
                         yield incoming, outgoing
                     finally:
                         tasks.cancel_scope.cancel()
             finally:
-                with anyio.move_on_after(EXIT_TIMEOUT * self.started, shield=True):
+                with anyio.move_on_after(EXIT_TIMEOUT if self.started else 0, shield=True):
                     await process.stdin.aclose()
                     await process.wait()
                 processes.end([process.pid])
@@ -243,7 +257,7 @@ class Link:
                     await process.aclose()
 
 
-class _Bounded(httpx2.AsyncByteStream):
+class _BoundedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: Any) -> None:
         self._stream = stream
 
@@ -266,8 +280,8 @@ def _unique_name(server: str, tool: str, taken: Mapping[str, Tool]) -> str:
     return name
 
 
-def _object(schema: dict[str, Any]) -> dict[str, Any]:
-    """Providers refuse a whole request for one schema that is not plainly an object."""
+def _object_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """As a plain object schema: providers refuse the whole request if one is anything else."""
     choices = ("anyOf", "oneOf", "allOf")
     parts = [part for key in choices if isinstance(schema.get(key), list) for part in schema[key]]
     properties: dict[str, Any] = {}
@@ -278,10 +292,10 @@ def _object(schema: dict[str, Any]) -> dict[str, Any]:
     rest = {key: value for key, value in schema.items() if key not in dropped and value is not None}
     text = json.dumps(rest | {"type": "object", "properties": properties})
     # The same goes for an array that does not say what its items are.
-    whole: dict[str, Any] = json.loads(
+    completed: dict[str, Any] = json.loads(
         text, object_hook=lambda node: {"items": {}} | node if node.get("type") == "array" else node
     )
-    return whole
+    return completed
 
 
 def _observed(result: wire.CallToolResult, name: str, context: Context) -> e.Observed:

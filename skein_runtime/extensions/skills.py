@@ -32,7 +32,7 @@ class Skill:
 
 
 @frozen
-class Load:
+class LoadSkill:
     name: str
 
 
@@ -52,7 +52,7 @@ def find(root: Path, warn: Warn) -> dict[str, Skill]:
     return dict(sorted(found.items()))
 
 
-def listed(text: str, skills: Iterable[Skill], warn: Warn) -> str:
+def with_listing(text: str, skills: Iterable[Skill], warn: Warn) -> str:
     """The instructions in `text`, followed by a line for each skill."""
     heading = f"\n\n{HEADING}"
     for skill in skills:
@@ -65,12 +65,14 @@ def listed(text: str, skills: Iterable[Skill], warn: Warn) -> str:
 
 
 def tool(skills: Mapping[str, Skill]) -> Tool:
-    async def run(call: Load, context: Context) -> Observed:
+    async def run(call: LoadSkill, context: Context) -> Observed:
         if skill := skills.get(call.name.strip(" /").lower()):
             return Observed(skill.text, keep=True)
         raise Refusal(f"There is no such skill. The skills are: {', '.join(skills)}.")
 
-    return typed_tool("skill", "Load a skill's instructions, by its name.", "reading", Load, run)
+    return typed_tool(
+        "skill", "Load a skill's instructions, by its name.", "reading", LoadSkill, run
+    )
 
 
 def _parse(path: Path, text: str) -> Skill:

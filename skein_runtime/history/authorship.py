@@ -1,4 +1,4 @@
-"""Whose a change is: the agent's if its change time falls within one of the agent's commands."""
+"""Who changed a file: the agent, if the file's change time falls within one of its commands."""
 
 import os
 import re
@@ -29,23 +29,25 @@ def nanoseconds(at: datetime) -> int:
 
 @frozen
 class CommandRun:
+    """A command of the agent, and when it ran, in nanoseconds."""
+
     line: str
     start: int
     end: int
 
-    def names(self, path: str) -> bool:
+    def mentions(self, path: str) -> bool:
         names = (re.escape(name) for name in path.split("/") if name in self.line)
         return "*" in self.line or any(re.search(rf"(?<!\w){n}(?!\w)", self.line) for n in names)
 
-    def spans(self, time: int, path: str) -> bool:
-        # The last tick before it holds both a save by the user and the work of a very quick
-        # command. A command that quick is a plain one, which names its files.
+    def ran_at(self, time: int, path: str) -> bool:
+        # A change stamped just before the start is the user's, or that of a very quick command.
+        # A command that quick is a simple one, which names its files.
         early = self.start - TICK_NS <= time < self.start
-        return self.start <= time <= self.end or (early and self.names(path))
+        return self.start <= time <= self.end or (early and self.mentions(path))
 
 
 def commands_of(records: Sequence[e.Record], died: int) -> Iterator[CommandRun]:
-    """A command with no result of its own ended when Skein `died`, if that was seen."""
+    """The commands in the records. One with no result ended when Skein `died`, if known."""
     kinds = e.ActionStarted | e.Observed | e.CheckStarted | e.CheckFinished
     steps = [record for record in records if isinstance(record, kinds)]
     for step, following in zip_longest(steps, steps[1:]):
@@ -61,7 +63,7 @@ def commands_of(records: Sequence[e.Record], died: int) -> Iterator[CommandRun]:
             yield CommandRun(line, start, end)
 
 
-def interfered(records: Sequence[e.Record], name: str, known: str | None) -> bool:
+def changed_by_others(records: Sequence[e.Record], name: str, known: str | None) -> bool:
     """Whether a file tool found the file changed, with no command since it was last seen."""
     for record in records:
         if not isinstance(record, e.Observed):
@@ -73,19 +75,19 @@ def interfered(records: Sequence[e.Record], name: str, known: str | None) -> boo
     return False
 
 
-class Witness:
-    """Tells from change times which changes the commands made."""
+class Attribution:
+    """Tells from change times which of the changed paths the commands changed."""
 
     def __init__(self, root: Path, commands: list[CommandRun], since: int, then: Snapshot) -> None:
         self._root, self._commands, self._since, self._then = root, commands, since, then
-        self._masked = cache(self._is_masked)
+        self._just_saved_in = cache(self._last_change_was_a_save)
 
-    def commanded(
+    def changed_by_commands(
         self, paths: set[str], old: dict[str, Version], new: dict[str, Version]
     ) -> set[str]:
         sources = {old[path].blob for path in paths if path in old and path not in new}
         verdicts = {p: self._made(p, new[p].blob in sources) for p in paths if p in new}
-        # The two ends of a rename stand or fall together.
+        # The old and the new name of a renamed file get the same verdict.
         moved = {new[p].blob: made for p, made in verdicts.items() if p not in old}
         for path in paths - new.keys():
             if path in old and old[path].blob in moved and old[path].blob not in _NO_CONTENT:
@@ -94,12 +96,12 @@ class Witness:
                 verdicts[path] = self._removed(path.rstrip("/"))
         return {path for path, made in verdicts.items() if made}
 
-    def _spanned(self, time: int, path: str) -> bool:
-        return any(command.spans(time, path) for command in self._commands)
+    def _during_a_command(self, time: int, path: str) -> bool:
+        return any(command.ran_at(time, path) for command in self._commands)
 
     def _made(self, path: str, renamed: bool) -> bool:
         time = change_time(self._root / path)
-        if self._spanned(time, path.rstrip("/")):
+        if self._during_a_command(time, path.rstrip("/")):
             return True
         if renamed and time < self._since:  # it kept its time, so a folder over it was renamed
             new = [p for p in lineage(parent(path)) if p not in self._then.folders]
@@ -109,19 +111,20 @@ class Witness:
     def _removed(self, path: str) -> bool:
         time = change_time(self._root / path)
         if time and not os.path.isdir(self._root / path):  # it is there, but left out or replaced
-            return self._spanned(time, path)
+            return self._during_a_command(time, path)
         survivors = (p for p in lineage(parent(path)) if os.path.isdir(self._root / p))
         return self._listing_changed(next(survivors, ""), path)
 
     def _listing_changed(self, folder: str, path: str) -> bool:
         """A folder keeps only the time of its last change, so an earlier one may be a command's."""
         time = change_time(self._root / folder)
-        return self._spanned(time, path) or any(
-            command.start - TICK_NS <= time and (command.names(path) or self._masked(folder))
+        return self._during_a_command(time, path) or any(
+            command.start - TICK_NS <= time
+            and (command.mentions(path) or self._just_saved_in(folder))
             for command in self._commands
         )
 
-    def _is_masked(self, folder: str) -> bool:
+    def _last_change_was_a_save(self, folder: str) -> bool:
         """Whether the folder's last change was the saving of a file, and so no deletion."""
         time = change_time(self._root / folder)
         times = map(change_time, (self._root / folder).iterdir())

@@ -42,7 +42,7 @@ class _Change:
 
 
 async def blame(file: Path) -> tuple[list[tuple[Author | None, str]], list[str]]:
-    """Each line with its author if that was an agent, and what could not be taken into account."""
+    """Each line with its author if that was an agent, and warnings of what could not be read."""
     path = file.expanduser().resolve()
     try:
         now = files.encode(files.load(path, Path.cwd()))
@@ -64,9 +64,9 @@ async def blame(file: Path) -> tuple[list[tuple[Author | None, str]], list[str]]
             changes.setdefault((change.at, change.author.exact), change)
     history = _History()
     for _, change in sorted(changes.items()):
-        history.become(change.before, None)
-        history.become(change.after, change.author)
-    history.become(now, None)
+        history.advance_to(change.before, None)
+        history.advance_to(change.after, change.author)
+    history.advance_to(now, None)
     return list(zip(history.authors, history.lines, strict=True)), list(dict.fromkeys(warnings))
 
 
@@ -80,7 +80,7 @@ async def _changes(
     commands: list[Row] = []  # since then
     is_command = False
 
-    async def commanded(at: datetime, after: bytes) -> _Change:
+    async def by_command(at: datetime, after: bytes) -> _Change:
         before = await checkpoints.content(seen, name) if isinstance(seen, str) else seen
         naming = [row for row in commands if path.name in row["subject"]]
         return _Change(at, before or b"", after, _author((naming or commands)[-1], exact=False))
@@ -98,14 +98,14 @@ async def _changes(
                     after = blobs.get(use.digest)
                     yield _Change(record.at, before, after, _author(turns[record.seq], exact=True))
                     if commands and seen is not None and await _covered(checkpoints, seen, name):
-                        yield await commanded(record.at, before)
+                        yield await by_command(record.at, before)
                     seen, commands = after, []
                 case e.Checkpointed():
                     ours = name in record.changed and name not in record.contested
                     if ours and commands and record.commit and seen is not None:
                         content = await checkpoints.content(record.commit, name)
                         if content is not None:
-                            yield await commanded(record.at, content)
+                            yield await by_command(record.at, content)
                     seen, commands = record.commit, []
         except (SkeinError, OSError):
             warnings.append(f"Some copies of the file are gone for session {session.id}.")
@@ -129,16 +129,16 @@ class _History:
         self.authors: list[Author | None] = []
         self._earlier: dict[bytes, list[Author | None]] = {}
 
-    def become(self, content: bytes, author: Author | None) -> None:
+    def advance_to(self, content: bytes, author: Author | None) -> None:
         text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
         lines = text.removesuffix("\n").split("\n") if text else []
         # An undo, or a checkout, brings a version back with the authors that it had.
         authors = None if author and author.exact else self._earlier.get(content)
         if authors is None:
             authors, done = [], 0
-            for start, gone, come in _hunks(self.lines, lines):
-                authors += self.authors[done:start] + [author] * come
-                done = start + gone
+            for start, removed, added in _hunks(self.lines, lines):
+                authors += self.authors[done:start] + [author] * added
+                done = start + removed
             authors += self.authors[done:]
         self.lines, self.authors, self._earlier[content] = lines, authors, authors
 
@@ -149,5 +149,5 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
     done = diff_contents(before, after, "--unified=0")
     if done.returncode > 1:
         raise SkeinError(f"git diff failed: {done.stderr.decode(errors='replace').strip()}")
-    for start, gone, come in _HUNK.findall(done.stdout):
-        yield int(start) - (gone != b"0"), int(gone or 1), int(come or 1)
+    for start, removed, added in _HUNK.findall(done.stdout):
+        yield int(start) - (removed != b"0"), int(removed or 1), int(added or 1)

@@ -26,16 +26,18 @@ MAX_DIFF_CHARACTERS = 60_000
 MAX_DIFF_FILES = 150
 MAX_NAMED = 20  # in one warning
 
-_TROUBLE = (SkeinError, OSError, anyio.BrokenResourceError)
+_FAILURES = (SkeinError, OSError, anyio.BrokenResourceError)
 
 
 class Checkpoints:
     def __init__(self, root: Path) -> None:
         self.snapshots = Snapshots(root)
         self.root = self.snapshots.root
-        self.crash_marker = self.snapshots.store / "died"  # touched as a Skein that works here dies
-        self._off = ""  # why, once that is for good
-        self._said: set[str] = set()
+        self.crash_marker = (
+            self.snapshots.store / "died"
+        )  # touched if Skein dies while working here
+        self._off_reason = ""  # why checkpoints are off for the rest of the session
+        self._warned: set[str] = set()
 
     async def take(self, records: Sequence[e.Record]) -> tuple[e.Record, ...]:
         """Any warnings, then the checkpoint that follows a unit's `records`."""
@@ -47,28 +49,32 @@ class Checkpoints:
             if taken:
                 index, previous = taken[-1]
                 changed, contested = await self._changes(previous, records[index:], now)
-                gone = await self._unrecoverable(str(previous.commit), records[index:], now)
+                gone = await self._warn_of_lost(str(previous.commit), records[index:], now)
                 every = changed.union(*(mark.changed for _, mark in marks))
                 diff = await self._diff(str(taken[0][1].commit), now, every, records)
             else:
-                changed = contested = set(writes(records))  # no telling what they started from
-                diff = _fit(_edit_diffs(records, changed))
-        except _TROUBLE as error:
+                changed = contested = set(writes(records))  # their earlier content is unknown
+                diff = _fit_diffs(_edit_diffs(records, changed))
+        except _FAILURES as error:
             log.info("checkpoint_failed", error=repr(error))
             recent = records[marks[-1][0] :] if marks else records
-            diff = _fit(_edit_diffs(records, writes(records)))
+            diff = _fit_diffs(_edit_diffs(records, writes(records)))
             text = f"Undo is off: {journal_path(str(error) or 'git ended early').rstrip('.')}. "
             text += "Receipts cannot list the files that commands change."
-            warnings = [e.Warned(text) for text in self._unsaid([text])]
+            warnings = [e.Warned(text) for text in self._not_yet_warned([text])]
             return (
                 *warnings,
                 e.Checkpointed(None, changed=tuple(sorted(writes(recent))), diff=diff),
             )
         names = tuple(sorted(changed)), tuple(sorted(contested))
-        return (*self._left_out(now), *gone, e.Checkpointed(now.commit, now.tree, *names, diff))
+        return (
+            *self._warn_of_left_out(now),
+            *gone,
+            e.Checkpointed(now.commit, now.tree, *names, diff),
+        )
 
     async def fingerprint(self) -> str | None:
-        with suppress(*_TROUBLE):
+        with suppress(*_FAILURES):
             return (await self._snapshot()).tree
         return None
 
@@ -101,31 +107,33 @@ class Checkpoints:
         return next(iter(await self.snapshots.read(found)), None)
 
     async def _snapshot(self) -> Snapshot:
-        if not self._off:
+        if not self._off_reason:
             try:
                 return await self.snapshots.take()
             except TooLarge as error:
-                self._off = (
+                self._off_reason = (
                     f"{error}. Start Skein in a smaller folder, or ignore more in .gitignore"
                 )
             except FileNotFoundError as error:
                 if error.filename != "git":
                     raise
-                self._off = "git is not on PATH. Install it"
-        raise SkeinError(self._off)
+                self._off_reason = "git is not on PATH. Install it"
+        raise SkeinError(self._off_reason)
 
-    def _unsaid(self, texts: Iterable[str]) -> list[str]:
-        new = sorted(set(texts) - self._said)
-        self._said.update(new)
+    def _not_yet_warned(self, texts: Iterable[str]) -> list[str]:
+        new = sorted(set(texts) - self._warned)
+        self._warned.update(new)
         return new
 
-    def _left_out(self, now: Snapshot) -> list[e.Warned]:
-        new = self._unsaid(f"{journal_path(path)} ({now.skipped[path]})" for path in _unfit(now))
+    def _warn_of_left_out(self, now: Snapshot) -> list[e.Warned]:
+        new = self._not_yet_warned(
+            f"{journal_path(path)} ({now.skipped[path]})" for path in _unsaveable(now)
+        )
         more = f" and {len(new) - MAX_NAMED:,} more" if len(new) > MAX_NAMED else ""
         text = f"Checkpoints leave out {', '.join(new[:MAX_NAMED])}{more}."
         return [e.Warned(text)] if new else []
 
-    async def _unrecoverable(
+    async def _warn_of_lost(
         self, previous: str, records: Sequence[e.Record], now: Snapshot
     ) -> list[e.Warned]:
         """Ignored files that went away while commands ran, since the commit `previous`."""
@@ -150,22 +158,31 @@ class Checkpoints:
             return set(), set()
         then = await self.snapshots.load(str(previous.commit))
         old, new = await self.snapshots.files(then), await self.snapshots.files(now)
-        paths = differences(old, new) | (_unfit(then) ^ _unfit(now))
-        witness = authorship.Witness(self.root, commands, authorship.nanoseconds(previous.at), then)
-        commanded = {journal_path(path) for path in witness.commanded(paths, old, new)}
+        paths = differences(old, new) | (_unsaveable(then) ^ _unsaveable(now))
+        attribution = authorship.Attribution(
+            self.root, commands, authorship.nanoseconds(previous.at), then
+        )
+        by_commands = {
+            journal_path(path) for path in attribution.changed_by_commands(paths, old, new)
+        }
 
         contested = set()
         real = {journal_path(path): path for path in paths}
         for name, uses in edits.items():
             path = real.get(name, name)
-            start, end = await self._held(then, old, path), await self._held(now, new, path)
-            if authorship.interfered(records, name, start) or (
-                end not in (uses[-1].digest, authorship.UNKNOWN) and name not in commanded
+            start, end = (
+                await self._digest_in(then, old, path),
+                await self._digest_in(now, new, path),
+            )
+            if authorship.changed_by_others(records, name, start) or (
+                end not in (uses[-1].digest, authorship.UNKNOWN) and name not in by_commands
             ):
                 contested.add(name)
-        return commanded | edits.keys(), contested
+        return by_commands | edits.keys(), contested
 
-    async def _held(self, snapshot: Snapshot, files: dict[str, Version], path: str) -> str | None:
+    async def _digest_in(
+        self, snapshot: Snapshot, files: dict[str, Version], path: str
+    ) -> str | None:
         if path not in files:
             return None if snapshot.covers(path) else authorship.UNKNOWN
         (content,) = await self.snapshots.read([files[path].blob])
@@ -188,16 +205,16 @@ class Checkpoints:
             blob for path in blobs if is_secret_file(self.root / path) for blob in blobs[path]
         }
         paths = [p for p in blobs if journal_path(p) in names and then.covers(p) and now.covers(p)]
-        # A file that swapped places with a folder would also name all that the folder holds.
+        # Hide the folders over a secret too: to git, a folder's name means all that it holds.
         hidden = {part for path in blobs if blobs[path] & secret for part in lineage(path)}
         shown = [path for path in paths if path not in hidden][:MAX_DIFF_FILES]
         parts = []
         if shown:
             patch = await self.snapshots.git(*compare, "-pM", first, now.commit, "--", *shown)
             parts = re.split(r"(?<=\n)(?=diff --git )", patch.decode(errors="backslashreplace"))
-        parts += [_unshown(journal_path(path)) for path in sorted(set(paths) - set(shown))]
+        parts += [_placeholder(journal_path(path)) for path in sorted(set(paths) - set(shown))]
         outside = {name for name in names if not (then.covers(name) and now.covers(name))}
-        return _fit(parts + _edit_diffs(records, outside))
+        return _fit_diffs(parts + _edit_diffs(records, outside))
 
 
 def writes(records: Iterable[e.Record]) -> dict[str, list[e.FileUse]]:
@@ -216,11 +233,12 @@ def differences(old: dict[str, Version], new: dict[str, Version]) -> set[str]:
     return paths - (over & (old.keys() ^ new.keys()))
 
 
-def _unfit(snapshot: Snapshot) -> set[str]:
+def _unsaveable(snapshot: Snapshot) -> set[str]:
+    """What is left out though not ignored: too large, unreadable or no regular file."""
     return {path for path, why in snapshot.skipped.items() if why != IGNORED}
 
 
-def _unshown(name: str) -> str:
+def _placeholder(name: str) -> str:
     return f"{name}: changed, not shown\n"
 
 
@@ -232,10 +250,10 @@ def _edit_diffs(records: Sequence[e.Record], names: Iterable[str]) -> list[str]:
             name = journal_path(record.file.path)
             if name in diffs and not is_secret_file(Path(name)):
                 diffs[name] += record.diff.removesuffix("\n") + "\n"
-    return [diff or _unshown(name) for name, diff in diffs.items()]
+    return [diff or _placeholder(name) for name, diff in diffs.items()]
 
 
-def _fit(parts: list[str]) -> str:
+def _fit_diffs(parts: list[str]) -> str:
     """Give each file's diff an equal share of the room, and what a short one leaves to the rest."""
     more = len(parts) - 2 * MAX_DIFF_FILES
     parts, room = parts[: 2 * MAX_DIFF_FILES], MAX_DIFF_CHARACTERS

@@ -20,8 +20,8 @@ from skein_runtime.store import sessions
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.secrets import Secrets
 
-MOVED = "Earlier turns worked in {root}. The workspace is now {new}: work only there."
-BEHIND = "The files are as they were at #{seq}. What was changed after that is not in them."
+MOVED_NOTE = "Earlier turns worked in {root}. The workspace is now {new}: work only there."
+BEHIND_NOTE = "The files are as they were at #{seq}. What was changed after that is not in them."
 
 
 @frozen
@@ -36,21 +36,21 @@ class Fork:
 async def fork(
     source: Path, at: int | None = None, *, into: Path | None = None, moved: Path | None = None
 ) -> Fork:
-    """With `into`, that folder gets the files and is the workspace; with `moved`, it has them."""
+    """The fork works in `into`, which gets a checkpoint's files, or in `moved`, which has them."""
     source = session_path(source)
-    records, notes = _readable(source, at)
+    records, notes = _readable_records(source, at)
     header = records[0]
     if not isinstance(header, e.SessionStarted) or records[-1].seq != len(records):
         raise SkeinError(f"{source} is only a part of a session. Give the session's folder.")
-    kept = records[: _last(records, at)]
+    kept = records[: _records_to_keep(records, at)]
     old, root = Checkpoints(Path(header.root)), moved and existing_workspace(moved)
-    mark = _nearest(records, len(kept)) if into else None
+    mark = _nearest_checkpoint(records, len(kept)) if into else None
     behind = ""
     if into and mark:
         await old.export(str(mark.commit), into.expanduser())
         root = existing_workspace(into)
         if _files_may_differ(kept[mark.seq :]):
-            behind = BEHIND.format(seq=mark.seq)
+            behind = BEHIND_NOTE.format(seq=mark.seq)
         notes.append(behind or f"The files are those of the checkpoint #{mark.seq}.")
     elif _files_may_differ(records[len(kept) :]):
         notes.append("The files stay as the original left them. --into DIR gives earlier ones.")
@@ -67,10 +67,10 @@ async def fork(
             await _share_checkpoints(kept + ([mark] if mark else []), old, Checkpoints(root))
         unit = journal.state.unit
         if root and unit:
-            moved_from = MOVED.format(root=header.root, new=place)
+            moved_from = MOVED_NOTE.format(root=header.root, new=place)
             journal.append(e.Prompted({"fork": f"{moved_from} {behind}".strip()}))
         unfinished = unit if unit and unit.resumable else journal.state.paused
-        # Undo counts from here, or it would take edits that the files lack for another's.
+        # Start undo from this checkpoint, or missing edits would look like someone else's changes.
         if root and mark and unfinished and mark.unit == unfinished.number:
             counted = mark.seq <= len(kept)
             journal.append(replace(mark, changed=(), contested=()) if counted else mark)
@@ -82,7 +82,7 @@ async def fork(
     return Fork(journal.folder.name, place, len(kept), unfinished is not None, tuple(notes))
 
 
-def _readable(source: Path, at: int | None) -> tuple[list[e.Record], list[str]]:
+def _readable_records(source: Path, at: int | None) -> tuple[list[e.Record], list[str]]:
     try:
         return list(load(source).records), []
     except JournalError as error:
@@ -91,15 +91,16 @@ def _readable(source: Path, at: int | None) -> tuple[list[e.Record], list[str]]:
         return error.records, [f"{error}. The fork holds only what precedes it."]
 
 
-def _last(records: Sequence[e.Record], at: int | None) -> int:
+def _records_to_keep(records: Sequence[e.Record], at: int | None) -> int:
     if at is None:
         return len(records)
     if not 1 <= at <= len(records):
         raise SkeinError(f"There is no record #{at}: `skein log` shows #1 to #{len(records)}.")
-    return at - 1 if isinstance(records[at - 1], e.ModelCall | e.ActionStarted) else at  # anew
+    # The fork repeats a model call or an action, so it stops just before one.
+    return at - 1 if isinstance(records[at - 1], e.ModelCall | e.ActionStarted) else at
 
 
-def _nearest(records: Sequence[e.Record], last: int) -> e.Checkpointed:
+def _nearest_checkpoint(records: Sequence[e.Record], last: int) -> e.Checkpointed:
     """The next checkpoint if the files could not change until then, otherwise the one before."""
     marks = [record for record in records if isinstance(record, e.Checkpointed) and record.commit]
     if not marks:

@@ -29,7 +29,7 @@ _JUNK = (
     "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .tox/ .nox/ "
     ".venv/ venv/ node_modules/ .DS_Store"
 )
-_SKELETON = {
+_NEW_STORE_FILES = {
     "config": "[core]\nrepositoryFormatVersion = 0\ncompression = 1\nquotePath = false\n"
     "protectNTFS = false\n[gc]\nauto = 0\n[user]\nname = Skein\nemail = skein@localhost\n",
     "info/attributes": "* -text -filter -ident -working-tree-encoding !eol !diff\n",
@@ -125,7 +125,7 @@ class Snapshots:
     async def git(
         self, *arguments: str, feed: bytes = b"", top: Path | None = None, index: Path | None = None
     ) -> bytes:
-        """Run git on the store. With `top` it runs in the workspace, and under the lock."""
+        """Run git on the store. `top` is a work tree to run it on, while holding the lock."""
         done = await run_git(
             *arguments,
             cwd=self.root if top else self.store,
@@ -151,9 +151,9 @@ class Snapshots:
             while not try_lock(lock.fileno()):
                 await anyio.sleep(0.02)
             self._lock = (lock.fileno(),)
-            (self.store / "index.lock").unlink(missing_ok=True)  # whoever made it is dead
+            (self.store / "index.lock").unlink(missing_ok=True)  # left by a git that was killed
             if not (self.store / "HEAD").exists():
-                for name, text in _SKELETON.items():
+                for name, text in _NEW_STORE_FILES.items():
                     self._save(name, text)
             yield
 
@@ -172,7 +172,7 @@ class Snapshots:
         if not found.listed:
             return latest.snapshot
 
-        saved.unlink(missing_ok=True)  # killed from here on, the next snapshot lists everything
+        saved.unlink(missing_ok=True)  # so that after a kill the next snapshot lists everything
         known = scan.split_names(await self.git("ls-files", "-z"))
         kept = found.folders.keys() - found.listed
         update = ("update-index", "--force-write-index", "-z")

@@ -22,8 +22,8 @@ from skein_runtime.history.snapshots import Snapshot, Version
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.tools.changes import overwrite
 
-_SHARED = "somebody else changed it too while the unit ran"
-_EDITED = stat.S_IFREG  # the mode of a version from `Blobs`, which keep no permissions
+_CONTESTED = "somebody else changed it too while the unit ran"
+_NO_MODE = stat.S_IFREG  # the mode of a version from `Blobs`, which keep no permissions
 
 
 @frozen
@@ -50,7 +50,7 @@ async def undo(records: Sequence[Record], checkpoints: Checkpoints, blobs: Blobs
     if not done:
         raise SkeinError("Nothing to undo: no change by the agent is left in this session.")
     mover = _Mover(checkpoints, blobs)
-    await mover.study(done[-1])
+    await mover.find_changes(done[-1])
     moves = {path: (after, before) for path, (before, after) in mover.changes.items()}
     return Restored("undo", done[-1].unit, await mover.move(moves, mover.first), mover.refused)
 
@@ -61,7 +61,7 @@ async def redo(records: Sequence[Record], checkpoints: Checkpoints, blobs: Blobs
     if not undone:
         raise SkeinError("Nothing to redo: nothing was undone since the agent's last change.")
     mover = _Mover(checkpoints, blobs)
-    await mover.study(undone[-1])
+    await mover.find_changes(undone[-1])
     taken = set(undone[-1].undone)
     mover.refused.clear()  # those were never taken back
     moves = {path: move for path, move in mover.changes.items() if journal_path(path) in taken}
@@ -69,12 +69,12 @@ async def redo(records: Sequence[Record], checkpoints: Checkpoints, blobs: Blobs
 
 
 def _history(records: Sequence[Record]) -> tuple[list[_Work], list[_Work]]:
-    """The work that stands and the work that is undone, each with the next to move last."""
+    """Two stacks: the work that can be undone, and the work that can be redone."""
     done: list[_Work] = []
     undone: list[_Work] = []
     starts: dict[int, Checkpointed] = {}
     since: dict[int, list[Record]] = {}
-    unsettled = None
+    unfinished = None
     for record in sorted(records, key=lambda record: record.seq):
         unit = record.unit
         match record:
@@ -93,20 +93,22 @@ def _history(records: Sequence[Record]) -> tuple[list[_Work], list[_Work]]:
                     undone.clear()
                 if record.commit:  # otherwise the next one accounts for these records too
                     starts[unit], since[unit] = record, []
-                unsettled = None
+                unfinished = None
             case _:
                 since.setdefault(unit, []).append(record)
                 if unit and may_change_files(record):
-                    unsettled = unit
-    if unsettled is not None:
+                    unfinished = unit
+    if unfinished is not None:
         raise SkeinError(
-            f"Unit {unsettled} was cut short before a checkpoint of its changes. "
+            f"Unit {unfinished} was cut short before a checkpoint of its changes. "
             "Continue or cancel it first."
         )
     return done, undone
 
 
 class _Mover:
+    """Finds the two versions of each file that some work changed, and moves between them."""
+
     first: Snapshot
     last: Snapshot
 
@@ -117,7 +119,7 @@ class _Mover:
         self._contents: dict[str, bytes] = {}
         self._edits: set[str] = set()
 
-    async def study(self, work: _Work) -> None:
+    async def find_changes(self, work: _Work) -> None:
         """Find each changed file's versions before and after the work, or why it must stay."""
         steps = [step for step in work.steps if step.end.commit or step is work.steps[-1]]
         for step in steps:
@@ -127,29 +129,31 @@ class _Mover:
             self.last = await self._snapshots.load(step.end.commit)
             if step is steps[0]:
                 self.first = then
-            await self._study(step, step.start, then, self.last)
+            await self._add_step(step, step.start, then, self.last)
 
-    async def _study(self, step: _Step, start: Checkpointed, then: Snapshot, now: Snapshot) -> None:
+    async def _add_step(
+        self, step: _Step, start: Checkpointed, then: Snapshot, now: Snapshot
+    ) -> None:
         old, new = await self._snapshots.files(then), await self._snapshots.files(now)
         real = {journal_path(path): path for path in differences(old, new)}
         edits = writes(step.records)
         self._edits |= edits.keys()
         contested = set(step.end.contested)
         contested.update(*(r.paths for r in step.records if isinstance(r, Restored)))
-        # If something that was left out went away, an old file under a new name may be it.
+        # If a file that checkpoints left out is gone, a seemingly new file may be it, renamed.
         lost = any(now.covers(path) and path not in new for path in then.skipped)
         held = {version.blob for version in old.values()}
         for name in step.end.changed:
             path = real.get(name, name)
             before, after = old.get(path), new.get(path)
             if name in edits and not then.covers(path):
-                before = self._edited(edits[name][0].before)
+                before = self._from_blobs(edits[name][0].before)
             if name in edits and not now.covers(path):
-                after = self._edited(edits[name][-1].digest)
+                after = self._from_blobs(edits[name][-1].digest)
             earliest, latest = self.changes.get(path, (before, before))
             self.changes[path] = earliest, after
             if name in contested or not _same(latest, before):
-                self.refused[name] = _SHARED
+                self.refused[name] = _CONTESTED
             elif name not in edits and not (then.covers(path) and now.covers(path)):
                 why = then.skipped.get(path) or now.skipped.get(path) or "in a folder left out"
                 self.refused[name] = f"a checkpoint has no copy of it ({why})"
@@ -163,15 +167,15 @@ class _Mover:
                     if (self._root / path).lstat().st_mtime < start.at.timestamp() - TICK_NS / 1e9:
                         self.refused[name] = "it may be a renamed file that checkpoints left out"
 
-    def _edited(self, digest: str | None) -> Version | None:
+    def _from_blobs(self, digest: str | None) -> Version | None:
         if digest is None:
             return None
         try:
             content = self._blobs.get(digest)
         except OSError as error:
             raise SkeinError(f"Cannot read {error.filename}. No file was touched.") from error
-        self._contents[_blob(content)] = content
-        return Version(_EDITED, _blob(content))
+        self._contents[_git_hash(content)] = content
+        return Version(_NO_MODE, _git_hash(content))
 
     async def move(
         self, moves: dict[str, tuple[Version | None, Version | None]], goal: Snapshot
@@ -200,10 +204,11 @@ class _Mover:
         return tuple(sorted(moved))
 
     def _move(self, path: str, expected: Version | None, to: Version | None, goal: Snapshot) -> str:
+        """Returns why the file must stay as it is, or nothing."""
         place, is_folder = self._root / path, path.endswith("/")
         if real_path(place.parent) != place.parent:
             return "a folder over it is now a symbolic link"
-        found = _found(place, is_folder)
+        found = _version_on_disk(place, is_folder)
         if _same(found, to):
             return ""
         if not _same(found, expected):
@@ -225,8 +230,8 @@ class _Mover:
         if is_folder:
             place.chmod(stat.S_IMODE(to.mode))
         else:
-            mode = to.mode if to.mode != _EDITED else found.mode if found else 0o644
-            if found and self._same_file(path, found.mode, mode):
+            mode = to.mode if to.mode != _NO_MODE else found.mode if found else 0o644
+            if found and self._writes_in_place(path, found.mode, mode):
                 overwrite(place, place.read_bytes(), self._contents[to.blob])
                 if found.mode != mode:
                     place.chmod(stat.S_IMODE(mode))
@@ -234,28 +239,28 @@ class _Mover:
                 _write(place, mode, self._contents[to.blob])
         return ""
 
-    def _same_file(self, path: str, *modes: int) -> bool:
+    def _writes_in_place(self, path: str, *modes: int) -> bool:
         """Whether to write in place, which keeps its owner, attributes and other names.
 
-        Another name that a command gave it may be a different file's, which must stay as it is.
+        Not if a command may have hard-linked it to another file, which must stay as it is.
         """
         place = self._root / path
         writable = all(map(stat.S_ISREG, modes)) and os.access(place, os.W_OK)
         return writable and (journal_path(path) in self._edits or place.stat().st_nlink == 1)
 
 
-def _blob(content: bytes) -> str:
+def _git_hash(content: bytes) -> str:
     """The name that git gives this content."""
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
 def _same(one: Version | None, other: Version | None) -> bool:
-    if one and other and _EDITED in (one.mode, other.mode):
+    if one and other and _NO_MODE in (one.mode, other.mode):
         return one.blob == other.blob
     return one == other
 
 
-def _found(place: Path, is_folder: bool) -> Version | None:
+def _version_on_disk(place: Path, is_folder: bool) -> Version | None:
     try:
         about = place.lstat()
     except (FileNotFoundError, NotADirectoryError):
@@ -263,7 +268,7 @@ def _found(place: Path, is_folder: bool) -> Version | None:
     if stat.S_ISDIR(about.st_mode):
         return Version(about.st_mode) if is_folder else None
     if stat.S_ISLNK(about.st_mode):
-        return Version(stat.S_IFLNK, _blob(os.readlink(bytes(place))))
+        return Version(stat.S_IFLNK, _git_hash(os.readlink(bytes(place))))
     if not stat.S_ISREG(about.st_mode):
         return Version(about.st_mode)
     with place.open("rb") as file:

@@ -1,6 +1,6 @@
 """A command line as the simple commands and redirections that bash would carry out.
 
-tree-sitter-bash was made for editors, and reads some lines otherwise than bash does. So it is
+tree-sitter-bash was made for editors, and reads some lines differently from bash. So it is
 trusted for the outline only: every word, and every gap between words, is read again here.
 """
 
@@ -28,7 +28,7 @@ _OPERATORS = (";", "&", "&&", "||", "|", "|&", "(", ")", "$(", "<(", ">(")
 _KEYWORDS = ("{", "}", "!", "if", "then", "elif", "else", "fi", "while", "until", "do", "done")
 _PLAIN_VARIABLES = ("?", "HOME", "PATH", "PWD", "SHELL", "USER", "VIRTUAL_ENV")
 
-_OUTPUT = "\0"  # stands in a word for a substitution, whose commands are listed on their own
+_SUBSTITUTION = "\0"  # stands in a word for a substitution, whose commands are listed on their own
 _VARIABLE = r"\$(?:\w+|\?|\{\w+\})"
 _PIECE = re.compile(
     rf"""'(?P<single>[^']*)'
@@ -48,14 +48,14 @@ class Word:
     source: str  # as written
     text: str | None  # without quotes; None where only running the line can tell
     pattern: str | None = None  # set where bash matches it against file names
-    printable: bool = True  # its value can show neither a file's name nor a private variable
+    printable: bool = True  # printing it reveals neither a file's name nor a private variable
 
 
 @frozen
 class SimpleCommand:
     words: tuple[Word, ...]  # leading assignments included
-    fed: bool = False  # its input may come from elsewhere in the line
-    leads: bool = False  # it surely runs, in the line's own shell, before everything else
+    may_get_input: bool = False  # from a pipe or a redirection in the line
+    runs_first: bool = False  # it surely runs, in the line's own shell, before everything else
 
     @property
     def source(self) -> str:
@@ -92,9 +92,9 @@ def parse(line: str) -> list[Step]:
     reader = _Reader(source)
     reader.statement(root, 0)
     match reader.steps:
-        case [SimpleCommand() as first, *rest] if not reader.forks:
-            leads = re.match(rf"\s*{re.escape(first.source)} *(&&|;|\n)", line)
-            return [evolve(first, leads=bool(leads)), *rest]
+        case [SimpleCommand() as first, *rest] if not reader.has_background:
+            runs_first = re.match(rf"\s*{re.escape(first.source)} *(&&|;|\n)", line)
+            return [evolve(first, runs_first=bool(runs_first)), *rest]
     return reader.steps
 
 
@@ -102,8 +102,8 @@ class _Reader:
     def __init__(self, source: bytes) -> None:
         self.source = source
         self.steps: list[Step] = []
-        self.forks = False
-        self.fed = b"<" in source
+        self.has_background = False
+        self.may_get_input = b"<" in source
         self.variables = set(_PLAIN_VARIABLES)
 
     def statement(self, node: Node, depth: int) -> None:
@@ -117,10 +117,10 @@ class _Reader:
             self.expect(not self.source.startswith((b"((", b"$(("), node.start_byte), node)
             self.compound(node, depth)
         elif node.type in _OPERATORS:
-            self.forks |= node.type == "&"
-            self.fed |= node.type in ("|", "|&")
+            self.has_background |= node.type == "&"
+            self.may_get_input |= node.type in ("|", "|&")
         elif node.type == "comment":
-            self.expect(self.before(node) in b" \t\n" and not _substituted(node), node)
+            self.expect(self.byte_before(node) in b" \t\n" and not _in_substitution(node), node)
         else:
             ends = self.source[node.end_byte : node.end_byte + 1] in b" \t\n;&|)"
             self.expect(node.type in _KEYWORDS and ends, node)
@@ -129,8 +129,12 @@ class _Reader:
         first, children = len(self.steps), node.children
         for left, right in pairwise(children):
             if right.type in _REDIRECTS:
-                self.expect(not self.breaks(left, right), right)
-            elif not self.breaks(left, right) and left.is_named and node.type != "for_statement":
+                self.expect(not self.newline_between(left, right), right)
+            elif (
+                not self.newline_between(left, right)
+                and left.is_named
+                and node.type != "for_statement"
+            ):
                 # A statement ends at an operator or a new line, and nowhere else.
                 ended = self.text(left).endswith(";") and left.type.endswith("_clause")
                 self.expect(ended or right.type in (*_OPERATORS, "comment"), right)
@@ -152,16 +156,16 @@ class _Reader:
     def command(self, node: Node, depth: int) -> None:
         parts = [node] if node.type == "variable_assignment" else list(_parts(node))
         self.expect(parts[0].type != "[[", node)
-        self.expect(not any(self.breaks(*pair) for pair in pairwise(parts)), node)
+        self.expect(not any(self.newline_between(*pair) for pair in pairwise(parts)), node)
         for part in parts:
             if part.type in _REDIRECTS:
                 self.redirect(part, depth)
         words = self.words([part for part in parts if part.type not in _REDIRECTS], depth)
-        self.steps.append(SimpleCommand(words, self.fed))
+        self.steps.append(SimpleCommand(words, self.may_get_input))
 
     def redirect(self, node: Node, depth: int) -> None:
         # `{name}>file` assigns to a variable, and the grammar takes the 0 of `0<file` for a word.
-        self.expect(self.before(node) not in b"}0123456789", node)
+        self.expect(self.byte_before(node) not in b"}0123456789", node)
         parts = node.children
         if parts[0].type == "file_descriptor":
             self.expect(self.text(parts.pop(0)).isdecimal(), node)
@@ -170,7 +174,7 @@ class _Reader:
             self.heredoc(node, parts, depth)
         elif operator not in (">&-", "<&-") or len(parts) > 1:
             # Further words are arguments of some command, though the grammar puts them here.
-            self.expect(len(parts) == 2 and not self.breaks(*parts), node)
+            self.expect(len(parts) == 2 and not self.newline_between(*parts), node)
             target = self.word(parts[1], depth)
             duplicates = operator in (">&", "<&") and re.fullmatch("[0-9]", target.source)
             if operator == "<<<":
@@ -191,8 +195,8 @@ class _Reader:
         self.expect(self.source[node.end_byte : node.end_byte + 1] in b"\n", node)
         self.expect(bool(mark[1]) or not re.search(r"[$`]|\\\n", rest), node)
         # The bash of macOS looks for the end of a substitution inside its here-documents too.
-        self.expect(not (_substituted(node) and re.search("[)'\"`]", rest)), node)
-        self.expect(not any(self.breaks(*pair) for pair in pairwise(head)), node)
+        self.expect(not (_in_substitution(node) and re.search("[)'\"`]", rest)), node)
+        self.expect(not any(self.newline_between(*pair) for pair in pairwise(head)), node)
         for part in head[2:]:
             self.statement(part, depth + 1)
 
@@ -207,7 +211,7 @@ class _Reader:
             self.statement(inner, depth + 1)
             opening = inner.children[0]  # inside quotes it takes in the blanks before it
             start = opening.end_byte - len(opening.type)
-            masked += self.source[position:start].decode() + _OUTPUT
+            masked += self.source[position:start].decode() + _SUBSTITUTION
             position = inner.end_byte
         masked += self.source[position : node.end_byte].decode()
         pieces, position = [], 0
@@ -217,14 +221,14 @@ class _Reader:
         self.expect(position == len(masked) > 0 and masked[0] != "#", node)
         return _word(self.text(node), pieces, self.variables)
 
-    def breaks(self, left: Node, right: Node) -> bool:
-        """Whether the line ends between the two. Nothing but blanks may stand there."""
+    def newline_between(self, left: Node, right: Node) -> bool:
+        """Whether a newline separates the two. Only blanks may lie between them."""
         gap = self.source[left.end_byte : right.start_byte]
         joined = gap.replace(b"\\\n", b"")
         self.expect(not joined.strip(b" \t\n") and bool(joined) == bool(gap), right)
         return b"\n" in joined
 
-    def before(self, node: Node) -> bytes:
+    def byte_before(self, node: Node) -> bytes:
         return self.source[node.start_byte - 1 : node.start_byte] or b"\n"
 
     def text(self, node: Node) -> str:
@@ -258,9 +262,9 @@ def _word(source: str, pieces: list[re.Match[str]], plain_variables: set[str]) -
     braces = re.search(r",|\.\.", bare.partition("{")[2].rpartition("}")[0])
     # Other tildes, and the character classes that Python and bash read differently.
     odd = braces or re.search(r"(^|[=:])~|\[(?!$|[A-Za-z0-9]+\])", bare)
-    if not (odd or names or _OUTPUT in text):
+    if not (odd or names or _SUBSTITUTION in text):
         return Word(source, text, pattern if globs else None)
-    unquoted = _OUTPUT in bare or re.search(r"\$[\w{]", bare)
+    unquoted = _SUBSTITUTION in bare or re.search(r"\$[\w{]", bare)
     return Word(source, None, printable=not (odd or globs or unquoted or names - plain_variables))
 
 
@@ -285,6 +289,8 @@ def _substitutions(node: Node) -> Iterator[Node]:
             pending += part.children[::-1]
 
 
-def _substituted(node: Node) -> bool:
+def _in_substitution(node: Node) -> bool:
     parent = node.parent
-    return parent is not None and (parent.type.endswith("_substitution") or _substituted(parent))
+    return parent is not None and (
+        parent.type.endswith("_substitution") or _in_substitution(parent)
+    )

@@ -34,7 +34,7 @@ REASON_LENGTH = 80  # characters of each part of the reason for a question
 
 # The starts of commands for which "always" covers any arguments. Others are stored as they are,
 # also those of make, mvn and the like, where a further argument is a further target.
-_RUNNER = re.compile(
+_ROUTINE_COMMAND = re.compile(
     r"""(\w+=[\w./:,-]*\ )*
     ((uv|poetry|pdm|pipenv|hatch)\ run\ | (bundle|pnpm|npm)\ exec\ | (npx|bunx|yarn|pnpm)\ )?
     ([\w./-]*/)?
@@ -58,15 +58,17 @@ Guard = Callable[[Path, bool], str | None]  # why a file may not be opened (True
 
 @frozen
 class Objection:
+    """A reason to ask the user about one step."""
+
     why: str
-    # What a rule with wildcards must spell out to overrule it. None: any matching rule does.
-    spelled: str | None = None
-    exact: bool = False  # only a rule without wildcards does
+    # A rule with wildcards overrules it only if it names this word. None: any matching rule does.
+    must_name: str | None = None
+    exact: bool = False  # only a rule without wildcards overrules it
 
     def overruled(self, globs: list[str]) -> bool:
-        """By these rules, which all match the command."""
+        """Whether one of these rules, which all match the command, allows it anyway."""
         words = {word.partition("=")[0].rstrip("*") for rule in globs for word in rule.split()}
-        return bool(globs) and not self.exact and self.spelled in (None, *words)
+        return bool(globs) and not self.exact and self.must_name in (None, *words)
 
 
 def question_for(command: str, root: Path, guard: Guard, globs: list[str]) -> ApprovalAsked | None:
@@ -112,7 +114,7 @@ class Place:
     deadline: float = Factory(lambda: time.monotonic() + LOOK_SECONDS)
 
     def objections(self, step: Step) -> Iterator[Objection]:
-        """None at all where the step only reads inside the workspace. Raises `Unclear`."""
+        """Yields nothing if the step only reads inside the workspace. Raises `Unclear`."""
         match step:
             case Redirect(writes=True):
                 yield Objection("it writes a file")
@@ -125,13 +127,13 @@ class Place:
                     yield from self._command(list(words[count:]))
 
     def after(self, step: Step) -> list["Place"]:
-        """Where the next step may run. Unless a `cd` leads the line, it may not have happened."""
+        """Where the next step may run. A `cd` that does not run first may not have happened."""
         if isinstance(step, Redirect):
             return [self]
         match [None if word.pattern else word.text for word in step.words[step.assignments :]]:
             case ["cd", str(target)] if target[:1] != "-":
                 named = Path(os.path.normpath(self.folder / target))
-                if step.leads and os.path.isdir(named) and os.access(named, os.X_OK):
+                if step.runs_first and os.path.isdir(named) and os.access(named, os.X_OK):
                     return [evolve(self, folder=named)]
                 real = real_path(self.folder / target)
                 return [self, evolve(self, folder=named), evolve(self, folder=real)]
@@ -173,7 +175,7 @@ class Place:
             case [str(option), *_] if option.startswith("-") and option != "--version":
                 yield Objection(f"git {option} may run something", option.partition("=")[0])
             case [str(name), *_] if f"git {name}" in READERS:
-                if in_git_folder(self.folder):  # any files can pass for one, and name programs
+                if in_git_folder(self.folder):  # its settings could name programs to run
                     yield Objection("git would take its settings from this folder", exact=True)
                 yield from self._read(f"git {name}", words[1:])
             case [str(name), *_] if "/" not in name:
@@ -193,28 +195,28 @@ class Place:
             yield from self._paths(matches, name in READERS and READERS[name].opens)
             arguments += [os.path.join(".", match) for match in matches] or [word.text]
         reader = READERS.get(name, Reader(opens=False))
-        call = (
-            read_only.find_call(arguments)
+        parsed = (
+            read_only.parse_find(arguments)
             if name == "find"
             else read_only.getopt(arguments, reader)
         )
-        for option in call.risky:
+        for option in parsed.risky:
             yield Objection(f"{option} may write, run or read something else", option)
-        scripts = call.values("-e")
-        if reader.script and not scripts and call.operands and not call.has("--files"):
-            scripts = [call.operands.pop(0)]
-        if name == "sed" and not all(map(read_only.HARMLESS_SED.fullmatch, scripts)):
+        scripts = parsed.values("-e")
+        if reader.script and not scripts and parsed.operands and not parsed.has("--files"):
+            scripts = [parsed.operands.pop(0)]
+        if name == "sed" and not all(map(read_only.READ_ONLY_SED.fullmatch, scripts)):
             yield Objection("the sed script may write or run something", exact=True)
-        if read_only.changes(name, call):
+        if read_only.changes_something(name, parsed):
             yield Objection(f"with these arguments {name} changes something", exact=name == "uniq")
-        paths = [".", *call.operands]
+        paths = [".", *parsed.operands]
         if name == "cd":  # it takes `link/..` for the folder that holds the link
-            paths += [os.path.normpath(self.folder / path) for path in call.operands]
+            paths += [os.path.normpath(self.folder / path) for path in parsed.operands]
         if name.startswith("git "):  # HEAD:path, -L1,5:path
             paths += [argument.rpartition(":")[2] for argument in arguments if ":" in argument]
         yield from self._paths(paths, reader.opens)
-        if not call.risky:
-            for objection in self._paths(self._met(name, arguments, call), opens=True):
+        if not parsed.risky:
+            for objection in self._paths(self._files_reached(name, arguments, parsed), opens=True):
                 yield evolve(objection, why=f"it would read what it finds, and {objection.why}")
 
     def _paths(self, paths: Iterable[str], opens: bool) -> Iterator[Objection]:
@@ -238,45 +240,47 @@ class Place:
                 found += [os.path.join(parent, name) for name in sorted(names)]
         return found
 
-    def _met(
-        self, name: str, arguments: list[str], call: read_only.ParsedArguments
+    def _files_reached(
+        self, name: str, arguments: list[str], parsed: read_only.ParsedArguments
     ) -> Iterable[str]:
-        """Of what a command finds by itself, whatever could be guarded."""
-        if name == "rg" and not call.has("--files", "--version"):
-            choosing = read_only.spelled_out(read_only.RG_CHOOSES_FILES)
-            chosen = [pair for pair in call.options if pair[0] in choosing]
+        """The files that a recursive command would come across and that may need approval."""
+        if name == "rg" and not parsed.has("--files", "--version"):
+            choosing = read_only.option_names(read_only.RG_CHOOSES_FILES)
+            chosen = [pair for pair in parsed.options if pair[0] in choosing]
             options = [word for pair in chosen for word in pair if word is not None]
-            files = self._list(["rg", "--files", "--null", *options, "--", *call.operands])
-            return [*{os.path.dirname(file) for file in files}, *self._secret(files)]
+            files = self._listed_by(["rg", "--files", "--null", *options, "--", *parsed.operands])
+            return [*{os.path.dirname(file) for file in files}, *self._secret_files(files)]
         if name == "git grep":
-            return self._secret(self._list(["git", "grep", "-lz", *arguments]))
+            return self._secret_files(self._listed_by(["git", "grep", "-lz", *arguments]))
         if READERS.get(name) is read_only.GIT_LOG and read_only.shows_content(name, arguments):
-            return self._secret(self._list(read_only.naming_files(name, arguments)))
-        if name == "diff" or (name == "grep" and call.has("-r", "-R", "--recursive")):
-            return self._walk(call, follow=name == "diff" or call.has("-R"))
+            return self._secret_files(
+                self._listed_by(read_only.names_only_command(name, arguments))
+            )
+        if name == "diff" or (name == "grep" and parsed.has("-r", "-R", "--recursive")):
+            return self._walk(parsed, follow=name == "diff" or parsed.has("-R"))
         return []
 
-    def _secret(self, files: list[str]) -> list[str]:
+    def _secret_files(self, files: list[str]) -> list[str]:
         names = (file.rpartition(":")[2] for file in files if ".env" in file.lower())
         return [name for name in names if self.guard(self.folder / name, True) == SECRET]
 
-    def _walk(self, call: read_only.ParsedArguments, follow: bool) -> Iterator[str]:
+    def _walk(self, parsed: read_only.ParsedArguments, follow: bool) -> Iterator[str]:
         own = {real_path(path).name for path in (config_dir(), data_dir())}
-        skipped = call.values("--exclude-dir")
-        for top in call.operands or ["."]:
+        skipped = parsed.values("--exclude-dir")
+        for top in parsed.operands or ["."]:
             for folder, folders, files in os.walk(self.folder / top, followlinks=follow):
                 self._seconds_left()
                 folders[:] = [
-                    x for x in folders if not any(read_only.glob_names(p, x) for p in skipped)
+                    x for x in folders if not any(read_only.glob_matches(p, x) for p in skipped)
                 ]
                 for name in folders + files:
                     linked = follow and os.path.islink(f"{folder}/{name}")
                     guarded = linked or name in own or ".env" in name.lower()
-                    if guarded and (name in folders or read_only.included(name, call)):
+                    if guarded and (name in folders or read_only.included(name, parsed)):
                         yield f"{folder}/{name}".removeprefix(f"{self.folder}/")
 
-    def _list(self, command: list[str]) -> list[str]:
-        """Runs a harmless command in a form that only names the files that it would show."""
+    def _listed_by(self, command: list[str]) -> list[str]:
+        """Runs a read-only command in a form that only names the files that it would show."""
         needed = ("HOME", "PATH", "XDG_CONFIG_HOME", "GIT_CONFIG_", "RIPGREP_")
         kept = {name: value for name, value in os.environ.items() if name.startswith(needed)}
         try:
@@ -323,9 +327,9 @@ def _globs_to_offer(step: Step, objection: Objection) -> list[str]:
     """The globs that "always" would store. Empty where the step's words leave open what it does."""
     if isinstance(step, Redirect):
         return []
-    start = _RUNNER.match(step.source)
+    start = _ROUTINE_COMMAND.match(step.source)
     if start and not objection.exact and ".." not in start[0]:
         return [start[0], f"{start[0]} *"]
-    if step.fed or any(word.text is None for word in step.words):
+    if step.may_get_input or any(word.text is None for word in step.words):
         return []
     return [glob.escape(step.source)]

@@ -46,14 +46,14 @@ class Permissions:
         ]
         own = map(real_path, (config_dir(), data_dir(), *config_dir().glob("*.json")))
         self._own = [f"{path}/".lower() for path in own if path not in self.root.parents]
-        stored = _load(self._store).get(str(self.root), [])
-        self._rules = [_split(rule) for rule in allow]
-        self._rules += [_split(rule, f" in {self._store}") for rule in stored]
+        stored = _load_rules(self._store).get(str(self.root), [])
+        self._rules = [_parse_rule(rule) for rule in allow]
+        self._rules += [_parse_rule(rule, f" in {self._store}") for rule in stored]
 
     def for_file(self, tool: str, path: Path, *, writes: bool) -> ApprovalAsked | None:
         if self.yes or not (reason := self._guard(path, opens=True, writes=writes)):
             return None
-        # Rules see where the path leads, or a link in the workspace could stretch them.
+        # Rules see where the path leads, or a link in the workspace could widen them.
         real = real_path(path)
         shown = str(real.relative_to(self.root) if real.is_relative_to(self.root) else real)
         spellings = (str(real), os.path.relpath(real, self.root))
@@ -90,9 +90,9 @@ class Permissions:
     def remember(self, rules: Iterable[str]) -> None:
         """Allow these in this workspace from now on."""
         rules = list(rules)
-        self._rules += [_split(rule) for rule in rules]
+        self._rules += [_parse_rule(rule) for rule in rules]
         try:
-            _add(self._store, str(self.root), rules)
+            _store_rules(self._store, str(self.root), rules)
         except OSError as error:
             raise SkeinError(
                 f"Cannot write {self._store}: {error.strerror}. The rule holds until Skein exits."
@@ -119,7 +119,7 @@ class Permissions:
         return None
 
 
-def _split(rule: str, place: str = "") -> tuple[str, str]:
+def _parse_rule(rule: str, place: str = "") -> tuple[str, str]:
     tools, _, pattern = (part.strip(" \t\r\n") for part in rule.partition(":"))
     if len(tools.split()) != 1 or not pattern:
         raise SkeinError(f"The rule {rule!r}{place} is not TOOL:GLOB, such as 'bash:git log*'.")
@@ -131,7 +131,7 @@ class _Stored(msgspec.Struct, forbid_unknown_fields=True):
     workspaces: dict[str, list[str]] = {}
 
 
-def _load(store: Path) -> dict[str, list[str]]:
+def _load_rules(store: Path) -> dict[str, list[str]]:
     """The stored rules by workspace. `json` takes a BOM and odd file names; msgspec does not."""
     try:
         content = store.read_bytes()
@@ -142,10 +142,10 @@ def _load(store: Path) -> dict[str, list[str]]:
         raise SkeinError(f"Cannot read {store}: {error}. Mend or delete the file.") from error
 
 
-def _add(store: Path, root: str, rules: list[str]) -> None:
+def _store_rules(store: Path, root: str, rules: list[str]) -> None:
     make_private_folder(store.parent)
     with store.with_suffix(".lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        workspaces = _load(store)
+        workspaces = _load_rules(store)
         workspaces[root] = list(dict.fromkeys([*workspaces.get(root, []), *rules]))
         write_json(store, {"version": 1, "workspaces": workspaces})

@@ -10,10 +10,10 @@ from attrs import Factory, define, frozen
 
 @frozen
 class Reader:
-    """A row names its harmless options or, where those are legion, its risky ones."""
+    """A command that only reads. It lists its safe options or, if shorter, its risky ones."""
 
-    flags: str | None = None  # harmless and without a value; None is all but the risky ones
-    valued: str = ""  # harmless, with a value that is no file
+    flags: str | None = None  # safe options without a value; None is all but the risky ones
+    valued: str = ""  # safe options with a value that is no file
     risky: str = ""  # they write, run a program, follow links or read files named elsewhere
     opens: bool = True  # false where it shows names and sizes only
     script: bool = False  # without -e, its first operand is a pattern or a script
@@ -70,7 +70,9 @@ TEXT_ONLY = re.compile(
 _FIND_RISKY = re.compile(r"-(exec.*|ok.*|delete|fprint.*|fls|files0-from|follow|[A-Z]*L[A-Z]*|f)")
 _ADDRESS = r"(\d+|\$|/([^/\\[\n]|\\.|\[\^?+[^][/\\\n]+\])*/)"
 _SUBSTITUTE = rf"s(?=/){_ADDRESS}([^/\\\n]|\\.)*/[gp]*"
-HARMLESS_SED = re.compile(rf"( *+({_ADDRESS}(,\+?{_ADDRESS})?)? *([pdq=]|{_SUBSTITUTE}) *(;|\Z))++")
+READ_ONLY_SED = re.compile(
+    rf"( *+({_ADDRESS}(,\+?{_ADDRESS})?)? *([pdq=]|{_SUBSTITUTE}) *(;|\Z))++"
+)
 _PATCH = re.compile(r"-\w*[pucU]|--(patch|unif|cc|dd|diff-m|remerge|word-d|color-w|bin|check)")
 _SUMMARY = re.compile(r"-s$|--(stat|numstat|shortstat|name-|no-patch|quiet)")
 _LAYOUT = re.compile(r"-[MC]|--(check|find-[rc]|format=|graph|line-p|oneline|pretty|rel)")
@@ -90,36 +92,36 @@ class ParsedArguments:
         return [value or "" for name, value in self.options if name in names]
 
 
-def spelled_out(options: str) -> list[str]:
+def option_names(options: str) -> list[str]:
     """`-ab --long` as `-a`, `-b` and `--long`."""
     groups = ([x] if x.startswith("--") else [f"-{y}" for y in x[1:]] for x in options.split())
     return [name for group in groups for name in group]
 
 
 def getopt(arguments: list[str], reader: Reader) -> ParsedArguments:
-    call, pending = ParsedArguments(), iter(arguments)
-    flags, valued, risky = map(spelled_out, (reader.flags or "", reader.valued, reader.risky))
+    parsed, pending = ParsedArguments(), iter(arguments)
+    flags, valued, risky = map(option_names, (reader.flags or "", reader.valued, reader.risky))
     for argument in pending:
-        late = bool(call.operands) and not reader.script  # BSD programs take it for an operand
+        late = bool(parsed.operands) and not reader.script  # BSD programs take it for an operand
         if reader.flags is None:  # which words are values is not known, so each may be a file
-            call.operands += [argument, argument.partition("=")[2]]
+            parsed.operands += [argument, argument.partition("=")[2]]
         elif argument == "--":
-            call.operands += pending
+            parsed.operands += pending
         elif not re.match("-.", argument) or late:
-            call.operands.append(argument)
+            parsed.operands.append(argument)
         for name, value in _options(argument, valued):
             if reader.flags is None:
                 if any(option.startswith(name) for option in risky):  # it may be abbreviated
-                    call.risky.append(name)
+                    parsed.risky.append(name)
             elif name in valued:
                 given = next(pending, "") if value is None else value
-                call.options.append((name, given))
-                call.operands += [given] if late else []
+                parsed.options.append((name, given))
+                parsed.operands += [given] if late else []
             elif name in flags or name[1].isdigit():
-                call.options.append((name, None))
+                parsed.options.append((name, None))
             else:
-                call.risky.append(name)
-    return call
+                parsed.risky.append(name)
+    return parsed
 
 
 def _options(argument: str, valued: list[str]) -> Iterator[tuple[str, str | None]]:
@@ -134,19 +136,19 @@ def _options(argument: str, valued: list[str]) -> Iterator[tuple[str, str | None
             yield f"-{letter}", None
 
 
-def find_call(arguments: list[str]) -> ParsedArguments:
+def parse_find(arguments: list[str]) -> ParsedArguments:
     takes_text = re.compile(r"-(i?(name|path|regex)|printf)").fullmatch
     paths = [word for before, word in pairwise(["", *arguments]) if not takes_text(before)]
     return ParsedArguments(operands=paths, risky=list(filter(_FIND_RISKY.fullmatch, arguments)))
 
 
-def changes(name: str, call: ParsedArguments) -> bool:
+def changes_something(name: str, parsed: ParsedArguments) -> bool:
     if name in ("git branch", "git tag", "git remote"):
-        listing = call.has("-l", "--list", "--contains", "--merged", "--no-merged")
-        return bool(call.operands) and not listing
+        listing = parsed.has("-l", "--list", "--contains", "--merged", "--no-merged")
+        return bool(parsed.operands) and not listing
     if name == "git stash":
-        return call.operands != ["list"]
-    return name == "uniq" and len(call.operands) > 1
+        return parsed.operands != ["list"]
+    return name == "uniq" and len(parsed.operands) > 1
 
 
 def shows_content(name: str, arguments: list[str]) -> bool:
@@ -155,22 +157,22 @@ def shows_content(name: str, arguments: list[str]) -> bool:
     return by_default or any(map(_PATCH.match, arguments))
 
 
-def naming_files(name: str, arguments: list[str]) -> list[str]:
+def names_only_command(name: str, arguments: list[str]) -> list[str]:
     kept = [word for word in arguments if not (_SUMMARY.match(word) or _LAYOUT.match(word))]
     no_messages = [] if name == "git diff" else ["--format="]
     return [*name.split(), "--name-only", "-z", "--no-renames", *no_messages, *kept]
 
 
-def included(file: str, call: ParsedArguments) -> bool:
-    """As GNU grep decides: by the last filter that matches, else against the first."""
+def included(file: str, parsed: ParsedArguments) -> bool:
+    """As in GNU grep: the last matching filter decides, or else the opposite of the first."""
     filters = [
-        (x == "--include", y or "") for x, y in call.options if x[2:] in ("include", "exclude")
+        (x == "--include", y or "") for x, y in parsed.options if x[2:] in ("include", "exclude")
     ]
     for include, pattern in reversed(filters):
-        if glob_names(pattern, file) or (include and re.search(r"[\[\\]", pattern)):
+        if glob_matches(pattern, file) or (include and re.search(r"[\[\\]", pattern)):
             return include
     return not (filters and filters[0][0])
 
 
-def glob_names(pattern: str, name: str) -> bool:
+def glob_matches(pattern: str, name: str) -> bool:
     return not re.search(r"[\[\\]", pattern) and fnmatchcase(name, pattern)

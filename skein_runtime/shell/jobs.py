@@ -29,13 +29,13 @@ class Job:
         self.command, self.pid = command, process.pid
         self.log = logs / f"{self.pid}.log"
         self.stop_command = f"kill -- -{self.pid}"
-        self.exit_code: int | None = None  # until the log is complete
+        self.exit_code: int | None = None  # None until the log is complete
         self._write("w", "")
         self._logger = Thread(target=self._follow, args=(process, pipe, output), daemon=True)
         self._logger.start()
 
     def stop(self) -> None:
-        # The number of a job that has ended may be a stranger's by now.
+        # Once a job has ended, its id may belong to an unrelated process.
         if self.exit_code is None:
             processes.end([self.pid], STOP_GRACE)
             self._logger.join(STOP_GRACE)
@@ -64,7 +64,9 @@ def to_stop(command: str, jobs: list[Job]) -> list[Job]:
     """The jobs that `command` ends, if it is a `kill` of these and does nothing else."""
     if "\n" in command.strip() or not (kill := _KILL.fullmatch(" ".join(command.split()))):
         return []
-    # What lives on under the number of a job that has ended is not known to be ours.
-    ours = {job.pid: job for job in jobs if job.exit_code is None or not processes.lives(job.pid)}
+    # If the id of an ended job is still in use, it may belong to an unrelated process.
+    ours = {
+        job.pid: job for job in jobs if job.exit_code is None or not processes.is_alive(job.pid)
+    }
     pids = dict.fromkeys(abs(int(word)) for word in kill["targets"].split())
     return [ours[pid] for pid in pids] if pids.keys() <= ours.keys() else []

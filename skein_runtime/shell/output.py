@@ -8,7 +8,7 @@ from skein_runtime.store.secrets import Secrets
 KEPT = 200_000  # characters of a command's output: half from its start and half from its end
 LONGEST_REDRAWN = 4_000  # characters of a line that a carriage return can still replace
 
-_GAP = (
+_DROPPED_NOTE = (
     "\n[{count:,} characters of output were dropped here. To see them, run it again for less"
     " output, or send the output to a file and look in that.]\n"
 )
@@ -30,7 +30,7 @@ def plain(text: str) -> str:
 
 
 def visible(text: str) -> str:
-    """With all that would act or hide spelled out as an escape, for text that is to be approved."""
+    """For text to be approved: control and invisible characters are written as escapes."""
     return "".join(
         c if c in "\n\t" or (c.isprintable() and not _BLANK.match(c)) else ascii(c)[1:-1]
         for c in text
@@ -44,7 +44,7 @@ def _strip(text: str) -> str:
     text = text.encode(errors="backslashreplace").translate(None, _CONTROLS).decode()
     if not text.isascii():
         text = _WIDE_CONTROLS.sub("", text)
-    return text.replace("\0", "␀")  # it often parts names, which would otherwise run together
+    return text.replace("\0", "␀")  # it often separates names, which would otherwise run together
 
 
 class Output:
@@ -75,7 +75,7 @@ class Output:
 
     def text(self) -> str:
         dropped = self._length - len(self._head) - len(self._tail)
-        gap = _GAP.format(count=dropped) if dropped else ""
+        gap = _DROPPED_NOTE.format(count=dropped) if dropped else ""
         return self._head + gap + self._tail + self._line.rstrip("\r")
 
     def _keep(self, text: str) -> None:

@@ -18,9 +18,9 @@ GRACE = 0.1  # seconds from SIGTERM to SIGKILL: enough for git to remove its loc
 FORGET_AFTER = 1.0  # seconds between the watchdog's looks for sessions that have ended
 CHUNK = 1 << 20  # bytes; one read empties the largest pipe
 
-# Standard input is the watchdog's pipe. It cannot come to its end while the new shell holds it, so
-# there is no moment at which a command runs and the watchdog could miss it.
-_ENLIST = 'echo $$ >&0; exec </dev/null; _skein_script=$1; shift; eval "$_skein_script"'
+# A new shell first sends its id to the watchdog, whose pipe is its standard input. The pipe stays
+# open until then, so the watchdog learns of every command even if Skein dies at that moment.
+_REGISTER_AND_RUN = 'echo $$ >&0; exec </dev/null; _skein_script=$1; shift; eval "$_skein_script"'
 _NEEDED_TO_START = ("PATH", "TMPDIR", "LD_LIBRARY_PATH", "DEVELOPER_DIR")
 
 
@@ -72,7 +72,7 @@ class Watchdog:
             )
         return subprocess.Popen(
             # Over ssh, bash reads ~/.bashrc even for -c.
-            ["bash", "--norc", "-c", _ENLIST, "bash", script],
+            ["bash", "--norc", "-c", _REGISTER_AND_RUN, "bash", script],
             stdin=self._process.stdin,
             stdout=output,
             stderr=output,
@@ -83,18 +83,18 @@ class Watchdog:
 
     def close(self) -> None:
         if self._process:
-            # Said outright, since a fork of this process may be holding the pipe open.
+            # Closing the pipe is not enough: a fork of this process may hold it open.
             self._process.communicate(b"end\n")
             self._process = None
 
 
 def exit_code(process: subprocess.Popen[bytes]) -> int:
-    """Waits for it. After signal n it is 128 + n, as in bash."""
+    """Wait for the process. After signal n the code is 128 + n, as in bash."""
     code = process.wait()
     return code if code >= 0 else 128 - code
 
 
-def lives(session: int) -> bool:
+def is_alive(session: int) -> bool:
     return bool(_groups([session]))
 
 
@@ -138,10 +138,10 @@ def _watch(folder: str, crash_marker: str) -> None:
                 if not (line := pipe.readline().strip()).isdigit():
                     break
                 sessions.add(int(line))
-            # The number of a session that has ended will one day be a stranger's.
+            # Forget sessions that have ended, since their ids will be reused.
             if time.monotonic() - checked >= FORGET_AFTER:
                 sessions, checked = set(_groups(sessions).values()), time.monotonic()
-    if not line:
+    if not line:  # the pipe closed without "end", so Skein has died
         with suppress(OSError):
             Path(crash_marker).touch()
     end(sessions)

@@ -22,7 +22,7 @@ _TMP, _RUN = Path("/tmp"), Path("/run")
 _ISOLATED = ("--unshare-all", "--cap-drop", "ALL")
 _SYSTEM = ("--ro-bind", "/", "/")
 _KERNEL = ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
-# Links into /run, which is emptied for the sake of its sockets. NixOS keeps its programs there.
+# /run is emptied to hide its sockets, but these lead into it. NixOS keeps its programs there.
 _KEPT_OF_RUN = (Path("/etc/resolv.conf"), Path("/run/current-system"))
 _RUN_BY_GIT = ("hooks", "config", "config.worktree")
 # These move what test runners and linters would write to the workspace or the home folder.
@@ -41,12 +41,12 @@ class Sandbox:
     commits: bool = False  # the repository may be written, which undo cannot take back
 
     def wrapper(self, root: Path, tmp: Path, logs: Path, read_only: bool) -> list[str]:
-        """The words that go before a program to run it in here, with `tmp` as its /tmp."""
+        """The arguments that go before a program to run it in the sandbox, with `tmp` as /tmp."""
         mounts: Mounts = {_TMP: ("--bind", tmp), logs: ("--ro-bind", logs)}
         mounts |= {path: ("--ro-bind-try", path) for path in _programs_in_tmp(root)}
         if not read_only:
-            mounts |= _guards(root, _private(), self.commits)
-        return _words(root, mounts, _TMP, read_only=read_only, network=self.network)
+            mounts |= _git_guards(root, _own_folders(), self.commits)
+        return _bwrap_arguments(root, mounts, _TMP, read_only=read_only, network=self.network)
 
 
 def read_only_wrapper(root: Path, tmp: Path, logs: Path) -> list[str]:
@@ -58,13 +58,15 @@ def read_only_wrapper(root: Path, tmp: Path, logs: Path) -> list[str]:
             with suppress(OSError):  # it has just been removed
                 link = path.is_symlink()
                 mounts[path] = ("--symlink", path.readlink()) if link else ("--ro-bind-try", path)
-    return _words(root, mounts, tmp, read_only=True, network=True)
+    return _bwrap_arguments(root, mounts, tmp, read_only=True, network=True)
 
 
-def _words(root: Path, mounts: Mounts, tmp: Path, *, read_only: bool, network: bool) -> list[str]:
-    emptied = [folder for folder in (_RUN, *_private()) if folder.is_dir()]
+def _bwrap_arguments(
+    root: Path, mounts: Mounts, tmp: Path, *, read_only: bool, network: bool
+) -> list[str]:
+    emptied = [folder for folder in (_RUN, *_own_folders()) if folder.is_dir()]
     kept = [path for link in _KEPT_OF_RUN for path in (link, link.resolve())]
-    kept += [folder for folder in _on_path() if not _within(folder, [root, *kept])]
+    kept += [folder for folder in _path_folders() if not _within(folder, [root, *kept])]
     mounts = mounts | {path: ("--ro-bind-try", path) for path in kept if _RUN in path.parents}
     mounts[root] = ("--ro-bind" if read_only else "--bind", root)
     mounts |= dict.fromkeys(emptied, ("--tmpfs",))
@@ -81,7 +83,7 @@ def _words(root: Path, mounts: Mounts, tmp: Path, *, read_only: bool, network: b
     return [*map(str, words), "--setenv", "TMPDIR", str(tmp), "--chdir", str(root), "--"]
 
 
-def _private() -> list[Path]:
+def _own_folders() -> list[Path]:
     """Skein's own folders. They are made here, since only what exists can be covered."""
     folders = [config_dir().resolve(), data_dir().resolve()]
     for folder in folders:
@@ -90,7 +92,7 @@ def _private() -> list[Path]:
     return folders
 
 
-def _on_path() -> list[Path]:
+def _path_folders() -> list[Path]:
     return [Path(os.path.normpath(name)) for name in os.get_exec_path() if os.path.isdir(name)]
 
 
@@ -99,10 +101,11 @@ def _programs_in_tmp(root: Path) -> list[Path]:
 
     Whole entries, since a program needs the libraries beside its folder.
     """
-    folders = _on_path()
+    folders = _path_folders()
     # A link in the workspace must not open up just any folder, such as one with tmux's socket.
     followed = [path for path in folders if not path.is_relative_to(root)]
-    followed += [root / ".venv"] * os.path.isfile(root / ".venv/pyvenv.cfg")
+    if os.path.isfile(root / ".venv/pyvenv.cfg"):
+        followed.append(root / ".venv")
     folders += [real_path(path) for path in followed]
     outside = (path for path in folders if _TMP in path.parents and not path.is_relative_to(root))
     return [Path(*path.parts[:3]) for path in outside]
@@ -118,8 +121,8 @@ def _newest_in_tmp() -> list[Path]:
     return sorted(changed, key=changed.__getitem__)[-MAX_OF_TMP:]
 
 
-def _guards(root: Path, private: list[Path], commits: bool) -> Mounts:
-    """Keep a command from the repository, or at least from code there that git runs outside."""
+def _git_guards(root: Path, private: list[Path], commits: bool) -> Mounts:
+    """Make .git read-only or, with `commits`, just the hooks and settings that run programs."""
     git = root / ".git"
     guarded = [git / name for name in _RUN_BY_GIT]
     if commits and git.is_dir() and not git.is_symlink():

@@ -27,6 +27,7 @@ SHOW_EVERY = 0.05  # seconds between two pieces of live output
 SHOW_AT_MOST = 4_000  # characters in one of them
 LINGER = 0.05  # seconds for which output is awaited once the shell has exited
 
+# Nobody is there to answer a pager, an editor or a password prompt.
 _UNATTENDED = {
     "TERM": "dumb",
     "PAGER": "cat",
@@ -44,7 +45,7 @@ _UNATTENDED = {
     "GIT_OPTIONAL_LOCKS": "0",  # or `git status` would rewrite the index
     "PYTHONUNBUFFERED": "1",  # or a script that times out would seem to have printed nothing
 }
-_MISLEADING = {
+_NOT_INHERITED = {
     # A git hook passes these on, and they name its repository.
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE"),
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
@@ -119,7 +120,9 @@ class Shell:
         output, live, exited = Output(self._secrets), _Throttle(show), False
         try:
             with anyio.move_on_after(timeout):
-                await _follow(process, pipe, lambda chunk: live.add(output.feed(chunk)), live.tick)
+                await _read_until_exit(
+                    process, pipe, lambda chunk: live.add(output.feed(chunk)), live.tick
+                )
             exited = process.poll() is not None
         finally:
             if not exited:
@@ -187,7 +190,7 @@ class Shell:
             name: value
             for name, value in os.environ.items()
             if name in self._inherited or not name.startswith("LITELLM_")  # Skein's own switches
-            if name not in _MISLEADING and not name.startswith("BASH_FUNC_")
+            if name not in _NOT_INHERITED and not name.startswith("BASH_FUNC_")
             if value.strip() != key and in_use.mask(value) == value
         } | _UNATTENDED
 
@@ -215,7 +218,7 @@ class _Throttle:
             self._waiting, self._due = "", time.monotonic() + SHOW_EVERY
 
 
-async def _follow(
+async def _read_until_exit(
     process: Popen[bytes], pipe: FileIO, take: Callable[[bytes], None], tick: Callable[[], None]
 ) -> None:
     """Read until the shell has exited. A child that it leaves behind may keep the pipe open."""

@@ -11,7 +11,7 @@ from skein_runtime.disk import make_private_folder, try_lock
 from skein_runtime.errors import SkeinError
 from skein_runtime.store.secrets import Secrets
 
-# What follows these touches the world or tells the user of a result, so they are on disk first.
+# These are synced to disk at once, because an action or a result for the user comes next.
 _SYNCED = (e.ActionStarted, e.CheckStarted, e.UnitEnded, e.Restored)
 
 
@@ -98,7 +98,7 @@ class Journal:
         elif self._file is None:
             for path in filter(Path.exists, reading.journal_files(self.folder)):
                 _mend_last_line(path)
-        if self._file:  # no record may outlive an earlier one in another file
+        if self._file:  # or a crash could keep a later record and lose an earlier one
             os.fsync(self._file[1])
         self._close_file()
         file = os.open(
@@ -115,7 +115,7 @@ class Journal:
 
 
 def _mend_last_line(path: Path) -> None:
-    """Cut off a torn line. One that lacks only its newline was read as a record, and stays."""
+    """Remove a last line that a crash left unfinished, unless it lacks only its newline."""
     with path.open("r+b") as file:
         content = file.read()
         if last := content[content.rfind(b"\n") + 1 :]:

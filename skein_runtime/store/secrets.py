@@ -17,7 +17,7 @@ class Secrets:
         for key in keys:
             if not _PLACEHOLDER.fullmatch(key):
                 self._masks.setdefault(key, f"[masked-key-{len(self._masks) + 1}]")
-        # Longest first, so that a key that holds another is masked whole.
+        # Longest first, so that a key that contains another is masked completely.
         self._masks = dict(sorted(self._masks.items(), key=lambda pair: -len(pair[0])))
 
     def mask(self, text: str) -> str:

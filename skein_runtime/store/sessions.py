@@ -18,7 +18,7 @@ class Overview:
     id: str
     root: str
     written: datetime
-    outcome: str  # the latest outcome
+    outcome: str  # the latest, or "unfinished" or "unreadable"
     title: str
 
     def __str__(self) -> str:
@@ -37,10 +37,9 @@ def overview(folder: Path) -> Overview:
         return Overview(folder.name, root, written, "unreadable", str(error))
     records.sort(key=lambda record: record.seq)
     title = next((record.text for record in records if isinstance(record, e.UserSaid)), "")
-    marks = [
-        r for r in records if isinstance(r, e.UnitEnded | e.UserSaid | e.UnitOpened | e.Resumed)
-    ]
-    outcome = marks[-1].outcome if marks and isinstance(marks[-1], e.UnitEnded) else "unfinished"
+    starts_or_ends = e.UnitEnded | e.UserSaid | e.UnitOpened | e.Resumed
+    last = next((r for r in reversed(records) if isinstance(r, starts_or_ends)), None)
+    outcome = last.outcome if isinstance(last, e.UnitEnded) else "unfinished"
     return Overview(folder.name, root, written, outcome, one_line(title, 60))
 
 
@@ -52,7 +51,7 @@ def folders(root: Path | None = None) -> list[Path]:
     """The sessions in which something was said, the most recently written first."""
     found = (file.parent for file in (data_dir() / "sessions").glob(f"*/{reading.SESSION_FILE}"))
     wanted = (folder for folder in found if root is None or workspace_of(folder) == root)
-    return sorted(filter(_used, wanted), key=_last_written, reverse=True)
+    return sorted(filter(_has_content, wanted), key=_last_written, reverse=True)
 
 
 def find(name: str | Path) -> Path:
@@ -74,7 +73,7 @@ def find(name: str | Path) -> Path:
 
 
 def folder_of(name: str | Path) -> Path:
-    """As `find`, for a session that is to be written to."""
+    """Like `find`, but only a session's folder will do, since it is to be written to."""
     path = find(name)
     folder = path if path.is_dir() else path.parent
     if not (folder / reading.SESSION_FILE).exists():
@@ -102,7 +101,7 @@ def _last_written(folder: Path) -> int:
     return max((file.stat().st_mtime_ns for file in folder.glob("*.jsonl")), default=0)
 
 
-def _used(folder: Path) -> bool:
-    """An editor opens sessions that never get more than a header."""
+def _has_content(folder: Path) -> bool:
+    """Whether it holds more than a header: an editor opens sessions that it never uses."""
     with (folder / reading.SESSION_FILE).open("rb") as file:
         return bool(file.readline() and file.read(1))

@@ -93,7 +93,7 @@ def result_text(ran: CommandResult, call: Bash, context: Context) -> str:
 
 
 def _confinement_notes(ran: CommandResult, call: Bash, context: Context) -> list[str]:
-    """Without these, the model would take the sandbox's doing for a fact about the project."""
+    """Without these, the model would blame the project for what the sandbox caused."""
     shell, notes = context.shell, []
     read_only = context.read_only and not context.permissions.only_reads(call.command)
     if (read_only or shell.confines) and _ABOUT_PROCESSES.search(call.command):

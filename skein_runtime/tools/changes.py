@@ -21,16 +21,16 @@ class Change:
     path: str  # as the model gave it
     before: str | None  # None where there is no file yet
     after: str
-    own_text: tuple[str, str]  # old and new as the model sent them: all that shows of a secret file
+    sent_text: tuple[str, str]  # old and new as the model sent them; shown for a secret file
 
     def diff(self, context: Context, rest: str) -> str:
         name = files.relative(files.locate(self.path, context), context.root)
         secret = files.is_secret(self.path, context)
-        before, after = self.own_text if secret else (self.before or "", self.after)
+        before, after = self.sent_text if secret else (self.before or "", self.after)
         return diffs.unified(name, before, after, context.secrets, rest)
 
 
-def restored(text: str, original: str, context: Context) -> str:
+def with_keys_restored(text: str, original: str, context: Context) -> str:
     """New text for a file, with the file's own keys in place of their masks."""
     text = context.secrets.unmask(text, original)
     if unknown := set(MASK.findall(text)) - set(MASK.findall(original)):
@@ -51,7 +51,7 @@ def judge(
     try:
         return replace(question, diff=plan().diff(context, _IN_THE_CALL))
     except (Refusal, OSError):
-        return question  # the reason tells of the file, so it has to wait for the approval
+        return question  # no diff: the error would reveal the file before it is approved
 
 
 def save(change: Change, context: Context, summary: str) -> Observed:

@@ -47,6 +47,6 @@ def tool(function: Callable[..., Any], *, reads_only: bool = False) -> Tool:
 
 def _text(value: object) -> str:
     with suppress(TypeError, ValueError, AttributeError):
-        if not isinstance(value, str):
-            return json.dumps(value, default=methodcaller("tolist"), ensure_ascii=False)  # NumPy's
+        if not isinstance(value, str):  # `tolist` converts NumPy's arrays and numbers
+            return json.dumps(value, default=methodcaller("tolist"), ensure_ascii=False)
     return str(value)

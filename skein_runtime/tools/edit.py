@@ -44,7 +44,7 @@ def _plan(call: Edit, context: Context) -> changes.Change:
     before = files.load(files.locate(call.path, context), context.root)
     text = _with_lf(before)
     old = _with_lf(context.secrets.unmask(call.old, before))
-    new = _with_lf(changes.restored(call.new, before, context))
+    new = _with_lf(changes.with_keys_restored(call.new, before, context))
     if not old:
         raise Refusal("`old` is empty. Give text to replace, or use `write` for a whole file.")
     if old == new:
@@ -52,14 +52,14 @@ def _plan(call: Edit, context: Context) -> changes.Change:
     first = text.find(old)
     secret = files.is_secret(call.path, context)
     if first < 0:
-        hint = "Read it again." if secret else _nearest(text, old, context)
+        hint = "Read it again." if secret else _closest_text_hint(text, old, context)
         raise Refusal(f"`old` is not in the file. {hint}")
     if not call.all and text.find(old, first + 1) >= 0:
-        places = "" if secret else _matches(text, old, context)
+        places = "" if secret else _list_matches(text, old, context)
         raise Refusal(f"`old` matches more than once. Add lines around it, or set `all`.{places}")
     files.check_size(len(text) + text.count(old) * (len(new) - len(old)))
-    own_text = (call.old + "\n", call.new + "\n")
-    return changes.Change(call.path, before, _replaced(before, old, new), own_text)
+    sent_text = (call.old + "\n", call.new + "\n")
+    return changes.Change(call.path, before, _replaced(before, old, new), sent_text)
 
 
 def _with_lf(text: str) -> str:
@@ -94,7 +94,7 @@ def _common_start(one: str, other: str) -> str:
     return one[: sum(takewhile(bool, map(str.__eq__, one, other)))]
 
 
-def _matches(text: str, old: str, context: Context) -> str:
+def _list_matches(text: str, old: str, context: Context) -> str:
     lines = text.split("\n")
     rows = [""]
     at = text.find(old)
@@ -107,7 +107,7 @@ def _matches(text: str, old: str, context: Context) -> str:
     return "\n".join(rows + files.note_on_cuts(rows))
 
 
-def _nearest(text: str, old: str, context: Context) -> str:
+def _closest_text_hint(text: str, old: str, context: Context) -> str:
     lines, wanted = text.split("\n"), old.removesuffix("\n").split("\n")
     start = _likeliest_start(lines, wanted)
     if start is None:
@@ -131,11 +131,11 @@ def _nearest(text: str, old: str, context: Context) -> str:
 def _likeliest_start(lines: list[str], wanted: list[str]) -> int | None:
     """Each line that `wanted` holds, white space aside, votes for where `wanted` would begin."""
 
-    def squeezed(line: str) -> str:
+    def without_spaces(line: str) -> str:
         return "".join(line[: files.LINE_WIDTH].split())
 
-    keys = [squeezed(line) for line in lines]
-    offsets = {key: offset for offset, line in enumerate(wanted) if (key := squeezed(line))}
+    keys = [without_spaces(line) for line in lines]
+    offsets = {key: offset for offset, line in enumerate(wanted) if (key := without_spaces(line))}
     if offsets and offsets.keys().isdisjoint(keys):
         longest = max(offsets, key=len)
         similar = difflib.get_close_matches(longest, keys[:MAX_COMPARED_LINES], n=1)

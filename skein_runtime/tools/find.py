@@ -54,7 +54,7 @@ class Grep:
 
 async def _list(call: List, context: Context) -> Observed:
     with anyio.move_on_after(SEARCH_SECONDS):
-        folder, names = await _chosen(call, context)
+        folder, names = await _files_for(call, context)
         return Observed(await to_thread.run_sync(_listing, folder, names, context))
     raise Refusal(f"The listing took over {SEARCH_SECONDS:g} s. Give a narrower `path`.")
 
@@ -65,7 +65,7 @@ def _listing(folder: Path, names: list[str], context: Context) -> str:
 
     # The files nearest the top say most about a folder that is too large to show whole.
     names = sorted(names, key=lambda name: name.count("/"))
-    rows = sorted(_fitting(map(label, names), context))
+    rows = sorted(_rows_that_fit(map(label, names), context))
     if left := names[len(rows) :]:
         counts = Counter(name.partition("/")[0] if "/" in name else "." for name in left)
         most = counts.most_common(MAX_NAMES_IN_NOTE)
@@ -78,14 +78,14 @@ async def _grep(call: Grep, context: Context) -> Observed:
     if "\0" in call.pattern or "\n" in call.pattern:
         raise Refusal("A pattern matches within one line of text: leave out newlines and NULs.")
     with anyio.move_on_after(SEARCH_SECONDS):
-        folder, names = await _chosen(call, context)
+        folder, names = await _files_for(call, context)
         paths, notes = await to_thread.run_sync(_searchable, folder, names, context)
         matches: list[str] = []
         for start in range(0, len(paths), FILES_PER_PROCESS):
             if room := MAX_COUNTED_MATCHES - len(matches):
                 batch = paths[start : start + FILES_PER_PROCESS]
                 matches += await _search(call.pattern, batch, room, context)
-        rows = _fitting(matches, context)
+        rows = _rows_that_fit(matches, context)
         if left := len(matches) - len(rows):
             least = "At least " if len(matches) == MAX_COUNTED_MATCHES else ""
             rows.append(f"[{least}{left:,} more matches. Narrow `pattern`, `path` or `glob`.]")
@@ -96,7 +96,7 @@ async def _grep(call: Grep, context: Context) -> Observed:
     )
 
 
-async def _chosen(call: List | Grep, context: Context) -> tuple[Path, list[str]]:
+async def _files_for(call: List | Grep, context: Context) -> tuple[Path, list[str]]:
     """A folder, and the sorted names under it that the call is about."""
     path = files.locate(call.path, context)
     if not path.exists():
@@ -147,7 +147,7 @@ def _is_text(path: Path) -> bool:
 
 async def _search(pattern: str, paths: list[Path], most: int, context: Context) -> list[str]:
     if ripgrep := shutil.which("rg"):
-        with suppress(Refusal):  # it has no look-around, for one, so Python gets the last word
+        with suppress(Refusal):  # ripgrep lacks look-around, for example, so Python tries next
             return await _matches([ripgrep, *_RIPGREP, "-e", pattern, "--", *paths], most, context)
     scan = Path(__file__).with_name("scan.py")
     # Python only warns of `[[:alpha:]]`, and would then match something else.
@@ -183,7 +183,7 @@ async def _matches(command: list[str | Path], most: int, context: Context) -> li
     return rows
 
 
-def _fitting(rows: Iterable[str], context: Context) -> list[str]:
+def _rows_that_fit(rows: Iterable[str], context: Context) -> list[str]:
     room = max(context.limit - NOTES_ROOM, context.limit // 2)
     kept: list[str] = []
     for row in rows:

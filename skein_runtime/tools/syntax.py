@@ -1,4 +1,4 @@
-"""Whether a file still parses, so that the model hears of a slip with the change that made it."""
+"""Whether a file still parses, so that the model hears of a syntax error at once."""
 
 import ast
 import json

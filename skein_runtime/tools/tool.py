@@ -1,4 +1,4 @@
-"""What a tool is, and what it is handed."""
+"""What a tool is, and the context that it runs in."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
@@ -30,7 +30,7 @@ class Context:
     blobs: Blobs
     secrets: Secrets
     records: Sequence[Record]  # the unit's, and earlier ones that are still on the tape
-    may_edit: bool  # false where `write` may only make files of its own
+    may_edit: bool  # if false, `write` may only create files, and replace those it created
     read_only: bool  # the unit changes nothing, not even through a command
     limit: int  # characters of a result that the model sees unclipped
     show: Callable[[str], None]  # live output

@@ -12,7 +12,7 @@ from pathlib import Path
 from skein_runtime.shell.git import run_git
 from skein_runtime.tools.tool import Refusal
 
-MAX_GLOB_FORMS = 256  # that the braces of one glob stand for
+MAX_GLOB_FORMS = 256  # alternatives that the braces of one glob may expand to
 
 
 async def walk(folder: Path, root: Path) -> list[str]:

@@ -30,11 +30,11 @@ def _plan(call: Write, context: Context) -> changes.Change:
         raise Refusal("The path names a folder. Name a file: its folders are made with it.")
     path = files.locate(call.path, context)
     before = files.load(path, context.root) if path.exists() else None
-    after = changes.restored(call.content, before or "", context)
+    after = changes.with_keys_restored(call.content, before or "", context)
     files.check_size(len(after))
     if before is not None:
         _check_known(call.path, before, context)
-        after = _in_the_form_of(before, after)
+        after = _in_format_of(before, after)
     return changes.Change(call.path, before, after, ("", call.content))
 
 
@@ -48,7 +48,7 @@ def _check_known(path: str, present: str, context: Context) -> None:
     if known is None:
         raise Refusal("The file exists and you have not read it to its end. Do so, or use `edit`.")
     if known != digest(files.encode(present)):
-        diff = "" if files.is_secret(path, context) else _since(known, name, present, context)
+        diff = "" if files.is_secret(path, context) else _diff_since(known, name, present, context)
         raise Refusal(f"The file changed since you read it. Read it again.\n{diff}".strip())
 
 
@@ -61,7 +61,7 @@ def _known_digest(uses: Sequence[FileUse]) -> str | None:
     return known
 
 
-def _since(known: str, name: str, present: str, context: Context) -> str:
+def _diff_since(known: str, name: str, present: str, context: Context) -> str:
     try:
         earlier = files.decode(context.blobs.get(known))
     except FileNotFoundError:  # `read` keeps no copy of a large file, or of one that holds a key
@@ -69,7 +69,7 @@ def _since(known: str, name: str, present: str, context: Context) -> str:
     return diffs.unified(name, earlier, present, context.secrets, diffs.IN_THE_FILE)
 
 
-def _in_the_form_of(before: str, text: str) -> str:
+def _in_format_of(before: str, text: str) -> str:
     """The model sees no BOM, line ending or stray byte, so it cannot be asked to repeat them."""
     if "\ufffd" in text and files.encode(before).decode(errors="replace") != before:
         raise Refusal("The file is not UTF-8, and \ufffd would replace its bytes. Use `edit`.")
@@ -100,7 +100,7 @@ def _plan_addition(call: Append, context: Context) -> changes.Change:
     if not path.exists():
         return _plan(Write(call.path, call.content), context)
     before = files.load(path, context.root)
-    addition = _in_the_form_of(before.removeprefix(_BOM), call.addition)
+    addition = _in_format_of(before.removeprefix(_BOM), call.addition)
     # After a crash it may be there already.
     return changes.Change(
         call.path, before, before.removesuffix(addition) + addition, ("", addition)
