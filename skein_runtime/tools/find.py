@@ -149,10 +149,10 @@ async def _search(pattern: str, paths: list[Path], most: int, context: Context) 
     if ripgrep := shutil.which("rg"):
         with suppress(Refusal):  # ripgrep lacks look-around, for example, so Python tries next
             return await _matches([ripgrep, *_RIPGREP, "-e", pattern, "--", *paths], most, context)
-    scan = Path(__file__).with_name("scan.py")
+    program = Path(__file__).with_name("fallback_grep.py")
     # Python only warns of `[[:alpha:]]`, and would then match something else.
     python = [sys.executable, "-IS", "-Werror::FutureWarning"]
-    return await _matches([*python, scan, str(_RAW_WIDTH), pattern, *paths], most, context)
+    return await _matches([*python, program, str(_RAW_WIDTH), pattern, *paths], most, context)
 
 
 async def _matches(command: list[str | Path], most: int, context: Context) -> list[str]:

@@ -1,4 +1,4 @@
-"""Stands in for ripgrep, and prints what it would: `python scan.py WIDTH PATTERN FILE...`.
+"""Stands in for ripgrep, with the same output: `python fallback_grep.py WIDTH PATTERN FILE...`.
 
 This is a program because a thread that is stuck in a regular expression cannot be stopped.
 """
