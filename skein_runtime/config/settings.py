@@ -113,9 +113,8 @@ def store(provider: str, key: str | None, model: str | None, base_url: str | Non
     if key:
         entries[provider] = _updated(entries.get(provider, {}), apiKey=key, baseURL=base_url)
     _write_document(auth_path(), _updated(auth, providers=entries))
-    _write_document(
-        config_path(), _updated(config, provider=provider, model=model, baseURL=base_url)
-    )
+    config = _updated(config, provider=provider, model=model, baseURL=base_url)
+    _write_document(config_path(), config)
 
 
 def forget(provider: str) -> None:

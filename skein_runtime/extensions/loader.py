@@ -51,10 +51,8 @@ class Extensions:
 
     def after_result(self, result: e.Observed, records: Sequence[e.Record]) -> list[e.Record]:
         """The records to append after a tool's result, given those that the model knows."""
-        return [
-            *instructions.for_subfolders(self._root, result, records, self._warn),
-            *self._new_warnings(),
-        ]
+        found = instructions.for_subfolders(self._root, result, records, self._warn)
+        return [*found, *self._new_warnings()]
 
     def skills(self) -> dict[str, str]:
         """The description of each skill, by name."""

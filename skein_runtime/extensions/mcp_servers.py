@@ -114,10 +114,8 @@ class RunningServer:
         def judge(arguments: Arguments, context: Context) -> e.ApprovalAsked | None:
             return context.permissions.for_tool(name, json.dumps(arguments, ensure_ascii=False))
 
-        description, schema = (
-            offered.description or offered.name,
-            _object_schema(offered.input_schema),
-        )
+        description = offered.description or offered.name
+        schema = _object_schema(offered.input_schema)
         return Tool(e.ToolSpec(name, description, schema, "external"), run, judge)
 
     async def _serve(self) -> None:
@@ -163,9 +161,8 @@ class RunningServer:
         async def watch(response: httpx2.Response) -> None:
             if response.is_error and response.request.method == "POST":
                 self._error_output = Output(self._workspace.secrets)
-                self._error_output.feed(
-                    f"HTTP {response.status_code} {response.reason_phrase}".encode()
-                )
+                status = f"HTTP {response.status_code} {response.reason_phrase}"
+                self._error_output.feed(status.encode())
             response.stream = _BoundedStream(response.stream)
 
         url, headers = self.server.url, {k: str(v) for k, v in self.server.headers.items()}
@@ -208,9 +205,8 @@ class RunningServer:
             nonlocal lines_unasked
             with suppress(anyio.BrokenResourceError, OSError):  # `read` tells why
                 async for item in posted:
-                    lines_unasked = (
-                        0 if isinstance(item.message, wire.JSONRPCRequest) else lines_unasked
-                    )
+                    if isinstance(item.message, wire.JSONRPCRequest):
+                        lines_unasked = 0
                     line = item.message.model_dump_json(by_alias=True, exclude_unset=True)
                     await pipe.send(f"{line}\n".encode())
 
@@ -224,15 +220,9 @@ class RunningServer:
         tether, held = os.pipe()
         with open(tether), open(held), deliver, incoming, outgoing, posted:
             words = [os.path.expanduser(server.command), *map(str, server.args)]
+            script = _RUN_UNTIL_SKEIN_ENDS.format(tether, EXIT_TIMEOUT)
             process = await anyio.open_process(
-                [
-                    "bash",
-                    "--norc",
-                    "-c",
-                    _RUN_UNTIL_SKEIN_ENDS.format(tether, EXIT_TIMEOUT),
-                    "bash",
-                    *words,
-                ],
+                ["bash", "--norc", "-c", script, "bash", *words],
                 cwd=workspace.root / os.path.expanduser(server.cwd),
                 env=inherited | {name: str(value) for name, value in server.env.items()},
                 start_new_session=True,

@@ -70,9 +70,8 @@ def tool(skills: Mapping[str, Skill]) -> Tool:
             return Observed(skill.text, keep=True)
         raise Refusal(f"There is no such skill. The skills are: {', '.join(skills)}.")
 
-    return typed_tool(
-        "skill", "Load a skill's instructions, by its name.", "reading", LoadSkill, run
-    )
+    description = "Load a skill's instructions, by its name."
+    return typed_tool("skill", description, "reading", LoadSkill, run)
 
 
 def _parse(path: Path, text: str) -> Skill:

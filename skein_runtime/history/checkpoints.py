@@ -33,9 +33,7 @@ class Checkpoints:
     def __init__(self, root: Path) -> None:
         self.snapshots = Snapshots(root)
         self.root = self.snapshots.root
-        self.crash_marker = (
-            self.snapshots.store / "died"
-        )  # touched if Skein dies while working here
+        self.crash_marker = self.snapshots.store / "died"  # touched if Skein dies while it works
         self._off_reason = ""  # why checkpoints are off for the rest of the session
         self._warned: set[str] = set()
 
@@ -62,16 +60,11 @@ class Checkpoints:
             text = f"Undo is off: {journal_path(str(error) or 'git ended early').rstrip('.')}. "
             text += "Receipts cannot list the files that commands change."
             warnings = [e.Warned(text) for text in self._not_yet_warned([text])]
-            return (
-                *warnings,
-                e.Checkpointed(None, changed=tuple(sorted(writes(recent))), diff=diff),
-            )
+            edited = tuple(sorted(writes(recent)))
+            return (*warnings, e.Checkpointed(None, changed=edited, diff=diff))
         names = tuple(sorted(changed)), tuple(sorted(contested))
-        return (
-            *self._warn_of_left_out(now),
-            *gone,
-            e.Checkpointed(now.commit, now.tree, *names, diff),
-        )
+        checkpoint = e.Checkpointed(now.commit, now.tree, *names, diff)
+        return (*self._warn_of_left_out(now), *gone, checkpoint)
 
     async def fingerprint(self) -> str | None:
         with suppress(*_FAILURES):
@@ -126,9 +119,8 @@ class Checkpoints:
         return new
 
     def _warn_of_left_out(self, now: Snapshot) -> list[e.Warned]:
-        new = self._not_yet_warned(
-            f"{journal_path(path)} ({now.skipped[path]})" for path in _unsaveable(now)
-        )
+        left_out = (f"{journal_path(path)} ({now.skipped[path]})" for path in _unsaveable(now))
+        new = self._not_yet_warned(left_out)
         more = f" and {len(new) - MAX_NAMED:,} more" if len(new) > MAX_NAMED else ""
         text = f"Checkpoints leave out {', '.join(new[:MAX_NAMED])}{more}."
         return [e.Warned(text)] if new else []
@@ -159,21 +151,16 @@ class Checkpoints:
         then = await self.snapshots.load(str(previous.commit))
         old, new = await self.snapshots.files(then), await self.snapshots.files(now)
         paths = differences(old, new) | (_unsaveable(then) ^ _unsaveable(now))
-        attribution = authorship.Attribution(
-            self.root, commands, authorship.nanoseconds(previous.at), then
-        )
-        by_commands = {
-            journal_path(path) for path in attribution.changed_by_commands(paths, old, new)
-        }
+        since = authorship.nanoseconds(previous.at)
+        attribution = authorship.Attribution(self.root, commands, since, then)
+        by_commands = set(map(journal_path, attribution.changed_by_commands(paths, old, new)))
 
         contested = set()
         real = {journal_path(path): path for path in paths}
         for name, uses in edits.items():
             path = real.get(name, name)
-            start, end = (
-                await self._digest_in(then, old, path),
-                await self._digest_in(now, new, path),
-            )
+            start = await self._digest_in(then, old, path)
+            end = await self._digest_in(now, new, path)
             if authorship.changed_by_others(records, name, start) or (
                 end not in (uses[-1].digest, authorship.UNKNOWN) and name not in by_commands
             ):

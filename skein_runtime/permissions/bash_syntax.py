@@ -128,13 +128,10 @@ class _Reader:
     def compound(self, node: Node, depth: int) -> None:
         first, children = len(self.steps), node.children
         for left, right in pairwise(children):
+            same_line = not self.newline_between(left, right)
             if right.type in _REDIRECTS:
-                self.expect(not self.newline_between(left, right), right)
-            elif (
-                not self.newline_between(left, right)
-                and left.is_named
-                and node.type != "for_statement"
-            ):
+                self.expect(same_line, right)
+            elif same_line and left.is_named and node.type != "for_statement":
                 # A statement ends at an operator or a new line, and nowhere else.
                 ended = self.text(left).endswith(";") and left.type.endswith("_clause")
                 self.expect(ended or right.type in (*_OPERATORS, "comment"), right)
@@ -290,7 +287,6 @@ def _substitutions(node: Node) -> Iterator[Node]:
 
 
 def _in_substitution(node: Node) -> bool:
-    parent = node.parent
-    return parent is not None and (
-        parent.type.endswith("_substitution") or _in_substitution(parent)
-    )
+    if node.parent is None:
+        return False
+    return node.parent.type.endswith("_substitution") or _in_substitution(node.parent)

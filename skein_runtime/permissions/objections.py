@@ -15,15 +15,8 @@ from skein_core.clips import one_line
 from skein_core.events import ApprovalAsked
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.disk import real_path
-from skein_runtime.permissions import read_only
-from skein_runtime.permissions.bash_syntax import (
-    Redirect,
-    SimpleCommand,
-    Step,
-    Unclear,
-    Word,
-    parse,
-)
+from skein_runtime.permissions import bash_syntax, read_only
+from skein_runtime.permissions.bash_syntax import Redirect, SimpleCommand, Step, Unclear, Word
 from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder
 from skein_runtime.permissions.read_only import READERS, Reader
 from skein_runtime.shell.processes import capture
@@ -74,7 +67,7 @@ class Objection:
 def question_for(command: str, root: Path, guard: Guard, globs: list[str]) -> ApprovalAsked | None:
     """None if the line may run unasked. `globs` are those of the user's rules for `bash`."""
     try:
-        steps = parse(command)
+        steps = bash_syntax.parse(command)
     except Unclear as error:
         return ApprovalAsked("bash", command, str(error))
     exact_line = glob.escape(command.strip(" \t\n"))
@@ -100,7 +93,7 @@ def question_for(command: str, root: Path, guard: Guard, globs: list[str]) -> Ap
 
 def only_reads(command: str, root: Path, guard: Guard) -> bool:
     try:
-        return not any(_objected(parse(command), Place(root, guard), []))
+        return not any(_objected(bash_syntax.parse(command), Place(root, guard), []))
     except Unclear:
         return False
 
@@ -253,9 +246,8 @@ class Place:
         if name == "git grep":
             return self._secret_files(self._listed_by(["git", "grep", "-lz", *arguments]))
         if READERS.get(name) is read_only.GIT_LOG and read_only.shows_content(name, arguments):
-            return self._secret_files(
-                self._listed_by(read_only.names_only_command(name, arguments))
-            )
+            command = read_only.names_only_command(name, arguments)
+            return self._secret_files(self._listed_by(command))
         if name == "diff" or (name == "grep" and parsed.has("-r", "-R", "--recursive")):
             return self._walk(parsed, follow=name == "diff" or parsed.has("-R"))
         return []

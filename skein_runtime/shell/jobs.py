@@ -65,8 +65,7 @@ def to_stop(command: str, jobs: list[Job]) -> list[Job]:
     if "\n" in command.strip() or not (kill := _KILL.fullmatch(" ".join(command.split()))):
         return []
     # If the id of an ended job is still in use, it may belong to an unrelated process.
-    ours = {
-        job.pid: job for job in jobs if job.exit_code is None or not processes.is_alive(job.pid)
-    }
+    known = (job for job in jobs if job.exit_code is None or not processes.is_alive(job.pid))
+    ours = {job.pid: job for job in known}
     pids = dict.fromkeys(abs(int(word)) for word in kill["targets"].split())
     return [ours[pid] for pid in pids] if pids.keys() <= ours.keys() else []

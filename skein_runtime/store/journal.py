@@ -101,9 +101,8 @@ class Journal:
         if self._file:  # or a crash could keep a later record and lose an earlier one
             os.fsync(self._file[1])
         self._close_file()
-        file = os.open(
-            self.folder / reading.file_name(unit), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600
-        )
+        path = self.folder / reading.file_name(unit)
+        file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         if self._lock is not None:
             os.fsync(self._lock)  # the folder, with the new name in it
         return file
