@@ -77,7 +77,7 @@ class Entry:
             cut = options if shown is None else options.update(no_wrap=True, overflow="ellipsis")
             rows += _CONSOLE.render_lines(self.head, cut, pad=False)
         if self.body and shown != 0:
-            body = self.body if shown is None else _end(self.body, shown * (width + 1))
+            body = self.body if shown is None else _clipped(self.body, shown * (width + 1))
             lines = _CONSOLE.render_lines(self.paint(plain(body).strip("\n")), options, pad=False)
             if lines[1:] and not any(segment.text for segment in lines[0]):
                 del lines[0]  # Rich puts an empty row above a leading list, quote or table
@@ -85,15 +85,16 @@ class Entry:
         mark = faint("▾" if self.open else "▸") if self.folds else self.mark or Text(" ")
         first, rest = [Segment(f"{mark} ", _CONSOLE.get_style(mark.style or "none"))], Segment("  ")
         indented = [[*([rest] if number else first), *row] for number, row in enumerate(rows)]
-        return [[]] * self.gap + indented or [[]]
+        return [[], *indented] if self.gap else indented or [[]]
 
 
-def _end(text: str, size: int) -> str:
+def _clipped(text: str, size: int) -> str:
+    """The start of the text or, for a negative size, its end."""
     return text[:size] if size > 0 else text[size:]
 
 
 class Feed:
-    """Entries that records have settled, and after them those that fragments are filling."""
+    """Final entries, and after them the provisional ones that streamed text is filling."""
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
@@ -112,4 +113,5 @@ class Feed:
         return entry
 
     def void(self) -> None:
+        """Drop the provisional entries."""
         del self.entries[self._settled :]

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from skein_core import events as e
 from skein_core.analysis.receipt import Spending
+from skein_core.analysis.text import dollars
 from skein_core.clips import one_line
 from skein_runtime import Fragment, Retrying
 from skein_runtime.live import Waiting
@@ -16,6 +17,7 @@ from skein_tui.story import Story
 
 BARS = "▁▂▃▄▅▆▇█"
 LONGEST_CHART = 40  # model calls
+FOLDER_ROOM, CHART_WORDS = 24, 22  # columns kept for the folder, and for the words by the chart
 
 
 def doing(story: Story) -> str:
@@ -28,15 +30,15 @@ def doing(story: Story) -> str:
         step = f"{unit.running.tool} {one_line(unit.running.subject, 200)}"
     elif isinstance(started := next(reversed(unit.records), None), e.CheckStarted):
         step = f"check {one_line(started.check.command, 200)}"
-    elif unit.number and unit.checkpoint_due:
+    elif unit.checkpoint_due and not unit.is_session_agent:
         step = "taking a checkpoint"
     elif isinstance(last, Fragment) and not isinstance(last, Waiting):
         step = "the model thinks" if last.kind == "reasoning" else "the model writes"
     else:
         step = "waiting for the model"
-    return (
-        f"{unit.visit.state}: {step}" if unit.visit and unit.number else step[0].upper() + step[1:]
-    )
+    if unit.visit and not unit.is_session_agent:
+        return f"{unit.visit.state}: {step}"
+    return step[0].upper() + step[1:]
 
 
 def chart(sizes: Sequence[int]) -> Text:
@@ -61,13 +63,15 @@ def status(story: Story, model: str, workspace: Workspace, width: int, rows: int
         whole = f"{tokens} · {short(usage.output)} out · "
         right.append(whole if width > 60 else f"{short(usage.input)} in · ")
     if spent.calls:
-        right.append("cost unknown" if spent.cost is None else f"${spent.cost:.4f}")
-    left = styled(model, (" · ", "dim"), (workspace.mode, "red" * workspace.permissions.yes))
-    room = min(width - len(right) - (len(left) + 24) * (rows == 1) - 22, LONGEST_CHART)
+        right.append("cost unknown" if spent.cost is None else dollars(spent.cost))
+    colour = "red" if workspace.permissions.yes else ""
+    left = styled(model, (" · ", "dim"), (workspace.mode, colour))
+    beside = len(left) + FOLDER_ROOM if rows == 1 else 0
+    room = min(width - len(right) - beside - CHART_WORDS, LONGEST_CHART)
     if story.calls and room > 0:
         sizes = [call.size for call in story.calls[-room:]]
         right += Text(" · tape ") + chart(sizes) + f" {short(sizes[-1])} chars"
-    room = max(width - left.cell_len - (len(right) + 2) * (rows == 1) - 3, 2)
+    room = max(width - left.cell_len - (len(right) + 2 if rows == 1 else 0) - 3, 2)
     root, home = workspace.root, Path.home()
     folder = str("~" / root.relative_to(home) if root.is_relative_to(home) else root)
     folder = folder if len(folder) <= room else "…" + folder[1 - room :]

@@ -11,10 +11,11 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Static
 
+from skein_core import events as e
 from skein_core.analysis.compare import Difference, differences
-from skein_core.analysis.session import ModelCall, Session
+from skein_core.analysis.session import Session
 from skein_core.clips import one_line
-from skein_core.tape.messages import Tape, size_of
+from skein_core.tape.messages import Tape, message_text, size_of
 from skein_tui.entries import Entry, faint, styled
 from skein_tui.pane import Pane
 from skein_tui.status import short
@@ -30,8 +31,7 @@ class TapeView(Screen[None]):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._number = session, 0
-        self._calls = [record for record in session.records if isinstance(record, ModelCall)]
+        self._session, self._calls, self._number = session, session.model_calls, 0
         self._list, self.pane = Pane("Calls", id="calls"), Pane(id="tape", follows=False)
         self._summary = Static()
 
@@ -63,7 +63,7 @@ class TapeView(Screen[None]):
             self.pane.show(_entries(old, new, found), afresh=True)
 
 
-def _summary(call: ModelCall, old: Tape, new: Tape, found: list[Difference]) -> Text:
+def _summary(call: e.ModelCall, old: Tape, new: Tape, found: list[Difference]) -> Text:
     head = styled((call.model, "bold"), f" · {new.size:,} characters")
     kept = sum(size_of(each.message) for each in found if each.change == "kept")
     if old.blocks and old.tools == new.tools:
@@ -86,10 +86,8 @@ def _entries(old: Tape, new: Tape, found: list[Difference]) -> list[Entry]:
 
 
 def _entry(each: Difference) -> Entry:
-    message = each.message
-    parts = [message.text, *(f"{call.name} {call.arguments}" for call in message.calls)]
-    parts += [f"[image {image.name}]" for image in message.images]
-    parts += [json.dumps(message.reasoning, ensure_ascii=False)] if message.reasoning else []
-    body = "\n".join(filter(None, parts))
+    message, body = each.message, message_text(each.message)
+    if message.reasoning:  # `message_text` only names its fields
+        body += f"\n{json.dumps(message.reasoning, ensure_ascii=False)}"
     gist = (f" {one_line(body, 60)}", "" if each.change == "added" else "dim")
     return Entry(styled(_SIGNS[each.change], (message.role, "bold"), gist), body, folded=0)

@@ -18,7 +18,8 @@ def task_entries(story: Story) -> list[Entry]:
     outcome = unit.ended.outcome if unit.ended else "open"
     title = styled((f"{unit.operation} {unit.number} ", "bold magenta"))
     title += styled((outcome, COLOURS.get(outcome, "yellow" if unit.ended else "cyan")))
-    title += faint(" · undone; /redo brings it back" * (unit.number in story.undone))
+    if unit.number in story.undone:
+        title += faint(" · undone; /redo brings it back")
     rows = [("Route", _route(unit)), ("Check", _check(unit))]
     if visit := unit.visit if unit.resumable else None:
         brief = brief_of(story.state, visit.state)

@@ -1,6 +1,5 @@
-"""Records as the updates that an editor draws: the same for live work and for a loaded session."""
+"""Display items as the updates that an editor draws, for live work and for a loaded session."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 from acp import schema as s
 
 from skein_core import events as e
-from skein_core.analysis.receipt import receipt
+from skein_core.analysis.display import Item, Projection
+from skein_core.analysis.receipt import CUT_SHORT
+from skein_core.analysis.text import fenced
 from skein_core.clips import MAX_RESULT, one_line
-from skein_core.reducer import apply
-from skein_core.state import State, Unit
 from skein_runtime import Agent, Fragment, Retrying
-from skein_runtime.dialogue.slash import restored_text
 from skein_runtime.live import Live
 from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.shell.output import plain
@@ -30,79 +28,76 @@ KINDS: dict[str, s.ToolKind] = {
     "recall": "think",
     "search": "think",
 }
+RESUME_HINT = "\nA message or /resume goes on; /cancel gives it up."
 Content = s.ContentToolCallContent | s.FileEditToolCallContent
 
 
-def fenced(text: str, language: str = "") -> str:
-    """Editors render Markdown. In a fence that it cannot close, text stays text."""
-    text = plain(text).strip("\n")
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{language}\n{text}\n{fence}"
-
-
 def quoted(text: str, language: str = "") -> s.ContentToolCallContent:
-    return s.ContentToolCallContent(content=s.TextContentBlock(text=fenced(text, language)))
+    """Editors render Markdown, so text that is not the model's own goes in a code block."""
+    return s.ContentToolCallContent(content=s.TextContentBlock(text=fenced(plain(text), language)))
 
 
 class View:
     def __init__(self, agent: Agent, send: Callable[[Any], None]) -> None:
         self._agent, self._send = agent, send
-        self._state = State()  # as of the record being shown, which in a replay is not the last
+        self._projection = Projection()
         self.call: str | None = None  # the id of the tool call that awaits its result
-        self._streamed = False  # the reply under way
+        self._streamed = False  # the editor has the reply under way from its fragments
         self._said = ""  # by the model, in the unit at work
-        self._shows_items = False  # of a plan, in place of the unit's states
 
     def replay(self) -> None:
         for record in self._agent.records:
-            if isinstance(record, e.UserSaid):  # live, the editor shows these itself
-                self._send(s.UserMessageChunk(content=s.TextContentBlock(text=record.text)))
-            self.show(record)
+            for item in self._projection.add(record):
+                if item.kind == "user":  # live, the editor shows these itself
+                    self._send(s.UserMessageChunk(content=s.TextContentBlock(text=item.text)))
+                self._show(item)
         self.finish(ok=False)
 
-    def show(self, item: e.Record | Live) -> None:
-        if not isinstance(item, Live):
-            self._state = apply(self._state, item)
-        match item:
+    def show(self, news: e.Record | Live) -> None:
+        match news:
             case Fragment(kind="text" | "reasoning"):
                 self._streamed = True
-                (self.say if item.kind == "text" else self._think)(item.text)
+                (self.say if news.kind == "text" else self._think)(news.text)
             case Retrying():
-                self.note(f"{item.reason} (attempt {item.attempt} of {item.attempts} is next)")
-            case e.ModelReplied():
-                self._replied(item)
-            case e.ApprovalAsked():
-                self.start(str(item.seq), item.tool, item.subject, "pending")
-            case e.ActionStarted():
-                self.start(str(item.seq), item.tool, item.subject)
-            case e.Observed() if not item.stray:
-                self.start(str(item.seq), item.tool, item.subject)
-                self.finish(item.status == "ok", self._diff(item) or _output(item.text))
-            case e.CheckStarted():
-                self.start(str(item.seq), "check", item.check.command)
-            case e.CheckFinished(called=False):
-                end = f"[exit {item.exit_code}{', before the work' * item.baseline}]"
-                self.finish(item.exit_code == 0, _output(f"{item.output.rstrip()}\n{end}"))
-            case e.CheckChosen() | e.Resumed() if not (
-                self._state.unit and self._state.unit.running
-            ):
-                self.finish(ok=False)  # a check that was declined, or that a crash cut short
+                self.note(f"{news.reason} (attempt {news.attempt} of {news.attempts} is next)")
+            case e.Event():
+                for item in self._projection.add(news):
+                    self._show(item)
+
+    def _show(self, item: Item) -> None:
+        match item.kind, item.variant:
+            case "thought", _ if not self._streamed:
+                self._think(item.text)
+            case "reply", _:
+                if not self._streamed:
+                    self.say(item.text)
+                if item.text and item.status != "cut off":
+                    self.say("\n\n")
+                self._streamed, self._said = False, self._said + item.text
+            case "question", _:
+                self.start(str(item.seq), item.label, item.subject, "pending")
+            case "started", "":
+                self.start(str(item.seq), item.label, item.subject)
+            case "result", status:
+                self.finish(status == "ok", self._diff(item) or _output(item.text))
+            case "check", variant:
+                when = ", before the work" if variant == "baseline" else ""
+                output = _output(f"{item.text.rstrip()}\n[exit {item.exit_code}{when}]")
+                self.finish(item.exit_code == 0, output)
+            case "command", _:
+                self.start(str(item.seq), "bash", item.subject)
+                self.finish(item.exit_code == 0, _output(item.text))
+            case "dropped", _:
+                self.finish(ok=False)
                 self._plan()
-            case e.UserRan():
-                self.start(str(item.seq), "bash", item.command)
-                self.finish(item.exit_code == 0, _output(item.output))
-            case e.Warned():
+            case "state", _:
+                self._plan()
+            case "note", "warning":
                 self.note(f"warning: {item.text}")
-            case e.Restored():
-                self.note(restored_text(item))
-            case e.UnitOpened():
-                self._shows_items = item.item is not None
-            case e.Planned():
-                self._shows_items = True
-            case e.StateOpened():
-                self._plan()
-            case e.UnitEnded() if self._state.unit:
-                self._ended(self._state.unit, item)
+            case "note", "undo":
+                self.note(item.text)
+            case "report", _:
+                self._report(item)
 
     def say(self, markdown: str) -> None:
         if markdown:
@@ -110,7 +105,7 @@ class View:
 
     def note(self, text: str, language: str = "") -> None:
         """The engine's own words."""
-        self.say(f"\n\n{fenced(text, language)}\n\n")
+        self.say(f"\n\n{fenced(plain(text), language)}\n\n")
 
     def start(
         self, name: str, tool: str, subject: str, status: s.ToolCallStatus = "in_progress"
@@ -122,7 +117,8 @@ class View:
         title = plain(one_line(f"{tool} {subject}", 200))
         call = s.ToolCallStart(tool_call_id=name, title=title, kind=kind, status=status)
         if kind in ("read", "edit"):
-            call.locations = [s.ToolCallLocation(path=str(Path(self._state.root, subject)))]
+            path = Path(self._projection.state.root, subject)
+            call.locations = [s.ToolCallLocation(path=str(path))]
         self._send(call)
 
     def finish(self, ok: bool, *content: Content) -> None:
@@ -135,32 +131,24 @@ class View:
         if text:
             self._send(s.AgentThoughtChunk(content=s.TextContentBlock(text=text)))
 
-    def _replied(self, reply: e.ModelReplied) -> None:
-        if not self._streamed:
-            fields = (reply.reasoning or {}).values()
-            self._think(next((field for field in fields if isinstance(field, str)), ""))
-            self.say(reply.text)
-        self.say("\n\n" * bool(reply.text and not reply.cut_off))
-        self._streamed = False
-        self._said += reply.text
-
-    def _ended(self, unit: Unit, ended: e.UnitEnded) -> None:
+    def _report(self, item: Item) -> None:
         self.finish(ok=False)
         self._plan()
-        if ended.outcome in ("stopped", "interrupted"):
-            hint = "\nA message or /resume goes on; /cancel gives it up." * ended.resumable
-            self.note(f"{ended.outcome}: {ended.report}{hint}")
-        elif not all(part.strip() in self._said for part in ended.report.split("\n\n")):
-            self.say(f"{ended.report}\n\n")
+        if item.variant in CUT_SHORT:
+            hint = RESUME_HINT if self._projection.unit.resumable else ""
+            self.note(f"{item.variant}: {item.text}{hint}")
+        elif not all(part.strip() in self._said for part in item.text.split("\n\n")):
+            self.say(f"{item.text}\n\n")
         self._said = ""
-        if unit.number or unit.check:
-            self.note(str(receipt(unit)))
+        if item.receipt:
+            self.note(str(item.receipt))
 
     def _plan(self) -> None:
-        plan, unit = self._state.plan, self._state.unit
-        if not (unit and unit.number):
+        """The items of the plan that the unit made or carries out, or else the unit's states."""
+        plan, unit = self._projection.state.plan, self._projection.unit
+        if unit.is_session_agent:
             return
-        if plan and self._shows_items:
+        if plan and (unit.item is not None or plan.made > unit.opened):
             steps, done = [item.title for item in plan.items], plan.done
         else:
             steps = [f"{visit.state}: {visit.goal}".removesuffix(": ") for visit in unit.visits]
@@ -175,11 +163,11 @@ class View:
         ]
         self._send(s.AgentPlanUpdate(entries=entries))
 
-    def _diff(self, result: e.Observed) -> Content | None:
+    def _diff(self, result: Item) -> Content | None:
         if not (result.file and result.file.wrote):
             return None
         file, blobs = result.file, self._agent.driver.blobs
-        path = Path(self._state.root, file.path)
+        path = Path(self._projection.state.root, file.path)
         try:
             old, new = blobs.get(file.before) if file.before else b"", blobs.get(file.digest)
         except OSError:

@@ -10,6 +10,7 @@ import click
 
 from skein_cli.terminal.progress import say
 from skein_core import JournalError, load
+from skein_core.analysis.text import counted
 from skein_runtime import SkeinError
 from skein_runtime.store.sessions import find
 
@@ -79,9 +80,9 @@ def _export_tables(sessions: tuple[str, ...], folder: Path) -> None:
     for name in sessions:
         try:
             write(load(find(name)), folder)
-        except (JournalError, SkeinError) as error:  # one bad journal must not cost a fleet
+        except (JournalError, SkeinError) as error:  # the other sessions are still exported
             say(f"Skipped {name}: {error}", err=True)
             skipped += 1
     if skipped:
         raise SkeinError(f"{skipped} of {len(sessions)} sessions could not be exported.")
-    say(f"Wrote {len(sessions)} session{'s' * (len(sessions) > 1)} into {folder}", err=True)
+    say(f"Wrote {counted(len(sessions), 'session')} into {folder}", err=True)

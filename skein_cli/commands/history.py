@@ -14,6 +14,7 @@ from skein_cli.terminal.progress import ALTERED, say
 from skein_core import JournalError, Session, Tape, load
 from skein_core import events as e
 from skein_core.analysis.compare import differences
+from skein_core.analysis.text import counted
 from skein_core.clips import listing, one_line
 from skein_core.journal import codec
 from skein_core.journal.reading import FileReader, journal_files, session_path
@@ -108,7 +109,7 @@ def tape(session: str, call: int | None, other: int | None, as_json: bool) -> No
     calls = loaded.calls()
     call = len(calls) if call is None else call
     shown, row = _tape(loaded, call), calls[call - 1]
-    if shown.digest != getattr(loaded.records[row["seq"] - 1], "tape", ""):
+    if shown.digest != loaded.model_calls[call - 1].tape:
         say(ALTERED.format(call=call), err=True, fg="yellow")
     if as_json:
         from skein_llm.request import direct_body
@@ -142,7 +143,7 @@ def _say_differences(old: Tape, new: Tape) -> None:
         for change, run in groupby(found, lambda each: each.change):
             messages = [each.message for each in run]
             if change == "kept":
-                say(f"  {len(messages)} message{'s' * (len(messages) != 1)} kept", dim=True)
+                say(f"  {counted(len(messages), 'message')} kept", dim=True)
             else:
                 _say_messages(messages, "+" if change == "added" else "-")
     changed = [f"-{tool.name}" for tool in old.tools if tool not in new.tools]
@@ -165,8 +166,7 @@ def replay(session: str) -> None:
     Exits 0 if all are the same, or 1 naming the first call that differs.
     """
     loaded = load(sessions.find(session))
-    calls = [record for record in loaded.records if isinstance(record, e.ModelCall)]
-    tapes = loaded.tapes()
+    calls, tapes = loaded.model_calls, loaded.tapes()
     for number, call in enumerate(calls, 1):
         try:
             same = next(tapes)[1].digest == call.tape

@@ -7,8 +7,8 @@ import click
 
 from skein_cli.terminal.progress import say
 from skein_core import JournalError, load
-from skein_core.analysis.receipt import dollars
-from skein_core.analysis.rows import SPENT, Row
+from skein_core.analysis.rows import SPENDING, Row
+from skein_core.analysis.text import dollars
 from skein_core.journal.reading import session_path
 from skein_runtime import SkeinError
 from skein_runtime.store import sessions
@@ -54,7 +54,7 @@ def _table(title: str, rows: list[Row], label: Callable[[Row], str]) -> None:
 
 def _totals(rows: list[Row]) -> tuple[str, ...]:
     calls, tools, sent, cached, received, cost, seconds = (
-        sum(row[column] for row in rows) for column in ("calls", "tools", *SPENT)
+        sum(row[column] for row in rows) for column in ("calls", "tools", *SPENDING, "seconds")
     )
     share = f"{cached / sent:.0%}" if sent else "-"
     price = dollars(None if math.isnan(cost) else cost)

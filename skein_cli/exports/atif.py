@@ -4,10 +4,12 @@ import json
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from skein_core import Session, apply, arguments
+from skein_core import Session, arguments
 from skein_core import events as e
+from skein_core.analysis.display import Item, Projection
 from skein_core.analysis.receipt import Spending
-from skein_core.state import State, Unit
+from skein_core.analysis.text import reasoning_text
+from skein_core.state import Unit
 from skein_core.tape.messages import Json
 from skein_runtime import SkeinError
 
@@ -48,49 +50,49 @@ def trajectory(session: Session) -> Json:
 
 
 def _steps(session: Session) -> Iterator[Json]:
-    """The step of a reply goes on to collect its results after it has been given."""
-    state, calls, wording = State(), 0, None
+    """A reply's step is yielded before its results are known, and they are added to it later."""
+    projection, wording = Projection(), None
     results: list[Json] = []
     for record in session.records:
-        unit, state = state.unit, apply(state, record)
+        items = projection.add(record)
+        state, unit = projection.state, projection.unit_before
         extra: Json = {}
-        if isinstance(record, e.ModelCall) and unit:
-            extra["call"] = calls = calls + 1
+        if isinstance(record, e.ModelCall):
+            extra["call"] = number = len(projection.calls)
             base = state.phrases, None if state.thread else unit.operation
             if wording != base:  # another base prompt is in force
                 wording = base
-                yield _step(record, unit, "system", session.tape(calls).messages[0].text)
+                yield _step(record, unit, "system", session.tape(number).messages[0].text)
         match record:
-            case e.UserSaid():
-                yield _step(record, state.unit, "user", record.text)
             case e.ModelReplied():
                 step, results = _step(record, unit, "agent", record.text, **extra), []
                 observation = {"observation": {"results": results}} if record.calls else {}
                 yield step | _reply(record) | observation
-            case e.Observed() if unit and unit.reply:
-                result = {"content": record.text, "extra": {"status": record.status}}
-                results.append({"source_call_id": _call_id(unit.reply, unit.answered)} | result)
-            case e.Accepted() if unit and unit.reply:
-                call_id = _call_id(unit.reply, unit.answered)
-                results.append({"source_call_id": call_id, "content": record.text})
-            case e.UnitEnded():
-                yield _step(record, unit, "system", record.report, outcome=record.outcome)
-            case _ if text := _engine_text(record):
-                yield _step(record, state.unit, "system", text, **extra)
+            case e.Observed() | e.Accepted() if unit.reply:
+                result = {"source_call_id": _call_id(unit.reply, unit.answered)}
+                status = {"extra": {"status": items[-1].variant}} if items else {}
+                results.append(result | {"content": record.text} | status)
+            case _:
+                for item in items:
+                    if item.kind == "user":
+                        yield _step(record, projection.unit, "user", item.text)
+                    elif item.kind == "report":
+                        yield _step(record, unit, "system", item.text, outcome=item.variant)
+                    elif text := _system_text(item, projection.unit):
+                        yield _step(record, projection.unit, "system", text, **extra)
 
 
-def _step(record: e.Event, unit: Unit | None, source: str, text: str, **extra: object) -> Json:
-    state = unit.visit.state if unit and unit.visit else None
+def _step(record: e.Event, unit: Unit, source: str, text: str, **extra: object) -> Json:
+    state = unit.visit.state if unit.visit else None
     place = {"seq": record.seq, "unit": record.unit, "state": state}
     when = record.at.isoformat()
     return {"timestamp": when, "source": source, "message": text, "extra": place | extra}
 
 
 def _reply(reply: e.ModelReplied) -> Json:
-    fields = reply.reasoning or {}
     step = {
         "model_name": reply.model,
-        "reasoning_content": fields.get("reasoning_content") or fields.get("reasoning"),
+        "reasoning_content": reasoning_text(reply),
         "tool_calls": [_tool_call(reply, index) for index in range(len(reply.calls))],
         "metrics": _metrics(reply.usage, reply.cost),
         "llm_call_count": 1,
@@ -122,24 +124,20 @@ def _metrics(usage: e.Usage, cost: float | None) -> Json:
     return (tokens if usage.input else {}) | ({} if cost is None else {"cost_usd": cost})
 
 
-def _engine_text(record: e.Record) -> str:
-    match record:
-        case e.UnitOpened():
-            return f"Unit {record.unit} ({record.operation}): {record.request}"
-        case e.StateOpened() if record.unit:
-            return f"State {record.state}. {record.goal}".strip()
-        case e.ModelFailed():
-            return f"The model call failed ({record.kind}): {record.message}"
-        case e.CheckFinished(called=False):
-            return f"The check `{record.check.command}` exits {record.exit_code}.\n{record.output}"
-        case e.UserRan():
-            return f"The user ran `{record.command}`.\n{record.output}"
-        case e.Collapsed():
-            return "Closed turns gave way to their summaries."
-        case e.Evicted(results_before=0):
-            return "The tape was made anew, with every turn on it."
-        case e.Evicted():
-            return "Older turns left the tape to make room."
-        case e.Noted() | e.Observed():  # the latter is the engine's own write of a document
-            return record.text
+def _system_text(item: Item, unit: Unit) -> str:
+    match item.kind:
+        case "unit":
+            return f"Unit {unit.number} ({unit.operation}): {item.text}"
+        case "state":
+            return f"State {unit.visits[-1].state}. {item.text}".strip()
+        case "failure":
+            return f"The model call failed ({item.variant}): {item.text}"
+        case "check":
+            return f"The check `{item.subject}` exits {item.exit_code}.\n{item.text}"
+        case "command":
+            return f"The user ran `{item.subject}`.\n{item.text}"
+        case "note" if item.label in ("Collapse", "Eviction"):
+            return f"{item.text.capitalize()}."
+        case "engine" | "result":  # a result with no call is the engine's own write of a document
+            return item.text
     return ""

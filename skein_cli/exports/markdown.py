@@ -4,37 +4,39 @@ import re
 from collections.abc import Iterable, Iterator
 
 from skein_cli.exports import timeline
-from skein_cli.exports.timeline import Entry
 from skein_core import Session
+from skein_core.analysis.display import Item
+from skein_core.analysis.text import backticks, fenced
 from skein_runtime.shell.output import plain
 
-HEADINGS = {"user": "##", "unit": "##", "state": "###", "end": "###"}
+HEADINGS = {"user": "##", "unit": "##", "state": "###", "report": "###"}
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|#~$]|^[-+]|(?<=\d)[.)](?= |$)")
 
 
 def document(session: Session) -> str:
     parts = [f"# {_inline(timeline.title(session))}", _table(timeline.facts(session))]
-    for entry in timeline.entries(session):
-        parts += _paragraphs(entry)
+    for item in timeline.items(session):
+        parts += _paragraphs(item)
     return "\n\n".join(parts) + "\n"
 
 
-def _paragraphs(entry: Entry) -> Iterator[str]:
-    label, subject = _inline(entry.label) or "?", plain(entry.subject).strip()
-    words = [f"{HEADINGS[entry.kind]} {label}" if entry.kind in HEADINGS else f"**{label}**"]
+def _paragraphs(item: Item) -> Iterator[str]:
+    label, subject = _inline(item.label) or "?", plain(item.subject).strip()
+    words = [f"{HEADINGS[item.kind]} {label}" if item.kind in HEADINGS else f"**{label}**"]
     if subject and "\n" not in subject:
-        ticks = _backticks(subject, 1)
+        ticks = backticks(subject, 1)
         words.append(f"{ticks} {subject} {ticks}" if "`" in subject else f"`{subject}`")
-    yield " · ".join(filter(None, [*words, entry.status, f"\\#{entry.seq}"]))
+    yield " · ".join(filter(None, [*words, item.status, f"\\#{item.seq}"]))
     if "\n" in subject:
-        yield _fenced(subject)
-    if text := plain(entry.text).strip("\n"):
+        yield fenced(subject, "text")
+    if text := plain(item.text).strip("\n"):
         # A quotation wraps, but only a fence keeps lines and indents as they are.
-        yield _fenced(text) if entry.kind == "action" or "\n" in text else f"> {_inline(text)}"
-    if entry.receipt:
-        yield _table(entry.receipt)
-    if entry.diff:
-        yield _fenced(plain(entry.diff).rstrip("\n"), "diff")
+        keeps_lines = item.kind in timeline.ACTIONS or "\n" in text
+        yield fenced(text, "text") if keeps_lines else f"> {_inline(text)}"
+    if item.receipt:
+        yield _table(item.receipt.rows())
+    if item.diff:
+        yield fenced(plain(item.diff), "diff")
 
 
 def _inline(text: str) -> str:
@@ -44,13 +46,3 @@ def _inline(text: str) -> str:
 def _table(rows: Iterable[tuple[str, str]]) -> str:
     head, *body = (f"| {label} | {_inline(value)} |" for label, value in rows)
     return "\n".join([head, "|---|---|", *body])
-
-
-def _fenced(text: str, language: str = "text") -> str:
-    fence = _backticks(text, 3)
-    return f"{fence}{language}\n{text}\n{fence}"
-
-
-def _backticks(text: str, least: int) -> str:
-    """More of them than any run inside the text."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

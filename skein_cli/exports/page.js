@@ -25,7 +25,7 @@ const DIFF_LINES = [
 const count = (number) => number.toLocaleString("en");
 const percent = (share) => `${100 * share}%`;
 const sizeOf = (call) => call.blocks.reduce((sum, block) => sum + block.size, 0);
-const spelled = (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`;
+const escaped = (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`;
 const gist = (text) => el("span", "gist", text.slice(0, 300));
 const badge = (word) => word && el("span", `badge ${word}`, word);
 
@@ -37,7 +37,7 @@ function el(tag, classes, ...children) {
   const node = document.createElement(tag);
   node.className = classes;
   for (const child of children.flat().filter(Boolean)) {
-    node.append(typeof child === "string" ? child.replace(UNSEEN, spelled) : child);
+    node.append(typeof child === "string" ? child.replace(UNSEEN, escaped) : child);
   }
   return node;
 }

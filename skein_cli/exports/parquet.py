@@ -1,4 +1,4 @@
-"""Tables for fleets of runs: a folder a table, and in it a file a session.
+"""Tables for many runs: one folder for each table, and in it one file for each session.
 
 The schemas are fixed, and not inferred, so that any files of one table can be read together.
 """
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skein_core import Session
-from skein_core.analysis.rows import Row
+from skein_core.analysis.rows import Row, spending
 from skein_core.analysis.session import UnitView
 from skein_runtime import SkeinError
 from skein_runtime.disk import replacing
@@ -62,7 +62,7 @@ def write(session: Session, folder: Path) -> None:
 
 
 def _unit_row(session: Session, unit: UnitView) -> Row:
-    check, spending = unit.receipt.check, unit.receipt.spending
+    check, spent = unit.receipt.check, unit.receipt.spending
     return {
         "session": session.id,
         "unit": unit.number,
@@ -75,8 +75,4 @@ def _unit_row(session: Session, unit: UnitView) -> Row:
         "route": unit.route,
         "changed": unit.changed,
         "refused": unit.receipt.refused,
-        "input_tokens": spending.usage.input,
-        "cached_tokens": spending.usage.cached,
-        "output_tokens": spending.usage.output,
-        "cost": math.nan if spending.cost is None else spending.cost,
-    }
+    } | spending(spent.usage, spent.cost)

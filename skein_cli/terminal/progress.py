@@ -1,18 +1,19 @@
-"""Records as lines of a terminal, for `skein run`, the line REPL and the demo."""
+"""Display items as lines of a terminal, for `skein run`, the line REPL and the demo."""
 
 import os
 import sys
+from functools import partial
 from typing import Any
 
 import click
 
 from skein_core import events as e
-from skein_core.analysis.receipt import receipt
+from skein_core import fold
+from skein_core.analysis.display import Item, Projection, report
+from skein_core.analysis.receipt import CUT_SHORT
 from skein_core.clips import one_line
 from skein_core.state import Unit
-from skein_core.transitions import successors
 from skein_runtime import Agent, Retrying
-from skein_runtime.dialogue.slash import restored_text
 from skein_runtime.live import Live, Waiting
 from skein_runtime.permissions.policy import flag_for
 from skein_runtime.shell.output import plain
@@ -33,108 +34,86 @@ def say_diff(diff: str, err: bool = False) -> None:
         say(line, err, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
 
 
+_faint = partial(say, err=True, dim=True)
+_warn = partial(say, err=True, fg="yellow")
+
+
 class Progress:
     """Reports go to standard output, and all else to standard error."""
 
     def __init__(self, agent: Agent, *, reports: bool = True, resume: str = "") -> None:
         self._agent, self._reports, self._resume = agent, reports, resume
-        self._question: e.ApprovalAsked | None = None
-        self._announced = False  # the action whose result comes next
+        self._projection = Projection(agent.state)
 
-    def __call__(self, item: e.Record | Live) -> None:
-        match item:
-            case Waiting():
-                say(f"  {item.text.strip()}", True, dim=True)
-            case Retrying():
-                attempt = f"attempt {item.attempt} of {item.attempts} in {item.seconds:.0f} s"
-                say(f"  {item.reason} ({attempt})", True, fg="yellow")
-            case e.UnitOpened():
-                say(f"{item.operation}: {one_line(item.request, 160)}", True, bold=True)
-            case e.StateOpened() if item.unit:
-                again = " goes on" if item.again else ""
-                say(f"{item.state}{again}", True, fg="cyan", bold=True)
-            case e.StateClosed() if self._is_hand_over(item):
-                say(f"  stop: {one_line(item.stop, 300)}", True, dim=True)
-            case e.ModelReplied() if item.text.strip() and item.calls:
-                if item.calls[0].name != "move":
-                    say(f"  {one_line(item.text, 300)}", True, dim=True)
-            case e.Noted(reason="aside"):
-                self._aside()
-            case e.Noted(reason="blank" | "loop"):
-                say(f"  engine: {item.text}", True, fg="yellow")
-            case e.SectionWritten():
-                say(f"  section {item.index + 1}", True)
-            case e.ActionStarted():
-                self._announced = True
-                say(f"  {item.tool} {one_line(item.subject, 120)}", True)
-            case e.Observed():
-                self._observed(item)
-            case e.ApprovalAsked():
-                self._question = item
-            case e.ApprovalAnswered(answer="nobody") if self._question:
-                flag = flag_for(self._question)
-                say(f"  nobody can approve here; {flag} would allow it", True, fg="yellow")
-            case e.CheckStarted():
-                say(f"  check {one_line(item.check.command, 120)}", True)
-            case e.CheckFinished() if not (item.called and item.exit_code):  # its result tells that
-                result = f"fails (exit {item.exit_code})" if item.exit_code else "passes"
-                colour = "red" if item.exit_code else "green"
-                say(f"    {result}{' before the work' * item.baseline}", True, fg=colour)
-            case e.Collapsed() if not self._agent.strict:
-                say("  closed turns collapsed to their summaries", True, dim=True)
-            case e.Evicted() if item.results_before:
-                say("  older turns left the tape", True, dim=True)
-            case e.Evicted(images=True):
-                say(
-                    "  trying again without the images, which the model cannot see",
-                    True,
-                    fg="yellow",
-                )
-            case e.ModelFailed(kind="rejected" | "overflow"):
-                say(f"  {item.message}", True, fg="yellow")
-            case e.Warned():
-                say(f"warning: {item.text}", True, fg="yellow")
-            case e.UserRan():
-                say(item.output.rstrip("\n") + f"\n[exit {item.exit_code}]" * bool(item.exit_code))
-            case e.Restored():
-                say(restored_text(item))
-            case e.UnitEnded() if self._agent.state.unit:
-                self.ended(self._agent.state.unit)
+    def __call__(self, news: e.Record | Live) -> None:
+        if isinstance(news, Waiting):
+            _faint(f"  {news.text.strip()}")
+        elif isinstance(news, Retrying):
+            attempt = f"attempt {news.attempt} of {news.attempts} in {news.seconds:.0f} s"
+            _warn(f"  {news.reason} ({attempt})")
+        elif isinstance(news, e.Event):
+            known = self._projection.state
+            if (known.session, known.seq + 1) != (self._agent.state.session, news.seq):
+                self._projection = Projection(fold(self._agent.records[:-1]))  # another session
+            for item in self._projection.add(news):
+                self._show(item)
 
     def ended(self, unit: Unit) -> None:
-        assert unit.ended
-        outcome = unit.ended.outcome
+        self._report(report(unit), unit)
+
+    def _show(self, item: Item) -> None:
+        unit, question = self._projection.unit, self._projection.unit_before.approval
+        match item.kind, item.variant:
+            case "unit", _:
+                say(f"{unit.operation}: {one_line(item.text, 160)}", err=True, bold=True)
+            case "state", _:
+                say(item.label, err=True, fg="cyan", bold=True)
+            case "stop", "hand-over":
+                _faint(f"  stop: {one_line(item.text, 300)}")
+            case "remark", _:
+                _faint(f"  {one_line(item.text, 300)}")
+            case "answer", _:
+                say(item.text.strip(), err=True)
+            case "engine", "blank" | "loop":
+                _warn(f"  engine: {item.text}")
+            case "started" | "section", _:
+                say(f"  {item.label} {one_line(item.subject, 120)}", err=True)
+            case "result", "refused" | "unknown" | "error" | "interrupted":
+                lines = item.text.strip().split("\n")
+                gist = lines[-1] if item.variant in ("error", "interrupted") else lines[0]
+                _warn(f"    {item.status}: {one_line(gist, 160)}")
+            case "result" | "check", _ if item.status:
+                when = " before the work" if item.variant == "baseline" else ""
+                say(f"    {item.status}{when}", err=True, fg="red" if item.exit_code else "green")
+            case "command", _:
+                say(item.text.rstrip("\n") + (f"\n[{item.status}]" if item.status else ""))
+            case "note", "nobody" if isinstance(question, e.ApprovalAsked):
+                _warn(f"  nobody can approve here; {flag_for(question)} would allow it")
+            case "note", "collapse" | "eviction":
+                _faint(f"  {item.text}")
+            case ("note", "images") | ("failure", "rejected" | "overflow"):
+                _warn(f"  {item.text}")
+            case "note", "warning":
+                _warn(f"warning: {item.text}")
+            case "note", "undo":
+                say(item.text)
+            case "report", _:
+                self._report(item, unit)
+
+    def _report(self, item: Item, unit: Unit) -> None:
+        outcome = item.variant
         if unit.escalation and outcome == "unchecked":
-            return say(f"  {one_line(unit.ended.report, 300)}", True, dim=True)
-        if outcome in ("stopped", "interrupted"):
-            say(f"{outcome}: {unit.ended.report}", True, fg="red", bold=True)
+            return _faint(f"  {one_line(item.text, 300)}")
+        if outcome in CUT_SHORT:
+            say(f"{outcome}: {item.text}", err=True, fg="red", bold=True)
         elif self._reports:
             say(err=True)
-            say(unit.ended.report.strip())
-        if unit.number or unit.check:
+            say(item.text.strip())
+        if item.receipt:
+            first, *rest = str(item.receipt).split("\n")
             say(err=True)
-            for label, value in receipt(unit).rows():
-                colour = OUTCOME_COLOURS.get(outcome, "red") if label == "Outcome" else None
-                say(f"  {label:9}{value}", True, fg=colour, bold=bool(colour), dim=not colour)
+            say(f"  {first}", err=True, fg=OUTCOME_COLOURS.get(outcome, "red"), bold=True)
+            for line in rest:
+                _faint(f"  {line}")
         if self._agent.unfinished and self._resume:
-            say(self._resume, True, dim=True)
-
-    def _is_hand_over(self, closed: e.StateClosed) -> bool:
-        """Outside strict mode, a stop that came without `move` is likely to be the report."""
-        unit = self._agent.state.unit
-        moving = unit and (self._agent.strict or unit.call)
-        return bool(unit and moving and successors(unit) and closed.stop)
-
-    def _observed(self, result: e.Observed) -> None:
-        if not self._announced:
-            say(f"  {result.tool} {one_line(result.subject, 120)}", True)
-        self._announced = False
-        if result.status != "ok":
-            lines = result.text.strip().split("\n")
-            gist = lines[-1] if result.status in ("error", "interrupted") else lines[0]
-            say(f"    {result.status}: {one_line(gist, 160)}", True, fg="yellow")
-
-    def _aside(self) -> None:
-        for record in reversed(self._agent.records):
-            if isinstance(record, e.ModelReplied):
-                return say(record.text.strip(), True)
+            _faint(self._resume)

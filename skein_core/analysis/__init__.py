@@ -1,1 +1,1 @@
-"""Looking back on a journal: sessions, rows and receipts."""
+"""Looking back on a journal: sessions, rows, receipts and display items."""

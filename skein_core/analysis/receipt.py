@@ -6,9 +6,12 @@ from itertools import pairwise
 from attrs import frozen
 
 from skein_core import events as e
+from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line
 from skein_core.rules import checks
 from skein_core.state import Unit
+
+CUT_SHORT = ("stopped", "interrupted")  # the outcomes whose report is a reason, from the engine
 
 
 @frozen
@@ -34,7 +37,7 @@ class Spending:
         usage = self.usage
         tokens = f"{usage.input:,} in ({usage.cached / (usage.input or 1):.0%} cached), "
         tokens = f"{tokens}{usage.output:,} out" if usage.input else "not reported"
-        return f"{tokens}, over {self.calls} model call{'s' * (self.calls != 1)}"
+        return f"{tokens}, over {counted(self.calls, 'model call')}"
 
 
 @frozen
@@ -72,20 +75,16 @@ class Receipt:
         return "\n".join(f"{label:9}{value}" for label, value in self.rows())
 
 
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:.4f}"
-
-
 def receipt(unit: Unit) -> Receipt:
     """A unit that has not ended counts as interrupted."""
     outcome = unit.ended.outcome if unit.ended else "interrupted"
-    final = None if outcome in ("stopped", "interrupted") else unit.last_run
+    final = None if outcome in CUT_SHORT else unit.last_run
     earlier = [run for run in unit.runs if run.check == unit.check and run is not final]
     refused = (
         one_line(f"{record.tool} {record.subject}", 60)
         for before, record in pairwise(unit.records)
         if isinstance(record, e.Observed) and record.status == "refused" and not record.stray
-        if not isinstance(before, e.ActionStarted)  # a slip, such as a wrong path, was allowed
+        if not isinstance(before, e.ActionStarted)  # then the tool itself refused, not the user
     )
     return Receipt(
         outcome,

@@ -12,7 +12,7 @@ from skein_core import events as e
 from skein_core.state import State, Unit
 
 BETWEEN = "(between states)"  # where the model chooses the next state, or the check runs
-SPENT = ("input_tokens", "cached_tokens", "output_tokens", "cost", "seconds")
+SPENDING = ("input_tokens", "cached_tokens", "output_tokens", "cost")
 
 Row = dict[str, Any]
 Step = tuple[State, e.Record, State]  # a record, with the state before and after it
@@ -39,8 +39,9 @@ def calls(steps: Iterable[Step]) -> list[Row]:
 def tools(steps: Iterable[Step]) -> list[Row]:
     rows, call = [], 0
     for state, record, _ in steps:
-        call += isinstance(record, e.ModelCall)
-        if isinstance(record, e.Observed) and state.unit:
+        if isinstance(record, e.ModelCall):
+            call += 1
+        elif isinstance(record, e.Observed) and state.unit:
             rows.append(
                 _place(state, state.unit, record)
                 | {
@@ -62,22 +63,22 @@ def states(steps: Iterable[Step]) -> list[Row]:
             continue
         match record:
             case e.StateOpened():
-                _stay(rows, after, unit, record)["stop"] = ""
+                _row_for(rows, after, unit, record)["stop"] = ""
             case e.StateClosed() if before.unit:
-                _stay(rows, before, before.unit, record)["stop"] = record.stop
+                _row_for(rows, before, before.unit, record)["stop"] = record.stop
             case e.ModelReplied() | e.ModelFailed():
-                _add(_stay(rows, after, unit, record), calls=1, **_spent(record))
+                _add(_row_for(rows, after, unit, record), calls=1, **_spent(record))
             case e.Observed() if before.unit:
                 seconds = _tool_seconds(before.unit, record)
-                _add(_stay(rows, after, unit, record), tools=1, seconds=seconds)
+                _add(_row_for(rows, after, unit, record), tools=1, seconds=seconds)
             case e.CheckFinished(called=False):
                 starts = (r.at for r in reversed(unit.records) if isinstance(r, e.CheckStarted))
                 seconds = (record.at - next(starts, record.at)).total_seconds()
-                _add(_stay(rows, after, unit, record), seconds=seconds)
+                _add(_row_for(rows, after, unit, record), seconds=seconds)
     return list(rows.values())
 
 
-def _stay(rows: dict[tuple[int, bool], Row], state: State, unit: Unit, record: e.Record) -> Row:
+def _row_for(rows: dict[tuple[int, bool], Row], state: State, unit: Unit, record: e.Record) -> Row:
     """The row of the state that is open, or of the gap after the last one."""
     key = unit.visits[-1].opened if unit.visits else -unit.number, unit.visit is None
     if key not in rows:
@@ -105,9 +106,12 @@ def _place(state: State, unit: Unit, record: e.Event) -> Row:
 
 def _spent(call: e.ModelCall) -> Row:
     usage, cost = (call.usage, call.cost) if isinstance(call, e.ModelReplied) else (e.Usage(), 0.0)
-    cost = math.nan if cost is None else cost
-    values = usage.input, usage.cached, usage.output, cost, call.seconds
-    return dict(zip(SPENT, values, strict=True))
+    return spending(usage, cost) | {"seconds": call.seconds}
+
+
+def spending(usage: e.Usage, cost: float | None) -> Row:
+    values = usage.input, usage.cached, usage.output, math.nan if cost is None else cost
+    return dict(zip(SPENDING, values, strict=True))
 
 
 def _tool_seconds(unit: Unit, result: e.Observed) -> float:

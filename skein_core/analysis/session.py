@@ -10,6 +10,7 @@ from attrs import frozen
 from skein_core import events as e
 from skein_core.analysis import rows
 from skein_core.analysis.receipt import Receipt, receipt
+from skein_core.analysis.text import counted
 from skein_core.clips import listing, one_line
 from skein_core.html_table import table
 from skein_core.journal.reading import SESSION_FILE, JournalError, read_journal, session_path
@@ -17,8 +18,6 @@ from skein_core.reducer import apply, fold
 from skein_core.state import State, Unit
 from skein_core.tape.messages import Tape
 from skein_core.tape.render import Renderer
-
-ModelCall = e.ModelReplied | e.ModelFailed
 
 
 def load(path: str | Path) -> "Session":
@@ -78,24 +77,30 @@ class Session:
     @cached_property
     def units(self) -> tuple[UnitView, ...]:
         latest = {after.unit.number: after.unit for *_, after in self._steps() if after.unit}
-        return tuple(_view(unit) for unit in latest.values() if unit.number)
+        return tuple(_view(unit) for unit in latest.values() if not unit.is_session_agent)
+
+    @cached_property
+    def model_calls(self) -> tuple[e.ModelReplied | e.ModelFailed, ...]:
+        """The record of each model call, whether it gave a reply or failed."""
+        return tuple(r for r in self.records if isinstance(r, e.ModelReplied | e.ModelFailed))
 
     def tape(self, call: int) -> Tape:
         """What the model saw on a call, counted from 1 over the session agent and all units."""
-        count = sum(isinstance(record, ModelCall) for record in self.records)
+        count = len(self.model_calls)
         if not 1 <= call <= count:
             known = f"calls are counted from 1 to {count}" if count else "the session made none"
             raise IndexError(f"There is no model call {call}: {known}.")
-        return self._render(next(islice(self._before_calls(), call - 1, None))[1])
+        return self._render(next(islice(self._before_calls(), call - 1, None)))
 
     def tape_at(self, seq: int) -> Tape:
         """What the model would see if it were called right after the record `seq`."""
         return self._render(self.state_at(seq))
 
-    def tapes(self) -> Iterator[tuple[ModelCall, Tape]]:
+    def tapes(self) -> Iterator[tuple[e.ModelReplied | e.ModelFailed, Tape]]:
         """The record of each model call with its tape, in one pass over the journal."""
         render = Renderer()
-        return ((call, self._render(state, render)) for call, state in self._before_calls())
+        tapes = (self._render(state, render) for state in self._before_calls())
+        return zip(self.model_calls, tapes, strict=True)
 
     def calls(self) -> list[rows.Row]:
         """A row for each model call."""
@@ -117,9 +122,8 @@ class Session:
         return table(self._caption(), head, map(_summary, self.units))
 
     def _caption(self) -> str:
-        calls = sum(isinstance(record, ModelCall) for record in self.records)
-        counts = {"unit": len(self.units), "model call": calls, "record": len(self.records)}
-        facts = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        counts = len(self.units), len(self.model_calls), len(self.records)
+        facts = ", ".join(map(counted, counts, ("unit", "model call", "record")))
         return f"Session {self.id or '(a part)'}: {facts}"
 
     def _steps(self) -> Iterator[rows.Step]:
@@ -128,8 +132,8 @@ class Session:
             before, after = after, apply(after, record)
             yield before, record, after
 
-    def _before_calls(self) -> Iterator[tuple[ModelCall, State]]:
-        return ((r, before) for before, r, _ in self._steps() if isinstance(r, ModelCall))
+    def _before_calls(self) -> Iterator[State]:
+        return (before for before, record, _ in self._steps() if isinstance(record, e.ModelCall))
 
     def _render(self, state: State, render: Renderer | None = None) -> Tape:
         if self.records and self.records[-1].seq != len(self.records):

@@ -8,7 +8,8 @@ from attrs import frozen
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.analysis.receipt import Spending, dollars
+from skein_core.analysis.receipt import Spending
+from skein_core.analysis.text import dollars
 from skein_core.clips import listing, one_line
 from skein_core.state import Plan, Unit
 from skein_runtime.agent import CRASHED, Agent

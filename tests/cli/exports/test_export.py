@@ -139,6 +139,13 @@ def test_the_page_grows_with_the_journal_and_not_with_the_tapes(folder):
     assert (many - none) / 499 < 1.2 * (few - none) / 49
 
 
+def test_writing_the_page_reads_each_message_once(folder, monkeypatch):
+    session, read = with_turns(folder, 50), []
+    monkeypatch.setattr(html, "message_text", lambda message: read.append(message) or "")
+    html.document(session)
+    assert 100 < len(read) < 120
+
+
 def test_text_cannot_add_an_element_to_the_page(folder, export, workspace):
     assert export(folder, "--format", "HTML")[0] == 0
     source = (workspace / f"skein-{folder.name}.html").read_text()

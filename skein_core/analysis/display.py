@@ -1,0 +1,228 @@
+"""From records to display items. Frontends and exports lay these out, and read no records."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from skein_core import events as e
+from skein_core.analysis.receipt import Receipt, receipt
+from skein_core.analysis.text import reasoning_text, restored_text
+from skein_core.clips import listing, one_line
+from skein_core.reducer import SESSION_AGENT, apply
+from skein_core.state import State, Unit
+from skein_core.transitions import STATES, StateRow
+
+# Each kind of item, with its variants.
+Kind = Literal[
+    "user",  # a message from the user
+    "unit",  # a unit opens
+    "state",  # a state opens
+    "stop",  # a state closes: "hand-over", "likely report" or "last"
+    "reply",  # a model call, with its whole text. The next five say what that text is for.
+    "thought",  # the reasoning before it
+    "remark",  # words beside tool calls: "to the user", or ""
+    "draft",  # text that will be the report, unless the engine sends the work on
+    "retraction",  # it did, so the draft is void
+    "answer",  # to a message from the user, in the middle of a unit
+    "failure",  # a model call that gave no reply: one of `events.Failure`
+    "question",  # an action waits for approval
+    "started",  # an action, whose "result" or "check" follows: "stray", or ""
+    "result",  # of a tool call: one of `events.Status`
+    "check",  # the engine ran it: "baseline", or ""
+    "command",  # the user ran it
+    "dropped",  # an action that was asked for or started will have no result
+    "section",  # of a document
+    "engine",  # its answer to a reply: a reason of `events.Noted`
+    "note",  # "warning", "collapse", "eviction", "undo" and the rest of `_note`
+    "report",  # a unit ends: one of `events.Outcome`
+]
+ANSWERS = {
+    "once": "allowed",
+    "always": "allowed always",
+    "no": "declined",
+    "nobody": "nobody to ask",
+}
+_NO_UNIT = Unit(0, SESSION_AGENT, "", ())
+
+
+class Item(Struct, frozen=True):
+    kind: Kind
+    label: str = ""  # a heading; for an action, its tool
+    text: str = ""
+    subject: str = ""  # what it is about, such as a path or a command
+    status: str = ""  # in words; empty where all went well and nothing needs saying
+    variant: str = ""  # for a presenter to choose by; never shown
+    exit_code: int | None = None  # of a check or of the user's command
+    diff: str = ""
+    file: e.FileUse | None = None
+    receipt: Receipt | None = None
+    seq: int = 0  # of its record
+
+
+class Projection:
+    """Takes a session's records one at a time, live or from a journal, and gives their items."""
+
+    def __init__(self, state: State | None = None) -> None:
+        self.state = state or State()
+        self.unit = self.unit_before = self.state.unit or _NO_UNIT  # around the latest record
+        self.calls: list[e.ModelReplied | e.ModelFailed] = []
+        self.undone: set[int] = set()  # the units whose changes are taken back, by number
+
+    def add(self, record: e.Record) -> list[Item]:
+        before, self.state = self.state, apply(self.state, record)
+        self.unit_before, self.unit = self.unit, self.state.unit or _NO_UNIT
+        match record:
+            case e.ModelReplied() | e.ModelFailed():
+                self.calls.append(record)
+            case e.Restored(direction="undo", target=number) if record.paths:
+                self.undone.add(number)
+            case e.Restored(target=number, paths=[_, *_]) | e.Resumed(unit=number):
+                self.undone.discard(number)
+        note = _note(record, before)
+        return [replace(item, seq=record.seq) for item in ([note] if note else self._items(record))]
+
+    def _items(self, record: e.Record) -> Iterator[Item]:
+        before, unit, strict = self.unit_before, self.unit, self.state.config.strict
+        match record:
+            case e.UserSaid():
+                attached = listing(tuple(attachment.name for attachment in record.attachments))
+                yield Item("user", "User", record.text, attached)
+            case e.UnitOpened():
+                yield Item("unit", f"Unit {record.unit}: {record.operation}", record.request)
+            case e.StateOpened() if not unit.is_session_agent:
+                row = _row(record.state)
+                if strict or (row.tools and not row.opens_with_check):
+                    yield Item("retraction")
+                label = f"{record.state} goes on" if record.again else record.state
+                yield Item("state", label, record.goal)
+            case e.StateClosed() if record.stop and not unit.is_session_agent:
+                # Outside strict mode, a stop that came without `move` is likely to be the report.
+                variant = "hand-over" if strict or unit.call else "likely report"
+                variant = variant if _row(record.state).successors else "last"
+                yield Item("stop", f"{record.state} stops", record.stop, variant=variant)
+            case e.ModelReplied():
+                yield from self._reply(record)
+            case e.ModelFailed():
+                label = f"Call {len(self.calls)}"
+                yield Item("failure", label, record.message, record.kind, "failed", record.kind)
+            case e.Noted():
+                if record.reason == "stray":
+                    yield Item("retraction")
+                if record.reason == "aside" and before.reply:
+                    yield Item("answer", text=before.partial + before.reply.text)
+                yield Item("engine", "Engine", record.text, variant=record.reason)
+            case e.SectionWritten() if before.reply:
+                yield Item("section", "section", before.reply.text, str(record.index + 1))
+            case e.ApprovalAsked():
+                yield Item("question", record.tool, record.reason, record.subject)
+            case e.ActionStarted():
+                yield Item("started", record.tool, subject=record.subject)
+            case e.Observed():
+                yield from _result(record, before.running)
+            case e.CheckStarted():
+                yield Item("started", "check", subject=record.check.command)
+            case e.CheckFinished(called=False):  # a call of the model's has a result instead
+                label = "check before the work" if record.baseline else "check"
+                status = f"fails (exit {record.exit_code})" if record.exit_code else "passes"
+                check = Item("check", label, record.output, record.check.command, status)
+                variant = "baseline" if record.baseline else ""
+                yield replace(check, variant=variant, exit_code=record.exit_code)
+            case e.UserRan():
+                status = f"exit {record.exit_code}" if record.exit_code else ""
+                command = Item("command", "the user ran", record.output, record.command, status)
+                yield replace(command, exit_code=record.exit_code)
+            case e.CheckChosen() | e.Resumed():
+                if not unit.running:  # a check was declined, or a crash cut it short
+                    yield Item("dropped")
+                if isinstance(record, e.Resumed):
+                    yield Item("note", "Resumed", variant="resumed")
+            case e.UnitEnded():
+                yield report(unit)
+
+    def _reply(self, reply: e.ModelReplied) -> Iterator[Item]:
+        before = self.unit_before
+        if thought := reasoning_text(reply):
+            yield Item("thought", text=thought)
+        names = ", ".join(one_line(call.name, 64) for call in reply.calls)
+        status = "cut off" if reply.cut_off else ""
+        yield Item("reply", f"Call {len(self.calls)}", reply.text, names, status)
+        if not reply.calls and speaks_to_user(self.state):
+            yield Item("draft", text=before.partial + reply.text)
+        elif reply.text.strip() and reply.calls and reply.calls[0].name != "move":
+            just_asked = before.asked and before.kept[-1].seq > before.replied
+            yield Item("remark", text=reply.text, variant="to the user" if just_asked else "")
+
+
+def speaks_to_user(state: State) -> bool:
+    """Whether a reply of plain text would now be a report or an answer, and not a hand-over."""
+    unit = state.unit
+    row = unit and unit.visit and _row(unit.visit.state)
+    reports = row and row.text_stops and not (state.config.strict and row.successors)
+    return bool(unit and (unit.asked or reports))
+
+
+def report(unit: Unit) -> Item:
+    """The end of a unit. A plain answer of the session agent has no receipt."""
+    assert unit.ended
+    label, outcome = "Answer" if unit.is_session_agent else "Report", unit.ended.outcome
+    facts = receipt(unit) if unit.check or not unit.is_session_agent else None
+    status = outcome if facts or unit.resumable else ""
+    item = Item("report", label, unit.ended.report, status=status, variant=outcome)
+    return replace(item, diff=unit.diff, receipt=facts)
+
+
+def _row(state: str) -> StateRow:
+    """A journal may name a state that this release does not have."""
+    return STATES.get(state, STATES["End"])
+
+
+def _result(result: e.Observed, started: e.ActionStarted | None) -> Iterator[Item]:
+    # A refused call never started, and one of unknown outcome started in an earlier process.
+    if not started or result.status == "unknown":
+        variant = "stray" if result.stray else ""
+        yield Item("started", result.tool, subject=result.subject, variant=variant)
+    success = "passes" if started and started.as_check else ""
+    status = success if result.status == "ok" else result.status
+    item = Item("result", result.tool, result.text, result.subject, status, result.status)
+    yield replace(item, diff=result.diff, file=result.file)
+
+
+def _note(record: e.Record, before: State) -> Item | None:
+    match record:
+        case e.ApprovalAnswered():
+            status = ANSWERS[record.answer]
+            return Item("note", "Approval", record.reason, status=status, variant=record.answer)
+        case e.Warned():
+            return Item("note", "Warning", record.text, variant="warning")
+        case e.Collapsed():
+            text = "closed turns collapsed to their summaries"
+            # Strict mode collapses after every state, which is not worth a line on the screen.
+            variant = "routine collapse" if before.config.strict else "collapse"
+            return Item("note", "Collapse", text, variant=variant)
+        case e.Evicted():
+            variant, text = _eviction(record, before)
+            return Item("note", "Eviction", text, variant=variant)
+        case e.Restored():
+            label = f"{record.direction.title()} of unit {record.target}"
+            status = "refused" if record.refused else ""
+            return Item("note", label, restored_text(record), status=status, variant="undo")
+        case e.Cleared():
+            return Item("note", "Cleared", variant="cleared")
+    return None
+
+
+def _eviction(new: e.Evicted, before: State) -> tuple[str, str]:
+    """A record says all that is off the tape, so what it changes shows only beside the last one."""
+    holder = before.thread or before.unit  # layout 1 evicts for one state at a time
+    old = (holder and holder.evicted) or e.Evicted(0, 0, 0)
+    marks = "results_before", "turns_before", "summaries", "summaries_before", "words_before"
+    growth = [getattr(new, mark) - getattr(old, mark) for mark in marks]
+    if max(growth) > 0:
+        return "eviction", "older turns left the tape to make room"
+    if new.images and not old.images:
+        return "images", "trying again without the images, which the model cannot see"
+    if min(growth) < 0:
+        return "rebuilt", "turns that had left are back on the tape"
+    return "rebuilt", "the tape was made anew, and no turn left it"
