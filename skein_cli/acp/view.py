@@ -90,7 +90,7 @@ class View:
             case "dropped", _:
                 self.finish(ok=False)
                 self._plan()
-            case "state", _:
+            case ("state", _) | ("note", "resumed"):
                 self._plan()
             case "note", "warning":
                 self.note(f"warning: {item.text}")

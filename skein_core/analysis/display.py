@@ -133,11 +133,13 @@ class Projection:
                 status = f"exit {record.exit_code}" if record.exit_code else ""
                 command = Item("command", "the user ran", record.output, record.command, status)
                 yield replace(command, exit_code=record.exit_code)
-            case e.CheckChosen() | e.Resumed():
-                if not unit.running:  # a check was declined, or a crash cut it short
+            case e.CheckChosen() if not unit.running:  # the user may have declined the last one
+                yield Item("dropped")
+            case e.Resumed():
+                # A crash may have cut a check short. A call that is taken over is still to run.
+                if not (unit.running or record.takes_over):
                     yield Item("dropped")
-                if isinstance(record, e.Resumed):
-                    yield Item("note", "Resumed", variant="resumed")
+                yield Item("note", "Resumed", variant="resumed")
             case e.UnitEnded():
                 yield report(unit)
 

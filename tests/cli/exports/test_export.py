@@ -130,8 +130,11 @@ def test_the_page_holds_the_tape_of_every_call(folder):
         shown = [data["messages"][id] for id in ids[len(tape.tools) :]]
         assert shown == [[message.role, message_text(message)] for message in tape.messages]
         assert sum(block["size"] for block in stored["blocks"]) == record.size
+        assert not (stored["cut"] and tape.sent)  # a marked tape does not extend the one before
     collapses = [stored["state"] for stored in data["calls"] if stored["cut"] == "collapse"]
-    assert collapses == ["Verification", "End"]
+    # A script runs in strict mode, which collapses at every boundary of a state or a unit.
+    later_units = ["Route", "Examination", "Route", "Writing", "Route"]
+    assert collapses == ["(between states)", "Patch", "Verification", "End", *later_units]
 
 
 def test_the_page_grows_with_the_journal_and_not_with_the_tapes(folder):
