@@ -1,4 +1,4 @@
-"""From records to display items. Frontends and exports lay these out, and read no records."""
+"""From records to display items, which the frontends and the exports lay out."""
 
 from collections.abc import Iterator
 from typing import Literal
