@@ -8,6 +8,7 @@ import click
 
 from skein_llm.transports import TRANSPORTS
 from skein_runtime.config.settings import EFFORTS
+from skein_runtime.inbox import CHOICES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,10 +45,7 @@ _WORK = (
     click.option("--check", metavar="COMMAND", help="Exits 0 when the request is met."),
     click.option(
         "--op",
-        type=click.Choice(
-            ["respond", "general", "revision", "task", "plan", "write_document"],
-            case_sensitive=False,
-        ),
+        type=click.Choice(CHOICES, case_sensitive=False),
         help="Skip the session agent's choice of operation.",
     ),
     click.option("--strict", is_flag=True, help="Isolate units, and ask the model for every move."),

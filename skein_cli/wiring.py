@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from attrs import asdict, evolve, frozen
 
@@ -10,8 +11,10 @@ from skein_llm import Connection, connect
 from skein_runtime import Agent, Model, SkeinError, User
 from skein_runtime.config import settings
 from skein_runtime.config.folders import existing_workspace
-from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.store import sessions
+
+if TYPE_CHECKING:
+    from skein_runtime.dialogue.slash import Dialogue
 
 
 @frozen
@@ -90,14 +93,16 @@ class ModelChoice:
     def __init__(self, options: Options) -> None:
         self.options = options
 
-    def dialogue(self, agent: Agent) -> Dialogue:
+    def dialogue(self, agent: Agent) -> "Dialogue":
         """The session's own check and model hold, unless the options name others."""
+        from skein_runtime.dialogue.slash import Dialogue  # `skein run` starts without it
+
         agent.start_dialogue()
         if self.options.model or self.options.provider:
             agent.model_chosen = ""
         elif agent.model_chosen:
             with suppress(SkeinError):  # its provider's key may be gone
-                agent.driver.model = self.model_named(agent.model_chosen)
+                agent.model = self.model_named(agent.model_chosen)
         return Dialogue(agent, self.model_named, self.options.op, self)
 
     def model_named(self, name: str) -> Model:

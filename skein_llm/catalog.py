@@ -3,10 +3,18 @@
 import httpx
 import msgspec
 
+from skein_core.cures import Cure
 from skein_llm.connection import Connection
-from skein_llm.failures import Refusal, Transient, judge
-from skein_llm.network import address, authorization, network_failure, not_an_api, open_client
-from skein_runtime.model import ModelError
+from skein_llm.failures import Transient, judge, unavailable
+from skein_llm.network import (
+    address,
+    anthropic_headers,
+    authorization,
+    error_in,
+    network_failure,
+    not_an_api,
+    open_client,
+)
 
 TIMEOUT = 20.0  # seconds
 
@@ -25,7 +33,7 @@ async def list_models(connection: Connection) -> list[str]:
         body = await _fetch(connection)
         listing = msgspec.json.decode(body, type=_Listing | list[_Entry])
     except Transient as failure:
-        raise ModelError("unavailable", f"No list of models: {failure}. Try again.") from None
+        raise unavailable(f"No list of models: {failure}", "Try again") from None
     except msgspec.DecodeError:
         raise not_an_api(connection) from None
     entries = listing if isinstance(listing, list) else listing.data or []
@@ -35,19 +43,16 @@ async def list_models(connection: Connection) -> list[str]:
 
 async def _fetch(connection: Connection) -> bytes:
     if connection.provider == "litellm" and connection.url is None:
-        cure = "See the provider's own documentation, or give --provider"
-        raise ModelError("unavailable", f"LiteLLM's providers cannot be listed. {cure}.")
+        cure = f"See the provider's own documentation, {Cure.LISTED_PROVIDER}"
+        raise unavailable("LiteLLM's providers cannot be listed", cure)
     url, headers = address(connection, "models"), authorization(connection)
     if connection.provider == "anthropic" or connection.transport == "anthropic":
-        url += "?limit=1000"
-        if connection.provider == "anthropic":  # other servers of this API read either header
-            headers = {}
-        headers |= {"x-api-key": connection.key, "anthropic-version": "2023-06-01"}
+        url, headers = f"{url}?limit=1000", anthropic_headers(connection)
     async with open_client(connection, TIMEOUT) as client:
         try:
             response = await client.get(url, headers=headers)
         except httpx.RequestError as error:
             raise network_failure(error, connection) from None
     if not response.is_success:
-        raise judge(Refusal(response.status_code, response.text, response.headers), connection)
+        raise judge(error_in(response), connection)
     return response.content

@@ -8,7 +8,7 @@ from skein_llm.presets import PRESETS
 from skein_llm.transports import TransportName
 
 # Models whose own name starts like a LiteLLM prefix.
-_HOUSE_MODELS = ("groq/compound", "openrouter/")
+_OWN_MODELS = ("groq/compound", "openrouter/")
 _ENDPOINT = re.compile(r"/chat/completions$|(?<=/v1)/(messages|responses)$")
 
 
@@ -59,7 +59,7 @@ class Connection:
         """The provider's own name for the model, without a LiteLLM prefix."""
         if self.provider == "litellm":
             return self.model.removeprefix(f"{self.prefix}/")
-        if self.model.startswith(_HOUSE_MODELS) and self.model.count("/") == 1:
+        if self.model.startswith(_OWN_MODELS) and self.model.count("/") == 1:
             return self.model
         # On a plain endpoint `openai/` is a part of the name, as in `openai/gpt-oss-20b`.
         return self.model.removeprefix(f"{self.provider if self.plain else self.prefix}/")

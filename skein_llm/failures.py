@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
+from skein_core.cures import Cure
 from skein_llm.connection import Connection
 from skein_runtime.model import ModelError
 from skein_runtime.store.secrets import Secrets
@@ -71,7 +72,7 @@ _MALFORMED = (
 _BROKEN = ("error", "abort", "insufficient_system_resource", "network_error", "failed", "cancelled")
 
 
-class Refusal(Exception):
+class ProviderError(Exception):
     """The provider's error as it came. One from inside a stream has no status."""
 
     def __init__(
@@ -80,7 +81,7 @@ class Refusal(Exception):
         self.status, self.body, self.headers = status, body[:SCAN_LIMIT], headers or {}
 
     @classmethod
-    def in_stream(cls, problem: object) -> "Refusal":
+    def in_stream(cls, problem: object) -> "ProviderError":
         return cls(None, msgspec.json.encode({"error": problem}).decode())
 
 
@@ -92,43 +93,47 @@ class Transient(Exception):
         self.wait = wait  # seconds, where the provider asked for them
 
 
-def judge(refusal: Refusal, connection: Connection) -> ModelError | Transient:
-    words, code = _parse(refusal.body)
-    status = refusal.status or code or 500
+def unavailable(cause: str, cure: Cure | str) -> ModelError:
+    """The unit stops, and the user is told this."""
+    return ModelError("unavailable", f"{cause}. {cure}.")
+
+
+def judge(failure: ProviderError, connection: Connection) -> ModelError | Transient:
+    words, code = _parse(failure.body)
+    status = failure.status or code or 500
     provider = connection.provider
     answer = f"{status}: {quote(words, connection)}".rstrip(": ")
 
     # An error may echo the request, whose words must not be taken for the provider's.
-    text = _ECHO.split(refusal.body, maxsplit=1)[0]
+    text = _ECHO.split(failure.body, maxsplit=1)[0]
 
     def says(pattern: str) -> bool:
         return re.search(pattern, text, re.IGNORECASE) is not None
 
-    def unavailable(cause: str, cure: str) -> ModelError:
-        return ModelError("unavailable", f"{provider} {cause} ({answer}). {cure}.")
+    def stop(cause: str, cure: str) -> ModelError:
+        return unavailable(f"{provider} {cause} ({answer})", cure)
 
-    login = f"run `skein auth login {provider}`"
-    if connection.prefix in ("chatgpt", "github_copilot"):  # subscriptions
-        login = f"run `skein auth login {connection.prefix}`"
-    elif provider == "litellm":
+    subscription = connection.prefix in ("chatgpt", "github_copilot")
+    login = f"run {Cure.LOG_IN_TO.naming(connection.prefix if subscription else provider)}"
+    if provider == "litellm" and not subscription:
         login = "set the variable that LiteLLM reads for this provider"
     if says(_POLICY):
         return _declined(answer, connection)
     if 300 <= status < 400:
-        target = quote(refusal.headers.get("location", "another address"), connection)
-        return unavailable(f"redirects to {target}", "If you trust it, give it as --base-url")
+        target = quote(failure.headers.get("location", "another address"), connection)
+        return stop(f"redirects to {target}", f"If you trust it, {Cure.TRUST_URL}")
     if status == 401 or says(_BAD_KEY):
         cause = "refused the key" if connection.key else "wants a key"
-        return unavailable(cause, f"To give a valid one, {login}; a key variable wins over that")
+        return stop(cause, f"To give a valid one, {login}; a key variable wins over that")
     if status == 403:
-        return unavailable("denied access", f"Pick from `skein models`, or for another key {login}")
+        return stop("denied access", f"Pick {Cure.FROM_MODELS}, or for another key {login}")
     # A limit that passes within a minute may speak of the daily one too.
     brief = says(_PER_MINUTE) or re.fullmatch(
-        r"[0-5]?\d|60", refusal.headers.get("retry-after", "")
+        r"[0-5]?\d|60", failure.headers.get("retry-after", "")
     )
     spent_for_today = status == 429 and says(_PER_DAY) and not brief
     if status == 402 or (status in (400, 429) and says(_NO_CREDIT)) or spent_for_today:
-        return unavailable("is out of credit or quota", "Add some, or choose another --provider")
+        return stop("is out of credit or quota", f"Add some, or {Cure.OTHER_PROVIDER}")
     # A rate limit speaks of tokens too, but waiting helps unless one request alone is over it.
     if status == 413 or says("request too large" if status == 429 else _OVERFLOW):
         found = (re.search(pattern, text, re.IGNORECASE) for pattern in _WINDOWS)
@@ -136,18 +141,18 @@ def judge(refusal: Refusal, connection: Connection) -> ModelError | Transient:
         return ModelError("overflow", f"The tape is too long for the model ({answer}).", window)
     if not says(_NO_IMAGES):
         if says(_NO_MODEL) or (status == 404 and "model" in words.lower()):
-            return unavailable(f"has no model {connection.name}", "Pick one from `skein models`")
+            return stop(f"has no model {connection.name}", f"Pick one {Cure.FROM_MODELS}")
         if status in (404, 405):
-            cure = "Check --base-url, which often ends in /v1, --transport and `skein models`"
-            return unavailable("has nothing at this address", cure)
+            cure = f"{Cure.CHECK_URL}, which often ends in /v1, {Cure.CHECK_ROUTE}"
+            return stop("has nothing at this address", cure)
         # Groq answers a malformed call by the model with a 400, and the next try may be sound.
         malformed = says("tool_use_failed|output_parse_failed")
         if status in (408, 409, 429) or status >= 500 or malformed:
-            return Transient(f"{provider} answered {answer}", _asked_wait(refusal))
+            return Transient(f"{provider} answered {answer}", _asked_wait(failure))
         # Leaving out turns, as the engine does for a rejection, would not help with these.
         if re.search(_BAD_SETTING, words, re.IGNORECASE) or says(f'"param": ?"({_BAD_SETTING})'):
-            cure = "Check --reasoning-effort, SKEIN_TEMPERATURE and SKEIN_MAX_TOKENS"
-            return unavailable("refused a setting", cure)
+            cure = f"{Cure.CHECK_EFFORT}, SKEIN_TEMPERATURE and SKEIN_MAX_TOKENS"
+            return stop("refused a setting", cure)
     return ModelError("rejected", f"{provider} refused the request ({answer}).")
 
 
@@ -167,7 +172,7 @@ def judge_stop(reason: str, explanation: str, connection: Connection) -> ModelEr
 
 
 def _declined(words: str, connection: Connection) -> ModelError:
-    cure = "Reword the request, or choose another --model"
+    cure = f"Reword the request, or {Cure.OTHER_MODEL}"
     return ModelError("refusal", f"{connection.provider} declined to answer ({words}). {cure}.")
 
 
@@ -202,12 +207,12 @@ def _status(code: object) -> int | None:
     return next((n for names, n in _STATUSES.items() if re.fullmatch(names, str(code))), None)
 
 
-def _asked_wait(refusal: Refusal) -> float | None:
+def _asked_wait(failure: ProviderError) -> float | None:
     from email.utils import parsedate_to_datetime
 
-    if delay := re.search(r'"retryDelay": ?"(\d+)', refusal.body):  # Gemini
+    if delay := re.search(r'"retryDelay": ?"(\d+)', failure.body):  # Gemini
         return float(delay[1])
-    value = refusal.headers.get("retry-after", "")
+    value = failure.headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, float(value))
     with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""A provider's model behind the engine's seam: attempts, waits and the price of a reply."""
+"""A provider's model as the engine's `Model`: attempts, waits and the price of a reply."""
 
 import random
 import sys
@@ -11,18 +11,26 @@ import anyio
 from attrs import evolve
 from msgspec.structs import replace
 
+from skein_core.cures import Cure
 from skein_core.events import ModelReplied
 from skein_core.tape.messages import Tape
 from skein_llm.connection import Connection
-from skein_llm.failures import Refusal, Transient, is_failed_stop, judge, judge_stop
+from skein_llm.failures import (
+    ProviderError,
+    Transient,
+    is_failed_stop,
+    judge,
+    judge_stop,
+    unavailable,
+)
 from skein_llm.patience import read_patiently
-from skein_llm.reader import Reader
+from skein_llm.reader import ReplyReader
 from skein_llm.table import price, table_entry
 from skein_llm.transports import TRANSPORTS
 from skein_llm.windows import real_window, too_small
 from skein_runtime.diagnostics import log
 from skein_runtime.live import Emit, Retrying
-from skein_runtime.model import Model, ModelError, ModelInfo
+from skein_runtime.model import Model, ModelInfo
 
 WAITS = (1.0, 3.0, 9.0, 27.0)  # seconds before the second attempt, the third, and so on
 LONGEST_WAIT = 60.0  # seconds, whatever the provider asks for
@@ -38,10 +46,10 @@ def connect(connection: Connection) -> Model:
 
 
 class Transport(Protocol):
-    reader: Callable[[Emit], Reader]
+    reader: Callable[[Emit], ReplyReader]
 
     async def stream(self, tape: Tape, reader: Any) -> None:
-        """One attempt: fills a reader of its kind, or raises Refusal, Transient or ModelError."""
+        """One attempt: fills its reader, or raises ProviderError, Transient or ModelError."""
 
     async def aclose(self) -> None: ...
 
@@ -115,9 +123,8 @@ class ProviderModel:
         try:
             return await self._attempt(tape, emit)
         except Transient as failure:
-            cure = "Resume later, or choose another --model"
-            message = f"Gave up after {attempts} attempts: {str(failure).rstrip('.')}. {cure}."
-            raise ModelError("unavailable", message) from None
+            cause = f"Gave up after {attempts} attempts: {str(failure).rstrip('.')}"
+            raise unavailable(cause, f"Resume later, or {Cure.OTHER_MODEL}") from None
 
     async def aclose(self) -> None:
         transport, self._transport = self._transport, None
@@ -131,10 +138,10 @@ class ProviderModel:
         reader = self._transport.reader(emit)
         try:
             read = partial(self._transport.stream, tape, reader)
-            # Keep-alive signals earn a server twice the patience that silence does.
+            # A server that sends keep-alive signals gets twice as long as a silent one.
             await read_patiently(read, reader, emit, 2 * self._idle_timeout)
-        except Refusal as refusal:
-            raise judge(refusal, connection) from None
+        except ProviderError as error:
+            raise judge(error, connection) from None
         except Transient:
             if not reader.finish:  # otherwise the reply is whole, and only its usage is lost
                 raise

@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator
 import anyio
 import httpx
 
+from skein_core.cures import Cure
 from skein_llm.connection import Connection
-from skein_llm.failures import Transient, quote
+from skein_llm.failures import ProviderError, Transient, quote, unavailable
 from skein_llm.presets import PRESETS
 from skein_llm.proxies import Proxy, proxy_for
 from skein_llm.routes import CONNECT_TIMEOUT, Routes, connect_reason
@@ -21,10 +22,10 @@ _DONE = re.compile(rb"^data: ?\[DONE\]\r?\n", re.MULTILINE)
 
 
 def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClient:
-    """Follows no redirect, since the key would go along. Any byte, even a comment, is life."""
+    """Follows no redirect, since the key would go along. Any byte restarts the timeout."""
     if not (connection.key.isascii() and connection.key.isprintable()):
-        cure = f"Run `skein auth login {connection.provider}` and paste it again"
-        raise ModelError("unavailable", f"The key holds characters that no key has. {cure}.")
+        cure = f"Run {Cure.LOG_IN_TO.naming(connection.provider)} and paste it again"
+        raise unavailable("The key holds characters that no key has", cure)
     try:
         url = httpx.URL(connection.url or "")
         if connection.url and (url.scheme not in ("http", "https") or not url.host):
@@ -33,7 +34,7 @@ def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClien
             raise httpx.InvalidURL("no port is that high")
     except httpx.InvalidURL as error:
         cause = quote(f"{connection.url} is not a usable address: {error}", connection)
-        raise ModelError("unavailable", f"{cause}. Check --base-url.") from None
+        raise unavailable(cause, Cure.CHECK_URL) from None
     if (preset := PRESETS.get(connection.provider)) and preset.retired and not connection.base_url:
         raise ModelError("unavailable", preset.retired)
     return httpx.AsyncClient(
@@ -63,7 +64,7 @@ class _Body(httpx.AsyncByteStream):
         async for piece in pieces:
             if (size := size + len(piece)) > RESPONSE_LIMIT:
                 cause = f"The reply went past {RESPONSE_LIMIT:,} bytes"
-                raise ModelError("unavailable", f"{cause}. Limit the model's output tokens.")
+                raise unavailable(cause, "Limit the model's output tokens")
             if done := _DONE.search(piece):
                 yield piece[: done.start()]
                 with anyio.move_on_after(DRAIN_TIMEOUT):
@@ -79,7 +80,7 @@ class _Body(httpx.AsyncByteStream):
 def address(connection: Connection, path: str) -> str:
     if connection.url is None:
         cure = "Give --base-url, or use --transport litellm"
-        raise ModelError("unavailable", f"{connection.provider} has no known address. {cure}.")
+        raise unavailable(f"{connection.provider} has no known address", cure)
     base, mark, query = connection.url.partition("?")
     return f"{base.rstrip('/')}/{path}{mark}{query}"
 
@@ -88,9 +89,21 @@ def authorization(connection: Connection) -> dict[str, str]:
     return {"Authorization": f"Bearer {connection.key}"} if connection.key else {}
 
 
+def anthropic_headers(connection: Connection) -> dict[str, str]:
+    headers = {"anthropic-version": "2023-06-01"}
+    if connection.key:
+        headers["x-api-key"] = connection.key
+    # Other servers of this API read the key from either header.
+    return headers if connection.provider == "anthropic" else headers | authorization(connection)
+
+
+def error_in(response: httpx.Response) -> ProviderError:
+    return ProviderError(response.status_code, response.text, response.headers)
+
+
 def not_an_api(connection: Connection) -> ModelError:
     cause = f"{_place(connection)} answered, but not as a model's API does"
-    return ModelError("unavailable", f"{cause}. Check --base-url, which often ends in /v1.")
+    return unavailable(cause, f"{Cure.CHECK_URL}, which often ends in /v1")
 
 
 def network_failure(error: httpx.RequestError, connection: Connection) -> ModelError | Transient:
@@ -105,13 +118,12 @@ def network_failure(error: httpx.RequestError, connection: Connection) -> ModelE
         if isinstance(cause, ssl.SSLCertVerificationError):
             reason = quote(getattr(cause, "verify_message", str(cause)), connection).rstrip(".")
             cure = "If you trust its authority, add that to the system's store or to SSL_CERT_FILE"
-            message = f"The certificate of {place} is not trusted: {reason}. {cure}."
-            return ModelError("unavailable", message)
+            return unavailable(f"The certificate of {place} is not trusted: {reason}", cure)
     if any(isinstance(cause, ConnectionResetError | ssl.SSLEOFError) for cause in causes(error)):
         return Transient(f"the connection to {place} dropped")
     reason = quote(connect_reason(error), connection)
-    cure = "Start the server, or check --base-url, the network and any proxy"
-    return ModelError("unavailable", f"Cannot reach {place} ({reason}). {cure}.")
+    cure = f"Start the server, or {Cure.CHECK_NETWORK} and any proxy"
+    return unavailable(f"Cannot reach {place} ({reason})", cure)
 
 
 def _proxy_of(error: httpx.RequestError) -> Proxy | None:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 import anyio
 
 from skein_llm.failures import Transient
-from skein_llm.reader import Reader
+from skein_llm.reader import ReplyReader
 from skein_runtime.live import Emit, Waiting
 
 TICK = 0.5  # seconds between two looks at the stream
@@ -14,7 +14,7 @@ NOTICE = 30.0  # seconds between two notices that the wait goes on
 
 
 async def read_patiently(
-    read: Callable[[], Awaitable[None]], reader: Reader, emit: Emit, limit: float
+    read: Callable[[], Awaitable[None]], reader: ReplyReader, emit: Emit, limit: float
 ) -> None:
     """Runs `read` until it ends, the reply is finished, or nothing came for `limit` seconds."""
     failure: Exception | None = None

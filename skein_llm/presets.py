@@ -5,6 +5,8 @@ from typing import Literal
 
 from attrs import frozen
 
+from skein_core.cures import Cure
+
 
 @frozen
 class Preset:
@@ -129,7 +131,7 @@ _ROWS = (
         key_variables=("GITHUB_TOKEN", "GH_TOKEN"),
         key_page="https://github.com/settings/tokens",
         default_model="openai/gpt-4.1",
-        retired="GitHub retired GitHub Models on 30 July 2026. Run `skein auth login` to choose "
+        retired=f"GitHub retired GitHub Models on 30 July 2026. Run {Cure.LOG_IN} to choose "
         "another provider; openrouter, google and mistral have free tiers.",
     ),
 )

@@ -10,7 +10,7 @@ ANTHROPIC_BLOCKS = "anthropic_blocks"
 RESPONSES_ITEMS = "responses_items"
 
 
-class Reader(ABC):
+class ReplyReader(ABC):
     """Takes the events of one attempt, shows their text as it comes, and makes the reply."""
 
     def __init__(self, emit: Emit) -> None:
@@ -21,7 +21,7 @@ class Reader(ABC):
 
     @abstractmethod
     def add(self, event: object) -> None:
-        """Raises Refusal for an error inside the stream, and Transient for what is unreadable."""
+        """Raises ProviderError for an error in the stream, and Transient if it is unreadable."""
 
     @abstractmethod
     def reply(self) -> ModelReplied:

@@ -10,7 +10,7 @@ import anyio
 import httpx
 
 from skein_llm.connection import Connection
-from skein_llm.failures import quote
+from skein_llm.failures import quote, unavailable
 from skein_llm.proxies import Proxy, proxy_for
 from skein_runtime.model import ModelError
 
@@ -92,7 +92,7 @@ class Routes(httpx.AsyncBaseTransport):
 
     def _failure(self, proxy: Proxy, cause: str, cure: str) -> ModelError:
         cause = quote(f"The proxy {proxy} in {proxy.source} {cause}", self._connection)
-        return ModelError("unavailable", f"{cause}. {cure}.")
+        return unavailable(cause, cure)
 
 
 def connect_reason(error: Exception) -> str:
@@ -126,7 +126,7 @@ def _trust() -> ssl.SSLContext:
         except OSError as error:
             why = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
             cure = "Name a PEM file of certificates in it, or unset it"
-            raise ModelError("unavailable", f"Cannot use SSL_CERT_FILE: {why}. {cure}.") from None
+            raise unavailable(f"Cannot use SSL_CERT_FILE: {why}", cure) from None
     import certifi
     import truststore
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from skein_core.events import Call, ModelReplied, Usage
 from skein_core.tape.messages import Json
-from skein_llm.failures import Refusal, Transient, is_failed_stop
-from skein_llm.reader import Reader
+from skein_llm.failures import ProviderError, Transient, is_failed_stop
+from skein_llm.reader import ReplyReader
 from skein_runtime.live import Emit
 
 _GROWING_FIELDS = ("thinking", "text", "summary")  # of a block of reasoning
@@ -92,7 +92,7 @@ class _OpenCall:
         return bool(function.arguments) and _is_json("".join(self.pieces))
 
 
-class ChatReader(Reader):
+class ChatReader(ReplyReader):
     def __init__(self, emit: Emit) -> None:
         super().__init__(emit)
         self._text: list[str] = []
@@ -109,7 +109,7 @@ class ChatReader(Reader):
             raise Transient(f"the stream held something unreadable ({error})") from error
         choice = chunk.choices[0] if chunk.choices else _Choice()
         if problem := chunk.error or choice.error:
-            raise Refusal.in_stream(problem)
+            raise ProviderError.in_stream(problem)
         if delta := choice.delta or choice.message:
             self._add_delta(delta)
         if finish := choice.finish_reason or ("stop" if choice.message else None):

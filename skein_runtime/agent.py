@@ -1,5 +1,6 @@
 """The agent that frontends and programs hold: one session in one workspace."""
 
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -12,8 +13,8 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.analysis.receipt import Receipt, receipt
+from skein_core.cures import Cure
 from skein_core.journal.codec import journal_path
-from skein_core.reducer import SESSION_AGENT
 from skein_core.rules.controls import CONTROLS
 from skein_core.rules.decider import decide
 from skein_core.rules.effects import Done
@@ -26,20 +27,21 @@ from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions.loader import Extensions
+from skein_runtime.inbox import Impact, check_message, impact
 from skein_runtime.live import Live
 from skein_runtime.model import Model
 from skein_runtime.scripted import ScriptedModel
 from skein_runtime.shell.sandbox import Sandbox
 from skein_runtime.store import sessions
+from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import BUILT_IN, Workspace
 
-MAX_MESSAGE = 2_000_000  # characters
-CHOICES = tuple(name for name in OPERATIONS if name != SESSION_AGENT)
-COST_IS_UNKNOWN = "The cost of this model is unknown, so --max-cost cannot hold. --max-turns does."
+COST_IS_UNKNOWN = f"The cost of this model is unknown, so {Cure.LIMIT_TURNS}."
 CRASHED = "Skein ended while the unit was at work."
+NEW_MESSAGE = "The user sent a new message."
 NEWER_TOOLS = {"check"}  # a program that has a tool of such a name keeps it
 Listener = Callable[[e.Record | Live], None]
 
@@ -131,6 +133,26 @@ class Agent:
         unit = self.state.unit
         return unit if unit and unit.resumable else self.state.paused
 
+    @property
+    def model(self) -> Model:
+        return self.driver.model
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        self.driver.model = model
+
+    @property
+    def waiting(self) -> deque[e.UserSaid]:
+        """The messages that no unit has read yet."""
+        return self.driver.inbox
+
+    @property
+    def blobs(self) -> Blobs:
+        return self.driver.blobs
+
+    def set_user(self, user: User) -> None:
+        self.driver.user = user
+
     def start_dialogue(self) -> None:
         """For frontends in which the user stays to talk. The session's check still holds."""
         self.check_always, self.check = False, self.check or _dialogue_check(self.state.config)
@@ -178,7 +200,7 @@ class Agent:
             try:
                 return await self.run(request, operation=operation)
             finally:
-                await self.driver.model.aclose()
+                await self.model.aclose()
 
         # In a thread of its own, since a notebook's thread has an event loop already.
         with start_blocking_portal() as portal:
@@ -199,22 +221,15 @@ class Agent:
         attach: Iterable[e.Attachment] = (),
     ) -> None:
         """Leave a message, which the unit at work gets at its next turn."""
-        if not text.strip():
-            raise SkeinError("The request is empty. Say what Skein should do.")
-        if len(text) > MAX_MESSAGE:
-            raise SkeinError(
-                f"The request is over {MAX_MESSAGE:,} characters. Put it in a file, and name that."
-            )
-        if operation not in (None, *CHOICES):
-            raise SkeinError(f"There is no operation {operation!r}. Use {', '.join(CHOICES)}.")
+        check_message(text, operation)
         name, *rest = text.split(maxsplit=1)
         if name.startswith("/") and (skill := name[1:].lower()) in self.extensions.skills():
             text = prompts.USE_SKILL.format(name=skill, request="".join(rest)).strip()
             attach = [self.extensions.invoke(skill), *attach]
         self.append()
-        attached, warnings = attachments.mentioned(text, self.workspace, self.driver.blobs)
+        attached, warnings = attachments.mentioned(text, self.workspace, self.blobs)
         self.append(*warnings)
-        self.driver.inbox.append(e.UserSaid(text, (*attach, *attached), operation, request))
+        self.waiting.append(e.UserSaid(text, (*attach, *attached), operation, request))
 
     def interrupt(self) -> None:
         """Cut the work short, at once. It can be resumed."""
@@ -230,7 +245,7 @@ class Agent:
         return Result(unit.ended.outcome, self.session, unit.ended.report, receipt(unit))
 
     def append(self, *events: e.Record) -> None:
-        """A session comes to be on disk only when there is something to record."""
+        """The first call also writes the header, so an unused session leaves no file."""
         if not self.records:
             self.driver.append(e.SessionStarted(self.session, str(self.workspace.root)))
         self.driver.append(*events)
@@ -247,7 +262,7 @@ class Agent:
 
     def switch(self, session: str | Path | None) -> None:
         """Go over to another session of this workspace, or to a new one."""
-        if session is None or sessions.find(session) != self.driver.journal.folder:
+        if session is None or sessions.find(session) != self.folder:
             old, journal = self.driver, self._journal(session)
             old.journal.close()
             self._enter(journal, old.model, old.user)
@@ -269,7 +284,7 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         self.close()
         with anyio.CancelScope(shield=True):
-            await self.driver.model.aclose()
+            await self.model.aclose()
 
     def _journal(self, session: str | Path | None) -> Journal:
         folder = sessions.new_folder() if session is None else sessions.folder_of(session)
@@ -283,8 +298,7 @@ class Agent:
         return journal
 
     def _enter(self, journal: Journal, model: Model, user: User | None) -> None:
-        self.driver = Driver(journal, self.workspace, self.extensions, model, self._tell)
-        self.driver.user = user
+        self.driver = Driver(journal, self.workspace, self.extensions, model, user, self._tell)
         self._log = LogFile(journal.folder / "log.txt", self.workspace.secrets, self._verbose)
         self._cost_limit: float | None = None
         self._said_cost_is_unknown = False
@@ -296,34 +310,38 @@ class Agent:
             self.check = self.check or self.state.config.check
 
     async def _steps(self) -> AsyncIterator[bool]:
-        inbox = self.driver.inbox
-        while inbox or self.state.unit:
-            if inbox and (unit := self.unfinished) and (unit.reply or inbox[0].operation):
-                await self.wind_up("The user sent a new message.", not inbox[0].operation)
+        waiting = self.waiting
+        while waiting or self.state.unit:
+            if self._next_impact() == "replaces":
+                await self.wind_up(NEW_MESSAGE, resumable=False)
+            elif waiting and self.unfinished and self.unfinished.reply:  # drop its open calls
+                await self.wind_up(NEW_MESSAGE, resumable=True)
             with self.driver.interruptible():  # the unit then halts at its first step
                 await self._configure()
-            if (unit := self.unfinished) and unit.number and inbox and self._answers_first():
+            if (unit := self.unfinished) and self._next_impact() == "pauses":
                 if not unit.ended:
                     await self.wind_up(CRASHED, resumable=True)
-                inbox[0] = replace(inbox[0], beside_unit=True)
+                waiting[0] = replace(waiting[0], beside_unit=True)
             elif unit:
                 self._resume(unit)
-            if inbox:
-                self.append(inbox.popleft())
+            if waiting:
+                self.append(waiting.popleft())
             while await self.driver.step():
                 yield True
-            cut_short = self.state.unit if self.state.unit is self.unfinished else None
-            while inbox and cut_short and cut_short.number and not inbox[0].operation:
-                self.append(inbox.popleft())  # it waits in the journal, which outlives Skein
-            if cut_short or not inbox:
+            if (unit := self.unfinished) and unit is self.state.unit:  # it was cut short
+                while not unit.is_session_agent and self._next_impact() in ("pauses", "steers"):
+                    self.append(waiting.popleft())  # it waits in the journal, which outlives Skein
+                return
+            if not waiting:
                 return
 
-    def _answers_first(self) -> bool:
-        """Whether a message leaves an unfinished unit paused, until the model goes on with it."""
-        return not (self.check_always or self.strict)
+    def _next_impact(self) -> Impact | None:
+        if not (self.waiting and self.unfinished):
+            return None
+        return impact(self.waiting[0], self.unfinished, not (self.check_always or self.strict))
 
     async def _configure(self) -> None:
-        info, workspace = await self.driver.model.info(), self.workspace
+        info, workspace = await self.model.info(), self.workspace
         workspace.secrets.add([info.key] if info.key else [])
         workspace.shell.key_in_use = info.key
         # Going on from a unit that the budget stopped grants the budget again.

@@ -20,11 +20,12 @@ from skein_core.rules import effects
 from skein_core.rules.decider import decide
 from skein_core.tape.messages import Tape
 from skein_core.tape.render import Renderer
-from skein_core.transitions import COMMANDS, STATES
+from skein_core.transitions import COMMANDS
 from skein_runtime import probe
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions.loader import Extensions
+from skein_runtime.inbox import can_be_steered
 from skein_runtime.live import Live, Masked
 from skein_runtime.model import Model, ModelError
 from skein_runtime.shell.shell import CommandResult
@@ -36,7 +37,7 @@ from skein_runtime.workspace import Workspace
 
 CHECK_TIMEOUT = 1800  # seconds
 PASSING_OUTPUT = 3_000  # characters of a passing check that the model sees: a summary comes last
-BY_THE_USER = "The user interrupted the work."
+INTERRUPTED = "The user interrupted the work."
 GIVEN_UP = "The user gave up the work."
 
 in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
@@ -58,10 +59,11 @@ class Driver:
         workspace: Workspace,
         extensions: Extensions,
         model: Model,
+        user: User | None,
         tell: Callable[[e.Record | Live], None],
     ) -> None:
-        self.journal, self.workspace, self.model = journal, workspace, model
-        self.user: User | None = None
+        self.journal, self.workspace = journal, workspace
+        self.model, self.user = model, user
         self.tools: dict[str, Tool] = {}
         self._extensions = extensions
         self.blobs = Blobs(journal.folder / "blobs")
@@ -78,8 +80,8 @@ class Driver:
 
     def interrupt(self, for_good: bool = False) -> None:
         unit = self.journal.state.unit
-        if not (unit and unit.halt):  # its last checkpoint is worth the wait
-            reason = GIVEN_UP if for_good else BY_THE_USER
+        if not (unit and unit.halt):  # a unit that is halting must take its last checkpoint
+            reason = GIVEN_UP if for_good else INTERRUPTED
             self.interruption = e.Halted("interrupted", reason, resumable=not for_good)
             if self._scope:
                 self._scope.cancel()
@@ -99,7 +101,7 @@ class Driver:
             self.append(self.interruption)
             self.interruption = None
         effect = decide(self.journal.state, self._render)
-        if isinstance(effect, effects.CallModel) and self.inbox and self._can_be_steered():
+        if isinstance(effect, effects.CallModel) and self.inbox and can_be_steered(unit):
             self.append(self.inbox.popleft())
         elif isinstance(effect, effects.Done):
             return False
@@ -150,7 +152,7 @@ class Driver:
             record(e.ModelFailed(error.kind, str(error), error.window))
             log.info("model failed", kind=error.kind, message=str(error))
         except anyio.get_cancelled_exc_class():
-            record(e.ModelFailed("interrupted", BY_THE_USER))
+            record(e.ModelFailed("interrupted", INTERRUPTED))
             raise
 
     async def _run_tool(self, call: effects.RunTool, tool: Tool) -> None:
@@ -163,7 +165,7 @@ class Driver:
             self.append(result, *self._extensions.after_result(result, context.records))
 
         if not call.approved:
-            # Judging can take seconds, unless all is allowed; then a thread costs more than it.
+            # Judging can take seconds, so it gets a thread, except where everything is allowed.
             quick = self.workspace.permissions.yes and not call.read_only
             judge = partial(tool.judge, call.arguments, context)
             try:
@@ -264,14 +266,9 @@ class Driver:
         start = min(state.thread.cut, state.unit.opened) if state.thread and state.unit else 1
         return self.journal.records[start - 1 :]
 
-    def _can_be_steered(self) -> bool:
-        """A unit that only has its report left cannot act on a message, so the next one gets it."""
-        unit = self.journal.state.unit
-        return not (unit and unit.visit) or bool(STATES[unit.visit.state].tools)
-
 
 def _failure(error: Exception) -> e.Observed:
-    """A tool's fault is an observation: it must not cost the session."""
+    """An exception in a tool becomes its result, so that the session goes on."""
     if isinstance(error, Refusal | ArgumentError):
         return e.Observed(str(error), "refused")
     log.info("tool failed", exc_info=error)

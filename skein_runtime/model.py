@@ -1,4 +1,4 @@
-"""The seam between the engine and whatever answers as the model."""
+"""What the engine needs from whatever answers as the model."""
 
 from typing import Protocol, runtime_checkable
 
@@ -6,6 +6,7 @@ from attrs import field, frozen
 
 from skein_core.events import Failure, ModelReplied
 from skein_core.tape.messages import Tape
+from skein_runtime.errors import SkeinError
 from skein_runtime.live import Emit
 
 
@@ -41,3 +42,19 @@ class Model(Protocol):
 
     async def aclose(self) -> None:
         """Let go of connections. A later call may open new ones, on another event loop."""
+
+
+@frozen
+class NoModel:
+    """For a session that is open with no provider: before login, or to undo its changes."""
+
+    why: str = "No model is chosen."
+
+    async def info(self) -> ModelInfo:
+        raise SkeinError(self.why)
+
+    async def reply(self, tape: Tape, emit: Emit) -> ModelReplied:
+        raise ModelError("unavailable", self.why)
+
+    async def aclose(self) -> None:
+        pass

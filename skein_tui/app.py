@@ -59,7 +59,8 @@ class Skein(App[None], inherit_bindings=False):
         self.chat, self.observation = Pane("Chat", id="chat"), Pane("Observation", id="observation")
         self.task_pane = Pane("Task", id="task", follows=False)
         self.panes = (self.chat, self.observation, self.task_pane)
-        self.agent.driver.user = self.question = Question()
+        self.question = Question()
+        self.agent.set_user(self.question)
         self.prompt = Prompt(self.question, self.agent.workspace, self.talk.commands)
         self._lines = {name: Static(id=name) for name in ("activity", "status")}
         self._tab, self._story, self._stale = self.chat, self.talk.story, True
@@ -170,15 +171,16 @@ class Skein(App[None], inherit_bindings=False):
 
     @property
     def _main(self) -> bool:
+        """Whether no picker or tape view covers the main screen."""
         return len(self.screen_stack) == 1
 
     def _next_pane(self, step: int) -> None:
         """The input comes after the chat, and before the other panes."""
-        stops = (self.prompt, self.observation, self.task_pane, self.chat)
-        at = self.focused if self.focused in stops[1:] or self._tab is self.chat else self._tab
-        stop = stops[((stops.index(at) if at in stops else 0) + step) % len(stops)]
-        self.action_tab(self.panes.index(stop) if isinstance(stop, Pane) else 0)
-        self.screen.set_focus(stop)
+        order = (self.prompt, self.observation, self.task_pane, self.chat)
+        at = self.focused if self.focused in order[1:] or self._tab is self.chat else self._tab
+        target = order[((order.index(at) if at in order else 0) + step) % len(order)]
+        self.action_tab(self.panes.index(target) if isinstance(target, Pane) else 0)
+        self.screen.set_focus(target)
 
     def _give_back(self, line: str) -> None:
         if not self.prompt.text and self.is_running:
@@ -205,9 +207,10 @@ class Skein(App[None], inherit_bindings=False):
             nothing = [Entry(faint("Each action and its result will stand here."))]
             self.observation.show(story.observations.entries or nothing, afresh)
             self.task_pane.show(task_entries(story), afresh)
-            line = status(story, talk.model, self.agent.workspace, width - 2, 1 + (width < WIDE))
+            rows = 2 if width < WIDE else 1
+            line = status(story, talk.model, self.agent.workspace, width - 2, rows)
             self._lines["status"].update(line, layout=False)
-        waiting = (f"waiting: {one_line(said.text, 200)}\n" for said in self.agent.driver.inbox)
+        waiting = (f"waiting: {one_line(said.text, 200)}\n" for said in self.agent.waiting)
         text, activity = styled(("".join(waiting), "italic")), self._lines["activity"]
         text += self._activity()
         activity.update(text, layout=text.plain.count("\n") + 1 != activity.size.height)
@@ -222,10 +225,12 @@ class Skein(App[None], inherit_bindings=False):
             return faint("Type an answer, or choose with ↑ ↓; then Enter · Esc interrupts")
         if self.talk.working or self.talk.command:
             what = one_line(doing(self.talk.story) if self.talk.working else self.talk.command, 200)
-            clock = f"{now - self._since:.0f} s" + " · Esc interrupts" * (self.size.width > 60)
+            clock = f"{now - self._since:.0f} s"
+            if self.size.width > 60:
+                clock += " · Esc interrupts"
             what = one_line(what, max(self.size.width - len(clock) - 7, 2))
             return styled((SPINNER[int(now * 10) % 10], "cyan"), f" {what}", (f" · {clock}", "dim"))
-        if self.agent.unfinished or self.agent.driver.inbox:
+        if self.agent.unfinished or self.agent.waiting:
             return styled("Cut short. ", ("A message or /resume goes on; /cancel gives up.", "dim"))
         if (plan := self.talk.story.state.plan) and plan.done < len(plan.items):
             step = f"step {plan.done + 1} of {len(plan.items)}"

@@ -5,15 +5,17 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import anyio
+from msgspec.structs import replace
 from textual.app import App
 
 from skein_core import events as e
-from skein_runtime import SkeinError
+from skein_core.cures import for_dialogue
+from skein_runtime import SkeinError, services
 from skein_runtime.diagnostics import log
-from skein_runtime.dialogue.slash import Dialogue
+from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue
 from skein_runtime.live import Live
 from skein_tui.account import Account
-from skein_tui.entries import Entry, diff, grid, styled
+from skein_tui.entries import Entry, Paint, diff, grid, styled
 from skein_tui.story import Story
 
 OWN_COMMANDS = {
@@ -21,9 +23,7 @@ OWN_COMMANDS = {
     "/sessions": "Pick another session of this workspace",
     "/login": "Set up a provider",
 }
-KEYS = {
-    "@PATH": "Attach a file or an image",
-    "!COMMAND": "Run a shell command yourself",
+KEYS = OTHER_INPUT | {
     "Enter": "Send; while a unit works, steer it",
     "Ctrl-J": "Add a line, as does Alt-Enter",
     "↑ ↓": "History, completions, or the answers to a question",
@@ -48,7 +48,7 @@ class Conversation:
     ) -> None:
         self._app, self._dialogue, self._account = app, dialogue, account
         self._changed, self._give_back = changed, give_back
-        self.agent, self.story = dialogue.agent, Story(dialogue.agent.records)
+        self.agent, self.story = dialogue.agent, Story(map(_reworded, dialogue.agent.records))
         self.model = "loading the model…"
         self.command = ""  # the one under way
         self.working = self._no_model = False
@@ -61,7 +61,7 @@ class Conversation:
         return shared | OWN_COMMANDS
 
     def begin(self, message: str | None) -> None:
-        self._start(self._warm_up, "")
+        self._start(self._load_model, "")
         if message:
             self.send(message)
 
@@ -83,7 +83,7 @@ class Conversation:
             task.cancel()
 
     def _heard(self, item: e.Record | Live) -> None:
-        self.story.add(item)
+        self.story.add(item if isinstance(item, Live) else _reworded(item))
         self._changed()
 
     def _start(self, job: Callable[[], Awaitable[None]], line: str) -> None:
@@ -94,7 +94,7 @@ class Conversation:
                 await job()
             except Exception as error:  # whatever it is, the interface and the draft stay
                 log.info("line failed", exc_info=True)
-                cause = str(error) if isinstance(error, SkeinError) else repr(error)
+                cause = for_dialogue(str(error)) if isinstance(error, SkeinError) else repr(error)
                 self.story.note(self.agent.workspace.secrets.mask(cause), "red", "✗")
                 # A bare command has nothing to correct, and the next line would be glued to it.
                 if line.lower() not in (usage.split()[0] for usage in self.commands()):
@@ -105,12 +105,12 @@ class Conversation:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _warm_up(self) -> None:
+    async def _load_model(self) -> None:
         try:
-            self.model, self._no_model = (await self.agent.driver.model.info()).name, False
+            self.model, self._no_model = (await self.agent.model.info()).name, False
         except SkeinError as why:
             self.model, self._no_model = "no model", True
-            self.story.note(str(why))
+            self.story.note(for_dialogue(str(why)))
             self.send("/login")
 
     async def _enter(self, line: str) -> None:
@@ -123,7 +123,7 @@ class Conversation:
         self._changed()
         try:
             with anyio.CancelScope() as self._scope:
-                chosen = await self._own(line)
+                chosen = await self._own_command(line)
                 answer = await self._dialogue.enter(chosen) if chosen else None
         finally:
             self.command = ""
@@ -132,18 +132,15 @@ class Conversation:
             self.story.note(f"{line} was interrupted.", "yellow", "■")
         elif answer:
             if answer.then == "redraw":
-                self.story = Story(self.agent.records)
+                self.story = Story(map(_reworded, self.agent.records))
             if answer.text:
-                paint = diff if answer.is_diff else styled
-                self.story.chat.add(
-                    Entry(None, answer.text, paint, gap=True, leads=not self.working)
-                )
+                self._show(answer.text, diff if answer.is_diff else styled)
             if answer.then == "quit":
                 self._app.exit()
             elif answer.then == "work" and not self.working:
                 await self._work(line)
             elif line.lower().startswith("/model") and not self._no_model:
-                await self._warm_up()
+                await self._load_model()
 
     async def _work(self, line: str) -> None:
         self.working, calls = True, len(self.story.calls)
@@ -156,20 +153,18 @@ class Conversation:
         if outcome == "stopped" and not any(replies):  # so that Enter tries again
             self._give_back(line)
 
-    async def _own(self, line: str) -> str | None:
+    async def _own_command(self, line: str) -> str | None:
         """Do what only this interface can. Returns the line that is left for the dialogue."""
         word = line.lower()
         if word == "/help":
             rows = [(name, styled(what)) for name, what in (self.commands() | KEYS).items()]
             text = "\n".join(f"{name}  {what}" for name, what in rows)
-            self.story.chat.add(
-                Entry(None, text, lambda _: grid(rows), gap=True, leads=not self.working)
-            )
+            self._show(text, lambda _: grid(rows))
             return None
         if word == "/tape":
             await self._app.run_action("tape")
             return None
-        if word == "/resume" and not (self.agent.unfinished or self.agent.driver.inbox):
+        if word == "/resume" and not (self.agent.unfinished or self.agent.waiting):
             word = "/sessions"
         if word not in ("/sessions", "/model", "/login"):
             return line
@@ -181,11 +176,25 @@ class Conversation:
             session = await dialogs.pick_session(self._app, self.agent)
             return session and f"/resume {session}"
         if word == "/model" and not self._no_model:
-            name = await dialogs.pick_model(self._app, self._account, first=self.model)
+            name = await dialogs.pick_model(self._app, self._account, self.model)
             return name and f"/model {name}"
-        if model := await dialogs.log_in(self._app, self._account, self.agent.workspace.secrets):
-            old, self.agent.driver.model = self.agent.driver.model, model
+        if model := await dialogs.log_in(self._app, self._account):
+            await services.change_model(self.agent, model)
             self.agent.model_chosen = ""
-            await old.aclose()
-            await self._warm_up()
+            await self._load_model()
         return "/model" if model else None
+
+    def _show(self, text: str, paint: Paint) -> None:
+        self.story.chat.add(Entry(None, text, paint, gap=True, leads=not self.working))
+
+
+def _reworded(record: e.Record) -> e.Record:
+    """The record with its advice in this interface's words. The journal is not changed."""
+    match record:
+        case e.ModelFailed():
+            return replace(record, message=for_dialogue(record.message))
+        case e.UnitEnded(outcome="stopped"):
+            return replace(record, report=for_dialogue(record.report))
+        case e.Warned():
+            return replace(record, text=for_dialogue(record.text))
+    return record

@@ -1,32 +1,29 @@
-"""The pickers, and the way through login."""
+"""The screens for picking a session or a model, and for logging in."""
 
 import asyncio
 from collections.abc import Mapping
 
 import anyio
-from attrs import evolve
 from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Input, OptionList, Static
 
+from skein_core.cures import for_dialogue
 from skein_runtime import Agent, Model, ModelError, SkeinError
 from skein_runtime.store import sessions
-from skein_runtime.store.secrets import Secrets
-from skein_tui.account import Account, Login, Provider
+from skein_tui.account import Account
 from skein_tui.entries import styled
 from skein_tui.question import Menu
 
 MAX_SESSIONS = 100  # the latest; /resume SESSION opens any other
 
 
-class Ask(Screen[str | None]):
+class Picker(Screen[str | None]):
     """Gives the option that was picked or, where none fits, what was typed. Esc gives None."""
 
-    def __init__(
-        self, title: str, note: str, options: Mapping[str, str] = {}, hidden: bool = False
-    ) -> None:
+    def __init__(self, title: str, note: str, options: Mapping[str, str], hidden: bool) -> None:
         super().__init__()
         self._options, self._shown = options, list(options)
         self._menu, self._input = Menu(), Input(password=hidden)
@@ -60,9 +57,12 @@ class Ask(Screen[str | None]):
         self.dismiss(self._shown[event.option_index])
 
 
-async def _ask(app: App[None], ask: Ask) -> str | None:
+async def _ask(
+    app: App[None], title: str, note: str, options: Mapping[str, str], hidden: bool = False
+) -> str | None:
+    picker = Picker(title, for_dialogue(note), options, hidden)
     answer: asyncio.Future[str | None] = asyncio.Future()
-    app.push_screen(ask, lambda given: None if answer.done() else answer.set_result(given))
+    app.push_screen(picker, lambda given: None if answer.done() else answer.set_result(given))
     return await answer
 
 
@@ -77,50 +77,62 @@ async def pick_session(app: App[None], agent: Agent) -> str | None:
     }
     if not options:
         raise SkeinError("This workspace has no other session.")
-    return await _ask(app, Ask("Sessions", "Type to narrow the list.", options))
+    return await _ask(app, "Sessions", "Type to narrow the list.", options)
 
 
-async def pick_model(
-    app: App[None], account: Account, login: Login | None = None, first: str | None = None
-) -> str | None:
-    """`first` is the model in use or, during a login, the provider's default."""
-    names, note = [first] if first else [], "Type to narrow the list, or to name another."
+async def pick_model(app: App[None], account: Account, in_use: str) -> str | None:
+    names, note = [in_use], "Type to narrow the list, or to name another."
     try:
-        names += await account.models(login)
+        names += await account.models()
     except (ModelError, SkeinError) as error:
-        if login and isinstance(error, SkeinError):  # such as a bad URL, which no name would mend
-            raise
         note = f"{error}\nYou can type a model's name."
-    options = {name: name + "  (in use)" * (name == first and not login) for name in names}
-    return await _ask(app, Ask("Model", note, options))
+    options = {name: f"{name}  (in use)" if name == in_use else name for name in names}
+    return await _ask(app, "Model", note, options)
 
 
-async def log_in(app: App[None], account: Account, secrets: Secrets) -> Model | None:
+async def log_in(app: App[None], account: Account) -> Model | None:
     """Esc goes back to the list of providers, and from there gives up."""
     note = "Skein needs a model. Choose where it runs; /login changes that later."
-    providers = {provider.id: provider for provider in account.providers}
-    labels = {provider.id: provider.label for provider in account.providers}
-    while (name := await _ask(app, Ask("Provider", note, labels))) is not None:
+    while True:
+        form = _LoginForm(app, note)
         try:
-            if name in providers and (login := await _details(app, account, providers[name])):
-                secrets.add([login.key or ""])
-                return account.log_in(login)
+            return await anyio.to_thread.run_sync(account.log_in, form, abandon_on_cancel=True)
+        except _Escaped:
+            if len(form.asked) == 1:
+                return None
         except SkeinError as error:
+            if not form.asked:  # such as a broken settings file, which no answer would mend
+                raise
             note = str(error)
-    return None
 
 
-async def _details(app: App[None], account: Account, provider: Provider) -> Login | None:
-    url = key = None
-    if provider.needs_url:
-        ask = Ask("Base URL", "Of an OpenAI-compatible server, such as http://127.0.0.1:8080/v1")
-        if not (url := await _ask(app, ask)):
-            return None
-    if provider.takes_key:
-        note = f"Get one at {provider.key_page}\n" if provider.key_page else ""
-        note += "It is stored in a file that only you can read. Enter alone gives no new key."
-        if (key := await _ask(app, Ask("Key", note, hidden=True))) is None:
-            return None
-    login = Login(provider.id, url, key or None)
-    model = await pick_model(app, account, login, provider.default_model)
-    return evolve(login, model=model) if model else None
+class _Escaped(Exception):
+    pass
+
+
+class _LoginForm:
+    """Called from the login's thread. What it is told to say appears with the next question."""
+
+    shows_printed_text = False
+
+    def __init__(self, app: App[None], note: str) -> None:
+        self._app, self._notes = app, [note]
+        self.asked: set[str] = set()
+
+    def say(self, text: str) -> None:
+        self._notes.append(text)
+
+    def ask(self, question: str, options: Mapping[str, str], default: str | None) -> str:
+        return self._show(question, {default: default, **options} if default else options, False)
+
+    def ask_secret(self, question: str) -> str:
+        self.say("It is stored in a file that only you can read.")
+        return self._show(question, {}, True)
+
+    def _show(self, question: str, options: Mapping[str, str], hidden: bool) -> str:
+        note, self._notes = "\n".join(self._notes), []
+        self.asked.add(question)
+        answer = anyio.from_thread.run(_ask, self._app, question, note, options, hidden)
+        if answer is None:
+            raise _Escaped
+        return answer

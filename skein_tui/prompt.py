@@ -49,7 +49,7 @@ class Prompt(TextArea):
 
     def put_away(self) -> None:
         """Empty the input. Its text can be had back from the history."""
-        line, history = self._workspace.secrets.mask(self.text.strip()), self._past()
+        line, history = self._workspace.secrets.mask(self.text.strip()), self._load_history()
         if line and [line] != history[-1:]:
             history.append(line)
             with suppress(OSError), history_file("tui").open("a") as file:
@@ -78,7 +78,7 @@ class Prompt(TextArea):
                 self._question.move(step)
             case "up" | "down" if edge(at) and not self._question.pending:
                 self._recall(step)
-            case "tab" | "enter" if self._offers and (event.key == "tab" or not self._is_whole()):
+            case "tab" | "enter" if self._offers and (event.key == "tab" or not self._is_typed()):
                 self._complete()
             case "enter":
                 self._send()
@@ -106,20 +106,20 @@ class Prompt(TextArea):
             self.put_away()
             self.post_message(self.Sent(line))
 
-    def _past(self) -> list[str]:
+    def _load_history(self) -> list[str]:
         if self._history is None:
             self._history = []
             with suppress(OSError):
                 for line in history_file("tui").read_bytes().splitlines():
-                    with suppress(ValueError):  # torn
+                    with suppress(ValueError):  # a line that a crash cut short
                         self._history.append(plain(str(json.loads(line))))
         return self._history
 
     def _recall(self, step: int) -> None:
-        if 0 <= self._back - step <= len(self._past()):
+        if 0 <= self._back - step <= len(self._load_history()):
             self._draft = self._draft if self._back else self.text
             self._back -= step
-            self.put(self._past()[-self._back] if self._back else self._draft)
+            self.put(self._load_history()[-self._back] if self._back else self._draft)
 
     def _word_at_cursor(self) -> str:
         row, column = self.cursor_location
@@ -148,7 +148,7 @@ class Prompt(TextArea):
             self._files = await walk(self._workspace.root, self._workspace.root)
             self._offer(again=True)
 
-    def _is_whole(self) -> bool:
+    def _is_typed(self) -> bool:
         return self._offers[self.menu.highlighted or 0] == self._word
 
     def _complete(self) -> None:

@@ -9,12 +9,12 @@ from textual.containers import Vertical
 from textual.widgets import OptionList
 
 from skein_core import events as e
+from skein_runtime.dialogue.questions import parse_approval
 from skein_runtime.shell.output import visible
 from skein_tui.entries import Entry, diff, faint, markdown
 from skein_tui.pane import Pane
 
 GRACE = 0.4  # seconds in which arrows and clicks are taken to be meant for something else
-_WORDS: dict[str, e.Answer] = {"y": "once", "yes": "once", "a": "always", "always": "always"}
 
 
 class Menu(OptionList, can_focus=False):
@@ -32,7 +32,7 @@ class Question(Vertical):
         self.pane, self.menu = Pane(id="asked", follows=False), Menu()
         self._approval: e.ApprovalAsked | None = None
         self._choices: list[str] = []
-        self._given: anyio.Event | None = None
+        self._answered: anyio.Event | None = None
         self._line, self._since = "", 0.0
 
     def compose(self) -> ComposeResult:
@@ -41,7 +41,7 @@ class Question(Vertical):
 
     @property
     def pending(self) -> bool:
-        return self._given is not None
+        return self._answered is not None
 
     async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
         self._approval = question
@@ -55,7 +55,7 @@ class Question(Vertical):
         if not question.rules:
             del choices["a"]
         line = await self._ask(f"Allow {visible(question.tool)}?", entries, choices)
-        return self._verdict(line) or e.ApprovalAnswered("nobody")
+        return parse_approval(line, question) or e.ApprovalAnswered("nobody")
 
     async def answer(self, question: str) -> str | None:
         self._approval = None
@@ -71,15 +71,15 @@ class Question(Vertical):
         if self.pending and self.menu.highlighted is not None:
             self.close(self._choices[self.menu.highlighted])
             return False
-        fits = self._verdict(line) if self._approval else line and not line.startswith("/")
+        fits = parse_approval(line, self._approval) if self._approval else line[:1] not in ("", "/")
         if answers := bool(self.pending and fits and begun > self._since):
             self.close(line)
         return answers
 
     def close(self, line: str = "") -> None:
-        if self._given:
-            self._given.set()
-            self._line, self._given = line, None
+        if self._answered:
+            self._answered.set()
+            self._line, self._answered = line, None
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if event.time - self._since > GRACE:
@@ -91,19 +91,11 @@ class Question(Vertical):
         self.pane.show(entries, afresh=True)
         self.pane.refresh(layout=True)
         self.menu.set_options(choices.values()).highlighted = None
-        self._choices, self._since, self._given = list(choices), time.monotonic(), anyio.Event()
+        self._choices, self._since, self._answered = list(choices), time.monotonic(), anyio.Event()
         self.display = True
         try:
-            await self._given.wait()
+            await self._answered.wait()
             await anyio.lowlevel.checkpoint()  # an interrupt wins over the answer
             return self._line
         finally:
-            self._given, self.display = None, False
-
-    def _verdict(self, line: str) -> e.ApprovalAnswered | None:
-        word, _, reason = line.partition(" ")
-        if word.lower().rstrip(",.:") in ("n", "no"):
-            return e.ApprovalAnswered("no", reason.strip())
-        answer = _WORDS.get(line.lower())
-        offered = answer == "once" or (self._approval and self._approval.rules)
-        return e.ApprovalAnswered(answer) if answer and offered else None
+            self._answered, self.display = None, False

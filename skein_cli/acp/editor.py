@@ -24,8 +24,8 @@ from skein_cli.terminal.signals import on_signals
 from skein_cli.wiring import ModelChoice, Options
 from skein_core import events as e
 from skein_runtime import SkeinError
-from skein_runtime.agent import MAX_MESSAGE
 from skein_runtime.extensions.mcp_config import Server
+from skein_runtime.inbox import MAX_MESSAGE
 from skein_runtime.shell.output import visible
 from skein_runtime.tools.read import load_image
 from skein_runtime.tools.tool import Refusal
@@ -85,7 +85,7 @@ class Editor:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self.sessions: dict[str, Session] = {}
+        self.sessions: dict[str, EditorSession] = {}
         # Listeners cannot wait, so updates queue here. Join it before anything that follows them.
         self.outbox: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
 
@@ -148,14 +148,14 @@ class Editor:
     async def _open(self, cwd: str, name: str | None, servers: list[object]) -> str:
         options = evolve(self._options, directory=Path(cwd), resume=name)
         with _as_protocol_error():
-            session = Session(self, options, dict(_mcp_servers(servers)))
+            session = EditorSession(self, options, dict(_mcp_servers(servers)))
         self.sessions[session.id] = session
         await self.outbox.join()
         asyncio.get_running_loop().call_later(ANNOUNCE_AFTER, session.announce)
         return session.id
 
 
-class Session:
+class EditorSession:
     """One dialogue, and the user whom its agent asks."""
 
     def __init__(self, editor: Editor, options: Options, servers: dict[str, Server]) -> None:
@@ -233,7 +233,7 @@ class Session:
     async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
         if self._view.call:
             return e.ApprovalAnswered(await self._ask(question, self._view.call))
-        # One that has no record, as for a workspace's MCP file, is a call of its own.
+        # A question outside any tool call, as about a workspace's MCP file, is shown as one.
         self._view.start(call := uuid4().hex, question.tool, question.reason, "pending")
         answer = await self._ask(question, call)
         self._view.finish(ok=answer in ("once", "always"))
@@ -250,9 +250,10 @@ class Session:
 
     async def _ask(self, question: e.ApprovalAsked, call_id: str) -> e.Answer:
         """Anything but an option that was offered approves nothing, and interrupts the work."""
-        rules = f"\nAlways would allow: {', '.join(question.rules)}" * bool(question.rules)
+        rules = f"\nAlways would allow: {', '.join(question.rules)}" if question.rules else ""
         shown = [quoted(visible(text)) for text in (question.subject, question.reason + rules)]
-        shown += [quoted(visible(question.diff), "diff")] * bool(question.diff)
+        if question.diff:
+            shown.append(quoted(visible(question.diff), "diff"))
         call = s.ToolCallUpdate(tool_call_id=call_id, content=[*shown])
         options = [option for option in CHOICES if rules or option.kind != "allow_always"]
         await self._editor.outbox.join()
@@ -274,13 +275,13 @@ class Session:
             if attached:
                 self._agent.steer(text, attach=attached)
             return
-        inbox = self._agent.driver.inbox
+        inbox = self._agent.waiting
         waiting = len(inbox)
         answer = await self._dialogue.enter(text)
         if len(inbox) > waiting:  # a message, or a command that makes one, such as a skill
             inbox[-1] = replace(inbox[-1], attachments=(*inbox[-1].attachments, *attached))
         if answer.text:
-            self._view.note(answer.text, "diff" * answer.is_diff)
+            self._view.note(answer.text, "diff" if answer.is_diff else "")
         if answer.then == "work" and self._users_turn.is_set():
             self._users_turn.clear()
             self._work = asyncio.create_task(self._agent.run())
@@ -307,7 +308,7 @@ class Session:
                 with tempfile.TemporaryDirectory() as folder, suppress(ValueError):
                     path = Path(folder, "pasted")
                     path.write_bytes(base64.b64decode(data))
-                    if image := load_image(path, self._agent.driver.blobs):
+                    if image := load_image(path, self._agent.blobs):
                         return "[image]", e.Attachment(image.name, image=image)
         raise SkeinError("A message can hold text, files, and PNG, JPEG, GIF or WebP images.")
 

@@ -166,7 +166,7 @@ class View:
     def _diff(self, result: Item) -> Content | None:
         if not (result.file and result.file.wrote):
             return None
-        file, blobs = result.file, self._agent.driver.blobs
+        file, blobs = result.file, self._agent.blobs
         path = Path(self._projection.state.root, file.path)
         try:
             old, new = blobs.get(file.before) if file.before else b"", blobs.get(file.digest)

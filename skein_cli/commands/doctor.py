@@ -10,7 +10,7 @@ from typing import Literal
 import anyio
 import click
 
-from skein_cli.commands.auth import hint
+from skein_cli.commands.auth import key_hint
 from skein_cli.options import connection_options
 from skein_cli.providers.connection import choose, known_keys, resolve
 from skein_cli.providers.trial import Finding, try_model
@@ -97,7 +97,7 @@ def _settings(found: Settings) -> Iterator[Finding]:
         "provider": choice.provider,
         "model": choice.model,
         "base URL": choice.base_url or own_url,
-        "key": Given(hint(choice.key.value), choice.key.source) if choice.key else None,
+        "key": Given(key_hint(choice.key.value), choice.key.source) if choice.key else None,
         "transport": choice.transport,
         "context window": found.context_window,
         "max turns": found.turns,

@@ -3,31 +3,17 @@
 import gc
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import anyio
 from attrs import evolve
 
-from skein_cli.commands import auth
-from skein_cli.providers.connection import NotSetUp, resolve
+from skein_cli.providers.connection import NotSetUp
 from skein_cli.wiring import ModelChoice, Options
-from skein_llm.presets import OFFERED, PRESETS
-from skein_runtime import Agent, Model, ModelInfo, ScriptedModel, SkeinError
+from skein_runtime import Agent, Model, SkeinError
+from skein_runtime.dialogue.questions import Form
 from skein_runtime.dialogue.slash import Dialogue
-
-if TYPE_CHECKING:
-    from skein_tui.account import Account, Login
-
-
-class _NoModel(ScriptedModel):
-    """Holds the model's place until login."""
-
-    def __init__(self, why: NotSetUp) -> None:
-        super().__init__(())
-        self._why = str(why).replace("`skein auth login`", "/login")
-
-    async def info(self) -> ModelInfo:
-        raise SkeinError(self._why)
+from skein_runtime.model import NoModel
+from skein_tui.account import Account
 
 
 def start(options: Options, plain: bool) -> None:
@@ -38,8 +24,7 @@ def start(options: Options, plain: bool) -> None:
     try:
         agent = options.agent()
     except NotSetUp as why:
-        agent = options.agent(_NoModel(why))
-        agent.strict = options.strict  # it is no script
+        agent = options.agent(NoModel(str(why)))
     show(agent, options)
 
 
@@ -60,46 +45,27 @@ def show(agent: Agent, options: Options, first_message: str | None = None) -> No
         sys.exit(code)
 
 
-class _Setup(ModelChoice):
-    """The provider in use. After a login it is that one, whatever the flags said."""
+def wired(agent: Agent, options: Options) -> tuple[Dialogue, Account]:
+    """All that the full-screen interface is handed."""
+    choice = ModelChoice(options)
 
-    async def models(self, login: "Login | None") -> list[str]:
+    async def models() -> list[str]:
         from skein_llm.catalog import list_models
 
-        if login is None:
-            return await list_models(self.options.connection())
-        if PRESETS[login.provider].default_model:  # as in `skein auth login`
-            return []
-        server = resolve(self._after(login).load(), needs_model=False)
-        return await list_models(evolve(server, api_key=login.key or server.api_key))
+        return await list_models(choice.options.connection())
 
-    def log_in(self, login: "Login") -> Model:
-        auth.save_login(login.provider, login.key, login.model, login.url)
-        return self.change(self._after(login))
+    def log_in(form: Form) -> Model:
+        """The provider that it sets up is used at once, whatever the flags said."""
+        from skein_cli.providers.login import LoginFlow
 
-    def _after(self, login: "Login") -> Options:
-        options = evolve(self.options, transport=None)  # it was meant for the provider before
-        return evolve(options, provider=login.provider, base_url=login.url, model=login.model)
-
-
-def wired(agent: Agent, options: Options) -> tuple[Dialogue, "Account"]:
-    """All that the interface is handed."""
-    from skein_tui.account import Account, Provider
-
-    setup = _Setup(options)
-    providers = (
-        Provider(
-            id=preset.id,
-            label=f"{preset.title:<18}{auth.TIERS[preset.tier]}",
-            needs_url=preset.id == "custom",
-            takes_key=preset.tier != "local",
-            key_page=preset.key_page,
-            default_model=preset.default_model,
+        new = LoginFlow(form).run()
+        agent.workspace.secrets.add([new.key])
+        kept = evolve(choice.options, transport=None)  # it was meant for the provider before
+        return choice.change(
+            evolve(kept, provider=new.provider, base_url=new.base_url, model=new.model)
         )
-        for preset in OFFERED.values()
-    )
-    account = Account(tuple(providers), setup.models, setup.log_in)
-    return setup.dialogue(agent), account
+
+    return choice.dialogue(agent), Account(models, log_in)
 
 
 def _need_terminal() -> None:
@@ -108,6 +74,7 @@ def _need_terminal() -> None:
 
 
 def _repl(options: Options) -> None:
+    from skein_cli.commands.auth import login_interactively
     from skein_cli.terminal.progress import say
     from skein_cli.terminal.repl import converse
 
@@ -118,6 +85,6 @@ def _repl(options: Options) -> None:
             raise
         say(str(why), dim=True)
         say("Skein needs a model. This is asked once; `skein auth login` changes it later.\n")
-        auth.login_interactively()
+        login_interactively()
         agent = options.agent()
     anyio.run(converse, agent, options)

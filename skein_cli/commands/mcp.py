@@ -57,11 +57,12 @@ def list_servers(directory: Path) -> None:
     """List your servers and the workspace's, starting none. Exits 2 if a file has a fault."""
     root, faults = existing_workspace(directory), list[str]()
     own, project = mcp_config.of_user(faults.append), mcp_config.of_project(root, faults.append)
-    standing = "approved" if mcp_config.approval(root, project).exists() else "not approved"
-    for source, servers in (("yours", own), (f"workspace, {standing}", project)):
+    approval = "approved" if mcp_config.approval(root, project).exists() else "not approved"
+    for source, servers in (("yours", own), (f"workspace, {approval}", project)):
         for name, server in servers.items():
             target = server.url or shlex.join([server.command, *map(str, server.args)])
-            say(visible(f"{name} ({source}{', disabled' * server.disabled}): {target}"))
+            disabled = ", disabled" if server.disabled else ""
+            say(visible(f"{name} ({source}{disabled}): {target}"))
     if faults:
         raise SkeinError("\n".join(faults))
     if not (own or project):

@@ -17,7 +17,9 @@ from skein_cli.terminal.signals import on_signals
 from skein_cli.wiring import Options
 from skein_core import events as e
 from skein_core.journal import codec
+from skein_core.state import user_check
 from skein_runtime import Agent, Result, SkeinError
+from skein_runtime.inbox import operation_for
 from skein_runtime.live import Live
 
 EXIT_CODES = {"verified": 0, "unchecked": 0, "failed": 1, "stopped": 3, "interrupted": 130}
@@ -56,17 +58,15 @@ def run(request: str | None, dash: str | None, as_json: bool, **flags: Any) -> N
     agent.listen(progress)
     if as_json:
         agent.listen(_print_record)
-    already = agent.state.unit
-    # A message goes to the unit that was cut short, unless --op asks for another kind.
-    same = already and already.number and already.resumable and already.operation == options.op
-    operation = None if same else options.op
+    earlier = agent.state.unit
+    operation = operation_for(earlier, options.op, in_dialogue=False)
     warned = unread and piped.warn_if_waiting()
     result = anyio.run(work, agent, request, operation, attach)
     if unread and not warned:  # a slow command before the pipe may have written only now
         piped.warn_if_waiting()
-    if already and agent.state.unit is already:  # it had finished, so this repeats its result
-        progress.ended(already)
-    wanted = options.check and e.Check(agent.workspace.secrets.mask(options.check), "user")
+    if earlier and agent.state.unit is earlier:  # it had finished, so this repeats its result
+        progress.ended(earlier)
+    wanted = options.check and user_check(agent.state.config, changes_files=True)
     if wanted and result.receipt.check != wanted and not EXIT_CODES[result.outcome]:
         raise SkeinError("--check did not run: the session's work had its own. Give a new request.")
     if as_json:
@@ -90,7 +90,7 @@ async def work(
                 if request is not None:
                     agent.steer(request, operation=operation, attach=attach)
                 result = await agent.run()
-        except Exception as error:  # raised outside, where no group wraps it
+        except Exception as error:  # raised below, so that the task group does not wrap it
             failure = error
         tasks.cancel_scope.cancel()
     if failure:

@@ -7,9 +7,9 @@ import anyio
 import click
 
 from skein_cli.terminal.progress import say
-from skein_runtime import Agent, ScriptedModel
+from skein_core.analysis.text import restored_text
 from skein_runtime.config.folders import existing_workspace
-from skein_runtime.dialogue.slash import restore, restored_text
+from skein_runtime.services import restore_stored
 from skein_runtime.store import sessions as store
 
 
@@ -35,8 +35,6 @@ def undo(session: str, redo: bool) -> None:
 
     Exits 1 if a file was refused because somebody else changed it too.
     """
-    folder = store.folder_of(session)
-    with Agent(ScriptedModel([]), store.workspace_of(folder) or ".", session=folder) as agent:
-        restored = anyio.run(restore, agent, "redo" if redo else "undo")
+    restored = anyio.run(restore_stored, session, "redo" if redo else "undo")
     say(restored_text(restored))
     sys.exit(1 if restored.refused else 0)

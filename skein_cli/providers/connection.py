@@ -1,4 +1,4 @@
-"""Settings and presets become one connection. The rule throughout: no key goes to a stranger."""
+"""From settings and presets to one connection. A key only goes to the server that it is for."""
 
 import re
 from typing import TypeVar
@@ -6,6 +6,7 @@ from typing import TypeVar
 from attrs import frozen
 
 from skein_cli.providers.subscriptions import SUBSCRIPTIONS, subscription_of
+from skein_core.cures import Cure
 from skein_llm.connection import Connection
 from skein_llm.presets import OFFERED, OPENAI_CHAT_MODEL, PRESETS, Preset
 from skein_llm.transports import TRANSPORTS, TransportName, default_transport
@@ -35,7 +36,7 @@ _KEY_VARIABLE = re.compile(
 
 
 class NotSetUp(SkeinError):
-    """No provider is chosen, or its key is missing: what login cures."""
+    """No provider is chosen, or its key is missing. A login cures it."""
 
 
 @frozen
@@ -59,10 +60,7 @@ def resolve(settings: Settings, *, needs_model: bool = True) -> Connection:
             f"--transport {transport} needs --base-url with {preset.id}. Leave it out."
         )
     if needs_model and not choice.model:
-        raise SkeinError(
-            f"No model is chosen for {preset.id}. Give --model or set SKEIN_MODEL; "
-            "`skein models` lists them."
-        )
+        raise SkeinError(f"No model is chosen for {preset.id}. {Cure.NAME_MODEL}.")
     return Connection(
         provider=preset.id,
         model=_value(choice.model) or "",
@@ -106,21 +104,19 @@ def choose(settings: Settings) -> Choice:
     preset = _preset(provider)
     # A file's or a variable's URL holds only for the provider that is named beside it.
     layers = [settings.flags]
-    if not settings.environment.provider or _owner(settings.environment) == preset.id:
+    if not settings.environment.provider or _id_in(settings.environment) == preset.id:
         layers.append(settings.environment)
-    if _owner(settings.config) in (None, preset.id):
+    if _id_in(settings.config) in (None, preset.id):
         layers.append(settings.config)
     url = _first(*(layer.base_url for layer in layers))
-    if not url and _owner(settings.config) != preset.id and preset.id in settings.logins:
+    if not url and _id_in(settings.config) != preset.id and preset.id in settings.logins:
         url = settings.logins[preset.id].base_url  # an earlier login, called back by --provider
     if _value(url) == preset.base_url:
         url = None
     if preset.retired and not url:
         raise NotSetUp(preset.retired)
     if preset.id == "custom" and not url:
-        raise NotSetUp(
-            "The provider custom has no URL. Give --base-url, or run `skein auth login`."
-        )
+        raise NotSetUp(f"The provider custom has no URL. {Cure.GIVE_URL}.")
     model = _first(settings.flags.model, settings.environment.model, layers[-1].model)
     transport = _transport(settings, preset, _value(url))
     model = _model(preset, model, url, transport.value)
@@ -158,19 +154,19 @@ def _provider(settings: Settings) -> Given[str]:
         return explicit
     model = _first(settings.flags.model, settings.environment.model)
     if configured := _named(settings.config):
-        standing = [configured]
+        candidates = [configured]
     else:
-        standing, model = _with_keys(settings), model or settings.config.model
+        candidates, model = _providers_with_keys(settings), model or settings.config.model
     if model and "/" in model.value and not model.value.startswith("~"):  # ~ is a router's alias
-        standing = [name for name in standing if _could_serve(_preset(name), model.value)]
-        if len(standing) != 1:
+        candidates = [name for name in candidates if _could_serve(_preset(name), model.value)]
+        if len(candidates) != 1:
             return _by_prefix(model)
-    if len(standing) > 1:
-        names = " and ".join(name.value for name in standing)
-        raise NotSetUp(f"There are keys for {names}. Give --provider, or run `skein auth login`.")
-    if not standing:
-        raise NotSetUp("No provider is set up. Run `skein auth login`, or give --base-url.")
-    return standing[0]
+    if len(candidates) > 1:
+        names = " and ".join(name.value for name in candidates)
+        raise NotSetUp(f"There are keys for {names}. {Cure.NAME_PROVIDER}.")
+    if not candidates:
+        raise NotSetUp(f"No provider is set up. {Cure.SET_UP}.")
+    return candidates[0]
 
 
 def _named(layer: Layer) -> Given[str] | None:
@@ -179,11 +175,11 @@ def _named(layer: Layer) -> Given[str] | None:
     return layer.provider
 
 
-def _owner(layer: Layer) -> str | None:
+def _id_in(layer: Layer) -> str | None:
     return _value(_named(layer))
 
 
-def _with_keys(settings: Settings) -> list[Given[str]]:
+def _providers_with_keys(settings: Settings) -> list[Given[str]]:
     # SKEIN_API_KEY could be anybody's.
     exported = [
         Given(preset.id, key.source)
@@ -227,9 +223,9 @@ def _key(
     flags, environment = settings.flags, settings.environment
     # SKEIN_API_KEY goes with the provider or the URL that is set beside it, if there is one.
     if environment.provider:
-        meant_for = _owner(environment)
+        meant_for = _id_in(environment)
     else:
-        meant_for = None if flags.base_url or environment.base_url else _owner(settings.config)
+        meant_for = None if flags.base_url or environment.base_url else _id_in(settings.config)
     general = settings.variables.get("SKEIN_API_KEY") if meant_for in (None, preset.id) else None
 
     own = key_in_environment(settings, preset) if preset.id != "custom" else None
@@ -244,16 +240,17 @@ def _key(
                 "--base-url if it should."
             )
         return general or stored
-    is_named = any(_owner(layer) == preset.id for layer in (flags, environment, settings.config))
+    is_named = any(_id_in(layer) == preset.id for layer in (flags, environment, settings.config))
     key = _first(general if is_named else None, own, general, stored)
     if not key and preset.key_page and not url:
         raise NotSetUp(
-            f"There is no key for {preset.id}. Run `skein auth login {preset.id}`, "
+            f"There is no key for {preset.id}. Run {Cure.LOG_IN_TO.naming(preset.id)}, "
             f"or set {preset.key_variables[0]}."
         )
     plan = subscription_of(model.value) if preset is _LITELLM and model else None
     if plan and not key and not plan.token_file().exists():
-        raise NotSetUp(f"You are not signed in to {plan.title}. Run `skein auth login {plan.id}`.")
+        cure = Cure.LOG_IN_TO.naming(plan.id)
+        raise NotSetUp(f"You are not signed in to {plan.title}. Run {cure}.")
     return key
 
 

@@ -9,6 +9,7 @@ import anyio
 
 from skein_cli.terminal.progress import say, say_diff
 from skein_core import events as e
+from skein_runtime.dialogue.questions import parse_approval
 from skein_runtime.shell.output import visible
 
 
@@ -25,16 +26,10 @@ class TerminalUser:
             say_diff(visible(question.diff), True)
         if question.rules:
             say(f"Always would allow: {visible(', '.join(question.rules))}", True, dim=True)
-        prompt = f"[y]es, once; {'[a]lways; ' * bool(question.rules)}[n]o, then a reason: "
-        while (line := await self._read(prompt)) is not None:
-            word, _, reason = line.strip().partition(" ")
-            match word.lower().rstrip(",.:"):
-                case "y" | "yes" | "once" if not reason:
-                    return e.ApprovalAnswered("once")
-                case "a" | "always" if question.rules and not reason:
-                    return e.ApprovalAnswered("always")
-                case "n" | "no":
-                    return e.ApprovalAnswered("no", reason.strip())
+        always = "[a]lways; " if question.rules else ""
+        while (line := await self._read(f"[y]es, once; {always}[n]o, then a reason: ")) is not None:
+            if answer := parse_approval(line, question):
+                return answer
             say("That is no answer. Type y, or n and then what to do instead.", True, dim=True)
         return e.ApprovalAnswered("nobody")
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from skein_cli.terminal.progress import say
 from skein_core.events import Attachment
 from skein_runtime import SkeinError
-from skein_runtime.agent import MAX_MESSAGE
+from skein_runtime.inbox import MAX_MESSAGE
 
 _MAX_BYTES = 4 * MAX_MESSAGE + len(codecs.BOM_UTF8)  # a character takes up to four
 

@@ -19,19 +19,20 @@ from skein_core import events as e
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
 from skein_runtime.config.folders import history_file
-from skein_runtime.dialogue.slash import Answer, Dialogue
+from skein_runtime.dialogue.slash import Dialogue, Response
 
 RECAP = 6  # messages and reports shown when a session is opened again
+HOW_TO_GO_ON = "A message or /resume goes on; /cancel gives it up."
 
 
 async def converse(agent: Agent, options: Options) -> None:
     async with agent:
         dialogue = ModelChoice(options).dialogue(agent)
-        agent.listen(Progress(agent, resume="A message or /resume goes on; /cancel gives it up."))
+        agent.listen(Progress(agent, resume=HOW_TO_GO_ON))
         say(f"Skein in {agent.workspace.root}. /help lists the commands.", dim=True)
         _recap(agent)
         async with anyio.create_task_group() as tasks:
-            repl = _Terminal(dialogue, tasks) if sys.stdin.isatty() else _Repl(dialogue)
+            repl = _TerminalRepl(dialogue, tasks) if sys.stdin.isatty() else _Repl(dialogue)
             await tasks.start(on_signals, repl.signalled)
             await repl.run()
             tasks.cancel_scope.cancel()
@@ -45,7 +46,7 @@ def _recap(agent: Agent) -> None:
         text = f"> {record.text}" if isinstance(record, e.UserSaid) else record.report
         say(one_line(text, 200), dim=True)
     if agent.unfinished:
-        say("A unit was cut short. A message or /resume goes on; /cancel gives it up.", bold=True)
+        say(f"A unit was cut short. {HOW_TO_GO_ON}", bold=True)
 
 
 class _Repl:
@@ -70,7 +71,7 @@ class _Repl:
     async def enter(self, line: str) -> bool:
         """True if there is work to do."""
         try:
-            answer = await self.dialogue.enter(line.strip()) if line.strip() else Answer()
+            answer = await self.dialogue.enter(line.strip()) if line.strip() else Response()
         except SkeinError as error:
             say(str(error), True, fg="red")
             return False
@@ -89,11 +90,11 @@ class _Repl:
             say(str(error), True, fg="red")
 
 
-class _Terminal(_Repl):
+class _TerminalRepl(_Repl):
     def __init__(self, dialogue: Dialogue, tasks: TaskGroup) -> None:
         super().__init__(dialogue)
         self._tasks = tasks
-        self.agent.driver.user = TerminalUser(self._ask)
+        self.agent.set_user(TerminalUser(self._ask))
         names = [command.name for command in dialogue.commands()]
         self._prompt: PromptSession[str] = PromptSession(
             history=_MaskedHistory(self.agent),

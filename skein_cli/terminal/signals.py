@@ -12,7 +12,8 @@ async def on_signals(
 ) -> None:
     """Take the signals that ask a program to end. SIGHUP stays ignored under `nohup`."""
     wanted = [signal.SIGINT, signal.SIGTERM]
-    wanted += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        wanted.append(signal.SIGHUP)
     with anyio.open_signal_receiver(*wanted) as signals:
         task_status.started()
         async for number in signals:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
+from skein_core.cures import Cure
 from skein_core.rules import briefing, checks, collapse, documents, eviction, replies, shortcuts
 from skein_core.rules.alarm import alarm
 from skein_core.rules.controls import close, open_unit
@@ -273,9 +274,11 @@ def _was_refused_before(state: State, failure: e.ModelFailed) -> bool:
 def _spent_budget(state: State, unit: Unit) -> e.Halted | None:
     config = state.config
     if unit.calls >= config.max_turns:
-        reason = f"The budget of {config.max_turns} turns is spent (--max-turns)."
+        reason = f"The budget of {config.max_turns} turns is spent {Cure.MORE_TURNS}."
     elif config.cost_limit is not None and state.cost >= config.cost_limit:
-        reason = f"The cost budget is spent (--max-cost): the session has cost ${state.cost:.4f}."
+        reason = (
+            f"The cost budget is spent {Cure.MORE_COST}: the session has cost ${state.cost:.4f}."
+        )
     elif unit.blanks >= MAX_BLANKS:
         reason = (
             f"The model's last {MAX_BLANKS} replies were empty or cut off. "

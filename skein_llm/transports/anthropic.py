@@ -8,12 +8,12 @@ import msgspec
 from skein_core.events import Call, ModelReplied, Usage
 from skein_core.tape.messages import Json, Message, Tape
 from skein_llm.connection import Connection
-from skein_llm.failures import STALE_THINKING, Refusal, Transient
-from skein_llm.network import authorization
-from skein_llm.reader import ANTHROPIC_BLOCKS, Reader
+from skein_llm.failures import STALE_THINKING, ProviderError, Transient
+from skein_llm.network import anthropic_headers
+from skein_llm.reader import ANTHROPIC_BLOCKS, ReplyReader
 from skein_llm.request import CACHE_MARK, cache_points
 from skein_llm.table import table_entry
-from skein_llm.transports.http import EventSource
+from skein_llm.transports.http import HttpTransport
 from skein_runtime.live import Emit
 
 OUTPUT_LIMIT = 32_000  # tokens, for a model that the table does not know; the API demands one
@@ -24,7 +24,7 @@ _BELOW_LOW = ("none", "minimal")  # efforts that this API has no word for
 _EMPTY = {"type": "text", "text": "(empty)"}  # the API takes no message without content
 
 
-class MessageReader(Reader):
+class MessageReader(ReplyReader):
     def __init__(self, emit: Emit) -> None:
         super().__init__(emit)
         self._blocks: dict[int, Json] = {}
@@ -34,7 +34,7 @@ class MessageReader(Reader):
     def add(self, event: object) -> None:
         match event:
             case {"error": problem} if problem:
-                raise Refusal.in_stream(problem)
+                raise ProviderError.in_stream(problem)
             case {"type": "message_start", "message": dict(message)}:
                 self._count(message.get("usage"))
             case {"type": "content_block_start", "index": int(i), "content_block": dict(block)}:
@@ -100,36 +100,26 @@ class MessageReader(Reader):
             self._usage |= {name: n for name, n in usage.items() if isinstance(n, int)}
 
 
-class Anthropic:
+class Anthropic(HttpTransport):
     reader = MessageReader
-
-    def __init__(self, connection: Connection, idle_timeout: float) -> None:
-        self._connection = connection
-        self._source = EventSource(connection, idle_timeout, "messages", "content")
-        self._drop_stale = False  # not asked for until needed, since some gateways refuse it
+    path, whole_reply_field = "messages", "content"
+    _drop_stale = False  # not asked for until needed, since some gateways refuse it
 
     async def stream(self, tape: Tape, reader: MessageReader) -> None:
         connection = self._connection
         body = messages_request(tape, connection)
-        headers = {"anthropic-version": "2023-06-01"}
-        if connection.key:
-            headers["x-api-key"] = connection.key
-        if connection.provider != "anthropic":  # other servers of this API read either header
-            headers |= authorization(connection)
+        headers = anthropic_headers(connection)
         adaptive = body.get("thinking", {}).get("type") == "adaptive"
         if self._drop_stale:
             body["thinking"]["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
             headers["anthropic-beta"] = _BINDING_BETA
         try:
-            await self._source.post(body, headers, reader.add)
-        except Refusal as refusal:
-            if self._drop_stale or not adaptive or STALE_THINKING not in refusal.body:
+            await self.post(body, headers, reader.add)
+        except ProviderError as error:
+            if self._drop_stale or not adaptive or STALE_THINKING not in error.body:
                 raise
             self._drop_stale = True
             raise Transient("earlier reasoning no longer fits, and is left out", 0) from None
-
-    async def aclose(self) -> None:
-        await self._source.aclose()
 
 
 def messages_request(tape: Tape, connection: Connection) -> Json:

@@ -8,17 +8,19 @@ import msgspec
 
 from skein_core.tape.messages import Json
 from skein_llm.connection import Connection
-from skein_llm.failures import Refusal, Transient
-from skein_llm.network import address, network_failure, not_an_api, open_client
+from skein_llm.failures import ProviderError, Transient
+from skein_llm.network import address, error_in, network_failure, not_an_api, open_client
 
 _ENDING = re.compile(rb'\ndata: ?\[(DONE)\]|"(?:finishReason|stop_reason)": ?"(\w+)"')
 _OVERLAP = 64  # bytes; more than any match of that pattern
 
 
-class EventSource:
-    def __init__(self, connection: Connection, idle_timeout: float, path: str, field: str) -> None:
-        """`field` is one that a whole reply of this API has, should the server not stream."""
-        self._connection, self._path, self._field = connection, path, field
+class HttpTransport:
+    path: str  # after the base URL
+    whole_reply_field: str  # one that a reply of this API has where the server does not stream
+
+    def __init__(self, connection: Connection, idle_timeout: float) -> None:
+        self._connection = connection
         self._client = open_client(connection, idle_timeout)
         note_endings(self._client)
 
@@ -29,13 +31,13 @@ class EventSource:
         try:
             async with self._client.stream(
                 "POST",
-                address(self._connection, self._path),
+                address(self._connection, self.path),
                 content=msgspec.json.encode(body),
                 headers={"Content-Type": "application/json"} | headers,
             ) as response:
                 if not response.is_success:
                     await response.aread()
-                    raise Refusal(response.status_code, response.text, response.headers)
+                    raise error_in(response)
                 done = await self._read(_lines(response.aiter_bytes()), take)
             # The two refer to each other, which would keep each request until the collector runs.
             del response.stream
@@ -53,7 +55,7 @@ class EventSource:
         async for line in lines:
             field, _, value = line.partition(b":")
             if field == b"error":  # llama.cpp
-                raise Refusal(None, value.decode(errors="replace"))
+                raise ProviderError(None, value.decode(errors="replace"))
             if field == b"data" and value.strip() == b"[DONE]":
                 return True
             if field == b"data" and value.strip():
@@ -74,7 +76,7 @@ class EventSource:
             answer = msgspec.json.decode(body.decode(errors="replace"))
         except msgspec.DecodeError:
             answer = None
-        if not (isinstance(answer, dict) and answer.keys() & {self._field, "error"}):
+        if not (isinstance(answer, dict) and answer.keys() & {self.whole_reply_field, "error"}):
             raise not_an_api(self._connection)
         return answer
 

@@ -6,12 +6,12 @@ from msgspec import Struct
 from skein_core.events import Call, ModelReplied, Usage
 from skein_core.tape.messages import Json, Message, Tape
 from skein_llm.connection import Connection
-from skein_llm.failures import Refusal, Transient
+from skein_llm.failures import ProviderError, Transient
 from skein_llm.network import authorization
-from skein_llm.reader import RESPONSES_ITEMS, Reader
+from skein_llm.reader import RESPONSES_ITEMS, ReplyReader
 from skein_llm.stream import InputDetails
 from skein_llm.table import table_entry
-from skein_llm.transports.http import EventSource
+from skein_llm.transports.http import HttpTransport
 from skein_runtime.live import Emit
 
 _NO_SUMMARIES = "verified to generate reasoning summaries"  # in the error for such an account
@@ -35,7 +35,7 @@ class _Response(Struct):
     usage: _Usage | None = None
 
 
-class ResponseReader(Reader):
+class ResponseReader(ReplyReader):
     def __init__(self, emit: Emit) -> None:
         super().__init__(emit)
         self._items: list[Json] = []
@@ -45,9 +45,9 @@ class ResponseReader(Reader):
     def add(self, event: object) -> None:
         match event:
             case {"error": problem} | {"response": {"error": problem}} if problem:
-                raise Refusal.in_stream(problem)
+                raise ProviderError.in_stream(problem)
             case {"type": "error" | "response.failed"}:
-                raise Refusal.in_stream(event)
+                raise ProviderError.in_stream(event)
             case {"type": "response.output_text.delta", "delta": str(text)}:
                 self.show("text", text)
             case {"type": str(kind), "delta": str(text)} if kind.startswith("response.reasoning"):
@@ -111,13 +111,10 @@ class ResponseReader(Reader):
                 self.finish, self.explanation = "refusal", " ".join(refusals)
 
 
-class Responses:
+class Responses(HttpTransport):
     reader = ResponseReader
-
-    def __init__(self, connection: Connection, idle_timeout: float) -> None:
-        self._connection = connection
-        self._source = EventSource(connection, idle_timeout, "responses", "output")
-        self._summaries = True
+    path, whole_reply_field = "responses", "output"
+    _summaries = True
 
     async def stream(self, tape: Tape, reader: ResponseReader) -> None:
         body = responses_request(tape, self._connection)
@@ -125,15 +122,12 @@ class Responses:
         if self._summaries and "reasoning" in body:
             body["reasoning"]["summary"] = "auto"
         try:
-            await self._source.post(body, authorization(self._connection), reader.add)
-        except Refusal as refusal:
-            if not self._summaries or _NO_SUMMARIES not in refusal.body:
+            await self.post(body, authorization(self._connection), reader.add)
+        except ProviderError as error:
+            if not self._summaries or _NO_SUMMARIES not in error.body:
                 raise
             self._summaries = False
             raise Transient("this account may not see the model's reasoning", 0) from None
-
-    async def aclose(self) -> None:
-        await self._source.aclose()
 
 
 def responses_request(tape: Tape, connection: Connection) -> Json:

@@ -11,10 +11,11 @@ from typing import Any
 import anyio.to_thread
 import httpx
 
+from skein_core.cures import Cure
 from skein_core.tape.messages import Json, Tape
 from skein_llm.connection import Connection
-from skein_llm.failures import STALE_THINKING, Refusal, Transient, quote
-from skein_llm.network import address, causes, network_failure, not_an_api, open_client
+from skein_llm.failures import STALE_THINKING, ProviderError, Transient, quote, unavailable
+from skein_llm.network import address, causes, error_in, network_failure, not_an_api, open_client
 from skein_llm.request import litellm_request
 from skein_llm.stream import ChatReader
 from skein_llm.transports.http import note_endings
@@ -77,7 +78,7 @@ class ThroughLiteLLM:
         except Exception as error:
             failure = self._failure(error, responses[-1] if responses else None)
             # LiteLLM reorders a reply's blocks, which Claude may take for a changed history.
-            stale = isinstance(failure, Refusal) and STALE_THINKING in failure.body
+            stale = isinstance(failure, ProviderError) and STALE_THINKING in failure.body
             if stale and self._sends_thinking:
                 self._sends_thinking = False
                 failure = Transient("earlier reasoning no longer fits, and is left out", 0)
@@ -115,30 +116,30 @@ class ThroughLiteLLM:
         if response is not None:
             kind = response.headers.get("content-type", "")
             if not response.is_success:
-                return Refusal(response.status_code, response.text, response.headers)
+                return error_in(response)
             if kind.startswith("text/html"):
                 return not_an_api(connection)
             if kind.startswith("application/json") and connection.plain:
                 cause = f"{connection.provider} does not stream its replies"
-                return ModelError("unavailable", f"{cause}. Use --transport direct.")
+                return unavailable(cause, "Use --transport direct")
         for link in causes(error):
-            if isinstance(link, Refusal | Transient | ModelError):
+            if isinstance(link, ProviderError | Transient | ModelError):
                 return link
             if isinstance(link, httpx.HTTPStatusError) and link.response.is_closed:
-                return Refusal(link.response.status_code, link.response.text, link.response.headers)
+                return error_in(link.response)
             if isinstance(link, httpx.RequestError):
                 return network_failure(link, connection)
         original = getattr(error, "original_exception", None) or error
         words = str(getattr(original, "message", original))
         if "LLM Provider NOT provided" in words:
             cause = f"LiteLLM knows no provider for {quote(connection.model, connection)}"
-            return ModelError("unavailable", f"{cause}. Give --provider, or PROVIDER/MODEL.")
+            return unavailable(cause, Cure.PREFIX_MODEL)
         if "before a finish_reason" in words and response and "done" in response.extensions:
             return Transient(
                 "the reply had no finish reason, which only --transport direct accepts"
             )
         headers = getattr(original, "litellm_response_headers", None)
-        return Refusal(getattr(original, "status_code", None), words, headers)
+        return ProviderError(getattr(original, "status_code", None), words, headers)
 
 
 async def _keep(response: httpx.Response) -> None:

@@ -7,21 +7,20 @@ from typing import Literal, Protocol
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core import prompts
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import dollars
-from skein_core.clips import listing, one_line
+from skein_core.clips import one_line
 from skein_core.state import Plan, Unit
-from skein_runtime.agent import CRASHED, Agent
+from skein_runtime import services
+from skein_runtime.agent import Agent
 from skein_runtime.config.settings import EFFORTS
-from skein_runtime.driver import CHECK_TIMEOUT, GIVEN_UP
 from skein_runtime.errors import SkeinError
-from skein_runtime.history import undo
+from skein_runtime.inbox import operation_for
 from skein_runtime.model import Model
 
 
 @frozen
-class Answer:
+class Response:
     """Text to show as it is, and what the frontend is to do next."""
 
     text: str = ""
@@ -46,15 +45,15 @@ class Dialogue:
     operation: str | None = None  # for every new request, in place of the session agent's choice
     efforts: Efforts | None = None
 
-    async def enter(self, line: str) -> Answer:
+    async def enter(self, line: str) -> Response:
         """Raises `SkeinError` for a line that cannot be taken. It never waits for the model."""
         word, argument = [*line.split(maxsplit=1), "", ""][:2]
         if line.startswith("!"):
-            return await _own_command(self, line[1:].strip())
+            return await _users_command(self.agent, line[1:].strip())
         # A path such as /etc/hosts starts a message, not a command.
         if not word.startswith("/") or "/" in word[1:] or "." in word:
-            self.agent.steer(line, operation=None if self.agent.unfinished else self.operation)
-            return Answer(then=None if self.agent.working else "work")
+            operation = operation_for(self.agent.unfinished, self.operation, in_dialogue=True)
+            return _message(self.agent, line, operation)
         name = "/quit" if word.lower() == "/exit" else word.lower()
         command = next((c for c in self.commands() if c.name == name), None)
         if command is None:
@@ -65,27 +64,22 @@ class Dialogue:
             raise SkeinError(f"Usage: {command.name} {command.argument}")
         return await command.run(self, argument.strip())
 
-    def commands(self) -> Sequence["Command"]:
+    def commands(self) -> Sequence["SlashCommand"]:
         taken = {command.name for command in COMMANDS}
         skills = (
-            Command(f"/{name}", "[REQUEST]", summary, partial(_skill, name), any_time=True)
+            SlashCommand(f"/{name}", "[REQUEST]", summary, partial(_skill, name), any_time=True)
             for name, summary in self.agent.extensions.skills().items()
         )
         return (*COMMANDS, *(skill for skill in skills if skill.name not in taken))
 
 
 @frozen
-class Command:
+class SlashCommand:
     name: str
     argument: str  # in brackets where it may be left out
     summary: str
-    run: Callable[[Dialogue, str], Awaitable[Answer]]
-    any_time: bool = False
-
-
-def units(agent: Agent) -> list[Unit]:
-    found = [entry for entry in agent.state.dialogue if isinstance(entry, Unit)]
-    return [unit for unit in (*found, agent.unfinished) if unit and unit.number]
+    run: Callable[[Dialogue, str], Awaitable[Response]]
+    any_time: bool = False  # also while a unit works
 
 
 def checklist(plan: Plan) -> str:
@@ -94,90 +88,72 @@ def checklist(plan: Plan) -> str:
     return "\n".join(f"[{mark}] {n}. {one_line(item.title, 100)}" for n, (mark, item) in rows)
 
 
-async def restore(agent: Agent, direction: Literal["undo", "redo"]) -> e.Restored:
-    if agent.unfinished and not agent.unfinished.ended:  # a crash left it with no checkpoint
-        await agent.wind_up(CRASHED, resumable=True)
-    move = undo.undo if direction == "undo" else undo.redo
-    restored = await move(agent.records, agent.workspace.checkpoints, agent.driver.blobs)
-    agent.append(restored)
-    return restored
-
-
-def restored_text(record: e.Restored) -> str:
-    verb = "Took back" if record.direction == "undo" else "Brought back"
-    lines = [f"{verb} the changes of unit {record.target}: {listing(record.paths) or 'no file'}"]
-    return "\n".join(lines + [f"Refused {path}: {why}" for path, why in record.refused.items()])
-
-
-async def _help(dialogue: Dialogue, _: str) -> Answer:
+async def _help(dialogue: Dialogue, _: str) -> Response:
     rows = [(f"{c.name} {c.argument}", c.summary) for c in dialogue.commands()]
-    rows += [("@PATH", "Attach a file or an image"), ("!COMMAND", "Run a shell command yourself")]
-    return Answer("\n".join(f"{usage:20} {one_line(summary, 100)}" for usage, summary in rows))
+    rows += OTHER_INPUT.items()
+    return Response("\n".join(f"{usage:20} {one_line(summary, 100)}" for usage, summary in rows))
 
 
-async def _new(dialogue: Dialogue, _: str) -> Answer:
+async def _new(dialogue: Dialogue, _: str) -> Response:
     dialogue.agent.switch(None)
-    return Answer("This is a new session.", "redraw")
+    return Response("This is a new session.", "redraw")
 
 
-async def _tasks(dialogue: Dialogue, _: str) -> Answer:
+async def _tasks(dialogue: Dialogue, _: str) -> Response:
     agent = dialogue.agent
     lines = [
-        f"{unit.number:>3}  {unit.operation:14} {_standing(agent, unit):11} "
+        f"{unit.number:>3}  {unit.operation:14} {_progress(agent, unit):11} "
         + one_line(unit.request, 70)
-        for unit in units(agent)
+        for unit in services.units(agent)
     ]
     if agent.state.plan:
         lines += ["", "Plan:", checklist(agent.state.plan)]
-    return Answer("\n".join(lines) or "No unit has run yet.")
+    return Response("\n".join(lines) or "No unit has run yet.")
 
 
-def _standing(agent: Agent, unit: Unit) -> str:
+def _progress(agent: Agent, unit: Unit) -> str:
     return unit.ended.outcome if unit.ended else "working" if agent.working else "interrupted"
 
 
-async def _status(dialogue: Dialogue, _: str) -> Answer:
+async def _status(dialogue: Dialogue, _: str) -> Response:
     agent, spending = dialogue.agent, Spending.of(dialogue.agent.records)
-    info, unit = await agent.driver.model.info(), agent.unfinished
+    info, unit = await agent.model.info(), agent.unfinished
     rows = {
         "Session": agent.session,
         "Workspace": agent.workspace.root,
         "Model": f"{info.provider} / {info.name}, with a window of {info.window:,} tokens",
         "Permission": agent.workspace.mode,
         "Check": agent.check or "none",
-        "Open unit": f"{unit.number} ({unit.operation}), {_standing(agent, unit)}"
+        "Open unit": f"{unit.number} ({unit.operation}), {_progress(agent, unit)}"
         if unit
         else "none",
         "Tokens": spending,
         "Cost": dollars(spending.cost),
     }
-    return Answer("\n".join(f"{label:11}{value}" for label, value in rows.items()))
+    return Response("\n".join(f"{label:11}{value}" for label, value in rows.items()))
 
 
-async def _model(dialogue: Dialogue, name: str) -> Answer:
-    driver = dialogue.agent.driver
+async def _model(dialogue: Dialogue, name: str) -> Response:
+    agent = dialogue.agent
     if name:
-        old, driver.model = driver.model, dialogue.model_named(name)
-        await old.aclose()
-        dialogue.agent.model_chosen = name
-        dialogue.agent.record_choices()
-    info = await driver.model.info()
-    return Answer(f"The model is {info.name}, from {info.provider}.")
+        await services.change_model(agent, dialogue.model_named(name))
+        agent.model_chosen = name
+        agent.record_choices()
+    info = await agent.model.info()
+    return Response(f"The model is {info.name}, from {info.provider}.")
 
 
-async def _effort(dialogue: Dialogue, level: str) -> Answer:
-    driver, efforts = dialogue.agent.driver, dialogue.efforts
-    if efforts is None:
+async def _effort(dialogue: Dialogue, level: str) -> Response:
+    if (efforts := dialogue.efforts) is None:
         raise SkeinError("This model has no reasoning effort to set.")
     if level:
         if level.lower() not in EFFORTS:
             raise SkeinError(f"{level} is not a level of effort. Choose from {', '.join(EFFORTS)}.")
-        old, driver.model = driver.model, efforts.model_with_effort(level.lower())
-        await old.aclose()
-    return Answer(f"The reasoning effort is {efforts.effort() or 'left to the provider'}.")
+        await services.change_model(dialogue.agent, efforts.model_with_effort(level.lower()))
+    return Response(f"The reasoning effort is {efforts.effort() or 'left to the provider'}.")
 
 
-async def _check(dialogue: Dialogue, command: str) -> Answer:
+async def _check(dialogue: Dialogue, command: str) -> Response:
     agent = dialogue.agent
     if command.lower() == "off":
         agent.check = None
@@ -187,135 +163,105 @@ async def _check(dialogue: Dialogue, command: str) -> Answer:
         agent.check = command
     if command:
         agent.record_choices()
-    return Answer(f"The check is: {agent.check}" if agent.check else "You have set no check.")
+    return Response(f"The check is: {agent.check}" if agent.check else "You have set no check.")
 
 
-async def _plan(dialogue: Dialogue, request: str) -> Answer:
+async def _plan(dialogue: Dialogue, request: str) -> Response:
     if request:
-        dialogue.agent.steer(request, operation="plan")
-        return Answer(then="work")
-    return Answer(checklist(_the_plan(dialogue.agent)))
+        return _message(dialogue.agent, request, "plan")
+    return Response(checklist(services.current_plan(dialogue.agent)))
 
 
-async def _execute(dialogue: Dialogue, _: str) -> Answer:
-    agent, plan = dialogue.agent, _the_plan(dialogue.agent)
-    if plan.done == len(plan.items):
-        raise SkeinError("Every item of the plan is done. /plan REQUEST makes a new one.")
-    if not (agent.unfinished and agent.unfinished.item is not None):
-        await agent.wind_up("The user started the plan.", resumable=False)
-        agent.append(e.PlanStarted())
-    return Answer(then="work")
+async def _execute(dialogue: Dialogue, _: str) -> Response:
+    await services.start_plan(dialogue.agent)
+    return Response(then="work")
 
 
-def _the_plan(agent: Agent) -> Plan:
-    if agent.state.plan is None:
-        raise SkeinError("There is no plan yet. /plan REQUEST makes one.")
-    return agent.state.plan
+async def _rework(dialogue: Dialogue, correction: str) -> Response:
+    services.rework(dialogue.agent, correction)
+    return Response(then="work")
 
 
-async def _rework(dialogue: Dialogue, correction: str) -> Answer:
-    for unit in units(dialogue.agent)[-1:]:
-        said = [r for r in (*unit.said, *unit.kept) if isinstance(r, e.UserSaid)]
-        lines = [unit.request]
-        lines += [prompts.REWORK_SAID.format(text=r.text) for r in said if r.text not in lines[0]]
-        lines += [prompts.REWORK_CHECK.format(command=unit.check.command)] if unit.check else []
-        request = prompts.REWORK.format(request="\n".join(lines), correction=correction)
-        dialogue.agent.steer(correction, operation=unit.operation, request=request)
-        return Answer(then="work")
-    raise SkeinError("No unit has run yet, so there is nothing to rework.")
-
-
-async def _pause(dialogue: Dialogue, _: str) -> Answer:
+async def _pause(dialogue: Dialogue, _: str) -> Response:
     if not dialogue.agent.working:
         raise SkeinError("No unit is at work.")
     dialogue.agent.interrupt()
-    return Answer()
+    return Response()
 
 
-async def _resume(dialogue: Dialogue, session: str) -> Answer:
+async def _resume(dialogue: Dialogue, session: str) -> Response:
     agent = dialogue.agent
     if session:
         agent.switch(session)
-        return Answer(f"This is session {agent.session}.", "redraw")
-    if not (agent.unfinished or agent.driver.inbox):
+        return Response(f"This is session {agent.session}.", "redraw")
+    if not (agent.unfinished or agent.waiting):
         raise SkeinError("No unit was cut short. /resume SESSION opens another session.")
-    return Answer(then="work")
+    return Response(then="work")
 
 
-async def _cancel(dialogue: Dialogue, _: str) -> Answer:
-    agent = dialogue.agent
-    if not (agent.unfinished or agent.working):
+async def _cancel(dialogue: Dialogue, _: str) -> Response:
+    if not (dialogue.agent.unfinished or dialogue.agent.working):
         raise SkeinError("There is no unit to give up.")
-    agent.driver.inbox.clear()
-    if agent.working:
-        agent.driver.interrupt(for_good=True)
-    else:
-        await agent.wind_up(GIVEN_UP, resumable=False)
-    return Answer()
+    await services.give_up(dialogue.agent)
+    return Response()
 
 
-async def _clear(dialogue: Dialogue, _: str) -> Answer:
-    dialogue.agent.driver.inbox.clear()
-    await dialogue.agent.wind_up(GIVEN_UP, resumable=False)
+async def _clear(dialogue: Dialogue, _: str) -> Response:
+    await services.give_up(dialogue.agent)
     dialogue.agent.append(e.Cleared())
-    return Answer("The model has forgotten the dialogue. The journal keeps it.", "redraw")
+    return Response("The model has forgotten the dialogue. The journal keeps it.", "redraw")
 
 
-async def _undo(dialogue: Dialogue, _: str) -> Answer:
-    await restore(dialogue.agent, "undo")
-    return Answer()
+async def _restore(direction: services.Direction, dialogue: Dialogue, _: str) -> Response:
+    await services.restore(dialogue.agent, direction)
+    return Response()
 
 
-async def _redo(dialogue: Dialogue, _: str) -> Answer:
-    await restore(dialogue.agent, "redo")
-    return Answer()
+async def _diff(dialogue: Dialogue, _: str) -> Response:
+    diff = services.last_diff(dialogue.agent)
+    return Response(diff, is_diff=True) if diff else Response("No unit has changed a file yet.")
 
 
-async def _diff(dialogue: Dialogue, _: str) -> Answer:
-    for record in reversed(dialogue.agent.records):
-        if isinstance(record, e.Checkpointed) and record.diff:
-            return Answer(record.diff, is_diff=True)
-    return Answer("No unit has changed a file yet.")
+async def _quit(dialogue: Dialogue, _: str) -> Response:
+    return Response(then="quit")
 
 
-async def _quit(dialogue: Dialogue, _: str) -> Answer:
-    return Answer(then="quit")
+async def _skill(name: str, dialogue: Dialogue, request: str) -> Response:
+    return _message(dialogue.agent, f"/{name} {request}")
 
 
-async def _skill(name: str, dialogue: Dialogue, request: str) -> Answer:
-    agent = dialogue.agent
-    agent.steer(f"/{name} {request}")
-    return Answer(then=None if agent.working else "work")
+def _message(agent: Agent, text: str, operation: str | None = None) -> Response:
+    agent.steer(text, operation=operation)
+    return Response(then=None if agent.working else "work")
 
 
-async def _own_command(dialogue: Dialogue, command: str) -> Answer:
-    agent = dialogue.agent
+async def _users_command(agent: Agent, command: str) -> Response:
     if agent.working or not command:
         raise SkeinError("!COMMAND runs a shell command of yours, while no unit works.")
-    live = agent.driver.live
-    ran = await agent.workspace.shell.run(command, timeout=CHECK_TIMEOUT, show=live.show)
-    live.flush()
-    agent.append(e.UserRan(command, ran.output, ran.exit_code))
-    return Answer()
+    await services.run_users_command(agent, command)
+    return Response()
 
 
+OTHER_INPUT = {"@PATH": "Attach a file or an image", "!COMMAND": "Run a shell command yourself"}
 COMMANDS = (
-    Command("/help", "", "List the commands", _help, any_time=True),
-    Command("/new", "", "Start a new session", _new),
-    Command("/tasks", "", "List this session's units and its plan", _tasks, any_time=True),
-    Command("/status", "", "Show the model, the check, tokens and cost", _status, any_time=True),
-    Command("/model", "[NAME]", "Show or change the model", _model),
-    Command("/effort", "[LEVEL]", "Show or change how hard the model thinks", _effort),
-    Command("/check", "[COMMAND|off]", "Show or set the command that must pass", _check),
-    Command("/plan", "[REQUEST]", "Make a plan, or show the current one", _plan),
-    Command("/execute", "", "Run the plan's open items, in order", _execute),
-    Command("/rework", "CORRECTION", "Redo the last unit with a correction", _rework),
-    Command("/pause", "", "Interrupt the unit at work", _pause, any_time=True),
-    Command("/resume", "[SESSION]", "Go on with the unit, or open another session", _resume),
-    Command("/cancel", "", "Give up the open unit", _cancel, any_time=True),
-    Command("/undo", "", "Take back the last unit's file changes", _undo),
-    Command("/redo", "", "Bring back what /undo took", _redo),
-    Command("/diff", "", "Show the last unit's file changes", _diff, any_time=True),
-    Command("/clear", "", "Give up any open unit, and forget the dialogue", _clear),
-    Command("/quit", "", "Leave; the session can be resumed", _quit, any_time=True),
+    SlashCommand("/help", "", "List the commands", _help, any_time=True),
+    SlashCommand("/new", "", "Start a new session", _new),
+    SlashCommand("/tasks", "", "List this session's units and its plan", _tasks, any_time=True),
+    SlashCommand(
+        "/status", "", "Show the model, the check, tokens and cost", _status, any_time=True
+    ),
+    SlashCommand("/model", "[NAME]", "Show or change the model", _model),
+    SlashCommand("/effort", "[LEVEL]", "Show or change how hard the model thinks", _effort),
+    SlashCommand("/check", "[COMMAND|off]", "Show or set the command that must pass", _check),
+    SlashCommand("/plan", "[REQUEST]", "Make a plan, or show the current one", _plan),
+    SlashCommand("/execute", "", "Run the plan's open items, in order", _execute),
+    SlashCommand("/rework", "CORRECTION", "Redo the last unit with a correction", _rework),
+    SlashCommand("/pause", "", "Interrupt the unit at work", _pause, any_time=True),
+    SlashCommand("/resume", "[SESSION]", "Go on with the unit, or open another session", _resume),
+    SlashCommand("/cancel", "", "Give up the open unit", _cancel, any_time=True),
+    SlashCommand("/undo", "", "Take back the last unit's file changes", partial(_restore, "undo")),
+    SlashCommand("/redo", "", "Bring back what /undo took", partial(_restore, "redo")),
+    SlashCommand("/diff", "", "Show the last unit's file changes", _diff, any_time=True),
+    SlashCommand("/clear", "", "Give up any open unit, and forget the dialogue", _clear),
+    SlashCommand("/quit", "", "Leave; the session can be resumed", _quit, any_time=True),
 )

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from skein_core import events as e
 from skein_core.clips import one_line
+from skein_core.cures import Cure
 from skein_core.journal import reading
 from skein_runtime.config.folders import data_dir
 from skein_runtime.errors import SkeinError
@@ -69,7 +70,7 @@ def find(name: str | Path) -> Path:
     if matches:
         names = ", ".join(folder.name for folder in matches[:5])
         raise SkeinError(f"{text!r} starts the ids of several sessions ({names}). Give more of it.")
-    raise SkeinError(f"There is no session {text!r}. `skein sessions` lists them.")
+    raise SkeinError(f"There is no session {text!r}. {Cure.LIST_SESSIONS}.")
 
 
 def folder_of(name: str | Path) -> Path:

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from skein_llm import Connection
-from skein_llm.failures import Refusal, Transient, judge
+from skein_llm.failures import ProviderError, Transient, judge
 
 
 def judged(status, message):
     body = json.dumps({"error": {"message": message}})
-    return judge(Refusal(status, body), Connection("custom", "mock", api_key="key"))
+    return judge(ProviderError(status, body), Connection("custom", "mock", api_key="key"))
 
 
 @pytest.mark.parametrize(
@@ -88,10 +88,10 @@ def test_a_passing_fault_is_not_taken_for_a_lasting_one(status, message):
 
 def test_an_error_that_echoes_the_request_is_judged_by_its_message():
     body = {"error": {"message": "Odd field", "input": "the daily context window, invalid api key"}}
-    error = judge(Refusal(400, json.dumps(body)), Connection("custom", "mock"))
+    error = judge(ProviderError(400, json.dumps(body)), Connection("custom", "mock"))
     assert error.kind == "rejected"
 
 
 def test_a_subscription_is_cured_by_signing_in():
-    error = judge(Refusal(401, "No"), Connection("litellm", "chatgpt/gpt-5.4"))
+    error = judge(ProviderError(401, "No"), Connection("litellm", "chatgpt/gpt-5.4"))
     assert "skein auth login chatgpt" in str(error)

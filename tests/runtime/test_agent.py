@@ -264,7 +264,7 @@ async def test_the_slash_commands_of_a_working_day(workspace):
         await enter(agent, "/clear")
         await enter(agent, "/model another")
         assert (await enter(agent, "Who?")).report == "another"
-        assert "Write a." not in text(agent.driver.model.tapes[0])
+        assert "Write a." not in text(agent.model.tapes[0])
         first = agent.session
         await enter(agent, "/new")
         assert not agent.records and first not in await enter(agent, "/status")

@@ -1,13 +1,17 @@
+import re
+
 import anyio
 import pytest
+from attrs import evolve
 
-from skein_cli.commands.interactive import _NoModel
-from skein_cli.providers.connection import NotSetUp
 from skein_cli.wiring import Options
 from skein_core import events as e
 from skein_runtime import Agent, Fragment, Retrying, ScriptedModel, call
 from skein_runtime.config.folders import history_file
+from skein_runtime.config.settings import config_path
+from skein_runtime.model import NoModel
 from tests.endpoint import Endpoint, error
+from tests.endpoint import call as served_call
 from tests.tui.seat import scripted, seated
 
 pytestmark = pytest.mark.anyio
@@ -96,31 +100,62 @@ async def test_a_providers_error_shows_its_cure_and_enter_tries_again(workspace)
         options = Options(directory=workspace, base_url=endpoint.url, model="mock")
         async with seated(options.agent(), options, (200, 30)) as seat:
             seat.type("hello\n")
-            await seat.sees("bad key", "skein auth login", "/login sets")
+            await seat.sees("bad key", "run /login", "/login sets")
             await seat.until(lambda: seat.app.prompt.text == "hello")
             seat.type("\n")
             await seat.sees("Here again.")
 
 
+@pytest.mark.parametrize(
+    ("step", "flags", "advice"),
+    [
+        (error(401, "bad key"), {}, "run /login"),
+        (error(404, "model not found"), {}, "Pick one with /model"),
+        (served_call("list"), {"max_turns": 1}, "/resume grants as many again"),
+        ("Unused.", {"context_window": 100}, "a larger one, which /model sets"),
+    ],
+    ids=["bad key", "unknown model", "turns spent", "small window"],
+)
+async def test_advice_names_a_slash_command_and_no_flag(workspace, step, flags, advice):
+    with Endpoint(step) as endpoint:
+        options = Options(workspace, base_url=endpoint.url, model="mock", **flags)
+        async with seated(options.agent(), options, (400, 40), "hello") as seat:
+            await seat.sees(advice)
+            assert not re.search(r"--\w|`skein", seat.screen)
+            assert re.search(r"--\w|`skein", seat.agent.result().report)  # as the journal has it
+        options = evolve(options, resume=seat.agent.session)
+        async with seated(options.agent(), options, (400, 40)) as seat:
+            await seat.sees(advice)
+            assert not re.search(r"--\w|`skein", seat.screen)
+
+
+async def test_leaving_in_the_middle_of_a_login_stores_nothing(workspace):
+    async with seated(Agent(NoModel(), workspace)) as seat:
+        await seat.sees("Provider")
+        seat.type("custom\n")
+        await seat.sees("Base URL")
+        await seat.press("ctrl+q")
+    assert not config_path().exists()
+
+
 async def test_the_first_start_leads_through_login_and_models_can_be_picked(workspace):
     with Endpoint("Hello from the server.", "Larger.", models=("large", "small")) as endpoint:
         options = Options(directory=workspace)
-        agent = options.agent(_NoModel(NotSetUp("No provider is set up.")))
+        agent = options.agent(NoModel("No provider is set up."))
         async with seated(agent, options) as seat:
             await seat.sees("Provider", "Ollama")
             await seat.press("escape")
             seat.type("hello\n")
             await seat.sees("Ollama")
-            custom = seat.app.talk._account.providers[-1].label[:8] + "\n"
-            for typed, shown in (
-                (custom, "Base URL"),
-                ("no url\n", "Key"),
-                ("\n", "must be a URL"),
-            ):
-                seat.type(typed)
-                await seat.sees(shown)
-            assert "Provider" in seat.screen
-            seat.type(custom)
+            seat.type("chatgpt\n")
+            await seat.sees("skein auth login chatgpt")
+            seat.type("custom\n")
+            await seat.sees("Base URL")
+            seat.type("no url\n")
+            await seat.sees("must be a URL")
+            await seat.press("escape")
+            await seat.sees("Provider", "Ollama")
+            seat.type("custom\n")
             await seat.sees("Base URL")
             seat.type(f"{endpoint.url}\n")
             await seat.sees("Key")
@@ -163,10 +198,10 @@ async def test_the_tape_view_shows_any_call_and_what_changed(workspace):
     steps = (call("read", path="a.txt"), "Read.")
     async with scripted(workspace, *steps, op="general", message="look", size=(120, 70)) as seat:
         await seat.sees("Outcome")
-        size = seat.agent.driver.model.tapes[1].size
+        size = seat.agent.model.tapes[1].size
         await seat.press("ctrl+t")
         await seat.sees("Tape of call 2 of 2", f"{size:,} characters", "= system", "+ tool")
-        before = seat.agent.driver.model.tapes[0].size
+        before = seat.agent.model.tapes[0].size
         await seat.sees(f"{before:,} kept · {size - before:,} added · 0 dropped")
         assert "needle" not in seat.screen
         await seat.press("ctrl+o", "end")

@@ -30,6 +30,14 @@ async def test_what_was_being_typed_as_an_approval_appears_does_not_answer_it(wo
     assert not (workspace / "made").exists()
 
 
+async def test_once_is_an_answer(workspace):
+    async with asking(workspace, message="go") as seat:
+        await seat.sees("Allow bash?")
+        seat.type("once\n")
+        await seat.sees("Done.")
+    assert seat.answers == [("once", "")] and (workspace / "made").exists()
+
+
 async def test_arrows_choose_only_after_a_moment_and_keep_the_draft(workspace, monkeypatch):
     monkeypatch.setattr(question, "GRACE", 60)
     async with asking(workspace, message="go") as seat:

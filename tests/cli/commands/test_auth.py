@@ -2,10 +2,10 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from skein_cli.commands.auth import auth, login_interactively, save_login
+from skein_cli.commands.auth import auth, login_interactively
 from skein_cli.providers.connection import NotSetUp, resolve
 from skein_llm.presets import OFFERED, PRESETS
-from skein_runtime.config.settings import auth_path, config_path, load
+from skein_runtime.config.settings import auth_path, config_path, load, store
 from skein_runtime.errors import SkeinError
 from tests.endpoint import Endpoint
 
@@ -86,15 +86,15 @@ def test_the_dialogue_asks_again_after_a_slip_and_lists_the_servers_models():
 
 
 def test_logging_in_again_without_a_key_keeps_the_stored_one():
-    save_login("groq", KEY, "first", None)
-    save_login("mistral", "other", None, None)
+    store("groq", KEY, "first", None)
+    store("mistral", "other", None, None)
     assert current() == ("mistral", PRESETS["mistral"].default_model, None, "other")
     run("login", "groq", "--model", "second")
     assert current() == ("groq", "second", None, KEY)
 
 
 def test_a_login_to_another_server_does_not_take_the_old_key_along():
-    save_login("custom", KEY, "m", "http://a.invalid")
+    store("custom", KEY, "m", "http://a.invalid")
     with Endpoint() as server:
         run("login", "--base-url", server.url)
     assert current() == ("custom", "mock", server.url, None)
@@ -106,7 +106,7 @@ def test_login_warns_of_a_variable_that_overrules_it(monkeypatch):
 
 
 def test_list_shows_where_keys_are_but_no_whole_key(monkeypatch):
-    save_login("groq", KEY, None, None)
+    store("groq", KEY, None, None)
     monkeypatch.setenv("OPENAI_API_KEY", "tiny")
     output = run("list")
     assert "* groq       key ending in WXYZ from" in output
@@ -115,8 +115,8 @@ def test_list_shows_where_keys_are_but_no_whole_key(monkeypatch):
 
 
 def test_logout_deletes_one_key():
-    save_login("mistral", "other", None, None)
-    save_login("groq", KEY, None, None)
+    store("mistral", "other", None, None)
+    store("groq", KEY, None, None)
     run("logout")
     assert KEY not in auth_path().read_text()
     assert list(load({}).logins) == ["mistral"]

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from skein_cli.options import agent_options
-from skein_runtime.agent import CHOICES
+from skein_runtime.inbox import CHOICES
 from tests.command import SKEIN, flags, skein
 from tests.endpoint import Endpoint, call, error, move, reply
 

@@ -124,7 +124,7 @@ async def test_a_programs_own_check_hides_the_built_in_one(workspace):
     steps = [call("check", item="tea"), FIX], "Fixed.", name_it
     async with dialogue(workspace, *steps, tools=[tool(check)]) as agent:
         result = await enter(agent, "Fix it.")
-        assert "Call `move` to End" in agent.driver.model.tapes[-1].messages[-1].text
+        assert "Call `move` to End" in agent.model.tapes[-1].messages[-1].text
     assert of(agent, e.Observed)[0].text == "tea is in stock"
     assert (result.outcome, result.report) == ("verified", "Fixed.")
 
