@@ -313,6 +313,8 @@ class ModelFailed(ModelCall, frozen=True, tag="model_failed"):
     kind: Failure
     message: str
     window: int | None = None  # the real window, where an overflow error names it
+    usage: Usage = Usage()  # of a reply that was paid for and could not be used
+    cost: float | None = 0.0
 
 
 class Prompted(Event, frozen=True, tag="prompted"):

@@ -217,6 +217,7 @@ THE_PLAN = (
     "The plan as it stands. To change it or go on with it, send its open items to `submit_plan`:\n"
     "{items}"
 )
+NEXT_STEP = "The plan's next step follows by itself, unless you end with a question."
 PLAN_PROGRESS = "Items of the plan that are done: {done} of {count}."
 PAUSED = (
     "The work on “{request}” was cut short, and is paused. Answer the user's message first; you "
@@ -357,8 +358,8 @@ ESCALATED = "This needs a task, which now takes over. {reason}"
 HANDED_OVER = "The operation `{operation}` now takes over."
 DOCUMENT_WRITTEN = "Wrote {path}, “{title}”, with these sections:\n{sections}"
 PLAN_ITEM = (
-    "Carry out step {number} of this plan, and only that step. The next follows by itself, unless "
-    "you end with a question.\n{titles}\n\nStep {number}: {title}\n{detail}"
+    "Carry out step {number} of this plan, and only that step.\n{titles}\n\n"
+    "Step {number}: {title}\n{detail}"
 )
 ITEM_CHECK = "See for yourself that this passes too: {command}"
 USE_SKILL = "Follow the attached skill `{name}`. {request}"

@@ -52,6 +52,8 @@ def apply(state: State, record: e.Record) -> State:
     match record:
         case e.ModelReplied():
             state = _metered(state, record)
+        case e.ModelFailed(cost=float(cost)):
+            state = replace(state, cost=state.cost + cost)
         case e.UserSaid():
             state = _said(state, record)
         case e.UnitOpened():

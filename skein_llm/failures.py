@@ -13,6 +13,7 @@ from skein_llm.connection import Connection
 from skein_runtime.model import ModelError
 from skein_runtime.store.secrets import Secrets
 
+_WEB_PAGE = "a web page"
 QUOTE_LIMIT = 300  # characters of a provider's own words in a message
 SCAN_LIMIT = 20_000  # characters of an error that are searched for its meaning
 
@@ -33,7 +34,7 @@ _WINDOWS = (
 )
 _NO_CREDIT = (
     r"insufficient[ _](quota|balance|credits|funds)|credit balance is too low"
-    r"|api usage (limits|threshold)"
+    r"|api usage (limits|threshold)|key limit exceeded"
 )
 _PER_DAY = r"per[ -]?day|daily"
 _PER_MINUTE = r"per[ -]?(min|sec)|\b[tr]pm\b"
@@ -41,12 +42,13 @@ _BAD_SETTING = (
     r"reasoning[._ ]effort|output_config|effort (parameter|level)|not support thinking"
     r"|\btemperature\b|max_(output_|completion_)?tokens"
 )
-_POLICY = r"(bio|cyber)_policy|misalignment_policy_violation"
+_POLICY = r"(bio|cyber)_policy|misalignment_policy_violation|input was flagged"
 _BAD_KEY = r"api[ _]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key"
 _NO_MODEL = (
     r"model[ _]not[ _](found|exist)|(unknown|invalid)[ _]model|not a valid model|decommissioned"
 )
 _ECHO = re.compile(r'"(?:input|failed_generation)": ?')
+_NO_TOOLS = r"support (tool use|tools|tool.call)|enable-auto-tool-choice|requires --jinja"
 _NO_IMAGES = r"support image|image input is not supported"
 STALE_THINKING = "bound to a different conversation"  # Claude, of a block whose prefix changed
 
@@ -125,14 +127,20 @@ def judge(failure: ProviderError, connection: Connection) -> ModelError | Transi
     if status == 401 or says(_BAD_KEY):
         cause = "refused the key" if connection.key else "wants a key"
         return stop(cause, f"To give a valid one, {login}; a key variable wins over that")
-    if status == 403:
+    if says(_NO_TOOLS):
+        cure = f"Turn tool calls on in its server, or {Cure.OTHER_MODEL}"
+        return stop(f"cannot call tools with {connection.name}", cure)
+    if words == _WEB_PAGE and (advice := _about_the_proxy(connection)):
+        cause = f"{provider} could not be reached ({answer})"
+        return Transient(f"{cause}. {advice}") if status >= 500 else unavailable(cause, advice)
+    if status == 403 and not says(_NO_CREDIT):
         return stop("denied access", f"Pick {Cure.FROM_MODELS}, or for another key {login}")
     # A limit that passes within a minute may speak of the daily one too.
     brief = says(_PER_MINUTE) or re.fullmatch(
         r"[0-5]?\d|60", failure.headers.get("retry-after", "")
     )
     spent_for_today = status == 429 and says(_PER_DAY) and not brief
-    if status == 402 or (status in (400, 429) and says(_NO_CREDIT)) or spent_for_today:
+    if status == 402 or (status in (400, 403, 429) and says(_NO_CREDIT)) or spent_for_today:
         return stop("is out of credit or quota", f"Add some, or {Cure.OTHER_PROVIDER}")
     # A rate limit speaks of tokens too, but waiting helps unless one request alone is over it.
     if status == 413 or says("request too large" if status == 429 else _OVERFLOW):
@@ -154,6 +162,19 @@ def judge(failure: ProviderError, connection: Connection) -> ModelError | Transi
             cure = f"{Cure.CHECK_EFFORT}, SKEIN_TEMPERATURE and SKEIN_MAX_TOKENS"
             return stop("refused a setting", cure)
     return ModelError("rejected", f"{provider} refused the request ({answer}).")
+
+
+def _about_the_proxy(connection: Connection) -> str | None:
+    """Over plain HTTP, a proxy's own error page arrives where the server's answer would."""
+    from httpx import URL  # not before the first request needs it
+
+    from skein_llm.proxies import proxy_for
+
+    url = URL(connection.url or "")
+    if url.scheme != "http" or not (proxy := proxy_for(url)):
+        return None
+    source = f"That may be from the proxy {proxy} in {proxy.source}"
+    return quote(f"{source}: correct or unset it, or add {url.host} to no_proxy", connection)
 
 
 def is_failed_stop(reason: str) -> bool:
@@ -190,7 +211,7 @@ def _parse(body: str) -> tuple[str, int | None]:
     try:
         error = msgspec.json.decode(body)
     except msgspec.DecodeError:
-        return ("a web page" if body.lstrip().startswith("<") else body), None
+        return (_WEB_PAGE if body.lstrip().startswith("<") else body), None
     while True:
         match error:
             case [inner, *_] | {"error": dict() as inner}:

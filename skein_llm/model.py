@@ -30,7 +30,7 @@ from skein_llm.transports import TRANSPORTS
 from skein_llm.windows import real_window, too_small
 from skein_runtime.diagnostics import log
 from skein_runtime.live import Emit, Retrying
-from skein_runtime.model import Model, ModelInfo
+from skein_runtime.model import Model, ModelError, ModelInfo
 
 WAITS = (1.0, 3.0, 9.0, 27.0)  # seconds before the second attempt, the third, and so on
 LONGEST_WAIT = 60.0  # seconds, whatever the provider asks for
@@ -106,6 +106,7 @@ class ProviderModel:
             sees_images,
             connection.api_key,
             warning or "",
+            window_is_assumed=not window,
         )
 
     async def reply(self, tape: Tape, emit: Emit) -> ModelReplied:
@@ -147,10 +148,14 @@ class ProviderModel:
                 raise
         if not reader.finish:
             raise Transient("the stream ended before the reply did")
-        if is_failed_stop(reader.finish):
-            raise judge_stop(reader.finish, reader.explanation, connection)
         reply = reader.reply()
-        return replace(reply, cost=_dollars(connection, reply))
+        reply = replace(reply, cost=_dollars(connection, reply))
+        if not is_failed_stop(reader.finish):
+            return reply
+        failure = judge_stop(reader.finish, reader.explanation, connection)
+        if isinstance(failure, ModelError) and reply.usage.input:
+            failure.unused = reply
+        raise failure
 
     def _for_requests(self) -> Connection:
         connection = self._connection

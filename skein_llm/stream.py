@@ -200,7 +200,10 @@ def _unopened_thought(text: str) -> re.Match[str] | None:
     # An answer may also speak of the tag: after its twin, in code, or between quotes.
     before, after = found[1], text[found.end() :]
     quoted = before[-1:] in ("'", '"') and after[:1] == before[-1]
-    return None if "<think>" in before or before.count("`") % 2 or quoted else found
+    line_before, line_after = before.rpartition("\n")[2], text[len(before) :].partition("\n")[0]
+    in_span = line_before.count("`") % 2 and line_after.count("`") % 2
+    in_fence = before.count("```") % 2 and after.count("```") % 2
+    return None if "<think>" in before or in_span or in_fence or quoted else found
 
 
 def _joined(pieces: list[Json]) -> list[Json]:

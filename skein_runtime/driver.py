@@ -149,7 +149,8 @@ class Driver:
         try:
             record(await self.model.reply(with_images(tape, self.blobs), self.live.emit))
         except ModelError as error:
-            record(e.ModelFailed(error.kind, str(error), error.window))
+            paid = error.unused or e.ModelReplied(cost=0.0)
+            record(e.ModelFailed(error.kind, str(error), error.window, paid.usage, paid.cost))
             log.info("model failed", kind=error.kind, message=str(error))
         except anyio.get_cancelled_exc_class():
             record(e.ModelFailed("interrupted", INTERRUPTED))

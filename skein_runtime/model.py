@@ -18,6 +18,7 @@ class ModelInfo:
     sees_images: bool = False
     key: str | None = field(default=None, repr=False)  # to be masked, and kept from commands
     warning: str = ""  # for the user, such as a window that is too small, with its cure
+    window_is_assumed: bool = False
 
 
 class ModelError(Exception):
@@ -31,6 +32,7 @@ class ModelError(Exception):
         super().__init__(message)
         self.kind: Failure = kind
         self.window = window
+        self.unused: ModelReplied | None = None  # a reply that was paid for all the same
 
 
 @runtime_checkable

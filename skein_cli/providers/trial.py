@@ -45,9 +45,10 @@ async def try_model(connection: Connection) -> list[Finding]:
     model, findings, subject = connect(connection), [], "tool call"
     try:
         info = await model.info()
-        warning = Finding("note", "window", info.warning)
+        assumed = f"assumed to be {info.window:,} tokens. If it differs, give --context-window."
+        note = info.warning or (assumed if info.window_is_assumed else "")
         findings.append(
-            warning if info.warning else Finding("ok", "window", f"{info.window:,} tokens")
+            Finding("note" if note else "ok", "window", note or f"{info.window:,} tokens")
         )
         short = connection.local or connection.provider == "groq"
         tape = _first_tape(min(SHORT_FILLER if short else FILLER, info.window // 3))

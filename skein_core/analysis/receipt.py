@@ -22,16 +22,15 @@ class Spending:
 
     @classmethod
     def of(cls, records: Iterable[e.Record]) -> "Spending":
-        calls = [record for record in records if isinstance(record, e.ModelCall)]
-        replies = [call for call in calls if isinstance(call, e.ModelReplied)]
-        costs = [reply.cost for reply in replies if reply.cost is not None]
+        calls = [call for call in records if isinstance(call, e.ModelReplied | e.ModelFailed)]
+        costs = [call.cost for call in calls if call.cost is not None]
         usage = e.Usage(
-            sum(reply.usage.input for reply in replies),
-            sum(reply.usage.cached for reply in replies),
-            sum(reply.usage.output for reply in replies),
-            sum(reply.usage.cache_written for reply in replies),
+            sum(call.usage.input for call in calls),
+            sum(call.usage.cached for call in calls),
+            sum(call.usage.output for call in calls),
+            sum(call.usage.cache_written for call in calls),
         )
-        return cls(len(calls), usage, sum(costs) if len(costs) == len(replies) else None)
+        return cls(len(calls), usage, sum(costs) if len(costs) == len(calls) else None)
 
     def __str__(self) -> str:
         usage = self.usage

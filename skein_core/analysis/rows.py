@@ -105,7 +105,8 @@ def _place(state: State, unit: Unit, record: e.Event) -> Row:
 
 
 def _spent(call: e.ModelCall) -> Row:
-    usage, cost = (call.usage, call.cost) if isinstance(call, e.ModelReplied) else (e.Usage(), 0.0)
+    made = isinstance(call, e.ModelReplied | e.ModelFailed) and (call.usage, call.cost)
+    usage, cost = made or (e.Usage(), 0.0)
     return spending(usage, cost) | {"seconds": call.seconds}
 
 

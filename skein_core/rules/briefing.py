@@ -68,6 +68,8 @@ def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic
     if plan := state.plan:
         if plan.done < len(plan.items):
             yield Topic("plan", prompts.THE_PLAN.format(items=checklist(plan.items)))
+        if unit.item is not None and not state.config.check_always:
+            yield Topic("next step", prompts.NEXT_STEP, unit.opened)
         if plan.done:
             text = prompts.PLAN_PROGRESS.format(done=plan.done, count=len(plan.items))
             yield Topic("progress", text)

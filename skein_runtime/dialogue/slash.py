@@ -118,10 +118,11 @@ def _progress(agent: Agent, unit: Unit) -> str:
 async def _status(dialogue: Dialogue, _: str) -> Response:
     agent, spending = dialogue.agent, Spending.of(dialogue.agent.records)
     info, unit = await agent.model.info(), agent.unfinished
+    window = "an assumed" if info.window_is_assumed else "a"
     rows = {
         "Session": agent.session,
         "Workspace": agent.workspace.root,
-        "Model": f"{info.provider} / {info.name}, with a window of {info.window:,} tokens",
+        "Model": f"{info.provider} / {info.name}, with {window} window of {info.window:,} tokens",
         "Permission": agent.workspace.mode,
         "Check": agent.check or "none",
         "Open unit": f"{unit.number} ({unit.operation}), {_progress(agent, unit)}"

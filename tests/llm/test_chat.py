@@ -371,6 +371,8 @@ async def test_reasoning_that_a_server_leaves_in_the_text_is_no_reply(serve, mod
     [
         ("Maybe `a`?\n</think>\n\nIt is b.", "Maybe `a`?\n", "It is b."),
         ("Hm.</think>Strip `</think>`.", "Hm.", "Strip `</think>`."),
+        ("An odd ` here\n</think>\n\nUse `b`.", "An odd ` here\n", "Use `b`."),
+        ("```py\nx\n</think>\nIt is b.", "```py\nx\n", "It is b."),
         ("Strip `</think>` first.", None, None),
         ('It ends at "</think>".', None, None),
         ("Like so:\n```\n</think>\n```", None, None),

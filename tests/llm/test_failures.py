@@ -95,3 +95,27 @@ def test_an_error_that_echoes_the_request_is_judged_by_its_message():
 def test_a_subscription_is_cured_by_signing_in():
     error = judge(ProviderError(401, "No"), Connection("litellm", "chatgpt/gpt-5.4"))
     assert "skein auth login chatgpt" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind", "words"),
+    [
+        (404, "No endpoints found that support tool use.", "unavailable", "cannot call tools"),
+        (400, "gemma does not support tools", "unavailable", "cannot call tools"),
+        (400, '"auto" tool choice requires --enable-auto-tool-choice', "unavailable", "call tools"),
+        (403, "Key limit exceeded (total limit)", "unavailable", "out of credit or quota"),
+        (403, "It requires moderation. Your input was flagged", "refusal", "declined"),
+    ],
+)
+def test_a_gateways_or_local_servers_error_gets_its_true_cause(status, message, kind, words):
+    error = judged(status, message)
+    assert error.kind == kind and words in str(error)
+
+
+@pytest.mark.parametrize("status", [403, 404, 503])
+def test_an_error_page_over_plain_http_names_the_proxy(monkeypatch, status):
+    monkeypatch.setenv("http_proxy", "http://me:secret@127.0.0.1:9")
+    page = ProviderError(status, "<html>No</html>")
+    said = str(judge(page, Connection("custom", "mock", "http://model.test/v1")))
+    assert "http_proxy" in said and "model.test to no_proxy" in said and "secret" not in said
+    assert "proxy" not in str(judge(page, Connection("custom", "mock", "http://127.0.0.1:8/v1")))

@@ -203,3 +203,9 @@ def test_the_demo_really_fixes_its_copy_and_says_what_is_recorded(tmp_path):
     assert all(words in done.stdout for words in ("recorded", "extends", "skein auth login"))
     (copy,) = tmp_path.glob("skein-demo-*/whenfree")
     assert subprocess.run(["python3", "-m", "unittest", "-q"], cwd=copy).returncode == 0
+
+
+def test_a_reply_that_the_provider_filtered_still_counts_as_spent(workspace):
+    with Endpoint(reply("Half", finish="content_filter", cost=0.25)) as endpoint:
+        assert skein("run", *flags(endpoint, workspace), "Go.").returncode == 3
+    assert "$0.2500" in skein("stats").stdout

@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 
 import click
-from skein_runtime.slash import COMMANDS
 
 import skein_core
 from skein_cli import main
+from skein_runtime.slash import COMMANDS
 from tests.release.reading import FIXTURES, parameters
 from tests.release.record.saving import save_json
 

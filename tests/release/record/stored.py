@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 import anyio
-from skein_runtime.slash import Dialogue
 
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.slash import Dialogue
 from tests.release import stored
 from tests.release.reading import command, move_in
 from tests.release.record.saving import enter, save_archive, save_json

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import anyio
 from attrs import evolve
-from skein_runtime.slash import Dialogue
 
 from skein_core import events as e
 from skein_runtime import Agent, ModelError, ScriptedModel, call, tool
+from skein_runtime.slash import Dialogue
 from tests.release.record.saving import enter, save_archive
 
 SMALL, LIMIT = 7_000, 2_800  # a window, and the longest result that it shows whole
