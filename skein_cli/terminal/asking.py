@@ -9,7 +9,6 @@ import anyio
 
 from skein_cli.terminal.progress import say, say_diff
 from skein_core import events as e
-from skein_runtime.dialogue.questions import parse_approval
 from skein_runtime.shell.output import visible
 
 
@@ -20,6 +19,8 @@ class TerminalUser:
         self._read = read
 
     async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
+        from skein_runtime.dialogue.questions import parse_approval  # not needed at launch
+
         say(f"\nAllow {visible(question.tool)}? {visible(question.reason)}", True, bold=True)
         say(visible(question.subject), True, fg="cyan")
         if question.diff:
