@@ -366,9 +366,13 @@ class Agent:
             self.append(worded)
 
     def _choices(self) -> dict[str, Any]:
-        names = "check", "check_always", "strict", "model_chosen"
-        kept = _dialogue_check(self.state.config) if self.check_always else None
-        return {name: getattr(self, name) for name in names} | {"dialogue_check": kept}
+        return {
+            "check": self.check,
+            "check_always": self.check_always,
+            "strict": self.strict,
+            "model_chosen": self.model_chosen,
+            "dialogue_check": _dialogue_check(self.state.config) if self.check_always else None,
+        }
 
     def _record(self, config: e.Configured) -> None:
         known = self.state.config

@@ -21,7 +21,7 @@ Step = tuple[State, e.Record, State]  # a record, with the state before and afte
 def calls(steps: Iterable[Step]) -> list[Row]:
     rows: list[Row] = []
     for state, record, _ in steps:
-        if isinstance(record, e.ModelCall) and state.unit:
+        if isinstance(record, e.ModelReplied | e.ModelFailed) and state.unit:
             rows.append(
                 _place(state, state.unit, record)
                 | {
@@ -83,7 +83,7 @@ def _row_for(rows: dict[tuple[int, bool], Row], state: State, unit: Unit, record
     key = unit.visits[-1].opened if unit.visits else -unit.number, unit.visit is None
     if key not in rows:
         words = {"goal": unit.visit.goal if unit.visit else "", "stop": ""}
-        nothing = {"calls": 0, "tools": 0} | _spent(e.ModelCall())
+        nothing = {"calls": 0, "tools": 0} | _spent(e.ModelReplied(cost=0.0))
         rows[key] = _place(state, unit, record) | words | nothing
     return rows[key]
 
@@ -104,10 +104,8 @@ def _place(state: State, unit: Unit, record: e.Event) -> Row:
     }
 
 
-def _spent(call: e.ModelCall) -> Row:
-    made = isinstance(call, e.ModelReplied | e.ModelFailed) and (call.usage, call.cost)
-    usage, cost = made or (e.Usage(), 0.0)
-    return spending(usage, cost) | {"seconds": call.seconds}
+def _spent(call: e.ModelReplied | e.ModelFailed) -> Row:
+    return spending(call.usage, call.cost) | {"seconds": call.seconds}
 
 
 def spending(usage: e.Usage, cost: float | None) -> Row:

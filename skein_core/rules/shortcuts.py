@@ -8,7 +8,7 @@ import re
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.rules import checks
-from skein_core.rules.controls import CONTROLS, close, is_built_in, open_unit
+from skein_core.rules.controls import close, is_built_in, open_unit
 from skein_core.rules.effects import Append, Effect, RunCheck, TakeCheckpoint
 from skein_core.state import State, Unit, Visit
 from skein_core.transitions import (
@@ -21,6 +21,7 @@ from skein_core.transitions import (
     successors,
 )
 
+MAX_BROKEN = 2  # runs of a check that cannot run, so it sends the work back once
 _OPTION = re.compile(r"\s*([-*•]|\(?\w[.)])\s")
 
 
@@ -54,7 +55,7 @@ def _from_the_dialogue(state: State, unit: Unit, tool: e.ToolSpec) -> Effect | N
         return _beside_a_paused_unit(state.paused, tool)
     if tool.group in STATES[unit.visits[-1].state].tools | {"submit_plan"}:
         return None
-    if tool.group == "reading" and tool.name in CONTROLS and is_built_in(state, tool.name):
+    if tool.group == "reading" and is_built_in(state, tool.name):
         return None  # it needs only the journal, or the user
     operation = IMPLIED_OPERATIONS.get(tool.group, FULL_OPERATION)
     chosen = tool.group in IMPLIED_OPERATIONS or tool.group == "move"
@@ -104,7 +105,7 @@ def in_state(state: State, unit: Unit, visit: Visit) -> Effect | None:
         return None
     if row.opens_with_check:
         return _verify(state, unit, visit)
-    if row.tools or not unit.visits[:-1] or unit.replied > visit.opened:
+    if row.tools or unit.replied > visit.opened:
         return None
     run = checks.verdict(unit)
     if (
@@ -150,7 +151,7 @@ def send_back(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
     """The goal with which this run of the check sends the work back, if it does."""
     if not checks.expects_a_pass(unit) or waits_for_user(state, unit):
         return None
-    if checks.broken(run) and checks.worth_mending(unit, tries=2):
+    if checks.broken(run) and checks.worth_mending(unit, MAX_BROKEN):
         return f"{prompts.BACK_FOR_A_CHECK} {prompts.REPORT_AGAIN}"
     return (
         f"{checks.back_to_work(run)} {prompts.REPORT_AGAIN}"
