@@ -15,6 +15,9 @@ Outcome = Literal["verified", "unchecked", "failed", "stopped", "interrupted"]
 Status = Literal["ok", "error", "refused", "interrupted", "unknown"]
 Failure = Literal["overflow", "rejected", "unavailable", "refusal", "interrupted"]
 Answer = Literal["once", "always", "no", "nobody"]
+Evidence = Literal["proved", "passed_before", "tests_only", "none"]
+# What a trial runs on: the final files, with nothing, the code, the tests or all as at the start.
+TrialFiles = Literal["final", "old_code", "old_tests", "start"]
 
 # Parts of events
 
@@ -67,6 +70,18 @@ class FileUse(Struct, frozen=True, gc=False):
 class Check(Struct, frozen=True, gc=False):
     command: str
     by: Literal["user", "model", "plan"]
+
+
+class Change(Struct, frozen=True, gc=False):
+    """A file that is not as it was at the start."""
+
+    path: str
+    how: Literal["added", "edited", "deleted"]
+    # `setup` says how tests run. A `mixed` file changed in its code and in its module of tests.
+    role: Literal["code", "test", "setup", "mixed"] = "code"
+    rewritten: bool = False  # lines of its starting tests are gone
+    named: bool = False  # the check names it, if it is new, or else something new in it
+    inline: Literal["none", "same", "changed"] = "none"  # tests that stand among its code
 
 
 class PlanItem(Struct, frozen=True):
@@ -152,6 +167,8 @@ class Configured(Event, frozen=True, tag="configured"):
     strict: bool = True  # the model is asked for every operation and move
     model_chosen: str = ""  # the name that the user gave to `/model`
     dialogue_check: str | None = None  # outside a dialogue, the check that the next one gets back
+    protect: tuple[str, ...] = ()  # globs of the files that the agent may not change
+    proof: Literal["off", "journal", "trials"] = "off"  # where the evidence may come from
 
 
 class UserSaid(Event, frozen=True, tag="user_said"):
@@ -266,6 +283,7 @@ class Checkpointed(Event, frozen=True, tag="checkpointed"):
     changed: tuple[str, ...] = ()  # by the agent, since the unit's last checkpoint
     contested: tuple[str, ...] = ()  # those of them that somebody else changed as well
     diff: str = ""  # the agent's changes since the unit started
+    ignored: tuple[str, ...] = ()  # changed or deleted by its commands, and in no checkpoint
 
 
 class Halted(Event, frozen=True, tag="halted"):
@@ -408,6 +426,49 @@ class CheckFinished(Event, frozen=True, tag="check_finished"):
     fingerprint: str | None = None  # of the files afterwards
     baseline: bool = False  # the uncounted run before the work
     called: bool = False  # by the model's `check` call, which counts toward no limit
+    seconds: float = 0.0
+    changed: tuple[str, ...] = ()  # edited or deleted while it ran
+
+
+# Evidence
+
+
+class Compared(Event, frozen=True, tag="compared"):
+    """How the files differ from those at the unit's start, whoever changed them."""
+
+    changes: tuple[Change, ...] = ()
+    unsaved: tuple[str, ...] = ()  # changed too, but their starting content is unknown
+    protected: tuple[str, ...] = ()  # of all those, the ones that the user protects
+    had_tests: bool = False  # at the start
+    known: bool = True  # false without checkpoints
+    obstacle: str = ""  # why no trial can run here
+
+
+class TrialStarted(Event, frozen=True, tag="trial_started"):
+    """A check runs in a side copy of the workspace."""
+
+    command: str
+    files: TrialFiles
+
+
+class TrialFinished(Event, frozen=True, tag="trial_finished"):
+    command: str
+    files: TrialFiles
+    exit_code: int | None  # None where it gave no result, and `output` says why
+    output: str = ""
+    seconds: float = 0.0
+
+
+class Judged(Event, frozen=True, tag="judged"):
+    """What the check's last run shows about the change."""
+
+    outcome: Literal["verified", "unchecked", "failed"]
+    evidence: Evidence = "none"
+    reason: str = ""  # why there is no evidence, or why the outcome is not the check's
+    tests_changed: tuple[str, ...] = ()  # and the check was not seen to pass with the starting ones
+    starting_tests: Literal["pass", "fail", "unknown"] = "unknown"  # on the final code
+    red_at_start: tuple[str, ...] = ()  # the failing checks that also fail on the starting files
+    green_at_start: tuple[str, ...] = ()  # and those that pass on them
 
 
 Record = (
@@ -449,4 +510,8 @@ Record = (
     | CheckChosen
     | CheckStarted
     | CheckFinished
+    | Compared
+    | TrialStarted
+    | TrialFinished
+    | Judged
 )

@@ -4,27 +4,26 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import anyio
 
 from skein_core import events as e
-from skein_core.clips import listing
 from skein_core.journal.codec import journal_path
 from skein_core.state import may_change_files
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import authorship
-from skein_runtime.history.scan import IGNORED, TooLarge, change_time, lineage, parent
-from skein_runtime.history.snapshots import Snapshot, Snapshots, Version, is_junk
+from skein_runtime.history.left_out import LeftOut, unsaveable
+from skein_runtime.history.scan import TooLarge, change_time, lineage, parent
+from skein_runtime.history.snapshots import Snapshot, Snapshots, Version
 from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.store.blobs import digest
 
 MAX_DIFF_CHARACTERS = 60_000
 MAX_DIFF_FILES = 150
-MAX_NAMED = 20  # in one warning
 
 _FAILURES = (SkeinError, OSError, anyio.BrokenResourceError)
 
@@ -36,18 +35,22 @@ class Checkpoints:
         self.crash_marker = self.snapshots.store / "died"  # touched if Skein dies while it works
         self._off_reason = ""  # why checkpoints are off for the rest of the session
         self._warned: set[str] = set()
+        self._left_out = LeftOut(self.snapshots)
 
-    async def take(self, records: Sequence[e.Record]) -> tuple[e.Record, ...]:
+    async def take(
+        self, records: Sequence[e.Record], show: Callable[[str], None] = lambda _: None
+    ) -> tuple[e.Record, ...]:
         """Any warnings, then the checkpoint that follows a unit's `records`."""
         marks = [(i, r) for i, r in enumerate(records) if isinstance(r, e.Checkpointed)]
         taken = [(i, r) for i, r in marks if r.commit]
         gone: list[e.Warned] = []
+        ignored: tuple[str, ...] = ()
         try:
-            now = await self._snapshot()
+            now = await self._snapshot(show)
             if taken:
                 index, previous = taken[-1]
                 changed, contested = await self._changes(previous, records[index:], now)
-                gone = await self._warn_of_lost(str(previous.commit), records[index:], now)
+                ignored, gone = await self._left_out.changed(previous, records[index:], now)
                 every = changed.union(*(mark.changed for _, mark in marks))
                 diff = await self._diff(str(taken[0][1].commit), now, every, records)
             else:
@@ -63,8 +66,8 @@ class Checkpoints:
             edited = tuple(sorted(writes(recent)))
             return (*warnings, e.Checkpointed(None, changed=edited, diff=diff))
         names = tuple(sorted(changed)), tuple(sorted(contested))
-        checkpoint = e.Checkpointed(now.commit, now.tree, *names, diff)
-        return (*self._warn_of_left_out(now), *gone, checkpoint)
+        checkpoint = e.Checkpointed(now.commit, now.tree, *names, diff, ignored)
+        return (*self._left_out.warnings(now), *gone, checkpoint)
 
     async def fingerprint(self) -> str | None:
         with suppress(*_FAILURES):
@@ -99,10 +102,10 @@ class Checkpoints:
         ]
         return next(iter(await self.snapshots.read(found)), None)
 
-    async def _snapshot(self) -> Snapshot:
+    async def _snapshot(self, show: Callable[[str], None] = lambda _: None) -> Snapshot:
         if not self._off_reason:
             try:
-                return await self.snapshots.take()
+                return await self.snapshots.take(show)
             except TooLarge as error:
                 self._off_reason = (
                     f"{error}. Start Skein in a smaller folder, or ignore more in .gitignore"
@@ -118,28 +121,6 @@ class Checkpoints:
         self._warned.update(new)
         return new
 
-    def _warn_of_left_out(self, now: Snapshot) -> list[e.Warned]:
-        left_out = (f"{journal_path(path)} ({now.skipped[path]})" for path in _unsaveable(now))
-        new = self._not_yet_warned(left_out)
-        more = f" and {len(new) - MAX_NAMED:,} more" if len(new) > MAX_NAMED else ""
-        text = f"Checkpoints leave out {', '.join(new[:MAX_NAMED])}{more}."
-        return [e.Warned(text)] if new else []
-
-    async def _warn_of_lost(
-        self, previous: str, records: Sequence[e.Record], now: Snapshot
-    ) -> list[e.Warned]:
-        """Ignored files that went away while commands ran, since the commit `previous`."""
-        if previous == now.commit or not any(authorship.commands_of(records, 0)):
-            return []
-        then = await self.snapshots.load(previous)
-        gone = sorted(
-            journal_path(path)
-            for path, why in then.skipped.items()
-            if why == IGNORED and not is_junk(path) and not os.path.lexists(self.root / path)
-        )
-        text = f"Undo cannot bring back these ignored files, which are gone: {listing(tuple(gone))}"
-        return [e.Warned(text)] if gone else []
-
     async def _changes(
         self, previous: e.Checkpointed, records: Sequence[e.Record], now: Snapshot
     ) -> tuple[set[str], set[str]]:
@@ -150,7 +131,7 @@ class Checkpoints:
             return set(), set()
         then = await self.snapshots.load(str(previous.commit))
         old, new = await self.snapshots.files(then), await self.snapshots.files(now)
-        paths = differences(old, new) | (_unsaveable(then) ^ _unsaveable(now))
+        paths = differences(old, new) | (unsaveable(then) ^ unsaveable(now))
         since = authorship.nanoseconds(previous.at)
         attribution = authorship.Attribution(self.root, commands, since, then)
         by_commands = set(map(journal_path, attribution.changed_by_commands(paths, old, new)))
@@ -218,11 +199,6 @@ def differences(old: dict[str, Version], new: dict[str, Version]) -> set[str]:
     paths = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
     over = {f"{folder}/" for path in paths for folder in lineage(parent(path.rstrip("/")))}
     return paths - (over & (old.keys() ^ new.keys()))
-
-
-def _unsaveable(snapshot: Snapshot) -> set[str]:
-    """What is left out though not ignored: too large, unreadable or no regular file."""
-    return {path for path, why in snapshot.skipped.items() if why != IGNORED}
 
 
 def _placeholder(name: str) -> str:

@@ -5,7 +5,7 @@ git forgets most modes and all empty folders, so these are kept in the commit's 
 
 import json
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
@@ -82,7 +82,7 @@ class Snapshots:
         }
         self._lock: tuple[int, ...] = ()
 
-    async def take(self) -> Snapshot:
+    async def take(self, show: Callable[[str], None] = lambda _: None) -> Snapshot:
         with anyio.move_on_after(MAX_SECONDS):
             async with self._locked():
                 return await self._take()
