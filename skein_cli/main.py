@@ -19,6 +19,7 @@ COMMANDS = {
     "models": "models",
     "sessions": "sessions",
     "undo": "sessions",
+    "prune": "prune",
     "log": "history",
     "tape": "history",
     "replay": "history",

@@ -5,8 +5,7 @@ git forgets most modes and all empty folders, so these are kept in the commit's 
 
 import json
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -16,26 +15,12 @@ from attrs import frozen
 from msgspec import Struct
 
 from skein_runtime.config.folders import config_dir, data_dir
-from skein_runtime.disk import make_private_folder, replacing, try_lock
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import scan
+from skein_runtime.history.git_store import JUNK, GitStore, store_of
 from skein_runtime.history.scan import Folder, TooLarge, lineage, parent
-from skein_runtime.shell.git import run_git
-from skein_runtime.store.blobs import digest
 
 MAX_SECONDS = 300  # for one snapshot, with the wait for another session's
-
-_JUNK = (
-    "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .tox/ .nox/ "
-    ".venv/ venv/ node_modules/ .DS_Store"
-)
-_NEW_STORE_FILES = {
-    "config": "[core]\nrepositoryFormatVersion = 0\ncompression = 1\nquotePath = false\n"
-    "protectNTFS = false\n[gc]\nauto = 0\n[user]\nname = Skein\nemail = skein@localhost\n",
-    "info/attributes": "* -text -filter -ident -working-tree-encoding !eol !diff\n",
-    "info/exclude": _JUNK.replace(" ", "\n"),
-    "HEAD": "ref: refs/heads/unused\n",  # last: it marks the store as complete
-}
 
 
 @frozen
@@ -70,21 +55,21 @@ class _Latest(Struct):
 
 def is_junk(path: str) -> bool:
     """Whether it is a cache or the like, which is left out even with no .gitignore."""
-    return any(Path(path).match(pattern) for pattern in _JUNK.split())
+    return any(Path(path).match(pattern) for pattern in JUNK.split())
 
 
 class Snapshots:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self.store = data_dir() / "checkpoints" / digest(os.fsencode(self.root))[:16]
+        self.store = store_of(self.root)
         self.own = {
             os.path.realpath(path) for path in (data_dir(), config_dir(), self.store.parent)
         }
-        self._lock: tuple[int, ...] = ()
+        self._store = GitStore(self.store)
 
     async def take(self, show: Callable[[str], None] = lambda _: None) -> Snapshot:
         with anyio.move_on_after(MAX_SECONDS):
-            async with self._locked():
+            async with self._store.locked():
                 return await self._take()
         raise TooLarge(f"a checkpoint took over {MAX_SECONDS} seconds")
 
@@ -92,7 +77,8 @@ class Snapshots:
         (content,) = await self.read([commit])
         if content is None:
             raise SkeinError(
-                f"Checkpoint {commit[:10]} is gone from {self.store}. No file was touched."
+                f"Checkpoint {commit[:10]} is gone from {self.store}, as after `skein prune`. "
+                "No file was touched."
             )
         header, _, message = content.decode().partition("\n\n")
         folders = msgspec.convert(json.loads(message), dict[str, Folder])
@@ -126,40 +112,8 @@ class Snapshots:
         self, *arguments: str, feed: bytes = b"", top: Path | None = None, index: Path | None = None
     ) -> bytes:
         """Run git on the store. `top` is a work tree to run it on, while holding the lock."""
-        done = await run_git(
-            *arguments,
-            cwd=self.root if top else self.store,
-            feed=feed,
-            variables={
-                "GIT_DIR": str(self.store),
-                "GIT_WORK_TREE": str(top or self.store),
-                "GIT_INDEX_FILE": str(index or self.store / "index"),
-                "GIT_FLUSH": "0",
-            },
-            pass_fds=self._lock if top else (),  # a git that outlives Skein keeps others out
-        )
-        if done.returncode and not (done.returncode == 1 and "check-ignore" in arguments):
-            raise SkeinError(" ".join(["git:", *done.stderr.decode(errors="replace").split()]))
-        return done.stdout
-
-    @asynccontextmanager
-    async def _locked(self) -> AsyncIterator[None]:
-        make_private_folder(data_dir())
-        for name in (".", "objects", "refs", "info"):
-            make_private_folder(self.store / name)
-        with (self.store / "lock").open("w") as lock:
-            while not try_lock(lock.fileno()):
-                await anyio.sleep(0.02)
-            self._lock = (lock.fileno(),)
-            (self.store / "index.lock").unlink(missing_ok=True)  # left by a git that was killed
-            if not (self.store / "HEAD").exists():
-                for name, text in _NEW_STORE_FILES.items():
-                    self._save(name, text)
-            yield
-
-    def _save(self, name: str, text: str) -> None:
-        with replacing(self.store / name) as draft:
-            draft.write_text(text)
+        cwd = self.root if top else None
+        return await self._store.git(*arguments, feed=feed, top=top, cwd=cwd, index=index)
 
     async def _take(self) -> Snapshot:
         saved = self.store / "latest.json"
@@ -193,8 +147,8 @@ class Snapshots:
         if (tree, found.folders) != (snapshot.tree, snapshot.folders):
             commit = await self.git("commit-tree", tree, feed=_dump(found.folders).encode())
             snapshot = Snapshot(commit.decode().strip(), tree, found.folders)
-            self._save(f"refs/{snapshot.commit}", f"{snapshot.commit}\n")
-        self._save(saved.name, _dump(_Latest(snapshot, found.stamps, found.index_stamp)))
+            self._store.save(f"refs/{snapshot.commit}", f"{snapshot.commit}\n")
+        self._store.save(saved.name, _dump(_Latest(snapshot, found.stamps, found.index_stamp)))
         return snapshot
 
 

@@ -1,6 +1,7 @@
 """Bytes that records name by digest: images, and files before and after `edit` or `write`."""
 
 import hashlib
+from collections.abc import Collection
 from pathlib import Path
 
 from attrs import frozen
@@ -27,3 +28,7 @@ class Blobs:
 
     def get(self, name: str) -> bytes:
         return (self.folder / Path(name).name).read_bytes()
+
+    def files_beside(self, names: Collection[str]) -> list[Path]:
+        """The files that these blobs do not need."""
+        return [path for path in self.folder.glob("*") if path.name not in names]
