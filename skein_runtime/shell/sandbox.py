@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,9 +18,9 @@ from skein_runtime.shell.processes import capture, own_environment
 TRIAL_TIMEOUT = 5  # seconds
 MAX_OF_TMP = 200  # entries of the real /tmp that a read-only command sees; each takes a mount
 
-_TMP, _RUN = Path("/tmp"), Path("/run")
+TMP, _RUN = Path("/tmp"), Path("/run")
 # Without --cap-drop, root could undo the mounts. With it, root could still write to /proc/sys.
-_ISOLATED = ("--unshare-all", "--cap-drop", "ALL")
+ISOLATED = ("--unshare-all", "--cap-drop", "ALL")
 _SYSTEM = ("--ro-bind", "/", "/")
 _KERNEL = ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
 # /run is emptied to hide its sockets, but these lead into it. NixOS keeps its programs there.
@@ -42,48 +43,51 @@ class Sandbox:
 
     def wrapper(self, root: Path, tmp: Path, logs: Path, read_only: bool) -> list[str]:
         """The arguments that go before a program to run it in the sandbox, with `tmp` as /tmp."""
-        mounts: Mounts = {_TMP: ("--bind", tmp), logs: ("--ro-bind", logs)}
-        mounts |= {path: ("--ro-bind-try", path) for path in _programs_in_tmp(root)}
+        mounts: Mounts = {TMP: ("--bind", tmp), logs: ("--ro-bind", logs)}
+        mounts |= {path: ("--ro-bind-try", path) for path in programs_in_tmp(root)}
         if not read_only:
-            mounts |= _git_guards(root, _own_folders(), self.commits)
-        return _bwrap_arguments(root, mounts, _TMP, read_only=read_only, network=self.network)
+            mounts |= _git_guards(root, own_folders(), self.commits)
+        mounts[root] = ("--ro-bind" if read_only else "--bind", root)
+        options = [*ISOLATED, *(["--share-net"] if self.network else [])]
+        return arguments(root, mounts, TMP, options + (_moved_caches(TMP) if read_only else []))
 
 
 def read_only_wrapper(root: Path, tmp: Path, logs: Path) -> list[str]:
     """For a session with no sandbox: the network and /tmp's files stay, and `tmp` is TMPDIR."""
-    mounts: Mounts = {_TMP: ("--tmpfs",), tmp: ("--bind", tmp), logs: ("--ro-bind", logs)}
+    mounts: Mounts = {TMP: ("--tmpfs",), tmp: ("--bind", tmp), logs: ("--ro-bind", logs)}
     # One by one, so that a command can still make new files in /tmp.
-    for path in [*_programs_in_tmp(root), *_newest_in_tmp()]:
+    for path in [*programs_in_tmp(root), *_newest_in_tmp()]:
         if not path.is_relative_to(root):
             with suppress(OSError):  # it has just been removed
                 link = path.is_symlink()
                 mounts[path] = ("--symlink", path.readlink()) if link else ("--ro-bind-try", path)
-    return _bwrap_arguments(root, mounts, tmp, read_only=True, network=True)
+    mounts[root] = ("--ro-bind", root)
+    return arguments(root, mounts, tmp, [*ISOLATED, "--share-net", *_moved_caches(tmp)])
 
 
-def _bwrap_arguments(
-    root: Path, mounts: Mounts, tmp: Path, *, read_only: bool, network: bool
-) -> list[str]:
-    emptied = [folder for folder in (_RUN, *_own_folders()) if folder.is_dir()]
+def _moved_caches(tmp: Path) -> list[str]:
+    return [
+        word for name in _CACHE_VARIABLES for word in ("--setenv", name, f"{tmp}/{name.lower()}")
+    ]
+
+
+def arguments(root: Path, mounts: Mounts, tmp: Path, options: Sequence[str]) -> list[str]:
+    """bubblewrap with `mounts` on a read-only system, whose sockets and keys are hidden."""
+    emptied = [folder for folder in (_RUN, *own_folders()) if folder.is_dir()]
     kept = [path for link in _KEPT_OF_RUN for path in (link, link.resolve())]
-    kept += [folder for folder in _path_folders() if not _within(folder, [root, *kept])]
+    kept += [folder for folder in _path_folders() if not within(folder, [root, *kept])]
     mounts = mounts | {path: ("--ro-bind-try", path) for path in kept if _RUN in path.parents}
-    mounts[root] = ("--ro-bind" if read_only else "--bind", root)
     mounts |= dict.fromkeys(emptied, ("--tmpfs",))
 
-    words: list[str | Path] = [shutil.which("bwrap") or "bwrap", *_ISOLATED, *_SYSTEM, *_KERNEL]
+    words: list[str | Path] = [shutil.which("bwrap") or "bwrap", *options, *_SYSTEM, *_KERNEL]
     for place in sorted(mounts):  # a folder before what lies in it
         words += [*mounts[place], place]
     for folder in emptied:
         words += ["--remount-ro", folder]
-    if network:
-        words.append("--share-net")
-    for name in _CACHE_VARIABLES if read_only else ():
-        words += ["--setenv", name, tmp / name.lower()]
     return [*map(str, words), "--setenv", "TMPDIR", str(tmp), "--chdir", str(root), "--"]
 
 
-def _own_folders() -> list[Path]:
+def own_folders() -> list[Path]:
     """Skein's own folders. They are made here, since only what exists can be covered."""
     folders = [config_dir().resolve(), data_dir().resolve()]
     for folder in folders:
@@ -96,7 +100,7 @@ def _path_folders() -> list[Path]:
     return [Path(os.path.normpath(name)) for name in os.get_exec_path() if os.path.isdir(name)]
 
 
-def _programs_in_tmp(root: Path) -> list[Path]:
+def programs_in_tmp(root: Path) -> list[Path]:
     """The entries of /tmp that hold a folder of PATH or the workspace's virtual environment.
 
     Whole entries, since a program needs the libraries beside its folder.
@@ -107,18 +111,28 @@ def _programs_in_tmp(root: Path) -> list[Path]:
     if os.path.isfile(root / ".venv/pyvenv.cfg"):
         followed.append(root / ".venv")
     folders += [real_path(path) for path in followed]
-    outside = (path for path in folders if _TMP in path.parents and not path.is_relative_to(root))
+    outside = (path for path in folders if TMP in path.parents and not path.is_relative_to(root))
     return [Path(*path.parts[:3]) for path in outside]
 
 
 def _newest_in_tmp() -> list[Path]:
     changed = {}
     with suppress(OSError):
-        for path in _TMP.iterdir():
+        for path in TMP.iterdir():
             with suppress(OSError):
                 if os.access(path, os.R_OK) and (path.is_dir() or path.is_file()):
                     changed[path] = path.lstat().st_mtime
     return sorted(changed, key=changed.__getitem__)[-MAX_OF_TMP:]
+
+
+def repository_folders(root: Path) -> list[Path]:
+    """The top of the repository around `root`, its git folder, and the one that worktrees share."""
+    asked = ["--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        found = capture(["git", "rev-parse", *asked], own_environment(), TRIAL_TIMEOUT, root)
+        if found.returncode == 0 and len(names := found.stdout.split(b"\n")[:-1]) == 3:
+            return [Path(os.fsdecode(name)) for name in names]
+    return []
 
 
 def _git_guards(root: Path, private: list[Path], commits: bool) -> Mounts:
@@ -134,25 +148,25 @@ def _git_guards(root: Path, private: list[Path], commits: bool) -> Mounts:
     guarded = [
         path
         for path in (path.resolve() for path in guarded if path.exists())
-        if root in path.parents and not _within(path, private)
+        if root in path.parents and not within(path, private)
     ]
     # A mount point cannot be renamed, and so cannot be swapped for an unguarded copy.
     above = {up for path in guarded + private for up in path.parents if root in up.parents}
-    mounts: Mounts = {path: ("--bind-try", path) for path in above if not _within(path, guarded)}
+    mounts: Mounts = {path: ("--bind-try", path) for path in above if not within(path, guarded)}
     return mounts | {path: ("--ro-bind-try", path) for path in guarded}
 
 
-def _within(path: Path, folders: list[Path]) -> bool:
+def within(path: Path, folders: list[Path]) -> bool:
     return any(map(path.is_relative_to, folders))
 
 
-def problem() -> str | None:
+def problem(subject: str = "The sandbox") -> str | None:
     """Why the sandbox cannot work here, with the cure."""
     if sys.platform != "linux":
-        return "The sandbox needs Linux. Run Skein in a container instead."
+        return f"{subject} needs Linux. Run Skein in a container instead."
     if not (program := shutil.which("bwrap")):
-        return "The sandbox needs bubblewrap. Install it, as with `apt install bubblewrap`."
-    command = [program, *_ISOLATED, *_SYSTEM, *_KERNEL, "/bin/sh", "-c", ":"]
+        return f"{subject} needs bubblewrap. Install it, as with `apt install bubblewrap`."
+    command = [program, *ISOLATED, *_SYSTEM, *_KERNEL, "/bin/sh", "-c", ":"]
     try:
         trial = capture(command, own_environment(), TRIAL_TIMEOUT)
     except (OSError, subprocess.TimeoutExpired) as error:

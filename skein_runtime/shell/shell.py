@@ -5,7 +5,9 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from io import FileIO
 from pathlib import Path
 from subprocess import Popen
@@ -19,7 +21,8 @@ from skein_runtime.shell import processes
 from skein_runtime.shell.jobs import Job
 from skein_runtime.shell.output import Output
 from skein_runtime.shell.processes import CHUNK, exit_code
-from skein_runtime.shell.sandbox import Sandbox, problem, read_only_wrapper
+from skein_runtime.shell.sandbox import TMP, Sandbox, problem, read_only_wrapper
+from skein_runtime.shell.side_copy import SideCopy, Swaps
 from skein_runtime.store.secrets import Secrets
 
 TIMED_OUT, NOT_STARTED = 124, 126  # exit codes, as `timeout` and bash give them
@@ -87,6 +90,7 @@ class Shell:
         self._can_confine = True if sandbox else None
         self._inherited = set(os.environ)
         self._wrappers: dict[bool, list[str]] = {}
+        self._last_run = time.time()  # when a command last ended that could have built something
 
         self._folder = _folder_outside(self._root)
         folder = Path(self._folder.name)
@@ -101,6 +105,10 @@ class Shell:
             self._can_confine = problem() is None
         return self._can_confine
 
+    def side_copy_problem(self) -> str | None:
+        """Why `swaps` would not work here, with the cure. The first call blocks."""
+        return self._side_copy_problem
+
     async def run(
         self,
         command: str,
@@ -109,13 +117,59 @@ class Shell:
         show: Callable[[str], None],
         pipefail: bool = False,
         read_only: bool = False,
+        swaps: Swaps | None = None,
     ) -> CommandResult:
+        """With `swaps`, run in a fresh side copy, or raise `SkeinError` if none can be made."""
         self.partial = ""
         await anyio.lowlevel.checkpoint_if_cancelled()
+        if pipefail:
+            command = f"set -o pipefail; {command}"
+        if swaps is not None:
+            return await self._run_in_side_copy(command, swaps, timeout, show)
         try:
-            process, pipe = self._spawn(command, pipefail, read_only)
+            process, pipe = self._spawn(self._confined(command, read_only))
         except OSError as error:
             return CommandResult(self._secrets.mask(str(error)), NOT_STARTED, False)
+        try:
+            return await self._follow(process, pipe, timeout, show)
+        finally:
+            self._last_run = time.time()
+
+    async def _run_in_side_copy(
+        self, command: str, swaps: Swaps, timeout: float, show: Callable[[str], None]
+    ) -> CommandResult:
+        if reason := await anyio.to_thread.run_sync(self.side_copy_problem):
+            raise SkeinError(reason)
+        try:
+            with self._side_copy() as copy:
+                script = await anyio.to_thread.run_sync(
+                    copy.prepare, command, swaps, self._last_run
+                )
+                ran = await self._follow(*self._spawn(script), timeout, show)
+                if not ran.timed_out:
+                    copy.confirm(ran.output)
+                return ran
+        except OSError as error:
+            raise SkeinError(str(error)) from None
+
+    @cached_property
+    def _side_copy_problem(self) -> str | None:
+        try:
+            with self._side_copy() as copy:
+                return copy.problem()
+        except OSError as error:
+            return f"A side copy needs a temporary folder ({error}). Set TMPDIR to one with room."
+
+    @contextmanager
+    def _side_copy(self) -> Iterator[SideCopy]:
+        with tempfile.TemporaryDirectory(
+            prefix="copy-", dir=self._folder.name, ignore_cleanup_errors=True
+        ) as folder:
+            yield SideCopy(self._root, Path(folder), self._tmp if self.confines else TMP)
+
+    async def _follow(
+        self, process: Popen[bytes], pipe: FileIO, timeout: float, show: Callable[[str], None]
+    ) -> CommandResult:
         os.set_blocking(pipe.fileno(), False)
         output, live, exited = Output(self._secrets), _Throttle(show), False
         try:
@@ -139,7 +193,7 @@ class Shell:
     async def start(self, command: str, *, read_only: bool = False) -> Job:
         """Run in the background, or raise `OSError`."""
         await anyio.lowlevel.checkpoint_if_cancelled()
-        process, pipe = self._spawn(command, False, read_only)
+        process, pipe = self._spawn(self._confined(command, read_only))
         job = Job(self._secrets.mask(command), process, pipe, Output(self._secrets), self.scratch)
         self.jobs.append(job)
         return job
@@ -149,17 +203,16 @@ class Shell:
         self._watchdog.close()
         self._folder.cleanup()
 
-    def _spawn(self, command: str, pipefail: bool, read_only: bool) -> tuple[Popen[bytes], FileIO]:
+    def _confined(self, command: str, read_only: bool) -> str:
+        if not read_only and not self.confines:
+            return command
+        return shlex.join(["exec", *self._wrapper(read_only), "bash", "--norc", "-c", command])
+
+    def _spawn(self, command: str) -> tuple[Popen[bytes], FileIO]:
         if not self._root.is_dir():
             raise OSError(f"Nothing was run: the workspace {self._root} no longer exists.")
         if "\0" in command:
             raise OSError(r"Nothing was run: the command holds a NUL byte. Use printf '\0'.")
-        if pipefail:
-            command = f"set -o pipefail; {command}"
-        if read_only or self.confines:
-            command = shlex.join(
-                ["exec", *self._wrapper(read_only), "bash", "--norc", "-c", command]
-            )
         reading, writing = os.pipe()
         try:
             process = self._watchdog.spawn(command, self._root, self._environment(), writing)

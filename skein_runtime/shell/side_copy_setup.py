@@ -1,0 +1,199 @@
+"""The program that mounts a side copy, swaps its files, and then becomes bubblewrap.
+
+It runs apart from Skein, so it imports only the standard library. `side_copy.py` writes its plan.
+"""
+
+import ctypes
+import marshal
+import os
+import shutil
+import signal
+import stat
+import sys
+import time
+from contextlib import suppress
+
+_NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000  # CLONE_NEWNS, CLONE_NEWUSER
+_BIND, _PRIVATE_TREE = 0x1000, 0x44000  # MS_BIND, MS_PRIVATE | MS_REC
+# What a source is compiled to, where that lies beside it.
+_PRODUCTS = {".py": ".pyc", ".java": ".class"} | dict.fromkeys((".c", ".cc", ".cpp", ".cxx"), ".o")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+Swaps = dict[str, tuple[bytes, int] | None]
+
+
+def _checked(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    names = map(os.fsencode, (source, target, kind))
+    _checked(_libc.mount(*names, ctypes.c_ulong(flags), options.encode()))
+
+
+def _leave_the_real_mounts() -> None:
+    user, group = os.geteuid(), os.getegid()
+    # Root needs no user namespace, in which it could not change the files of others.
+    if _libc.unshare(_NEW_MOUNTS):
+        _checked(_libc.unshare(_NEW_MOUNTS | _NEW_USER))
+        own = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, text in own.items():
+            with open(f"/proc/self/{name}", "w") as file:
+                file.write(text)
+    _mount("none", "/", flags=_PRIVATE_TREE)
+
+
+def _keep_in_memory(layers: str) -> None:
+    """A tmpfs goes with its namespace, however Skein ends."""
+    _mount("tmpfs", layers, "tmpfs")
+    try:
+        os.setxattr(layers, "user.skein", b"")
+    except OSError:  # before Linux 6.6; an overlay could not replace a folder there
+        _checked(_libc.umount(os.fsencode(layers)))
+
+
+def _overlay(lower: str, view: str) -> None:
+    upper, work = f"{view}-upper", f"{view}-work"
+    for folder in upper, work, view:
+        os.makedirs(folder)
+    try:
+        os.chmod(upper, stat.S_IMODE(os.stat(lower).st_mode))
+        # By descriptor, since a comma or a colon in a name would split the options.
+        held = [f"/proc/self/fd/{os.open(path, os.O_PATH)}" for path in (lower, upper, work)]
+        options = "lowerdir={},upperdir={},workdir={},userxattr,volatile".format(*held)
+        _mount("overlay", view, "overlay", options=options)
+    except OSError:
+        os.rmdir(view)
+        raise
+
+
+def _hide_sockets() -> None:
+    """A read-only mount does not keep a command from calling the server behind a socket."""
+    with open("/proc/net/unix", "rb") as table:
+        names = {os.fsdecode(line.rstrip(b"\n").split(None, 7)[-1]) for line in table}
+    for name in names:
+        with suppress(OSError):
+            hidden = os.path.realpath(name).startswith(("/run/", "/tmp/", "/dev/"))
+            if name.startswith("/") and not hidden and stat.S_ISSOCK(os.stat(name).st_mode):
+                _mount(os.devnull, name, flags=_BIND)
+
+
+def _swap(swaps: Swaps, last_run: float) -> None:
+    """Works in the current folder."""
+    # Some tools compare whole seconds, so the time must lie in a later one than the last build.
+    fresh = max(time.time(), int(last_run) + 1)
+    by_folder: dict[str, list[str]] = {}
+    for path in swaps:
+        by_folder.setdefault(os.path.dirname(path), []).append(path)
+    for folder, paths in by_folder.items():
+        if _is_real_folder(folder):
+            _clear(folder, paths, {path for path in paths if not swaps[path]}, fresh)
+    for folder, paths in by_folder.items():
+        for path in paths:
+            if file := swaps[path]:
+                _make_folder(folder)
+                _write(path, *file, fresh)
+    for folder in by_folder:
+        _remove_if_emptied(folder)
+
+
+def _clear(folder: str, paths: list[str], absent: set[str], fresh: float) -> None:
+    """Remove `paths`, which lie in `folder`, and what was built from them."""
+    for path in paths:
+        _remove(path)
+    modules = {os.path.basename(path)[:-3] for path in paths if path.endswith(".py")}
+    if modules and _is_real_folder(cache := os.path.join(folder, "__pycache__")):
+        for name in os.listdir(cache):
+            if name.partition(".")[0] in modules:
+                _remove(os.path.join(cache, name))
+    kinds = set()
+    for stem, kind in map(os.path.splitext, absent):
+        if kind in _PRODUCTS:
+            kinds.add(kind)
+            if os.path.isfile(stem + _PRODUCTS[kind]):
+                os.unlink(stem + _PRODUCTS[kind])
+    # make does not notice that a wildcard has lost a file, but it does notice a newer neighbour.
+    if compiled := tuple(kinds - {".py"}):
+        for name in os.listdir(folder or "."):
+            if name.endswith(compiled):
+                os.utime(os.path.join(folder, name), (fresh, fresh), follow_symlinks=False)
+
+
+def _is_real_folder(path: str) -> bool:
+    """Whether it is a folder, and no link leads to it."""
+    while path:
+        if os.path.islink(path) or not os.path.isdir(path):
+            return False
+        path = os.path.dirname(path)
+    return True
+
+
+def _remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except IsADirectoryError:
+        shutil.rmtree(path)
+    except FileNotFoundError:
+        pass
+
+
+def _make_folder(path: str) -> None:
+    if not _is_real_folder(path):
+        _make_folder(os.path.dirname(path))
+        _remove(path)
+        os.mkdir(path)
+
+
+def _write(path: str, content: bytes, mode: int, fresh: float) -> None:
+    if stat.S_ISLNK(mode):
+        os.symlink(content, path)
+    else:
+        with open(path, "xb") as file:
+            file.write(content)
+        os.chmod(path, stat.S_IMODE(mode))
+    os.utime(path, (fresh, fresh), follow_symlinks=False)
+
+
+def _remove_if_emptied(folder: str) -> None:
+    """Python would import an empty folder as a package."""
+    while folder and _is_real_folder(folder) and set(os.listdir(folder)) <= {"__pycache__"}:
+        shutil.rmtree(folder)
+        folder = os.path.dirname(folder)
+
+
+def _main(plan_file: str) -> None:
+    with open(plan_file, "rb") as file:
+        plan = marshal.loads(file.read())
+    os.unlink(plan_file)
+    # Python has changed both its locale variables and its signals, and the command would inherit.
+    with open("/proc/self/environ", "rb") as file:
+        environment = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0")[:-1])
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        _leave_the_real_mounts()
+        _keep_in_memory(plan["layers"])
+    except OSError as error:
+        sys.exit(f"mounting is not allowed ({error.strerror}). Allow unprivileged user namespaces")
+    for lower, view, needed in plan["overlays"]:
+        try:
+            _overlay(lower, view)
+        except OSError as error:
+            if needed:
+                sys.exit(
+                    f"{lower} cannot have an overlay ({error.strerror})."
+                    " That needs Linux 5.13 or later, and a local file system"
+                )
+    _hide_sockets()
+    os.chdir(plan["copy"])
+    _swap(plan["swaps"], plan["last_run"])
+    os.execve(plan["program"][0], plan["program"], environment)
+
+
+if __name__ == "__main__":
+    try:
+        _main(sys.argv[1])
+    except (OSError, ValueError) as error:
+        sys.exit(str(error))
