@@ -12,13 +12,14 @@ from skein_llm.connection import Connection
 from skein_llm.failures import ProviderError, Transient, quote, unavailable
 from skein_llm.presets import PRESETS
 from skein_llm.proxies import Proxy, proxy_for
-from skein_llm.routes import CONNECT_TIMEOUT, Routes, connect_reason
-from skein_llm.routes import causes as causes
+from skein_llm.routes import CONNECT_TIMEOUT, Routes, causes, connect_reason
 from skein_runtime.model import ModelError
 
 DRAIN_TIMEOUT = 0.5  # seconds
 RESPONSE_LIMIT = 128_000_000  # bytes; 128,000 tokens take about a third of that as events
 _DONE = re.compile(rb"^data: ?\[DONE\]\r?\n", re.MULTILINE)
+_ENDING = re.compile(rb'\ndata: ?\[(DONE)\]|"(?:finishReason|stop_reason)": ?"(\w+)"')
+_OVERLAP = 64  # bytes; more than any match of that pattern
 
 
 def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClient:
@@ -49,22 +50,28 @@ class _Body(httpx.AsyncByteStream):
 
     LiteLLM would take that line for a finish reason, and would hang up on reading it, while only
     a response that was read to its end leaves the connection open for the next turn.
+
+    The response's `extensions` get `done` if that line came, and `stop_reason` in the provider's
+    own word, since LiteLLM turns many of those into a plain `stop`.
     """
 
-    def __init__(self, stream: httpx.AsyncByteStream) -> None:
-        self._stream = stream
+    def __init__(self, stream: httpx.AsyncByteStream, notes: dict[str, object]) -> None:
+        self._stream, self._notes = stream, notes
 
     @classmethod
     async def install(cls, response: httpx.Response) -> None:
         assert isinstance(response.stream, httpx.AsyncByteStream)
-        response.stream = cls(response.stream)
+        response.stream = cls(response.stream, response.extensions)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        pieces, size = aiter(self._stream), 0
+        pieces, size, recent = aiter(self._stream), 0, b""
         async for piece in pieces:
             if (size := size + len(piece)) > RESPONSE_LIMIT:
                 cause = f"The reply went past {RESPONSE_LIMIT:,} bytes"
                 raise unavailable(cause, "Limit the model's output tokens")
+            recent = recent[-_OVERLAP:] + piece
+            for done, reason in _ENDING.findall(recent):
+                self._notes.update({"done": True} if done else {"stop_reason": reason.decode()})
             if done := _DONE.search(piece):
                 yield piece[: done.start()]
                 with anyio.move_on_after(DRAIN_TIMEOUT):

@@ -1,6 +1,5 @@
 """One request, answered by server-sent events. All transports but LiteLLM's are built on it."""
 
-import re
 from collections.abc import AsyncIterator, Callable
 
 import httpx
@@ -11,9 +10,6 @@ from skein_llm.connection import Connection
 from skein_llm.failures import ProviderError, Transient
 from skein_llm.network import address, error_in, network_failure, not_an_api, open_client
 
-_ENDING = re.compile(rb'\ndata: ?\[(DONE)\]|"(?:finishReason|stop_reason)": ?"(\w+)"')
-_OVERLAP = 64  # bytes; more than any match of that pattern
-
 
 class HttpTransport:
     path: str  # after the base URL
@@ -22,7 +18,6 @@ class HttpTransport:
     def __init__(self, connection: Connection, idle_timeout: float) -> None:
         self._connection = connection
         self._client = open_client(connection, idle_timeout)
-        note_endings(self._client)
 
     async def post(
         self, body: Json, headers: dict[str, str], take: Callable[[object], None]
@@ -79,35 +74,6 @@ class HttpTransport:
         if not (isinstance(answer, dict) and answer.keys() & {self.whole_reply_field, "error"}):
             raise not_an_api(self._connection)
         return answer
-
-
-def note_endings(client: httpx.AsyncClient) -> None:
-    """Puts `done` and `stop_reason` into each response's `extensions`, as the stream shows them.
-
-    The client holds back `[DONE]`, and LiteLLM turns many stop reasons into a plain `stop`.
-    """
-    client.event_hooks["response"].insert(0, _Watched.install)
-
-
-class _Watched(httpx.AsyncByteStream):
-    def __init__(self, stream: httpx.AsyncByteStream, notes: Json) -> None:
-        self._stream, self._notes = stream, notes
-
-    @classmethod
-    async def install(cls, response: httpx.Response) -> None:
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        response.stream = cls(response.stream, response.extensions)
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        recent = b""
-        async for piece in self._stream:
-            recent = recent[-_OVERLAP:] + piece
-            for done, reason in _ENDING.findall(recent):
-                self._notes.update({"done": True} if done else {"stop_reason": reason.decode()})
-            yield piece
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
 
 
 async def _lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -15,10 +15,10 @@ from skein_core.cures import Cure
 from skein_core.tape.messages import Json, Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import STALE_THINKING, ProviderError, Transient, quote, unavailable
-from skein_llm.network import address, causes, error_in, network_failure, not_an_api, open_client
+from skein_llm.network import address, error_in, network_failure, not_an_api, open_client
 from skein_llm.request import litellm_request
+from skein_llm.routes import causes
 from skein_llm.stream import ChatReader
-from skein_llm.transports.http import note_endings
 from skein_runtime.model import ModelError
 
 # Without these, the import fetches tables and loads a `.env`.
@@ -45,7 +45,6 @@ class ThroughLiteLLM:
         self._client = open_client(connection, idle_timeout)
         self._client.event_hooks["response"].append(_keep)
         self._client.headers["Accept-Encoding"] = "identity"  # so that endings can be read
-        note_endings(self._client)
         self._sends_thinking = True
 
     async def stream(self, tape: Tape, reader: ChatReader) -> None:
