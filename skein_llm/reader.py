@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from skein_core.events import ModelReplied
+from skein_core.tape.messages import Json
 from skein_runtime.live import Emit, Fragment, Kind
 
 # The fields of `ModelReplied.reasoning` in which a transport keeps a reply as its API gave it.
@@ -31,3 +32,13 @@ class ReplyReader(ABC):
         if text:
             self.pieces += 1
             self._emit(Fragment(kind, text))
+
+
+def of_type(kind: str, parts: list[Json]) -> list[Json]:
+    return [part for part in parts if part.get("type") == kind]
+
+
+def reasoning_fields(thoughts: list[str], field: str, parts: list[Json]) -> Json | None:
+    """The thoughts as text for the user, and under `field` the reply as its API gave it."""
+    fields = {"reasoning_content": "\n\n".join(filter(None, thoughts)), field: parts}
+    return {name: value for name, value in fields.items() if value} or None

@@ -1,5 +1,7 @@
 """From a tape to a request in OpenAI's chat format, as each provider wants it."""
 
+from skein_core import arguments
+from skein_core.events import Call
 from skein_core.tape.messages import Json, Message, Tape
 from skein_llm.connection import Connection
 from skein_llm.reader import ANTHROPIC_BLOCKS, RESPONSES_ITEMS
@@ -19,6 +21,14 @@ def cache_points(tape: Tape) -> set[int]:
     again. The mark on the base prompt outlasts a rewrite.
     """
     return {0, max(0, tape.sent - 1), len(tape.messages) - 1}
+
+
+def arguments_of(call: Call) -> Json:
+    """Empty where the model wrote no JSON object."""
+    try:
+        return arguments.parse(call.arguments)
+    except arguments.ArgumentError:
+        return {}
 
 
 def direct_body(tape: Tape, provider: str, model: str = "") -> Json:

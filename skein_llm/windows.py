@@ -40,12 +40,13 @@ async def real_window(connection: Connection) -> int | None:
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     import httpx
 
-    from skein_llm.network import open_client
+    from skein_llm.network import authorization, open_client
 
     # A fault of the server or the settings is reported by the first request.
     unusable_answer = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
     with suppress(ModelError, httpx.HTTPError, TimeoutError, *unusable_answer):
         async with open_client(connection, LOAD_TIMEOUT) as client:
+            client.headers.update(authorization(connection))
             window = await _Server(client, connection).window()
             return window if type(window) is int and window > 0 else None
     return None
@@ -66,7 +67,6 @@ class _Server:
         self._client, self._connection, self._model = client, connection, connection.name
         self._url = connection.url or ""
         self._root = self._url.removesuffix("/v1")
-        self._headers = {"Authorization": f"Bearer {connection.key}"} if connection.key else {}
 
     async def window(self) -> object:
         if self._connection.provider == "ollama":
@@ -92,7 +92,7 @@ class _Server:
         if window := await self._loaded_in_ollama():
             return window
         load = {"model": self._model}  # with no prompt, nothing is generated
-        await self._client.post(f"{self._root}/api/generate", json=load, headers=self._headers)
+        await self._client.post(f"{self._root}/api/generate", json=load)
         return await self._loaded_in_ollama()
 
     async def _loaded_in_ollama(self) -> object:
@@ -116,5 +116,5 @@ class _Server:
 
     async def _get(self, url: str, **query: str) -> Any:
         with anyio.fail_after(ASK_TIMEOUT):
-            response = await self._client.get(url, params=query, headers=self._headers)
+            response = await self._client.get(url, params=query)
         return response.raise_for_status().json()

@@ -20,15 +20,7 @@ _LITELLM = Preset("litellm", "LiteLLM", None)
 # The presets that LiteLLM knows by name, under its prefix for each.
 _BY_PREFIX = {p.litellm_prefix: p.id for p in PRESETS.values()} | {"openai": "openai"}
 # LiteLLM prefixes that no router's own model names begin with.
-_CLOUDS: tuple[str, ...] = (
-    "azure/",
-    "azure_ai/",
-    "bedrock/",
-    "gemini/",
-    "sagemaker/",
-    "vertex_ai/",
-)
-_CLOUDS += tuple(f"{name}/" for name in SUBSCRIPTIONS)
+_CLOUDS = {"azure", "azure_ai", "bedrock", "gemini", "sagemaker", "vertex_ai", *SUBSCRIPTIONS}
 _KEY_VARIABLE = re.compile(
     r".+_(API_KEY|API_TOKEN|SECRET_ACCESS_KEY|SESSION_TOKEN|CLIENT_SECRET|AD_TOKEN)"
     r"|AWS_BEARER_TOKEN_BEDROCK|HF_TOKEN"
@@ -91,7 +83,7 @@ def preset_named(name: Given[str]) -> Preset:
 
 
 def key_in_environment(settings: Settings, preset: Preset) -> Given[str] | None:
-    return next(filter(None, map(settings.variables.get, preset.key_variables)), None)
+    return _first(*map(settings.variables.get, preset.key_variables))
 
 
 def stored_key(settings: Settings, preset: Preset, url: str | None) -> Given[str] | None:
@@ -195,7 +187,7 @@ def _could_serve(preset: Preset, model: str) -> bool:
     """Whether a name with a slash could be the provider's own, and so no LiteLLM string."""
     if preset.default_model is None:
         return True
-    return "/" in preset.default_model and not model.startswith(_CLOUDS)
+    return "/" in preset.default_model and model.partition("/")[0] not in _CLOUDS
 
 
 def _by_prefix(model: Given[str]) -> Given[str]:

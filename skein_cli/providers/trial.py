@@ -3,16 +3,15 @@
 import json
 import secrets
 import time
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import anyio
-import msgspec
 from msgspec.structs import replace
 
-from skein_core.events import Call, ModelReplied, ToolSpec
+from skein_core.events import ModelReplied, ToolSpec
 from skein_core.tape.messages import Block, Message, Tape
 from skein_llm import Connection, connect
+from skein_llm.request import arguments_of
 from skein_runtime.live import Live, Retrying
 from skein_runtime.model import Model, ModelError
 
@@ -80,8 +79,8 @@ def _first_tape(filler_tokens: int) -> Tape:
 def _second_tape(first: Tape, reply: ModelReplied, code: str) -> Tape:
     # On a tape every call has an id and JSON arguments, which a server may have left out.
     calls = tuple(
-        replace(call, id=call.id or f"call{n:05}", arguments=json.dumps(_arguments(call)))
-        if not (call.id and _arguments(call))
+        replace(call, id=call.id or f"call{n:05}", arguments=json.dumps(arguments_of(call)))
+        if not (call.id and arguments_of(call))
         else call
         for n, call in enumerate(reply.calls)
     )
@@ -108,14 +107,8 @@ async def _ask(model: Model, tape: Tape) -> ModelReplied:
     raise ModelError("unavailable", reason)
 
 
-def _arguments(call: Call) -> dict[str, object]:
-    with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(call.arguments, type=dict[str, object])
-    return {}
-
-
 def _judge_call(reply: ModelReplied, model: str, seconds: float) -> Finding:
-    if any(call.name == _PING.name and "word" in _arguments(call) for call in reply.calls):
+    if any(call.name == _PING.name and "word" in arguments_of(call) for call in reply.calls):
         return Finding("ok", "tool call", f"{model} made one in {seconds:.1f} s")
     if reply.cut_off:
         cure = "It reached the output limit first: raise SKEIN_MAX_TOKENS."

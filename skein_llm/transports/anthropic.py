@@ -10,8 +10,8 @@ from skein_core.tape.messages import Json, Message, Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import STALE_THINKING, ProviderError, Transient
 from skein_llm.network import anthropic_headers
-from skein_llm.reader import ANTHROPIC_BLOCKS, ReplyReader
-from skein_llm.request import CACHE_MARK, cache_points
+from skein_llm.reader import ANTHROPIC_BLOCKS, ReplyReader, of_type, reasoning_fields
+from skein_llm.request import CACHE_MARK, arguments_of, cache_points
 from skein_llm.table import table_entry
 from skein_llm.transports.http import HttpTransport
 from skein_runtime.live import Emit
@@ -54,25 +54,21 @@ class MessageReader(ReplyReader):
             block = self._blocks[index]
             block[field] = (block.get(field) or "") + "".join(pieces)
         blocks, calls = list(self._blocks.values()), []
-        for block in _of_type("tool_use", blocks):
+        for block in of_type("tool_use", blocks):
             # The arguments are kept once, in the call.
             whole = msgspec.json.encode(block.pop("input", {})).decode()
             arguments = block.pop("partial_json", "") or whole
             calls.append(Call(block.get("name") or "", arguments, block.get("id") or ""))
-        thoughts = [block.get("thinking") for block in _of_type("thinking", blocks)]
+        thoughts = [block.get("thinking", "") for block in of_type("thinking", blocks)]
         if cut_off:  # a thought that was cut short has no signature, and would be refused
             blocks = [b for b in blocks if b.get("type") != "thinking" or b.get("signature")]
-        reasoning = {
-            "reasoning_content": "\n\n".join(filter(None, thoughts)),
-            ANTHROPIC_BLOCKS: blocks,
-        }
         count = defaultdict(int, self._usage)
         cached, written = count["cache_read_input_tokens"], count["cache_creation_input_tokens"]
         return ModelReplied(
-            text="".join(block.get("text") or "" for block in _of_type("text", blocks)),
+            text="".join(block.get("text") or "" for block in of_type("text", blocks)),
             calls=tuple(calls),
             cut_off=cut_off,
-            reasoning={name: value for name, value in reasoning.items() if value} or None,
+            reasoning=reasoning_fields(thoughts, ANTHROPIC_BLOCKS, blocks),
             usage=Usage(
                 count["input_tokens"] + cached + written, cached, count["output_tokens"], written
             ),
@@ -171,15 +167,14 @@ def _blocks(message: Message, tape: Tape) -> list[Json]:
     if message.role == "tool":
         return [{"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}]
     kept = (message.reasoning or {}).get(ANTHROPIC_BLOCKS)
-    if not kept or len(_of_type("tool_use", kept)) != len(message.calls):
-        kept = [{"type": "text", "text": message.text}] + [{"type": "tool_use"}] * len(
-            message.calls
-        )
+    if not kept or len(of_type("tool_use", kept)) != len(message.calls):
+        kept = [{"type": "text", "text": message.text}]
+        kept += [{"type": "tool_use"}] * len(message.calls)
     blocks, calls = [], iter(message.calls)
     for block in kept:
         if block.get("type") == "tool_use":
             call = next(calls)  # the tape's, where a repeated id or broken arguments are mended
-            blocks.append(block | {"id": call.id, "name": call.name, "input": _input(call)})
+            blocks.append(block | {"id": call.id, "name": call.name, "input": arguments_of(call)})
         elif block.get("type") != "text" or (block.get("text") or "").strip():  # blank is refused
             blocks.append(block)
     for image in message.images:
@@ -187,14 +182,3 @@ def _blocks(message: Message, tape: Tape) -> list[Json]:
         source = {"type": "base64", "media_type": image.media_type, "data": data}
         blocks.append({"type": "image", "source": source})
     return blocks
-
-
-def _input(call: Call) -> Json:
-    try:
-        return msgspec.json.decode(call.arguments, type=Json)
-    except msgspec.DecodeError:
-        return {}
-
-
-def _of_type(kind: str, blocks: list[Json]) -> list[Json]:
-    return [block for block in blocks if block.get("type") == kind]

@@ -8,7 +8,7 @@ from skein_core.tape.messages import Json, Message, Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import ProviderError, Transient
 from skein_llm.network import authorization
-from skein_llm.reader import RESPONSES_ITEMS, ReplyReader
+from skein_llm.reader import RESPONSES_ITEMS, ReplyReader, of_type, reasoning_fields
 from skein_llm.stream import InputDetails
 from skein_llm.table import table_entry
 from skein_llm.transports.http import HttpTransport
@@ -69,21 +69,17 @@ class ResponseReader(ReplyReader):
         calls = [
             # The arguments are kept once, in the call.
             Call(item.get("name") or "", item.pop("arguments", ""), item.get("call_id") or "")
-            for item in _of_type("function_call", items)
+            for item in of_type("function_call", items)
         ]
         thoughts = [
             "\n\n".join(_texts(item.get("summary")) or _texts(item.get("content")))
-            for item in _of_type("reasoning", items)
+            for item in of_type("reasoning", items)
         ]
-        said = ("".join(_texts(item.get("content"))) for item in _of_type("message", items))
+        said = ("".join(_texts(item.get("content"))) for item in of_type("message", items))
         # The API refuses reasoning that nothing follows, or that it would have to look up.
         kept = [i for i in items if i.get("type") != "reasoning" or _holds_its_content(i)]
         while kept and kept[-1].get("type") == "reasoning":
             kept.pop()
-        reasoning = {
-            "reasoning_content": "\n\n".join(filter(None, thoughts)),
-            RESPONSES_ITEMS: kept,
-        }
         usage = self._response.usage or _Usage()
         details = usage.input_tokens_details or InputDetails()
         cached, written = details.cached_tokens or 0, details.cache_write_tokens or 0
@@ -93,7 +89,7 @@ class ResponseReader(ReplyReader):
             text="\n\n".join(filter(None, said)),
             calls=tuple(calls),
             cut_off=self._response.status == "incomplete" or at_limit,
-            reasoning={name: value for name, value in reasoning.items() if value} or None,
+            reasoning=reasoning_fields(thoughts, RESPONSES_ITEMS, kept),
             usage=Usage(usage.input_tokens, cached, usage.output_tokens, written),
             cost=usage.cost,
         )
@@ -106,7 +102,7 @@ class ResponseReader(ReplyReader):
         # An item that was cut short may have had no event of its own.
         self._items += (response.output or [])[len(self._items) :]
         self.finish = (response.incomplete_details or _Incomplete()).reason or response.status
-        for item in _of_type("message", self._items):
+        for item in of_type("message", self._items):
             if refusals := _texts(item.get("content"), "refusal"):
                 self.finish, self.explanation = "refusal", " ".join(refusals)
 
@@ -170,7 +166,7 @@ def _items(message: Message, tape: Tape) -> list[Json]:
         images = [{"type": "input_image", "image_url": url, "detail": "auto"} for url in urls]
         plain["content"] = [{"type": "input_text", "text": message.text}, *images]
     kept = (message.reasoning or {}).get(RESPONSES_ITEMS)
-    if not kept or len(_of_type("function_call", kept)) != len(message.calls):
+    if not kept or len(of_type("function_call", kept)) != len(message.calls):
         kept = [plain] if message.text or not message.calls else []
         kept += [{"type": "function_call"}] * len(message.calls)
     items, calls = [], iter(message.calls)
@@ -189,7 +185,3 @@ def _holds_its_content(reasoning: Json) -> bool:
 def _texts(parts: object, field: str = "text") -> list[str]:
     found = (p.get(field) for p in parts if isinstance(p, dict)) if isinstance(parts, list) else ()
     return [text for text in found if isinstance(text, str)]
-
-
-def _of_type(kind: str, items: list[Json]) -> list[Json]:
-    return [item for item in items if item.get("type") == kind]
