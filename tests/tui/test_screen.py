@@ -2,29 +2,27 @@ import re
 
 import pytest
 from textual import events
-from textual._xterm_parser import XTermParser
 
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.dialogue.slash import COMMANDS
 from skein_tui.entries import Entry, markdown
-from skein_tui.keyboard import InputFilter
+from skein_tui.keyboard import PASTE_END, PASTE_START, InputFilter
 from tests.tui.seat import scripted, seated
 
 pytestmark = pytest.mark.anyio
 
 
-def events_of(*reads):
-    """What Textual makes of the terminal's bytes, once they are filtered."""
-    input_filter = InputFilter()
-    return list(XTermParser().feed(b"".join(map(input_filter.feed, reads)).decode()))
+def filtered(*reads):
+    """What Textual is given of the terminal's bytes. test_terminal.py shows what it makes of it."""
+    return b"".join(map(InputFilter().feed, reads)).decode()
 
 
 async def test_a_paste_is_one_unsent_draft_that_history_brings_back(workspace):
     async with scripted(workspace, "Got it.") as seat:
         await seat.press("tab")
-        for event in events_of(b"\x1b[200~one\r\ntwo\x1b[2J\rthree\n\x1b[201~"):
-            seat.app.post_message(event)
+        paste = filtered(b"\x1b[200~one\r\ntwo\x1b[2J\rthree\n\x1b[201~")
+        seat.app.post_message(events.Paste(paste.removeprefix(PASTE_START).removesuffix(PASTE_END)))
         await seat.sees("three")
         assert (seat.app.prompt.text, seat.agent.records) == ("one\ntwo\nthree\n", [])
         seat.type("\n")
@@ -40,12 +38,8 @@ async def test_a_paste_is_one_unsent_draft_that_history_brings_back(workspace):
 @pytest.mark.parametrize("size", [1, 4, 4096])
 def test_no_byte_of_a_paste_becomes_a_key_however_it_arrives(size):
     data = b"\x1b[200~\x1b[31mred\x1b[0m\ry\r\xff\t\xe6\x97\xa5\x1b[A\x11\x1b[201~k"
-    paste, key = events_of(*(data[at : at + size] for at in range(0, len(data), size)))
-    assert (type(paste), paste.text, key.key) == (events.Paste, "red\ny\n\ufffd\t日", "k")
-
-
-def test_alt_enter_adds_a_line():
-    assert [event.key for event in events_of(b"\x1b\r\r")] == ["ctrl+j", "enter"]
+    given = filtered(*(data[at : at + size] for at in range(0, len(data), size)))
+    assert given == f"{PASTE_START}red\ny\n\ufffd\t日{PASTE_END}k"
 
 
 def test_markdown_starts_on_its_first_row_and_a_narrow_table_loses_nothing():

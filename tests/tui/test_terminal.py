@@ -17,11 +17,16 @@ from tests.endpoint import Endpoint, call
 SKEIN = str(Path(sys.executable).with_name("skein"))
 
 
-def started(workspace, endpoint, **variables):
+def opened(workspace, endpoint, **variables):
     flags = [str(workspace), "--base-url", endpoint.url, "--model", "mock", "--op", "revision"]
     env = os.environ | {"TERM": "xterm-256color"} | variables
     child = pexpect.spawn(SKEIN, flags, env=env, encoding="utf-8", dimensions=(24, 80), timeout=40)
     child.expect("Observation")
+    return child
+
+
+def started(workspace, endpoint, **variables):
+    child = opened(workspace, endpoint, **variables)
     child.send("make it\r")
     child.expect("Allow once")
     return child
@@ -53,6 +58,20 @@ def test_odd_bytes_and_a_pasted_answer_neither_crash_nor_approve(workspace):
     said = [r.text for r in read_journal(sessions.last_in(workspace)) if isinstance(r, e.UserSaid)]
     assert said == ["make it"]
     assert not (workspace / "made").exists()
+
+
+def test_a_paste_and_alt_enter_add_to_the_message_and_enter_sends_it(workspace):
+    with Endpoint("Got it.") as endpoint:
+        child = opened(workspace, endpoint)
+        paste = b"\x1b[200~\x1b[31mred\x1b[0m\ry\r\xff\t\xe6\x97\xa5\x1b[A\x11\x1b[201~"
+        os.write(child.child_fd, paste + b"k")
+        child.expect("日k")
+        child.send("\x1b\rend\r")
+        child.expect("Got it")
+        child.send("\x11")
+        child.expect(pexpect.EOF)
+    said = [r.text for r in read_journal(sessions.last_in(workspace)) if isinstance(r, e.UserSaid)]
+    assert said == ["red\ny\n\ufffd\t日k\nend"]
 
 
 def test_a_terminal_that_closes_on_an_approval_approves_nothing(workspace):
