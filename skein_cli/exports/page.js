@@ -67,12 +67,13 @@ function diffView(diff) {
 
 function entryView({ kind, seq, label, subject, status, text, diff, receipt, call }) {
   const name = call ? el("button", "", label) : el("b", "", label);
-  if (call) name.onclick = () => choose(call);
-  const head = [name, gist(subject), badge(status), el("small", "seq", `#${seq}`)];
+  if (call) name.onclick = () => showTape(call);
+  const line = gist(subject);
+  const head = [name, line, badge(status), el("small", "seq", `#${seq}`)];
   const node = el("div", `entry ${kind}`);
   if (kind === "action") {
-    const long = subject.length > 50 || subject.includes("\n");
-    const body = () => [long && el("pre", "", subject), text && el("pre", "", text)];
+    const cut = () => subject.length > 50 || subject.includes("\n") || line.scrollWidth > line.clientWidth;
+    const body = () => [cut() && el("pre", "", subject), text && el("pre", "", text)];
     node.append(folded(head, body));
     if (diff) node.append(diffView(diff));
     return node;
@@ -199,9 +200,16 @@ function choose(number) {
   byId(`entry-${number}`).classList.add("chosen");
 }
 
+// On a narrow screen the tape is below the timeline, and out of view.
+function showTape(number) {
+  choose(number);
+  document.querySelector("aside").scrollIntoView({ block: "nearest" });
+}
+
+// Only the timeline scrolls, so that on a narrow screen the tape's buttons stay in view.
 function goTo(number) {
   choose(number);
-  byId(`entry-${chosen}`)?.scrollIntoView({ block: "center" });
+  byId("timeline").scrollTop = byId(`entry-${chosen}`).offsetTop - byId("timeline").clientHeight / 2;
 }
 
 // The page
