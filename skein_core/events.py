@@ -84,6 +84,13 @@ class Change(Struct, frozen=True, gc=False):
     inline: Literal["none", "same", "changed"] = "none"  # tests that stand among its code
 
 
+class Head(Struct, frozen=True, gc=False):
+    """Where the user's repository stands."""
+
+    branch: str  # or the commit, where it is on none
+    switch: str = ""  # the reflog's latest checkout of another commit
+
+
 class PlanItem(Struct, frozen=True):
     title: str
     detail: str = ""
@@ -284,6 +291,8 @@ class Checkpointed(Event, frozen=True, tag="checkpointed"):
     contested: tuple[str, ...] = ()  # those of them that somebody else changed as well
     diff: str = ""  # the agent's changes since the unit started
     ignored: tuple[str, ...] = ()  # changed or deleted by its commands, and in no checkpoint
+    moved_in: tuple[str, ...] = ()  # of `changed`: their content came from outside the checkpoints
+    head: Head | None = None
 
 
 class Halted(Event, frozen=True, tag="halted"):

@@ -1,19 +1,26 @@
 """What a user can do with a session besides sending a message. Every frontend calls these."""
 
-from pathlib import Path
-from typing import Literal
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.state import Plan, Unit
+from skein_core.journal import codec
+from skein_core.journal.reading import SESSION_FILE
+from skein_core.reducer import apply
+from skein_core.rules.decider import decide
+from skein_core.rules.effects import Append
+from skein_core.state import Plan, State, Unit
 from skein_runtime.agent import CRASHED, Agent
+from skein_runtime.config.folders import existing_workspace
 from skein_runtime.driver import CHECK_TIMEOUT, GIVEN_UP
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import undo
-from skein_runtime.model import Model, NoModel
-from skein_runtime.store import sessions
-
-Direction = Literal["undo", "redo"]
+from skein_runtime.history.checkpoints import Checkpoints
+from skein_runtime.history.ledger import Direction
+from skein_runtime.model import Model
+from skein_runtime.store.journal import Journal
 
 
 def units(agent: Agent) -> list[Unit]:
@@ -21,25 +28,58 @@ def units(agent: Agent) -> list[Unit]:
     return [unit for unit in (*found, agent.unfinished) if unit and not unit.is_session_agent]
 
 
-async def restore(agent: Agent, direction: Direction) -> e.Restored:
+async def plan_restore(agent: Agent, direction: Direction, unit: int | None) -> undo.Plan:
     if agent.unfinished and not agent.unfinished.ended:  # a crash left it with no checkpoint
         await agent.wind_up(CRASHED, resumable=True)
-    move = undo.undo if direction == "undo" else undo.redo
-    restored = await move(agent.records, agent.workspace.checkpoints, agent.blobs)
-    agent.append(restored)
+    checkpoints = agent.workspace.checkpoints
+    return await undo.plan(direction, agent.records, checkpoints, agent.folder, unit)
+
+
+async def plan_stored_restore(
+    journal: Journal, direction: Direction, unit: int | None, dry_run: bool = False
+) -> undo.Plan:
+    """As `plan_restore`, for a session that no agent has open. A dry run adds no record."""
+    checkpoints, state = Checkpoints(existing_workspace(journal.state.root)), journal.state
+
+    def add(event: e.Record) -> State:
+        now = datetime.now(UTC)
+        return apply(state, codec.stamp(state, event, now) if dry_run else journal.append(event))
+
+    if state.unit and not state.unit.ended:
+        state = add(e.Halted("interrupted", CRASHED))
+    while state.unit and not state.unit.ended:
+        effect = decide(state)  # a unit that is halting needs no model and no tool
+        own = list(state.unit.records)
+        for event in effect.events if isinstance(effect, Append) else await checkpoints.take(own):
+            state = add(event)
+    return await undo.plan(direction, list(state.records), checkpoints, journal.folder, unit)
+
+
+def restore(plan: undo.Plan, journal: Journal, append: Callable[[e.Record], object]) -> e.Restored:
+    """Carry out an undo or a redo. One in which every file was refused is not recorded."""
+    if not os.access(file := journal.folder / SESSION_FILE, os.W_OK):
+        raise SkeinError(f"{file} is read-only, so this cannot be recorded. No file was touched.")
+    restored = plan.carry_out()
+    if restored.paths or not restored.refused:
+        try:
+            append(restored)
+        except SkeinError:
+            raise SkeinError(
+                f"The files of unit {plan.unit} were changed, but the journal in {journal.folder} "
+                f"cannot be written. Mend that, and repeat the {plan.direction} to finish it."
+            ) from None
     return restored
 
 
-async def restore_stored(session: str | Path, direction: Direction) -> e.Restored:
-    """As `restore`, for a session that nobody has open."""
-    folder = sessions.folder_of(session)
-    with Agent(NoModel(), sessions.workspace_of(folder) or ".", session=folder) as agent:
-        return await restore(agent, direction)
-
-
-def last_diff(agent: Agent) -> str | None:
-    checkpoints = (r for r in reversed(agent.records) if isinstance(r, e.Checkpointed))
-    return next((checkpoint.diff for checkpoint in checkpoints if checkpoint.diff), None)
+def diff_of(agent: Agent, unit: int | None) -> tuple[int, str]:
+    """The changes of that unit, or else of the latest one that made any."""
+    diffs = {r.unit: r.diff for r in agent.records if isinstance(r, e.Checkpointed)}
+    if unit is None:
+        changed = [(number, diff) for number, diff in diffs.items() if diff]
+        return max(changed, default=(0, ""))
+    if not 1 <= unit <= agent.state.units:
+        raise SkeinError(f"This session has no unit {unit}.")
+    return unit, diffs.get(unit, "")
 
 
 def rework(agent: Agent, correction: str) -> None:

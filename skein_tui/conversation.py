@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import anyio
+from attrs import evolve
 from msgspec.structs import replace
 from textual.app import App
 
@@ -16,6 +17,7 @@ from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue
 from skein_runtime.live import Live
 from skein_tui.account import Account
 from skein_tui.entries import Entry, Paint, diff, grid, styled
+from skein_tui.question import Question
 from skein_tui.story import Story
 
 OWN_COMMANDS = {
@@ -46,12 +48,13 @@ class Conversation:
         changed: Callable[[], None],
         give_back: Callable[[str], None],
     ) -> None:
-        self._app, self._dialogue, self._account = app, dialogue, account
+        self._app, self._account = app, account
+        self._dialogue = evolve(dialogue, confirm=self._confirm)
         self._changed, self._give_back = changed, give_back
         self.agent, self.story = dialogue.agent, Story(map(_reworded, dialogue.agent.records))
         self.model = "loading the model…"
         self.command = ""  # the one under way
-        self.working = self._no_model = False
+        self.working = self._no_model = self._confirming = False
         self._scope = anyio.CancelScope()  # of that command
         self._tasks: set[asyncio.Task[None]] = set()
         self.agent.listen(self._heard)
@@ -70,7 +73,7 @@ class Conversation:
 
     def interrupt(self) -> None:
         self.agent.interrupt()
-        if self.command.startswith("!"):
+        if self.command.startswith("!") or self._confirming:
             self._scope.cancel()
 
     async def end(self) -> None:
@@ -81,6 +84,13 @@ class Conversation:
             await anyio.sleep(0.01)
         for task in self._tasks:
             task.cancel()
+
+    async def _confirm(self, question: str, details: str) -> bool:
+        self._confirming = True
+        try:
+            return await self._app.query_one(Question).confirm(question, details)
+        finally:
+            self._confirming = False
 
     def _heard(self, item: e.Record | Live) -> None:
         self.story.add(item if isinstance(item, Live) else _reworded(item))
@@ -114,6 +124,8 @@ class Conversation:
             self.send("/login")
 
     async def _enter(self, line: str) -> None:
+        if self._confirming:
+            raise SkeinError("Answer the question first, with y or n.")
         if self.command:
             raise SkeinError(f"{self.command.split()[0]} is still under way. Esc ends a !COMMAND.")
         if self._no_model and line[0] not in "/!":
@@ -156,6 +168,8 @@ class Conversation:
     async def _own_command(self, line: str) -> str | None:
         """Do what only this interface can. Returns the line that is left for the dialogue."""
         word = line.lower()
+        if (first := word.split()[0]) in OWN_COMMANDS and first != word:
+            raise SkeinError(f"{first} takes no argument, so nothing was done.")
         if word == "/help":
             rows = [(name, styled(what)) for name, what in (self.commands() | KEYS).items()]
             text = "\n".join(f"{name}  {what}" for name, what in rows)

@@ -9,9 +9,9 @@ from textual.containers import Vertical
 from textual.widgets import OptionList
 
 from skein_core import events as e
-from skein_runtime.dialogue.questions import parse_approval
+from skein_runtime.dialogue.questions import is_yes, parse_approval
 from skein_runtime.shell.output import visible
-from skein_tui.entries import Entry, diff, faint, markdown
+from skein_tui.entries import Entry, diff, faint, markdown, styled
 from skein_tui.pane import Pane
 
 GRACE = 0.4  # seconds in which arrows and clicks are taken to be meant for something else
@@ -61,6 +61,11 @@ class Question(Vertical):
         self._approval = None
         entries, choices = [Entry(None, question, markdown)], {"": "Let the model decide"}
         return await self._ask("The model asks", entries, choices) or None
+
+    async def confirm(self, question: str, details: str) -> bool:
+        self._approval = e.ApprovalAsked("", "", "")  # so that only a yes or a no answers
+        choices = {"y": "y  Yes", "n": "n  No"}
+        return is_yes(await self._ask(question, [Entry(None, details, styled)], choices))
 
     def move(self, step: int) -> None:
         if time.monotonic() - self._since > GRACE:

@@ -21,7 +21,7 @@ _HEADER = re.compile(rb'"type": *"(session_started|unit_opened)"')
 
 
 @click.command()
-@click.argument("sessions", metavar="SESSION...", nargs=-1, required=True)
+@click.argument("sessions", metavar="[SESSION]...", nargs=-1)
 @click.option("--format", "kind", type=click.Choice(FORMATS, case_sensitive=False), required=True)
 @click.option(
     "-o",
@@ -30,7 +30,7 @@ _HEADER = re.compile(rb'"type": *"(session_started|unit_opened)"')
     help="A file, or - for standard output. For parquet, a folder.",
 )
 def export(sessions: tuple[str, ...], kind: str, output: Path | None) -> None:
-    """Write a session as a page, a document, tables or a trajectory.
+    """Write a session, by default the last, as a page, a document, tables or a trajectory.
 
     \b
     html      one offline page, by default skein-ID.html
@@ -38,6 +38,7 @@ def export(sessions: tuple[str, ...], kind: str, output: Path | None) -> None:
     parquet   tables of one or many sessions, by default in skein-parquet/
     atif      Harbor's trajectory format, by default on standard output
     """
+    sessions = sessions or ("last",)
     if kind == "parquet":
         return _export_tables(sessions, output or PARQUET_FOLDER)
     if len(sessions) > 1:

@@ -19,7 +19,7 @@ def _record_id(text: str) -> int:
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", default="last")
 @click.option("--at", type=_record_id, metavar="ID", help="The last record to take. [default: all]")
 @click.option("--into", type=Path, metavar="DIR", help="Put the files of that time here.")
 @click.option("--dir", "moved", type=Path, metavar="DIR", help="Where the workspace has moved.")

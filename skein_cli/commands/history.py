@@ -29,7 +29,7 @@ GIST_SIZE = 120  # characters
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", default="last")
 @click.option("--follow", "-f", is_flag=True, help="Go on printing new records, until Ctrl-C.")
 @click.option("--json", "as_json", is_flag=True, help="Print each record whole, as JSON.")
 def log(session: str, follow: bool, as_json: bool) -> None:
@@ -96,7 +96,7 @@ def _gist(record: e.Record, call: int) -> str:
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", default="last")
 @click.option("--call", type=int, metavar="N", help="Counted from 1. [default: the last]")
 @click.option("--diff", "other", type=int, metavar="M", help="Show what changed since call M.")
 @click.option("--json", "as_json", is_flag=True, help="The messages and tools as they were sent.")
@@ -159,7 +159,7 @@ def _say_messages(messages: Iterable[Message], mark: str) -> None:
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", default="last")
 def replay(session: str) -> None:
     """Rebuild every tape of SESSION, and compare it with the digest recorded when it was sent.
 

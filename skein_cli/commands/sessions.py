@@ -1,6 +1,7 @@
 """`skein sessions` and `skein undo`."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import anyio
@@ -8,9 +9,13 @@ import click
 
 from skein_cli.terminal.progress import say
 from skein_core.analysis.text import restored_text
+from skein_runtime import SkeinError, services
 from skein_runtime.config.folders import existing_workspace
-from skein_runtime.services import restore_stored
+from skein_runtime.history import wording
+from skein_runtime.history.ledger import Direction
 from skein_runtime.store import sessions as store
+from skein_runtime.store.journal import Journal
+from skein_runtime.store.secrets import Secrets
 
 
 @click.command()
@@ -28,13 +33,32 @@ def sessions(directory: Path | None, limit: int) -> None:
 
 
 @click.command()
-@click.argument("session")
-@click.option("--redo", is_flag=True, help="Bring back what the last undo took.")
-def undo(session: str, redo: bool) -> None:
+@click.argument("session", default="last")
+@click.option("--unit", type=click.IntRange(min=1), metavar="N", help="That unit, and no other.")
+@click.option("--redo", is_flag=True, help="Bring back what an undo took.")
+@click.option("--dry-run", is_flag=True, help="List what would happen, and change nothing.")
+def undo(session: str, unit: int | None, redo: bool, dry_run: bool) -> None:
     """Take back the file changes of SESSION's last unit that made any.
 
-    Exits 1 if a file was refused because somebody else changed it too.
+    SESSION is by default the last one in this folder, or in a folder above it.
+    Exits 1 if a file was refused, as when somebody else changed it too.
     """
-    restored = anyio.run(restore_stored, session, "redo" if redo else "undo")
-    say(restored_text(restored))
+    folder = store.to_change(session)
+
+    def spell(direction: Direction, number: int) -> str:
+        return f"skein undo {folder.name}{' --redo' * (direction == 'redo')} --unit {number}"
+
+    with closing(Journal(folder, Secrets())) as journal:
+        direction: Direction = "redo" if redo else "undo"
+        try:
+            plan = anyio.run(services.plan_stored_restore, journal, direction, unit, dry_run)
+        except SkeinError as error:
+            raise SkeinError(f"Session {folder.name}, in {journal.state.root}: {error}") from None
+        if dry_run:
+            say(wording.proposal(plan))
+            sys.exit(1 if plan.preview().refused else 0)
+        restored = services.restore(plan, journal, journal.append)
+    stuck = restored.refused and not restored.paths
+    say(wording.nothing_moved(restored) if stuck else restored_text(restored))
+    say(wording.afterword(plan, restored, folder.name, spell))
     sys.exit(1 if restored.refused else 0)

@@ -3,9 +3,11 @@
 import re
 import signal
 import sys
+from contextlib import suppress
 
 import anyio
 from anyio.abc import TaskGroup
+from attrs import evolve
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import FileHistory
@@ -19,6 +21,7 @@ from skein_core import events as e
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
 from skein_runtime.config.folders import history_file
+from skein_runtime.dialogue.questions import is_yes
 from skein_runtime.dialogue.slash import Dialogue, Response
 
 RECAP = 6  # messages and reports shown when a session is opened again
@@ -92,7 +95,7 @@ class _Repl:
 
 class _TerminalRepl(_Repl):
     def __init__(self, dialogue: Dialogue, tasks: TaskGroup) -> None:
-        super().__init__(dialogue)
+        super().__init__(evolve(dialogue, confirm=self._confirm))
         self._tasks = tasks
         self.agent.set_user(TerminalUser(self._ask))
         names = [command.name for command in dialogue.commands()]
@@ -138,6 +141,14 @@ class _TerminalRepl(_Repl):
                 except (EOFError, OSError):
                     self.leave()
         return ""
+
+    async def _confirm(self, question: str, details: str) -> bool:
+        say(details)
+        with suppress(KeyboardInterrupt, EOFError, OSError):
+            async with self._keyboard:
+                prompt = PromptSession[str](f"{question} [y]es; [n]o: ")
+                return is_yes(await prompt.prompt_async(handle_sigint=False))
+        return False
 
     async def _ask(self, prompt: str) -> str | None:
         """A line that is being typed is finished first, so that its end cannot be an answer."""

@@ -19,6 +19,10 @@ def parse_approval(line: str, question: ApprovalAsked) -> ApprovalAnswered | Non
     return None
 
 
+def is_yes(line: str) -> bool:
+    return line.strip().lower() in ("y", "yes")
+
+
 class Form(Protocol):
     """How a frontend shows the steps of a login. Its methods block until the user has answered."""
 

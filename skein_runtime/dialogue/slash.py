@@ -1,5 +1,6 @@
 """Slash commands: one table for every frontend that holds a dialogue."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Literal, Protocol
@@ -15,6 +16,8 @@ from skein_runtime import services
 from skein_runtime.agent import Agent
 from skein_runtime.config.settings import EFFORTS
 from skein_runtime.errors import SkeinError
+from skein_runtime.history.ledger import Direction
+from skein_runtime.history.wording import afterword, nothing_moved, proposal
 from skein_runtime.inbox import operation_for
 from skein_runtime.model import Model
 
@@ -44,6 +47,8 @@ class Dialogue:
     model_named: Callable[[str], Model]
     operation: str | None = None  # for every new request, in place of the session agent's choice
     efforts: Efforts | None = None
+    # Asks a question with its details, for a yes or no. None where there is nobody to ask.
+    confirm: Callable[[str, str], Awaitable[bool]] | None = None
 
     async def enter(self, line: str) -> Response:
         """Raises `SkeinError` for a line that cannot be taken. It never waits for the model."""
@@ -62,6 +67,8 @@ class Dialogue:
             raise SkeinError(f"{word} has to wait while a unit works. /pause it first.")
         if command.argument[:1].isalpha() and not argument:
             raise SkeinError(f"Usage: {command.name} {command.argument}")
+        if argument and not command.argument:
+            raise SkeinError(f"{command.name} takes no argument, so nothing was done.")
         return await command.run(self, argument.strip())
 
     def commands(self) -> Sequence["SlashCommand"]:
@@ -213,14 +220,35 @@ async def _clear(dialogue: Dialogue, _: str) -> Response:
     return Response("The model has forgotten the dialogue. The journal keeps it.", "redraw")
 
 
-async def _restore(direction: services.Direction, dialogue: Dialogue, _: str) -> Response:
-    await services.restore(dialogue.agent, direction)
-    return Response()
+async def _restore(direction: Direction, dialogue: Dialogue, argument: str) -> Response:
+    agent = dialogue.agent
+    plan = await services.plan_restore(agent, direction, _unit_number(direction, argument))
+    uncertain = direction == "undo" and plan.by_timing.intersection(plan.preview().paths)
+    question = f"Undo unit {plan.unit}?"
+    if uncertain and dialogue.confirm and not await dialogue.confirm(question, proposal(plan)):
+        return Response("Nothing was undone.")
+    restored = services.restore(plan, agent.driver.journal, agent.append)
+    text = afterword(plan, restored, agent.session, "/{} {}".format)
+    stuck = restored.refused and not restored.paths  # so there is no record to show it
+    return Response(f"{nothing_moved(restored)}\n{text}" if stuck else text)
 
 
-async def _diff(dialogue: Dialogue, _: str) -> Response:
-    diff = services.last_diff(dialogue.agent)
-    return Response(diff, is_diff=True) if diff else Response("No unit has changed a file yet.")
+_undo, _redo = partial(_restore, "undo"), partial(_restore, "redo")
+
+
+async def _diff(dialogue: Dialogue, argument: str) -> Response:
+    unit, diff = services.diff_of(dialogue.agent, _unit_number("diff", argument))
+    if diff:
+        return Response(f"Unit {unit}\n{diff}", is_diff=True)
+    return Response(
+        f"Unit {unit} has changed no file." if unit else "No unit has changed a file yet."
+    )
+
+
+def _unit_number(command: str, argument: str) -> int | None:
+    if argument and not re.fullmatch("[0-9]{1,9}", argument):
+        raise SkeinError(f"Usage: /{command} [N], where N is a unit's number. /tasks lists them.")
+    return int(argument) if argument else None
 
 
 async def _quit(dialogue: Dialogue, _: str) -> Response:
@@ -260,9 +288,9 @@ COMMANDS = (
     SlashCommand("/pause", "", "Interrupt the unit at work", _pause, any_time=True),
     SlashCommand("/resume", "[SESSION]", "Go on with the unit, or open another session", _resume),
     SlashCommand("/cancel", "", "Give up the open unit", _cancel, any_time=True),
-    SlashCommand("/undo", "", "Take back the last unit's file changes", partial(_restore, "undo")),
-    SlashCommand("/redo", "", "Bring back what /undo took", partial(_restore, "redo")),
-    SlashCommand("/diff", "", "Show the last unit's file changes", _diff, any_time=True),
+    SlashCommand("/undo", "[N]", "Take back the last file changes, or unit N's", _undo),
+    SlashCommand("/redo", "[N]", "Bring back what /undo took", _redo),
+    SlashCommand("/diff", "[N]", "Show the last file changes, or unit N's", _diff, any_time=True),
     SlashCommand("/clear", "", "Give up any open unit, and forget the dialogue", _clear),
     SlashCommand("/quit", "", "Leave; the session can be resumed", _quit, any_time=True),
 )

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skein_core import events as e
 from skein_core.journal.codec import journal_path
@@ -20,7 +21,7 @@ TICK_NS = 10**7  # the clock that stamps files lags the real one by up to this
 UNKNOWN_NS = 10 * 10**9  # how long a command is taken to have run if the machine went down
 
 UNKNOWN = "unknown"  # in place of the digest of a file that a snapshot does not cover
-_NO_CONTENT = ("", "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")  # a folder's, an empty file's
+NO_CONTENT = ("", "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")  # a folder's, an empty file's
 
 
 def nanoseconds(at: datetime) -> int:
@@ -36,8 +37,26 @@ class CommandRun:
     end: int
 
     def mentions(self, path: str) -> bool:
-        names = (re.escape(name) for name in path.split("/") if name in self.line)
-        return "*" in self.line or any(re.search(rf"(?<!\w){n}(?!\w)", self.line) for n in names)
+        return "*" in self.line or self.has_word(*path.split("/"))
+
+    def has_word(self, *words: str) -> bool:
+        found = (re.escape(word) for word in words if word and word in self.line)
+        return any(re.search(rf"(?<!\w){word}(?!\w)", self.line) for word in found)
+
+    def closeness(self, path: str) -> int:
+        """2 if the line has the file's name, 1 if it has a folder's or a `*`, and otherwise 0."""
+        return self.has_word(Path(path).name) + self.mentions(path)
+
+    def moves(self, sources: Sequence[str], path: str) -> bool:
+        """Whether a `mv` in the line seems to take one of `sources` to `path`."""
+        parts = (evolve(self, line=part) for part in re.split(r"[;&|\n]", self.line))
+        names = path.split("/")
+        return any(
+            part.mentions(source) and (Path(source).name in names or part.has_word(names[-1]))
+            for part in parts
+            if part.has_word("mv")
+            for source in sources
+        )
 
     def ran_at(self, time: int, path: str) -> bool:
         # A change stamped just before the start is the user's, or that of a very quick command.
@@ -75,6 +94,26 @@ def changed_by_others(records: Sequence[e.Record], name: str, known: str | None)
     return False
 
 
+def was_moved_in(
+    root: Path, path: str, commands: Sequence[CommandRun], gone: Sequence[str], edited: bool
+) -> bool:
+    """Whether content that no checkpoint held was moved to `path`, and not made there.
+
+    `gone` are the files that checkpoints leave out and that are no longer in their place.
+    """
+    if any(command.moves(gone, path) for command in commands):
+        return True
+    try:
+        written = (root / path).lstat().st_mtime_ns  # a move keeps this time
+    except OSError:
+        return False
+    if edited or any(command.start - TICK_NS <= written <= command.end for command in commands):
+        return False
+    # These keep it too, and leave the original where it is.
+    copies = any(command.has_word("cp", "tar", "unzip") for command in commands)
+    return not copies or bool(gone) or any(command.has_word("mv", "rm") for command in commands)
+
+
 class Attribution:
     """Tells from change times which of the changed paths the commands changed."""
 
@@ -90,11 +129,27 @@ class Attribution:
         # The old and the new name of a renamed file get the same verdict.
         moved = {new[p].blob: made for p, made in verdicts.items() if p not in old}
         for path in paths - new.keys():
-            if path in old and old[path].blob in moved and old[path].blob not in _NO_CONTENT:
+            if path in old and old[path].blob in moved and old[path].blob not in NO_CONTENT:
                 verdicts[path] = moved[old[path].blob]
             else:
                 verdicts[path] = self._removed(path.rstrip("/"))
         return {path for path, made in verdicts.items() if made}
+
+    def touched(self, old: dict[str, Version]) -> Iterator[str]:
+        """From times alone. A new folder is named, and not what it holds."""
+        for path in old:
+            if os.path.lexists(self._root / path):
+                if path[-1] != "/" and self._during_a_command(change_time(self._root / path), path):
+                    yield path
+            elif self._removed(path.rstrip("/")):
+                yield path
+        for folder in self._then.folders:
+            with suppress(OSError):
+                for place in (self._root / folder).iterdir():
+                    path = str(place.relative_to(self._root))
+                    is_new = path not in old and f"{path}/" not in old and self._then.covers(path)
+                    if is_new and self._during_a_command(change_time(place), path):
+                        yield path + "/" * place.is_dir()
 
     def _during_a_command(self, time: int, path: str) -> bool:
         return any(command.ran_at(time, path) for command in self._commands)

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+import msgspec
 from attrs import frozen
 
 from skein_core import JournalError, Session, load
 from skein_core import events as e
 from skein_core.analysis.rows import Row
+from skein_core.journal import reading
 from skein_core.journal.codec import journal_path
 from skein_core.state import may_change_files
 from skein_runtime.errors import SkeinError
@@ -50,8 +53,8 @@ async def blame(file: Path) -> tuple[list[tuple[Author | None, str]], list[str]]
         what = f"is no text file of up to {files.MAX_FILE_BYTES:,} bytes"
         raise SkeinError(f"{file} {what if path.exists() else 'does not exist'}.") from None
     found, warnings = [], []
-    for folder in sessions.folders():
-        if sessions.workspace_of(folder) in path.parents:
+    for folder, root in sessions.overlapping(path.parent):
+        if root in path.parents and _changed_it(folder, journal_path(str(path.relative_to(root)))):
             try:
                 found.append((load(folder), folder))
             except JournalError as error:
@@ -68,6 +71,23 @@ async def blame(file: Path) -> tuple[list[tuple[Author | None, str]], list[str]]
         history.advance_to(change.after, change.author)
     history.advance_to(now, None)
     return list(zip(history.authors, history.lines, strict=True)), list(dict.fromkeys(warnings))
+
+
+def _changed_it(folder: Path, name: str) -> bool:
+    """Decodes only the lines that name the file, since most sessions never changed it."""
+    quoted = msgspec.json.encode(name)
+    with suppress(OSError):  # loading it then says what is wrong
+        for file in reading.journal_files(folder)[1:]:
+            content = file.read_bytes()
+            lines = content.split(b"\n") if quoted in content else ()
+            for record in (reading.record_in(line) for line in lines if quoted in line):
+                match record:
+                    case e.Observed(file=e.FileUse(wrote=True, path=path)) if path == name:
+                        return True
+                    case e.Checkpointed() if name in record.changed:
+                        return True
+        return False
+    return True
 
 
 async def _changes(

@@ -9,13 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
+from attrs import define, field
 
 from skein_core import events as e
 from skein_core.journal.codec import journal_path
 from skein_core.state import may_change_files
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
-from skein_runtime.history import authorship
+from skein_runtime.history import authorship, branches, neighbours
 from skein_runtime.history.left_out import LeftOut, unsaveable
 from skein_runtime.history.scan import TooLarge, change_time, lineage, parent
 from skein_runtime.history.snapshots import Snapshot, Snapshots, Version
@@ -26,6 +27,21 @@ MAX_DIFF_CHARACTERS = 60_000
 MAX_DIFF_FILES = 150
 
 _FAILURES = (SkeinError, OSError, anyio.BrokenResourceError)
+
+ANOTHER_SKEIN = (
+    "Another Skein has session {} open on these files. "
+    "Undo leaves its changes alone, and refuses a file that both of you change."
+)
+SWITCHED = "While the unit ran, {}. Undo carries no file from one to the other."
+
+
+@define
+class _Changes:
+    """What the agent changed between two checkpoints, as `Checkpointed` names it."""
+
+    changed: set[str] = field(factory=set)
+    contested: set[str] = field(factory=set)
+    moved_in: set[str] = field(factory=set)
 
 
 class Checkpoints:
@@ -43,31 +59,37 @@ class Checkpoints:
         """Any warnings, then the checkpoint that follows a unit's `records`."""
         marks = [(i, r) for i, r in enumerate(records) if isinstance(r, e.Checkpointed)]
         taken = [(i, r) for i, r in marks if r.commit]
+        head = branches.head_of(self.root)
+        told = self._news(records, marks[-1][1] if marks else None, head)
+        changes = _Changes()
         gone: list[e.Warned] = []
         ignored: tuple[str, ...] = ()
         try:
             now = await self._snapshot(show)
             if taken:
                 index, previous = taken[-1]
-                changed, contested = await self._changes(previous, records[index:], now)
                 ignored, gone = await self._left_out.changed(previous, records[index:], now)
-                every = changed.union(*(mark.changed for _, mark in marks))
+                changes = await self._changes(previous, records[index:], now, ignored)
+                every = changes.changed.union(*(mark.changed for _, mark in marks))
                 diff = await self._diff(str(taken[0][1].commit), now, every, records)
-            else:
-                changed = contested = set(writes(records))  # their earlier content is unknown
-                diff = _fit_diffs(_edit_diffs(records, changed))
+            else:  # their earlier content is unknown
+                changes.changed = changes.contested = set(writes(records))
+                diff = _fit_diffs(_edit_diffs(records, changes.changed))
         except _FAILURES as error:
             log.info("checkpoint_failed", error=repr(error))
-            recent = records[marks[-1][0] :] if marks else records
-            diff = _fit_diffs(_edit_diffs(records, writes(records)))
+            changed = set(writes(records[marks[-1][0] :] if marks else records))
+            if taken:
+                changed |= await self._touched(taken[-1][1], records[taken[-1][0] :])
+            diff = _fit_diffs(_edit_diffs(records, changed.union(writes(records))))
             text = f"Undo is off: {journal_path(str(error) or 'git ended early').rstrip('.')}. "
-            text += "Receipts cannot list the files that commands change."
-            warnings = [e.Warned(text) for text in self._not_yet_warned([text])]
-            edited = tuple(sorted(writes(recent)))
-            return (*warnings, e.Checkpointed(None, changed=edited, diff=diff))
-        names = tuple(sorted(changed)), tuple(sorted(contested))
-        checkpoint = e.Checkpointed(now.commit, now.tree, *names, diff, ignored)
-        return (*self._left_out.warnings(now), *gone, checkpoint)
+            text += "Receipts may miss files that commands change."
+            told += map(e.Warned, self._not_yet_warned([text]))
+            return (*told, e.Checkpointed(None, changed=_names(changed), diff=diff, head=head))
+        names = _names(changes.changed), _names(changes.contested)
+        checkpoint = e.Checkpointed(
+            now.commit, now.tree, *names, diff, ignored, _names(changes.moved_in), head
+        )
+        return (*told, *self._left_out.warnings(now), *gone, checkpoint)
 
     async def fingerprint(self) -> str | None:
         with suppress(*_FAILURES):
@@ -121,32 +143,88 @@ class Checkpoints:
         self._warned.update(new)
         return new
 
+    def _news(
+        self, records: Sequence[e.Record], previous: e.Checkpointed | None, head: e.Head | None
+    ) -> list[e.Warned]:
+        """Of another Skein as a unit starts to write, and later of a switch of branch."""
+        if previous is None:
+            others = neighbours.open_beside(self.root, records)
+            return [*map(e.Warned, self._not_yet_warned(map(ANOTHER_SKEIN.format, others)))]
+        switch = branches.switch_between(previous.head, head)
+        return [e.Warned(SWITCHED.format(switch))] if switch else []
+
     async def _changes(
-        self, previous: e.Checkpointed, records: Sequence[e.Record], now: Snapshot
-    ) -> tuple[set[str], set[str]]:
-        """What the agent changed since `previous`, and which of those somebody else changed too."""
+        self,
+        previous: e.Checkpointed,
+        records: Sequence[e.Record],
+        now: Snapshot,
+        ignored: Sequence[str],
+    ) -> _Changes:
         edits = writes(records)
         commands = list(authorship.commands_of(records, change_time(self.crash_marker)))
         if not edits and (not commands or previous.commit == now.commit):
-            return set(), set()
+            return _Changes()
         then = await self.snapshots.load(str(previous.commit))
         old, new = await self.snapshots.files(then), await self.snapshots.files(now)
         paths = differences(old, new) | (unsaveable(then) ^ unsaveable(now))
         since = authorship.nanoseconds(previous.at)
-        attribution = authorship.Attribution(self.root, commands, since, then)
-        by_commands = set(map(journal_path, attribution.changed_by_commands(paths, old, new)))
+
+        def during(runs: list[authorship.CommandRun]) -> set[str]:
+            attribution = authorship.Attribution(self.root, runs, since, then)
+            return attribution.changed_by_commands(paths, old, new)
+
+        async def digests(path: str) -> tuple[str | None, str | None]:
+            return await self._digest_in(then, old, path), await self._digest_in(now, new, path)
 
         contested = set()
+        if by_commands := during(commands):
+            others = neighbours.Neighbours(self.root, records, since)
+            in_their_time = during(others.commands) if others.commands else set()
+            for path in by_commands.copy():
+                if uses := others.edits.get(journal_path(path)):
+                    alone = await digests(path) == (uses[0].before, uses[-1].digest)
+                    owner = "theirs" if alone else "both"
+                else:
+                    owner = others.owner(path, commands, path in in_their_time)
+                if owner == "theirs":
+                    by_commands.remove(path)
+                elif owner == "both":
+                    contested.add(journal_path(path))
+
         real = {journal_path(path): path for path in paths}
         for name, uses in edits.items():
-            path = real.get(name, name)
-            start = await self._digest_in(then, old, path)
-            end = await self._digest_in(now, new, path)
+            start, end = await digests(path := real.get(name, name))
             if authorship.changed_by_others(records, name, start) or (
-                end not in (uses[-1].digest, authorship.UNKNOWN) and name not in by_commands
+                end not in (uses[-1].digest, authorship.UNKNOWN) and path not in by_commands
             ):
                 contested.add(name)
-        return by_commands | edits.keys(), contested
+
+        changed = by_commands | {real.get(name, name) for name in edits}
+        held = {version.blob for version in old.values()}.union(authorship.NO_CONTENT)
+        gone = [p for p in (*ignored, *unsaveable(then)) if not os.path.lexists(self.root / p)]
+        # What `edit` and `write` made from nothing, or from a file that a checkpoint holds.
+        made = {u[-1].digest for p, u in edits.items() if not u[0].before or real.get(p, p) in old}
+        moved_in = set()
+        for path in changed & new.keys() if commands else ():
+            name = journal_path(path)
+            if new[path].blob in held or not authorship.was_moved_in(
+                self.root, path, commands, gone, edited=name in edits
+            ):
+                continue
+            if not made or await self._digest_in(now, new, path) not in made:
+                moved_in.add(name)
+        return _Changes(set(map(journal_path, changed)), contested, moved_in)
+
+    async def _touched(self, previous: e.Checkpointed, records: Sequence[e.Record]) -> set[str]:
+        """With no new snapshot: what commands changed in the folders of the last one."""
+        commands = list(authorship.commands_of(records, change_time(self.crash_marker)))
+        with suppress(*_FAILURES):
+            then = await self.snapshots.load(str(previous.commit))
+            old = await self.snapshots.files(then)
+            since = authorship.nanoseconds(previous.at)
+            touched = authorship.Attribution(self.root, commands, since, then).touched(old)
+            return set(map(journal_path, touched))
+        return set()
 
     async def _digest_in(
         self, snapshot: Snapshot, files: dict[str, Version], path: str
@@ -199,6 +277,10 @@ def differences(old: dict[str, Version], new: dict[str, Version]) -> set[str]:
     paths = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
     over = {f"{folder}/" for path in paths for folder in lineage(parent(path.rstrip("/")))}
     return paths - (over & (old.keys() ^ new.keys()))
+
+
+def _names(names: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(names))
 
 
 def _placeholder(name: str) -> str:

@@ -22,6 +22,7 @@ from skein_runtime.store.secrets import Secrets
 
 MOVED_NOTE = "Earlier turns worked in {root}. The workspace is now {new}: work only there."
 BEHIND_NOTE = "The files are as they were at #{seq}. What was changed after that is not in them."
+OTHER_UNIT_NOTE = "That is one of unit {unit}. What you changed between it and then is not known."
 
 
 @frozen
@@ -52,6 +53,8 @@ async def fork(
         if _files_may_differ(kept[mark.seq :]):
             behind = BEHIND_NOTE.format(seq=mark.seq)
         notes.append(behind or f"The files are those of the checkpoint #{mark.seq}.")
+        if mark.unit != kept[-1].unit:
+            notes.append(OTHER_UNIT_NOTE.format(unit=mark.unit))
     elif _files_may_differ(records[len(kept) :]):
         notes.append("The files stay as the original left them. --into DIR gives earlier ones.")
 
@@ -73,7 +76,11 @@ async def fork(
         # Start undo from this checkpoint, or missing edits would look like someone else's changes.
         if root and mark and unfinished and mark.unit == unfinished.number:
             counted = mark.seq <= len(kept)
-            journal.append(replace(mark, changed=(), contested=()) if counted else mark)
+            journal.append(
+                replace(mark, changed=(), contested=(), ignored=(), moved_in=())
+                if counted
+                else mark
+            )
     except BaseException:
         shutil.rmtree(journal.folder, ignore_errors=True)
         raise
@@ -104,14 +111,22 @@ def _nearest_checkpoint(records: Sequence[e.Record], last: int) -> e.Checkpointe
     """The next checkpoint if the files could not change until then, otherwise the one before."""
     marks = [record for record in records if isinstance(record, e.Checkpointed) and record.commit]
     if not marks:
-        raise SkeinError("The session has no checkpoint to take files from. Leave out --into.")
+        raise SkeinError(
+            "The session has no checkpoint to take files from: it only read, or undo was off. "
+            "Leave out --into."
+        )
     before = next((mark for mark in reversed(marks) if mark.seq <= last), marks[0])
     after = next((mark for mark in marks if mark.seq >= last), before)
+    between = records[last : after.seq]
+    if any(isinstance(record, e.UserSaid | e.Resumed) for record in between):
+        return before  # the user had time to change the files
+    if after.unit != before.unit:  # a unit only reads until its first checkpoint
+        return before if any(isinstance(r, e.UserRan | e.Restored) for r in between) else after
     # A state's closing check runs just before its checkpoint. To go back because of that check
     # would lose all of the state's edits.
-    between = [r for r in records[last : after.seq] if not isinstance(r, e.CheckStarted)]
-    waited = any(isinstance(record, e.UserSaid | e.Resumed) for record in between)
-    return before if waited or _files_may_differ(between) else after
+    if _files_may_differ(records[before.seq : last]):
+        between = [record for record in between if not isinstance(record, e.CheckStarted)]
+    return before if _files_may_differ(between) else after
 
 
 def _files_may_differ(records: Iterable[e.Record]) -> bool:

@@ -1,6 +1,7 @@
 """Finding sessions in the data folder."""
 
 import os
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from skein_core import events as e
 from skein_core.clips import one_line
 from skein_core.cures import Cure
 from skein_core.journal import reading
+from skein_core.journal.codec import journal_path
 from skein_runtime.config.folders import data_dir
+from skein_runtime.disk import try_lock
 from skein_runtime.errors import SkeinError
 
 
@@ -59,7 +62,7 @@ def find(name: str | Path) -> Path:
     """A session by its id, a unique prefix, `last` or a path. A path may name a single file."""
     text = str(name).strip()
     if text.lower() == "last":
-        for folder in folders(Path.cwd()) or folders():
+        for folder in _nearest() or folders():
             return folder
         raise SkeinError("There is no session yet. Start one with `skein` or `skein run`.")
     matches = sorted((data_dir() / "sessions").glob(f"{text.lower()}*")) if text.isalnum() else []
@@ -82,6 +85,34 @@ def folder_of(name: str | Path) -> Path:
     return folder
 
 
+def to_change(name: str | Path) -> Path:
+    """Like `folder_of`, for a command that changes files: `last` is never another project's."""
+    if str(name).strip().lower() == "last" and not _nearest() and folders():
+        raise SkeinError(
+            f"There is no session in {Path.cwd()} or a folder above it. "
+            "Name one: `skein sessions` lists them."
+        )
+    return folder_of(name)
+
+
+def overlapping(root: Path) -> Iterator[tuple[Path, Path]]:
+    """Each session whose workspace is `root`, lies in it or holds it, with that workspace."""
+    ours = Path(journal_path(str(root)))
+    for file in (data_dir() / "sessions").glob(f"*/{reading.SESSION_FILE}"):
+        theirs = workspace_of(file.parent)
+        if theirs and (theirs.is_relative_to(ours) or ours.is_relative_to(theirs)):
+            yield file.parent, theirs
+
+
+def is_open(folder: Path) -> bool:
+    """Whether a Skein, this one included, holds the session's lock."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        return not try_lock(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def last_in(root: Path) -> Path:
     for folder in folders(root):
         return folder
@@ -96,6 +127,14 @@ def workspace_of(folder: Path) -> Path | None:
     except OSError:
         return None
     return Path(header.root) if isinstance(header, e.SessionStarted) else None
+
+
+def _nearest() -> list[Path]:
+    """The sessions of the current folder, or else of the nearest one above it that has any."""
+    here = Path(journal_path(str(Path.cwd())))
+    roots = {folder: root for folder in folders() if (root := workspace_of(folder))}
+    nearest = next((each for each in (here, *here.parents) if each in roots.values()), None)
+    return [folder for folder, root in roots.items() if root == nearest]
 
 
 def _last_written(folder: Path) -> int:

@@ -57,6 +57,8 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         await seat.sees("Took back the changes of unit 1: calc.py", "verified · undone")
         assert (workspace / "calc.py").read_text() == "total = 1 - 1\n"
         await seat.rests()
+        assert "`/redo 1` reverses this" in seat.screen
+        seat.app.chat.entries.pop()  # that answer is not in the journal
         live, session = panes(seat), seat.agent.session
     async with scripted(workspace, session=session) as seat:
         await seat.rests()

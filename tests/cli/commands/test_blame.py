@@ -61,7 +61,7 @@ def test_an_ignored_files_old_lines_are_not_laid_to_a_command(workspace):
 def test_undo_gives_lines_back_to_their_earlier_author(skein, workspace):
     folder = work(workspace, write("a.txt", "one\n"), "Done.")
     work(workspace, edit("a.txt", "one", "two"), "Done.", session=folder)
-    skein("undo", "last")
+    skein("undo", folder.name)
     assert authors(workspace / "a.txt") == [("one", (folder.name, 1, 1, True))]
     shutil.rmtree(folder / "blobs")
     assert "are gone" in skein("blame", workspace / "a.txt").err

@@ -93,5 +93,5 @@ def test_undo_after_a_crash_leaves_what_the_user_saved_since(workspace):
         time.sleep(0.01)
     time.sleep(0.02)  # a tick of the clock that stamps files
     (workspace / "mine").touch()
-    assert skein("undo", "last").returncode == 0
+    assert skein("undo", cwd=workspace).returncode == 0
     assert os.listdir(workspace) == ["mine"]

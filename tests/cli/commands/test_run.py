@@ -83,7 +83,7 @@ def test_a_providers_refusal_stops_the_unit_and_continue_finishes_it_with_its_ch
         assert "stopped" in skein("sessions").stdout
         second = skein("run", *flags(endpoint, workspace), "--continue")
     assert second.returncode == 0 and "verified" in second.stderr
-    assert skein("undo", "last").returncode == 0
+    assert skein("undo", cwd=workspace).returncode == 0
     assert (workspace / "a.txt").read_text() == "wrong\n"
 
 

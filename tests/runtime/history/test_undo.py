@@ -24,7 +24,7 @@ from skein_core.events import (
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import scan
 from skein_runtime.history.checkpoints import MAX_DIFF_CHARACTERS, Checkpoints
-from skein_runtime.history.undo import redo, undo
+from skein_runtime.history.undo import plan
 from skein_runtime.store.blobs import Blobs
 
 pytestmark = pytest.mark.anyio
@@ -73,11 +73,14 @@ class Session:
         own = [record for record in self.records if record.unit == self.unit]
         return [self.add(event) for event in await self.checkpoints.take(own)][-1]
 
-    async def undo(self):
-        return self.add(await undo(self.records, self.checkpoints, self.blobs), unit=0)
+    async def undo(self, direction="undo"):
+        planned = await plan(direction, self.records, self.checkpoints, self.blobs.folder.parent)
+        foreseen = planned.preview()
+        assert planned.carry_out() == foreseen
+        return self.add(foreseen, unit=0)
 
     async def redo(self):
-        return self.add(await redo(self.records, self.checkpoints, self.blobs), unit=0)
+        return await self.undo("redo")
 
     async def held(self):
         snapshot = await self.checkpoints.snapshots.take()

@@ -1,0 +1,109 @@
+"""What each unit changed and how much of it is taken back, from the journal alone."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from attrs import define, field, frozen
+
+from skein_core import events as e
+from skein_core.state import may_change_files
+from skein_runtime.errors import SkeinError
+
+Direction = Literal["undo", "redo"]
+
+
+@frozen
+class Step:
+    """The changes between two checkpoints of a unit."""
+
+    start: e.Checkpointed | None  # None where no earlier one has files
+    records: Sequence[e.Record]
+    end: e.Checkpointed | None  # None where the unit was cut short before it
+
+
+@define
+class Work:
+    """What one undo takes back: a unit's changes, or its further ones after an undo."""
+
+    unit: int
+    steps: list[Step] = field(factory=list)
+    taken_back: set[str] = field(factory=set)
+    undone: bool = False  # with no file refused
+    undone_at: int = 0  # the seq of its latest undo, until all of that is redone
+
+
+class Ledger:
+    def __init__(self, records: Sequence[e.Record]) -> None:
+        self._works: list[Work] = []
+        self._units = {record.unit for record in records} - {0}
+        starts: dict[int, e.Checkpointed | None] = {}  # of the units that have a checkpoint
+        since: dict[int, list[e.Record]] = {}
+        at_work: set[int] = set()  # they may have changed files since their latest checkpoint
+        for record in records:
+            unit = record.unit
+            match record:
+                case e.Restored():
+                    self._restored(record)
+                    for waiting in since.values():
+                        waiting.append(record)
+                case e.Checkpointed():
+                    self._checkpointed(Step(starts.get(unit), [*since.get(unit, ())], record))
+                    if record.commit or unit not in starts:
+                        starts[unit], since[unit] = record if record.commit else None, []
+                    at_work.discard(unit)
+                case e.UnitEnded():
+                    at_work.discard(unit)
+                case _ if unit in starts:  # before its first checkpoint, a unit only reads
+                    since[unit].append(record)
+                    if may_change_files(record):
+                        at_work.add(unit)
+        self._works += (Work(unit, [Step(None, (), None)]) for unit in sorted(at_work))
+
+    def target(self, direction: Direction, unit: int | None = None) -> Work:
+        """The work that is next in that direction, of any unit or of the one named."""
+        if work := self._next(direction, unit):
+            return work
+        if unit is None:
+            why = {"undo": "no change by the agent is left", "redo": "nothing is undone"}[direction]
+            raise SkeinError(f"Nothing to {direction}: {why} in this session.")
+        if unit not in self._units:
+            raise SkeinError(f"This session has no unit {unit}.")
+        if all(work.unit != unit for work in self._works):
+            raise SkeinError(f"Unit {unit} changed no file.")
+        raise SkeinError(
+            f"Unit {unit} is {'undone already' if direction == 'undo' else 'not undone'}."
+        )
+
+    def before(self, unit: int) -> int | None:
+        """The nearest earlier unit that is left to undo."""
+        return max((w.unit for w in self._works if w.unit < unit and not w.undone), default=None)
+
+    def _next(self, direction: Direction, unit: int | None) -> Work | None:
+        works = [work for work in self._works if unit in (None, work.unit)]
+        if direction == "undo":
+            return next((work for work in reversed(works) if not work.undone), None)
+        return max((w for w in works if w.undone_at), key=lambda w: w.undone_at, default=None)
+
+    def _restored(self, record: e.Restored) -> None:
+        if not (work := self._next(record.direction, record.target)):
+            return
+        if record.direction == "undo":
+            work.taken_back.update(record.paths)
+            work.undone, work.undone_at = not record.refused, record.seq
+        else:
+            work.taken_back.difference_update(record.paths)
+            work.undone, work.undone_at = False, work.undone_at if record.refused else 0
+
+    def _checkpointed(self, step: Step) -> None:
+        assert step.end
+        last = self._works[-1] if self._works else None
+        work = last if last and last.unit == step.end.unit and not last.undone_at else None
+        if work and (failed := work.steps[-1].end) and not failed.commit and step.start:
+            work.steps.pop()  # this step starts where that one did
+        unknown = not step.end.commit and any(map(may_change_files, step.records))
+        if step.end.changed or step.end.ignored or unknown:
+            if not work:
+                self._works.append(work := Work(step.end.unit))
+            work.steps.append(step)
+        elif work and not work.steps:
+            self._works.pop()

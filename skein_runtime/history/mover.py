@@ -1,0 +1,193 @@
+"""Turning files from one version into another: each one whole, and with a copy kept of the old."""
+
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+from attrs import frozen
+
+from skein_runtime.disk import real_path
+from skein_runtime.history.scan import lineage, parent
+from skein_runtime.history.snapshots import Snapshot, Version
+
+NO_MODE = stat.S_IFREG  # the mode of a version from `Blobs`, which keep no permissions
+
+
+@frozen
+class Move:
+    path: str  # that of a folder ends in a slash
+    expected: Version | None
+    to: Version | None
+    content: bytes  # of `to`
+    edited: bool  # by `edit` or `write`, which change a file under all of its names
+
+
+def in_order(moves: Iterable[Move]) -> list[Move]:
+    """Folders are opened first and locked last. Removals make way for what takes their name."""
+
+    def stage(move: Move) -> int:
+        if not move.to:
+            return 1
+        if not move.path.endswith("/"):
+            return 2
+        return 3 if not move.to.mode & stat.S_IWUSR else 0 if move.expected else 2
+
+    ordered = sorted(moves, key=lambda move: move.path)
+    stages = [[move for move in ordered if stage(move) == number] for number in range(4)]
+    return [*stages[0], *reversed(stages[1]), *stages[2], *reversed(stages[3])]
+
+
+@frozen
+class Mover:
+    root: Path
+    goal: Snapshot  # it says which folders there should be
+    kept: Path  # gets a copy of each file before that is removed or overwritten
+    draft: str  # the same name each time, so that a second try clears what a killed one left
+
+    def obstacle(self, move: Move) -> str:
+        """Why the file must stay as it is, or nothing."""
+        place = self.root / move.path
+        if real_path(place.parent) != place.parent:
+            return "a folder over it is now a symbolic link"
+        found = version_on_disk(place, move.path.endswith("/"))
+        fits = same(found, move.to) or same(found, move.expected) or self._is_torn(move)
+        return "" if fits else "it has changed since"
+
+    def move(self, move: Move) -> str:
+        """Returns the obstacle, if there is one."""
+        if why := self.obstacle(move):
+            return why
+        place, is_folder, to = self.root / move.path, move.path.endswith("/"), move.to
+        folders = [] if os.path.isabs(move.path) else list(lineage(parent(move.path)))
+        found = version_on_disk(place, is_folder)
+        if found and not is_folder and not same(found, to) and same(found, move.expected):
+            self._keep(move.path)
+        if to is None:
+            if found and not is_folder:
+                place.unlink()
+            with suppress(OSError):  # a folder that holds anything stays
+                for folder in takewhile(lambda each: each not in self.goal.folders, folders):
+                    if self.goal.covers(folder) and os.path.lexists(self.root / folder):
+                        (self.root / folder).rmdir()
+        elif not same(found, to):
+            self._make_folders(folders)
+            mode = to.mode if to.mode != NO_MODE else found.mode if found else 0o644
+            if is_folder:
+                place.chmod(stat.S_IMODE(mode))
+            elif found and self._in_place(move, found.mode, mode):
+                _overwrite(place, move.content)
+                if found.mode != mode:
+                    place.chmod(stat.S_IMODE(mode))
+            else:
+                self._replace(place, mode, move.content)
+        return ""
+
+    def _copy_of(self, path: str) -> Path:
+        return self.kept / (f"(outside){path}" if os.path.isabs(path) else path)
+
+    def _keep(self, path: str) -> None:
+        copy = self._copy_of(path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)
+        try:
+            shutil.copy(self.root / path, copy, follow_symlinks=False)
+        except OSError:
+            copy.unlink(missing_ok=True)  # or half a copy would pass for a whole one
+            raise
+
+    def _make_folders(self, folders: list[str]) -> None:
+        for folder in reversed(folders):
+            if not (self.root / folder).is_dir():
+                known = self.goal.folders.get(folder)
+                mode = stat.S_IMODE(known.mode) | 0o700 if known else 0o777
+                (self.root / folder).mkdir(mode)
+                if known:
+                    (self.root / folder).chmod(mode)
+
+    def _in_place(self, move: Move, *modes: int) -> bool:
+        """Only where a new file could not stand in for this one, since a kill can tear it.
+
+        Never if a command may have hard-linked it to another file, which must stay as it is.
+        """
+        place = self.root / move.path
+        if not (all(map(stat.S_ISREG, modes)) and os.access(place, os.W_OK)):
+            return False
+        about = place.stat()
+        if about.st_nlink > 1:
+            return move.edited
+        return os.geteuid() not in (0, about.st_uid) or not os.access(place.parent, os.W_OK)
+
+    def _is_torn(self, move: Move) -> bool:
+        """Whether an earlier try was killed in `_overwrite`."""
+        place, copy = self.root / move.path, self._copy_of(move.path)
+        if not (move.to and copy.is_file() and place.is_file() and not place.is_symlink()):
+            return False
+        old, new, found = copy.read_bytes(), move.content, place.read_bytes()
+        done = len(os.path.commonprefix([found, new]))  # noqa: RUF071 - of contents
+        return len(found) >= len(old) and (old + new[len(old) :]).startswith(found[done:], done)
+
+    def _replace(self, place: Path, mode: int, content: bytes) -> None:
+        draft = place.with_name(self.draft)
+        draft.unlink(missing_ok=True)
+        try:
+            if stat.S_ISLNK(mode):
+                os.symlink(content, draft)
+            else:
+                draft.touch(0o600, exist_ok=False)
+                draft.write_bytes(content)
+                if place.is_file() and not place.is_symlink():
+                    shutil.copystat(place, draft)  # for its extended attributes
+                    os.utime(draft)
+                    with suppress(PermissionError):
+                        os.chown(draft, place.stat().st_uid, place.stat().st_gid)
+                draft.chmod(stat.S_IMODE(mode))
+            draft.replace(place)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _overwrite(place: Path, content: bytes) -> None:
+    size = place.stat().st_size
+    try:
+        with place.open("ab") as file:  # so that a full disk shows before any old byte is gone
+            file.write(content[size:])
+    except OSError:
+        os.truncate(place, size)
+        raise
+    with place.open("r+b") as file:
+        file.write(content)
+        file.truncate()
+
+
+def git_hash(content: bytes) -> str:
+    """The name that git gives this content."""
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def same(one: Version | None, other: Version | None) -> bool:
+    if one and other and NO_MODE in (one.mode, other.mode):
+        return one.blob == other.blob
+    return one == other
+
+
+def version_on_disk(place: Path, is_folder: bool) -> Version | None:
+    try:
+        about = place.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if stat.S_ISDIR(about.st_mode):
+        return Version(about.st_mode) if is_folder else None
+    if is_folder:  # a file that has the folder's name makes way by a move of its own
+        return None
+    if stat.S_ISLNK(about.st_mode):
+        return Version(stat.S_IFLNK, git_hash(os.readlink(bytes(place))))
+    if not stat.S_ISREG(about.st_mode):
+        return Version(about.st_mode)
+    with place.open("rb") as file:
+        blob = hashlib.file_digest(file, lambda: hashlib.sha1(b"blob %d\0" % about.st_size))
+    return Version(about.st_mode, blob.hexdigest())

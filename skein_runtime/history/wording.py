@@ -1,0 +1,64 @@
+"""What the user is told before and after an undo or a redo."""
+
+from collections.abc import Callable
+
+from skein_core import events as e
+from skein_core.clips import listing
+from skein_core.journal.codec import journal_path
+from skein_runtime.history.ledger import Direction
+from skein_runtime.history.mover import Move
+from skein_runtime.history.undo import Plan
+from skein_runtime.shell.output import visible
+
+Spelling = Callable[[Direction, int], str]  # the command for a unit, as this frontend takes it
+
+BY_TIMING = (
+    "A file marked ~ counts as the agent's only because it changed while one of its commands ran."
+)
+
+
+def proposal(plan: Plan) -> str:
+    """Each file, and what would happen to it."""
+    would = plan.preview()
+    moves = {journal_path(move.path): move for move in plan.moves}
+    timed = plan.by_timing.intersection(would.paths)
+    lines = [f"{plan.direction.title()} of unit {plan.unit} in {plan.mover.root} would:"]
+    for name in would.paths:
+        lines.append(f"  {_verb(moves[name]):9} {'~' if name in timed else ' '} {visible(name)}")
+    lines += (f"  {'refuse':11} {visible(name)}: {why}" for name, why in would.refused.items())
+    if not (would.paths or would.refused):
+        lines.append("  change no file")
+    return "\n".join(lines + _ignored(plan) + [BY_TIMING] * bool(timed))
+
+
+def _verb(move: Move) -> str:
+    return "remove" if not move.to else "overwrite" if move.expected else "create"
+
+
+def nothing_moved(restored: e.Restored) -> str:
+    verb = "taken" if restored.direction == "undo" else "brought"
+    lines = (f"Refused {visible(name)}: {why}" for name, why in restored.refused.items())
+    return "\n".join([f"Nothing of unit {restored.target} was {verb} back.", *lines])
+
+
+def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -> str:
+    """What follows the list of files: where they are, and the way back and the way on."""
+    unit, undoing = plan.unit, plan.direction == "undo"
+    lines = [f"Workspace: {plan.mover.root}", *_ignored(plan)]
+    if restored.paths:
+        lines.append(f"`{spell('redo' if undoing else 'undo', unit)}` reverses this.")
+        if plan.mover.kept.is_dir():
+            lines.append(f"Copies of what was removed or overwritten: {plan.mover.kept}")
+    if restored.refused:
+        lines.append(f"Unit {unit} stays the next to {plan.direction}: mend that, and try again.")
+    if restored.refused and undoing:
+        fork = f"skein fork {session} --at {plan.start} --into DIR"
+        lines.append(f"`{fork}` gives the files from before it.")
+        if plan.earlier:
+            lines.append(f"`{spell('undo', plan.earlier)}` goes past it.")
+    return "\n".join(lines)
+
+
+def _ignored(plan: Plan) -> list[str]:
+    text = f"No checkpoint holds these, so they stay as they are: {listing(plan.ignored)}"
+    return [text] if plan.ignored and plan.direction == "undo" else []
