@@ -125,7 +125,10 @@ class Attribution:
         self, paths: set[str], old: dict[str, Version], new: dict[str, Version]
     ) -> set[str]:
         sources = {old[path].blob for path in paths if path in old and path not in new}
-        verdicts = {p: self._made(p, new[p].blob in sources) for p in paths if p in new}
+        arrived = {path for path in paths if path not in old and self._then.covers(path)}
+        verdicts = {
+            p: self._made(p, p in arrived or new[p].blob in sources) for p in paths if p in new
+        }
         # The old and the new name of a renamed file get the same verdict.
         moved = {new[p].blob: made for p, made in verdicts.items() if p not in old}
         for path in paths - new.keys():

@@ -10,6 +10,7 @@ from typing import Literal
 from skein_core import events as e
 from skein_core.journal import reading
 from skein_core.journal.codec import journal_path
+from skein_core.state import may_change_files
 from skein_runtime.history.authorship import TICK_NS, CommandRun, commands_of, nanoseconds
 from skein_runtime.history.scan import change_time
 from skein_runtime.store import sessions
@@ -24,14 +25,14 @@ def open_beside(root: Path, ours: Sequence[e.Record]) -> list[str]:
     return [
         folder.name
         for folder, _ in sessions.overlapping(root)
-        if ours and sessions.is_open(folder) and not _is_ours(folder, ours)
+        if ours and sessions.is_open(folder) and not _holds(folder, ours[-1])
     ]
 
 
-def _is_ours(folder: Path, ours: Sequence[e.Record]) -> bool:
-    last = ours[-1]
-    records = _readable(folder / reading.file_name(last.unit))
-    return any((record.seq, record.at) == (last.seq, last.at) for record in records)
+def _holds(folder: Path, ours: e.Record) -> bool:
+    """Which tells our own session from the others."""
+    records = _readable(folder / reading.file_name(ours.unit))
+    return any((record.seq, record.at) == (ours.seq, ours.at) for record in records)
 
 
 def _readable(file: Path) -> Iterator[e.Record]:
@@ -48,14 +49,17 @@ class Neighbours:
         self._root, self._since = root, since
         self._restored: dict[str, int] = {}  # when, by undo or redo
         self._claimed: set[str] = set()  # by their checkpoints
+        latest = next(record for record in reversed(ours) if may_change_files(record))
+        stamps = {(record.seq, record.at) for record in ours}  # a fork has copies of some
         for folder, theirs in sessions.overlapping(root):
             files, is_open = reading.journal_files(folder), sessions.is_open(folder)
             recent = {file for file in files if change_time(file) >= since - TICK_NS}
             if is_open:
                 recent.add(files[-1])  # silent for as long as one command runs
-            if recent and not _is_ours(folder, ours):
+            if recent and not _holds(folder, latest):
                 for file in sorted(recent):
-                    self._add(list(_readable(file)), theirs, time.time_ns() if is_open else 0)
+                    records = [r for r in _readable(file) if (r.seq, r.at) not in stamps]
+                    self._add(records, theirs, time.time_ns() if is_open else 0)
 
     def _add(self, records: list[e.Record], theirs: Path, alive_until: int) -> None:
         def here(path: str) -> str:

@@ -3,6 +3,7 @@ import shutil
 
 import anyio
 
+from skein_core import load
 from skein_runtime import call
 from skein_runtime.history.blame import blame
 from tests.histories import edit, skein, work, write  # noqa: F401
@@ -65,6 +66,16 @@ def test_undo_gives_lines_back_to_their_earlier_author(skein, workspace):
     assert authors(workspace / "a.txt") == [("one", (folder.name, 1, 1, True))]
     shutil.rmtree(folder / "blobs")
     assert "are gone" in skein("blame", workspace / "a.txt").err
+
+
+def test_only_the_sessions_that_changed_the_file_are_loaded(workspace, monkeypatch):
+    wrote = work(workspace, write("a.txt", "one\n"), "Done.")
+    ran = work(workspace, call("bash", command="echo two >> a.txt"), "Done.")
+    work(workspace, call("read", path="a.txt"), write("b.txt", "a.txt"), "Done.")
+    loaded = []
+    monkeypatch.setattr(f"{blame.__module__}.load", lambda at: loaded.append(at) or load(at))
+    assert [by[0] for _, by in authors(workspace / "a.txt")] == [wrote.name, ran.name]
+    assert sorted(loaded) == sorted([wrote, ran])
 
 
 def test_blame_says_what_is_wrong_with_a_file(skein, workspace):

@@ -68,3 +68,24 @@ def test_the_effort_and_the_model_are_changed_apart_from_each_other(workspace):
     asked = [(request["model"], request.get("reasoning_effort")) for request in endpoint.requests]
     assert asked == [("mock", "low"), ("other", "high"), ("third", "high"), ("third", None)]
     assert "hard is not a level of effort. Choose from none," in result.stdout + result.stderr
+
+
+def test_an_undo_of_a_commands_changes_asks_on_a_terminal_but_not_in_a_pipe(workspace, monkeypatch):
+    monkeypatch.setenv("PROMPT_TOOLKIT_NO_CPR", "1")
+    with Endpoint(call("bash", command="touch x"), "Made.") as endpoint:
+        words = ["--plain", "--yes", *flags(endpoint, workspace)]
+        skein(*words, input="Make x.\n/undo\n")
+        assert not (workspace / "x").exists()
+        skein(*words, "--continue", input="/redo\n")
+        terminal = pexpect.spawn(SKEIN, [*words, "--continue"], encoding="utf-8", timeout=60)
+        for answer, said in [("\r", "Nothing was"), ("\x03", "Nothing was"), ("y\r", "Took back")]:
+            terminal.expect_exact("\x1b[?2004h")  # the prompt has the keyboard
+            assert (workspace / "x").exists()
+            terminal.send("/undo\r")
+            terminal.expect_exact("remove    ~ x")
+            terminal.expect_exact("Undo unit 1?")
+            terminal.send(answer)
+            terminal.expect_exact(said)
+        terminal.send("/quit\r")
+        terminal.expect(pexpect.EOF)
+    assert terminal.wait() == 0 and not (workspace / "x").exists()

@@ -1,0 +1,254 @@
+# ruff: noqa: F811 - the fixture is imported
+"""`skein undo`, on sessions that real agents made."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from skein_core import events as e
+from skein_core import load
+from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.history import scan
+from tests.histories import contents, edit, skein, work, write  # noqa: F401
+
+GIT = "git -c user.name=u -c user.email=u@localhost"
+
+
+@pytest.fixture(autouse=True)
+def in_the_workspace(workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+
+
+def user(line):
+    time.sleep(0.012)  # a tick of the clock that stamps files
+    subprocess.run(["bash", "-ec", line], check=True, capture_output=True)
+    time.sleep(0.012)
+
+
+def bash(line):
+    return call("bash", command=line)
+
+
+def texts(folder="."):
+    paths = (path for path in Path(folder).rglob("*") if path.is_file())
+    found = {str(p.relative_to(folder)): p for p in paths if not str(p).startswith(".git")}
+    return {name: path.read_text().strip() for name, path in found.items()}
+
+
+def copies(ran):
+    return texts(re.search("removed or overwritten: (.*)", ran.out)[1])
+
+
+def warnings(folder):
+    return [record.text for record in load(folder).records if isinstance(record, e.Warned)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "place"),
+    [
+        ([bash("mv data/a.csv fixtures/")], "fixtures/a.csv"),
+        ([bash("mv ../outside.csv fixtures/a.csv")], "fixtures/a.csv"),
+        ([bash("mv data/a.csv fixtures/old.csv")], "fixtures/old.csv"),
+        ([bash("mv data fixtures/sub")], "fixtures/sub/a.csv"),
+        ([bash("cp -p data/a.csv b.csv && rm data/a.csv")], "b.csv"),
+        ([bash("mv data/a.csv b.csv"), call("check", command="true"), bash("mv b.csv c")], "c"),
+    ],
+)
+def test_a_file_that_was_moved_in_is_not_removed(skein, workspace, steps, place):
+    user("echo data/ > .gitignore; mkdir data fixtures; echo old > fixtures/old.csv")
+    user("echo rows | tee data/a.csv ../outside.csv")
+    model = ScriptedModel([*steps, write("note", "made"), "Done."])
+    with Agent(model, workspace, yes=True, strict=False) as agent:
+        agent.run_sync("Do it.")
+    ran = skein("undo")
+    assert ran.code == 1 and f"Refused {place}: it was moved in" in ran.out
+    assert texts()[place] == "rows" and "note" not in texts()
+    user(f"mv {place} ../saved")
+    assert skein("undo").code == 0 and texts("fixtures") == {"old.csv": "old"}
+
+
+def test_a_moved_in_file_stays_after_a_later_unit_on_it_was_undone(skein, workspace):
+    user("echo data/ > .gitignore; mkdir data; echo rows > data/a.csv")
+    folder = work(workspace, bash("mv data/a.csv ."), "Done.")
+    work(workspace, edit("a.csv", "rows", "more"), "Done.", session=folder)
+    assert [skein("undo").code for _ in range(2)] == [0, 1] and texts() == {"a.csv": "rows"}
+
+
+def test_what_was_only_unpacked_copied_or_renamed_is_taken_back(skein, workspace):
+    user("echo 1 > ../x; echo 2 > ../y; tar -C .. -cf ../x.tar x; echo 3 > a")
+    folder = work(workspace, bash("tar -xf ../x.tar; cp -p ../y ."), "Done.")
+    work(workspace, edit("a", "3", "4"), bash("sleep 0.02; mv a b"), "Done.", session=folder)
+    assert [skein("undo").code for _ in range(2)] == [0, 0] and texts() == {"a": "3"}
+
+
+def test_what_undo_took_comes_back_after_later_units(skein, workspace):
+    user("echo zero > a")
+    folder = work(workspace, edit("a", "zero", "one"), bash("echo made > b"), "Done.")
+    ran = skein("undo")
+    assert f"Workspace: {workspace}" in ran.out and copies(ran) == {"a": "one", "b": "made"}
+    work(workspace, edit("a", "zero", "two"), "Done.", session=folder)
+    redo = re.search("`skein (.*)` reverses", ran.out)[1].split()
+    assert skein(*redo).code == 1 and texts() == {"a": "two", "b": "made"}
+    assert "unit 2" in skein("undo", "--unit", 2).out
+    assert skein(*redo).code == 0 and texts() == {"a": "one", "b": "made"}
+
+
+def test_a_partly_undone_unit_is_still_the_target(skein, workspace):
+    folder = work(workspace, write("first", "1"), "Done.")
+    work(workspace, write("a.txt", "a"), write("b.txt", "b"), "Done.", session=folder)
+    user("echo mine > b.txt")
+    assert skein("undo").code == 1
+    user("echo mine > a.txt")  # which is taken back already, and so is no concern of undo's
+    ran = skein("undo")
+    assert ran.code == 1 and "Nothing of unit 2" in ran.out and "--unit 1` goes past" in ran.out
+    user("printf b > b.txt")
+    ran = skein("undo")
+    assert ran.code == 0 and "unit 2: b.txt\n" in ran.out
+    assert texts() == {"first": "1", "a.txt": "mine"}
+    user("rm a.txt")
+    assert skein("undo", "--redo").code == 0 and len(texts()) == 3
+
+
+def test_a_unit_that_outgrew_the_checkpoints_is_named_and_not_passed(skein, workspace, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_BYTES", 10_000)
+    user("echo old > old; echo same > same")
+    folder = work(workspace, write("first", "1"), "Done.")
+    fill = "rm old; mkdir big; for n in $(seq 20); do seq 300 > big/$n; done"
+    work(workspace, bash(fill), "Done.", session=folder)
+    assert load(folder).units[1].receipt.changed == ("big/", "old")
+    ran = skein("undo")
+    assert ran.code == 2 and "off during unit 2" in ran.err and texts()["first"] == "1"
+    at = re.search(r"--at (\d+)", ran.err)[1]
+    assert skein("fork", "--at", at, "--into", "../before").code == 0
+    assert texts("../before")["old"] == "old"
+    assert skein("undo", folder.name, "--unit", 1).code == 0 and "first" not in texts()
+
+
+def test_a_unit_that_changed_only_ignored_files_is_not_passed(skein, workspace):
+    user("echo '*.db' > .gitignore; echo 1 > x.db; echo 2 > y.db")
+    folder = work(workspace, write("first", "1"), bash("rm y.db"), "Done.")
+    work(workspace, bash("rm x.db"), "Done.", session=folder)
+    ran = skein("undo")
+    assert ran.code == 2 and "no checkpoint holds: x.db" in ran.err and "first" in texts()
+    ran = skein("undo", "--unit", 1)
+    assert ran.code == 0 and "stay as they are: y.db" in ran.out and texts() == {}
+
+
+def test_a_dry_run_lists_each_file_and_changes_nothing(skein, workspace, home):
+    user("echo zero > a; echo old > old")
+    steps = edit("a", "zero", "one"), bash("rm old; echo > new"), write("b", "b")
+    folder = work(workspace, *steps, "Done.")
+    user("echo mine > b")
+    before = contents(workspace), contents(folder)
+    ran = skein("undo", "--dry-run")
+    assert [" ".join(line.split()) for line in ran.out.splitlines()[:5]] == [
+        f"Undo of unit 1 in {workspace} would:",
+        "overwrite a",
+        "remove ~ new",
+        "create ~ old",
+        "refuse b: it has changed since",
+    ]
+    assert ran.code == 1 and (contents(workspace), contents(folder)) == before
+
+
+def test_a_dry_run_after_a_crash_adds_no_record(skein, workspace):
+    folder = work(workspace, bash("echo > made"), "Done.")
+    file = folder / "unit-0001.jsonl"
+    lines = file.read_text().splitlines(keepends=True)
+    last = max(n for n, line in enumerate(lines) if line.startswith('{"type":"observed"'))
+    file.write_text("".join(lines[: last + 1]))
+    before = contents(folder)
+    assert "remove    ~ made" in skein("undo", "--dry-run").out and contents(folder) == before
+    assert skein("undo").code == 0 and texts() == {}
+
+
+def test_a_unit_that_cannot_be_the_target_says_why(skein, workspace):
+    folder = work(workspace, write("a", "1"), "Done.")
+    work(workspace, call("read", path="a"), "Done.", session=folder)
+    for words, why in [
+        (["--unit", 3], "no unit 3"),
+        (["--unit", 2], "Unit 2 changed no file"),
+        (["--unit", 1, "--redo"], "Unit 1 is not undone"),
+        (["--redo"], "Nothing to redo"),
+    ]:
+        ran = skein("undo", *words)
+        assert ran.code == 2 and why in ran.err and str(workspace) in ran.err
+    assert skein("undo").code == 0 and "undone already" in skein("undo", "--unit", 1).err
+
+
+def test_last_is_this_folders_session_or_one_above_it(skein, workspace, tmp_path, monkeypatch):
+    user("mkdir sub ../other ../empty")
+    folder = work(workspace, write("a", "1"), "Done.")
+    work(tmp_path / "other", write("b", "2"), "Done.")
+    monkeypatch.chdir(tmp_path / "empty")
+    ran = skein("undo", "last")
+    assert ran.code == 2 and "no session in" in ran.err
+    monkeypatch.chdir(workspace / "sub")
+    assert f"Workspace: {workspace}\n" in skein("undo", "last").out
+    assert (texts(workspace), texts(tmp_path / "other")) == ({}, {"b": "2"})
+    for command in (["log"], ["tape"], ["replay"], ["export", "--format", "markdown"]):
+        ran = skein(*command)
+        assert ran.code == 0 and ran == skein(*command, folder.name)
+    assert load(folder.with_name(skein("fork").out.strip())).records[0].forked_from == folder.name
+
+
+@pytest.fixture
+def branches():
+    user(f"git init -qb one; echo 1 > a; echo 1 > only-one; git add .; {GIT} commit -qm one")
+    user(f"git checkout -qb two; git rm -q only-one; echo 2 > a; {GIT} commit -qam two")
+    user("git checkout -q one")
+
+
+def test_no_file_is_carried_across_a_switch_during_the_unit(skein, workspace, branches):
+    # Skein cannot tell this from the user's switch while a command runs.
+    folder = work(workspace, bash("git checkout -q two"), "Done.")
+    assert any("branch changed from one to two" in text for text in warnings(folder))
+    ran = skein("undo")
+    assert ran.code == 1 and "only-one: the branch changed" in ran.out and texts() == {"a": "2"}
+
+
+def test_undo_waits_until_the_user_is_back_on_the_units_branch(skein, workspace, branches):
+    work(workspace, bash("rm only-one"), "Done.")
+    user("git checkout -q two")
+    assert skein("undo").code == 1 and texts() == {"a": "2"}
+    user("git checkout -q one; rm only-one")
+    assert skein("undo").code == 0 and "only-one" in texts()
+
+
+def test_a_new_branch_and_a_commit_are_no_switch(skein, workspace, branches):
+    line = f"git checkout -qb three; echo 3 > a; {GIT} commit -qam three"
+    folder = work(workspace, bash(line), "Done.")
+    assert not warnings(folder) and skein("undo").code == 0 and texts()["a"] == "1"
+
+
+def test_folders_are_opened_before_their_files_move_and_locked_after(skein, workspace):
+    user("mkdir open locked; echo 1 | tee open/a locked/a; chmod 555 locked")
+    line = "chmod 755 locked; rm locked/a open/a; chmod 555 open"
+    work(workspace, bash(line), "Done.")
+    assert skein("undo").code == 0 and texts() == {"open/a": "1", "locked/a": "1"}
+    assert skein("undo", "--redo").code == 0 and texts() == {}
+    assert [os.stat(name).st_mode & 0o777 for name in ("open", "locked")] == [0o555, 0o755]
+
+
+def test_a_file_keeps_its_attributes_and_gets_a_new_time(skein, workspace):
+    user("echo zero > a")
+    work(workspace, edit("a", "zero", "one"), "Done.")
+    try:
+        os.setxattr("a", "user.note", b"kept")
+    except (AttributeError, OSError):
+        pytest.skip("no extended attributes here")
+    os.utime("a", (0, 0))  # `make` must see that it changed
+    assert skein("undo").code == 0
+    assert os.getxattr("a", "user.note") == b"kept" and os.stat("a").st_mtime > 0
+
+
+def test_the_copies_outlast_the_checkpoints(skein, workspace, home):
+    work(workspace, write("a", "1"), write(str(workspace.parent / "outside"), "2"), "Done.")
+    ran = skein("undo")
+    shutil.rmtree(home / "data/checkpoints")
+    assert sorted(copies(ran).values()) == ["1", "2"]

@@ -1,0 +1,117 @@
+"""An undo that meets a kill, a full disk or a read-only folder, in a process of its own."""
+
+import os
+import resource
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from skein_runtime import call
+from tests.command import SKEIN, skein
+from tests.histories import contents, edit, work, write
+
+# Skein, with a SIGKILL just before its Nth call to the file system within the workspace.
+KILLED = """
+import os, signal, sys
+from skein_cli.main import main
+left, root = int(sys.argv.pop(1)), os.getcwd()
+def count(event, arguments):
+    global left
+    writes = event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    if event.startswith(("open", "os.")) and writes and str(arguments[:1]).count(root + "/"):
+        if not (left := left - 1):
+            os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(count)
+main()
+"""
+
+
+def bash(line):
+    return call("bash", command=line)
+
+
+def mounted(*options):
+    """A prefix that runs a command with other mounts. It skips the test where that cannot be."""
+    words = ["bwrap", "--dev-bind", "/", "/", *map(str, options)]
+    if subprocess.run(f"{shlex.join(words)} true", shell=True, capture_output=True).returncode:
+        pytest.skip("bubblewrap cannot work here")
+    return words
+
+
+def run(*words, cwd):
+    return subprocess.run(words, cwd=cwd, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("moment", [2, 3, 5, 7, 9, 12, 15, 19])
+def test_after_a_kill_each_file_is_whole_and_a_second_undo_finishes(workspace, moment):
+    for name in "abc":
+        (workspace / name).write_text(f"old {name}\n" * 5000)
+    before = contents(workspace)
+    work(workspace, bash("seq 9999 | tee a b; rm c; mkdir -p d/e; echo new > d/e/f"), "Done.")
+    after = contents(workspace)
+    killed = run(sys.executable, "-c", KILLED, str(moment), "undo", cwd=workspace)
+    assert killed.returncode == -signal.SIGKILL
+    now = contents(workspace)
+    assert all(now.get(path) in (before.get(path), after.get(path)) for path in before | after)
+    assert skein("undo", cwd=workspace).returncode == 0
+    assert contents(workspace) == before and not (workspace / "d").exists()
+    assert skein("undo", "--redo", cwd=workspace).returncode == 0 and contents(workspace) == after
+
+
+def test_a_file_with_two_names_that_a_kill_tore_is_mended(workspace):
+    file, old = workspace / "a", "first\n" + "line\n" * 99
+    file.write_text(old)
+    work(workspace, edit("a", "first", "1"), "Done.")
+    os.link(file, workspace.parent / "twin")
+    new = file.read_text()
+    assert run(sys.executable, "-c", KILLED, "2", "undo", cwd=workspace).returncode < 0
+    assert file.read_text() == new + old[len(new) :]
+    assert skein("undo", cwd=workspace).returncode == 0
+    assert (workspace.parent / "twin").read_text() == old
+
+
+def test_on_a_full_disk_each_file_is_whole_and_a_second_undo_finishes(workspace, tmp_path):
+    (workspace / "big").write_text("old\n" * 50_000)
+    (workspace / "small").write_text("old\n")
+    work(workspace, bash("echo new | tee big small"), "Done.")
+    saved = workspace.rename(tmp_path / "saved")
+    workspace.mkdir()
+    script = f"""cd {workspace}; cp -a {saved}/. .; cat /dev/zero > filler; truncate -s -8K filler
+        {SKEIN} undo; echo "exit $?" $(ls -A) $(cat big small)
+        rm filler; {SKEIN} undo; echo "exit $?" $(ls -A) $(wc -c < big)"""
+    done = run(*mounted("--size", 2**20, "--tmpfs", workspace), "bash", "-c", script, cwd="/")
+    assert "Refused big: it cannot be written (No space left on device)" in done.stdout
+    assert "exit 1 big filler small new old\n" in done.stdout
+    assert "exit 0 big small 200000\n" in done.stdout
+
+
+def test_where_the_journal_cannot_grow_a_second_undo_records_the_first(workspace):
+    folder = work(workspace, write("a", "1"), "Done.")
+    size = (folder / "session.jsonl").stat().st_size
+    done = skein(
+        "undo",
+        cwd=workspace,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+    )
+    assert done.returncode == 2 and "repeat the undo" in done.stderr
+    assert "unit 1: a" in skein("undo", cwd=workspace).stdout
+    assert skein("undo", "--redo", cwd=workspace).returncode == 0
+    assert (workspace / "a").read_text() == "1"
+
+
+def test_with_a_read_only_data_folder_no_file_is_touched(workspace, home):
+    work(workspace, write("a", "1"), "Done.")
+    done = run(*mounted("--ro-bind", home, home), SKEIN, "undo", cwd=workspace)
+    assert done.returncode == 2 and "read-only" in done.stderr and (workspace / "a").exists()
+
+
+def test_a_read_only_folder_keeps_its_files_until_a_second_undo(workspace):
+    work(workspace, *(write(path, "1") for path in ("a", "m/x", "z")), "Done.")
+    done = run(*mounted("--ro-bind", *[workspace / "m"] * 2), SKEIN, "undo", cwd=workspace)
+    assert done.returncode == 1 and "Refused m/x: it cannot be written" in done.stdout
+    assert [*contents(workspace)] == [workspace / "m/x"]
+    assert skein("undo", cwd=workspace).returncode == 0 and not os.listdir(workspace)
+    assert skein("undo", "--redo", cwd=workspace).returncode == 0 and len(contents(workspace)) == 3

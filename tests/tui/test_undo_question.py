@@ -1,0 +1,22 @@
+import pytest
+
+from skein_runtime import call
+from tests.tui.seat import scripted
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_an_undo_of_a_commands_changes_shows_its_files_and_asks(workspace):
+    steps = call("bash", command="touch '[b]made'"), "Done."
+    async with scripted(workspace, *steps, op="revision", yes=True, message="go") as seat:
+        await seat.sees("Done.")
+        for answer, said in [("n", "Nothing was undone"), ("", "interrupted"), ("y", "Took back")]:
+            await seat.rests()
+            assert (workspace / "[b]made").exists()
+            seat.type("/undo\n")
+            await seat.sees("Undo unit 1?", "remove    ~ [b]made")
+            seat.type(f"{answer}\n") if answer else await seat.press("escape")
+            await seat.sees(said)
+        assert not (workspace / "[b]made").exists()
+        seat.type("/tape 3\n")
+        await seat.sees("/tape takes no argument")
