@@ -25,7 +25,7 @@ async def agent(workspace):
 
 async def work(agent, *steps):
     agent.model = ScriptedModel([*steps, "Done."])
-    return await agent.run("Do it.")
+    return await agent.run("Do it.", operation="revision")
 
 
 async def enter(agent, line, confirm=None):

@@ -183,7 +183,9 @@ class Mixture:
 
     async def step(self):
         agent, other = self.random.sample(self.agents, 2)
-        match self.random.choice("unit unit both save undo undo undo redo redo".split()):
+        match self.random.choice(
+            ["unit", "unit", "both", "save", "undo", "undo", "undo", "redo", "redo"]
+        ):
             case "unit":
                 await self.unit(agent)
             case "both":
