@@ -2,7 +2,7 @@
 
 import functools
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import attrs
@@ -34,10 +34,12 @@ def schema(kind: Any) -> Json:
         return {
             "type": "object",
             "properties": {f.name: schema(f.type) | dict(f.metadata) for f in fields},
-            "required": [f.name for f in fields if f.default is attrs.NOTHING],
+            "required": [
+                f.name for f in fields if f.default is attrs.NOTHING and not _takes_none(f.type)
+            ],
         }
-    if origin in (Union, types.UnionType) and parts[1:] == (types.NoneType,):
-        return schema(parts[0])
+    if _takes_none(kind) and len(parts) == 2:
+        return schema(next(part for part in parts if part is not types.NoneType))
     if origin in (tuple, list):
         return {"type": "array", "items": schema(parts[0])}
     if origin is Literal:
@@ -45,6 +47,10 @@ def schema(kind: Any) -> Json:
     if name := _JSON_TYPES.get(origin or kind):
         return {"type": name}
     raise TypeError(f"a tool argument cannot have the type {kind}")
+
+
+def _takes_none(kind: Any) -> bool:
+    return get_origin(kind) in (Union, types.UnionType) and types.NoneType in get_args(kind)
 
 
 def parse(raw: str) -> Json:
@@ -60,7 +66,7 @@ def read(values: Mapping[str, Any], kind: type[T]) -> T:
     import cattrs  # here, so that the first request does not wait for it
 
     wanted = schema(kind)["properties"]
-    given = {name: value for name, value in values.items() if value is not None}
+    given = dict(values)
     for name, value in given.items():
         if isinstance(value, str) and wanted.get(name, {}).get("type") == "array":
             try:
@@ -94,11 +100,28 @@ def _scalar(value: object, kind: type) -> object:
     return msgspec.convert(value, kind, strict=False)
 
 
+def _with_nulls_settled(values: Any, kind: type) -> Any:
+    """null is None where the field takes that, and otherwise counts as left out."""
+    if not isinstance(values, dict):
+        return values
+    given = {name: value for name, value in values.items() if value is not None}
+    for field in attrs.fields(kind):
+        if _takes_none(field.type) and (field.name in values or field.default is attrs.NOTHING):
+            given.setdefault(field.name, None)
+    return given
+
+
 @functools.cache
 def _converter() -> "cattrs.Converter":
     import cattrs
 
     converter = cattrs.Converter(forbid_extra_keys=True)
+
+    def hook_for(kind: type) -> Callable[[Any, type], Any]:
+        structure: Callable[[Any, type], Any] = converter.gen_structure_attrs_fromdict(kind)
+        return lambda values, _: structure(_with_nulls_settled(values, kind), kind)
+
+    converter.register_structure_hook_factory(attrs.has, hook_for)
     for kind in (str, int, float, bool):
         converter.register_structure_hook(kind, _scalar)
     return converter
