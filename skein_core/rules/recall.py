@@ -1,19 +1,25 @@
 """`recall` and `search`: the way back to whatever has left the tape."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Callable
 from itertools import chain, pairwise
 
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.clips import lines_of, one_line
+from skein_core.rules.patterns import linear_regex
 from skein_core.state import State
 from skein_core.tape.words import attached_before
 
 MAX_MATCHES = 30
-_PIECE = 400  # characters that an expression is tried on at once
+# Characters that a backtracking expression is tried on at once, by the repeats that it has.
+_PIECES = (400, 400, 100)
 _SEARCHED = (
     e.Observed | e.Noted | e.UserSaid | e.UserRan | e.Instructed | e.ModelReplied | e.CheckFinished
 )
+
+Finder = Callable[[str], int | None]  # a place within the first match in a text
 
 
 def text_of(record: e.Record) -> str:
@@ -95,14 +101,15 @@ def recall(state: State, id: int, offset: int = 1, limit: int | None = None, *, 
 
 def search(state: State, pattern: str) -> str:
     """The newest turns that hold the pattern, as text or as an expression, in any letter case."""
-    literal, expression = re.compile(re.escape(pattern), re.IGNORECASE), _safe_regex(pattern)
+    literal = re.compile(re.escape(pattern), re.IGNORECASE)
+    expression = _linear_finder(pattern) or _backtracking_finder(pattern)
     matches = []
     asking = state.unit and state.unit.reply
     for before, record in pairwise(chain([None], state.records.after(state.cleared))):
         if record is None or not _is_searched(record, before) or record is asking:
             continue
         text = text_of(record)
-        at = found.start() if (found := literal.search(text)) else _find(expression, text)
+        at = found.start() if (found := literal.search(text)) else expression and expression(text)
         if at is not None:
             start = max(text.rfind("\n", 0, at) + 1, at - 60)
             excerpt = one_line(text[start : at + 200].split("\n")[0], 160)
@@ -120,24 +127,50 @@ def _is_searched(record: e.Record, before: e.Record | None) -> bool:
     return isinstance(record, _SEARCHED) and getattr(record, "tool", "") not in ("search", "recall")
 
 
-def _safe_regex(pattern: str) -> re.Pattern[str] | None:
-    """None for a pattern that could backtrack for very long, as a pure function has no timeout."""
-    pattern = pattern.removeprefix(".*")
+def _linear_finder(pattern: str) -> Finder | None:
+    if not (matches := linear_regex(f"(?i){pattern}")):
+        return None
+
+    def find(text: str) -> int | None:
+        at = 0
+        for line in lines_of(text, len(text) + 1):
+            if matches(line.removesuffix("\n")) or matches(line):
+                return at + _start_of_match(line, matches)
+            at += len(line)
+        return None
+
+    return find
+
+
+def _start_of_match(line: str, matches: Callable[[str], bool]) -> int:
+    """The engine says only yes or no, so the line is narrowed from both ends by halving."""
+    end = bisect_left(range(len(line)), True, key=lambda size: matches(line[:size]))
+    return bisect_left(range(1, end), True, key=lambda start: not matches(line[start:end]))
+
+
+def _backtracking_finder(pattern: str) -> Finder | None:
+    """For what only Python reads, such as look-around. None if it could take very long.
+
+    A pure function has no timeout, so it is few repeats and short pieces that bound the time.
+    """
+    pattern, repeats = pattern.removeprefix(".*"), 0
     shape = re.sub(r"\\\D|\[\^?\]?(\\.|[^]\\])*\]", "x", pattern)  # without escapes and sets
     for option in [shape] if "(" in shape else shape.split("|"):
-        repeats, choices = len(re.findall(r"[*+{]", option)), len(re.findall(r"[?|]", option))
-        if repeats > 2 or choices > 8 or re.search(r"\)[*+{]|\\\d", option):
+        repeats = max(repeats, len(re.findall(r"[*+]|\{[\d,]+\}", option)))
+        choices = len(re.findall(r"[?|]", option))
+        if repeats >= len(_PIECES) or choices > 8 or re.search(r"\)[*+{]|\\\d", option):
             return None
     try:
-        return re.compile(pattern, re.IGNORECASE)
+        expression = re.compile(pattern, re.IGNORECASE)
     except (re.error, OverflowError, RecursionError):
         return None
 
+    def find(text: str) -> int | None:
+        at = 0
+        for piece in lines_of(text, _PIECES[repeats]):
+            if found := expression.search(piece):
+                return at + found.start()
+            at += len(piece)
+        return None
 
-def _find(expression: re.Pattern[str] | None, text: str) -> int | None:
-    at = 0
-    for line in lines_of(text, _PIECE) if expression else ():  # short pieces bound the backtracking
-        if expression and (found := expression.search(line)):
-            return at + found.start()
-        at += len(line)
-    return None
+    return find
