@@ -1,8 +1,10 @@
 """Skills: folders with a SKILL.md, which the model knows by description until it asks for one."""
 
 import functools
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from attrs import frozen
 
 from skein_core.clips import one_line
 from skein_core.events import Observed
+from skein_runtime.disk import real_path
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions import instructions
 from skein_runtime.extensions.instructions import MAX_TEXT, Warn, entries
@@ -18,6 +21,8 @@ from skein_runtime.tools.tool import Context, Refusal, Tool, typed_tool
 PLACES = (".agents/skills", ".claude/skills")
 MAX_FILE = 200_000  # characters
 MAX_DESCRIPTION = 1024
+MAX_DEPTH = 4  # folders from one of `PLACES` down to a skill, its own included
+MAX_ENTRIES = 5000  # looked at in one place, since a link there may lead to a huge tree
 HEADING = "Skills. Where one suits the work and you have the `skill` tool, load it first:"
 _LAYOUT = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 
@@ -42,14 +47,48 @@ def find(root: Path, warn: Warn) -> dict[str, Skill]:
     bases = dict.fromkeys(reversed(folders), folders[0]) | {instructions.home(): None}
     found: dict[str, Skill] = {}
     for base, repository in bases.items():
-        for folder in (folder for place in PLACES for folder in entries(base / place)):
-            for path in entries(folder, "skill.md")[:1]:
+        for place in PLACES:
+            here: dict[str, Skill] = {}
+            for path in _skill_files(base / place, warn):
                 try:
                     skill = _parse(path, instructions.read_unasked(path, MAX_FILE, repository))
-                    found.setdefault(skill.name, skill)
                 except SkeinError as error:
                     warn(f"Skipped: {error}")
+                    continue
+                if (first := here.setdefault(skill.name, skill)).folder != skill.folder:
+                    warn(f"Skipped: {path} is named {skill.name}, like the one in {first.folder}.")
+            found = here | found
     return dict(sorted(found.items()))
+
+
+def _skill_files(place: Path, warn: Warn) -> Iterator[Path]:
+    """The shallowest first. Collections keep their skills in groups, so those are looked into."""
+    pending = deque((path, 1) for path in entries(place))
+    tops = [path for path, _ in pending if not path.name.startswith(".")]
+    fruitful: set[str] = set()
+    groups: set[Path] = set()  # resolved, as links may lead to one twice
+    for _ in range(MAX_ENTRIES):
+        if not pending:
+            break
+        folder, depth = pending.popleft()
+        if paths := entries(folder, "skill.md"):
+            fruitful.add(folder.relative_to(place).parts[0])
+            yield paths[0]
+        elif (real := real_path(folder)) in groups:
+            fruitful.add(folder.relative_to(place).parts[0])
+        elif depth < MAX_DEPTH and folder.name not in (".git", "node_modules"):
+            groups.add(real)
+            pending += ((path, depth + 1) for path in entries(folder))
+    if pending:
+        warn(f"Some skills may be left out: {place} has over {MAX_ENTRIES:,} files and folders.")
+        return
+    for top in (top for top in tops if top.name not in fruitful):
+        if os.path.isdir(top):
+            warn(f"Skipped: {top} has no SKILL.md, in itself or {MAX_DEPTH - 1} folders down.")
+        elif not os.path.exists(top):
+            warn(f"Skipped: {top} is a link that leads nowhere.")
+        elif top.suffix.lower() == ".md" and top.stem.lower() != "readme":
+            warn(f"Skipped: {top} is no skill. Save it as SKILL.md in a folder of its own.")
 
 
 def with_listing(text: str, skills: Iterable[Skill], warn: Warn) -> str:

@@ -139,6 +139,25 @@ async def test_a_malformed_skill_is_named_and_the_others_stay(workspace):
     assert "bare/skill.md must start with front matter" in warnings
 
 
+async def test_a_skill_in_a_group_is_found_and_what_is_no_skill_is_named(workspace):
+    for folder in ("top", "team/deep", "team/top", "pack/skills/deeper", "top/examples/sample"):
+        skill(workspace, folder, f"description: In {folder}.")
+    skill(workspace, "a/b/c/d/buried")
+    place = workspace / ".agents/skills"
+    for name in ("loose.md", "README.md", ".DS_Store"):
+        put(place / name, "")
+    (place / "gone").symlink_to("nowhere")
+    (place / "team/loop").symlink_to(".")
+    text, warnings = await gathered(workspace)
+    assert text.split("\n")[1:] == [
+        "- deep: In team/deep.",
+        "- deeper: In pack/skills/deeper.",
+        "- top: In top.",
+    ]
+    named = {line.split()[1].removeprefix(f"{place}/") for line in warnings.split("\n")}
+    assert named == {"a", "gone", "loose.md", "team/top/SKILL.md"}
+
+
 async def test_the_model_loads_a_skill_on_demand_and_reads_its_files_unasked(home, workspace):
     folder = skill(home, "notes", body="See more.txt.", place=".claude").parent
     skill(home, "both", body="From home.")
