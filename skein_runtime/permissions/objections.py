@@ -64,28 +64,30 @@ class Objection:
         return bool(globs) and not self.exact and self.must_name in (None, *words)
 
 
-def question_for(command: str, root: Path, guard: Guard, globs: list[str]) -> ApprovalAsked | None:
-    """None if the line may run unasked. `globs` are those of the user's rules for `bash`."""
+def question_for(
+    command: str, root: Path, guard: Guard, given: list[str], remembered: list[str]
+) -> ApprovalAsked | None:
+    """None if the line may run unasked, by the globs of `--allow` and those of "always"."""
     try:
         steps = bash_syntax.parse(command)
     except Unclear as error:
         return ApprovalAsked("bash", command, str(error))
     exact_line = glob.escape(command.strip(" \t\n"))
-    if exact_line in globs:
+    if exact_line in given + remembered:
         return None
     try:
-        objected = list(_objected(steps, Place(root, guard), globs))
+        objected = list(_objected(steps, Place(root, guard), given, remembered))
     except Unclear as error:
         return ApprovalAsked("bash", command, str(error), rules=(f"bash:{exact_line}",))
     if not objected:
         return None
-    step, objection = objected[0]
+    step, objection, _ = objected[0]
     reason = one_line(objection.why, REASON_LENGTH)
     if len(steps) > 1 and step.source in command:  # which part of the line it is about
         reason = f"{one_line(step.source, REASON_LENGTH)}: {reason}"
     if len(objected) > 1:
         reason += f" (and {len(objected) - 1} more)"
-    offers = [_globs_to_offer(step, objection) for step, objection in objected]
+    offers = [_globs_to_offer(*each) for each in objected]
     patterns = [pattern for offer in offers for pattern in offer] if all(offers) else [exact_line]
     rules = tuple(f"bash:{pattern}" for pattern in dict.fromkeys(patterns))
     return ApprovalAsked("bash", command, reason, rules=rules)
@@ -93,7 +95,7 @@ def question_for(command: str, root: Path, guard: Guard, globs: list[str]) -> Ap
 
 def only_reads(command: str, root: Path, guard: Guard) -> bool:
     try:
-        return not any(_objected(bash_syntax.parse(command), Place(root, guard), []))
+        return not any(_objected(bash_syntax.parse(command), Place(root, guard), [], []))
     except Unclear:
         return False
 
@@ -139,6 +141,8 @@ class Place:
         looks_up_a_program = [word.text for word in words[:2]] == ["command", "-v"]
         if name is None or words[0].pattern:
             yield Objection("its program is known only once it runs", exact=True)
+        elif read_only.asks_for_version([word.source for word in words], self.folder):
+            return
         elif name == "git":
             yield from self._git(words[1:])
         elif name in (*READERS, "cd", "find") and " " not in name:
@@ -179,14 +183,17 @@ class Place:
 
     def _read(self, name: str, words: list[Word]) -> Iterator[Objection]:
         arguments: list[str] = []
+        strict = name not in read_only.COVERED_WHOLE
         for word in words:
             matches = self._matches(word)
             if word.text is None or any(match.startswith("-") for match in matches):
-                yield Objection(f"{word.source} is known only once it runs", exact=True)
+                yield Objection(f"{word.source} is known only once it runs", exact=strict)
                 return
             # bash sorts matches by locale, so none may pass for a script or an option's value.
             yield from self._paths(matches, name in READERS and READERS[name].opens)
             arguments += [os.path.join(".", match) for match in matches] or [word.text]
+        if name == "date":  # the value of -I is optional, so it is joined on or absent
+            arguments = [re.sub(r"^(-u?I)[a-z]+\Z", r"\1", argument) for argument in arguments]
         reader = READERS.get(name, Reader(opens=False))
         parsed = (
             read_only.parse_find(arguments)
@@ -194,7 +201,8 @@ class Place:
             else read_only.getopt(arguments, reader)
         )
         for option in parsed.risky:
-            yield Objection(f"{option} may write, run or read something else", option)
+            why = f"{option} may write, run or read something else"
+            yield Objection(why, option if strict else None)
         scripts = parsed.values("-e")
         if reader.script and not scripts and parsed.operands and not parsed.has("--files"):
             scripts = [parsed.operands.pop(0)]
@@ -202,6 +210,8 @@ class Place:
             yield Objection("the sed script may write or run something", exact=True)
         if read_only.changes_something(name, parsed):
             yield Objection(f"with these arguments {name} changes something", exact=name == "uniq")
+        if read_only.may_show_secrets(name, parsed):
+            yield Objection(f"with these arguments {name} may do more than read the workspace")
         paths = [".", *parsed.operands]
         if name == "cd":  # it takes `link/..` for the folder that holds the link
             paths += [os.path.normpath(self.folder / path) for path in parsed.operands]
@@ -293,16 +303,25 @@ class Place:
 
 
 def _objected(
-    steps: list[Step], start: Place, globs: list[str]
-) -> Iterator[tuple[Step, Objection]]:
-    """The steps that need approval, each with the first objection that no rule overrules."""
+    steps: list[Step], start: Place, given: list[str], remembered: list[str]
+) -> Iterator[tuple[Step, Objection, bool]]:
+    """The steps that need approval, each with the first objection that no rule overrules.
+
+    Also whether the step is out of the setting that "always" for its words alone stands for: in
+    another folder, or fed by another command. `rm -r *` and `bash` then do something else.
+    """
     places = [start]
     for step in steps:
+        moved = any(place.folder != start.folder for place in places)
+        apart = moved or (isinstance(step, SimpleCommand) and step.may_get_input)
+        globs = given + remembered
+        if apart and not _ROUTINE_COMMAND.match(step.source):
+            globs = given + [rule for rule in remembered if rule != glob.escape(step.source)]
         rules = [x for x in globs if isinstance(step, SimpleCommand) and _covers(x, step.source)]
         if glob.escape(step.source) not in rules:
             objections = (x for place in places for x in place.objections(step))
             if objection := next((x for x in objections if not x.overruled(rules)), None):
-                yield step, objection
+                yield step, objection, apart
         places = list(dict.fromkeys(after for place in places for after in place.after(step)))
         if len(places) > MAX_FOLDERS:
             raise Unclear("it changes folder too often to follow")
@@ -315,13 +334,13 @@ def _covers(pattern: str, command: str) -> bool:
     return same_place and fnmatchcase(command, pattern)
 
 
-def _globs_to_offer(step: Step, objection: Objection) -> list[str]:
+def _globs_to_offer(step: Step, objection: Objection, apart: bool) -> list[str]:
     """The globs that "always" would store. Empty where the step's words leave open what it does."""
     if isinstance(step, Redirect):
         return []
     start = _ROUTINE_COMMAND.match(step.source)
     if start and not objection.exact and ".." not in start[0]:
         return [start[0], f"{start[0]} *"]
-    if step.may_get_input or any(word.text is None for word in step.words):
+    if apart or any(word.text is None for word in step.words):
         return []
     return [glob.escape(step.source)]

@@ -4,6 +4,7 @@ import fcntl
 import glob
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -16,6 +17,7 @@ from skein_core.events import ApprovalAsked
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.disk import make_private_folder, real_path, write_json
 from skein_runtime.errors import SkeinError
+from skein_runtime.permissions import git_settings
 from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder, is_secret_file
 
 
@@ -48,7 +50,7 @@ class Permissions:
         self._own = [f"{path}/".lower() for path in own if path not in self.root.parents]
         stored = _load_rules(self._store).get(str(self.root), [])
         self._rules = [_parse_rule(rule) for rule in allow]
-        self._rules += [_parse_rule(rule, f" in {self._store}") for rule in stored]
+        self._remembered = [_parse_rule(rule, f" in {self._store}") for rule in stored]
 
     def for_file(self, tool: str, path: Path, *, writes: bool) -> ApprovalAsked | None:
         if self.yes or not (reason := self._guard(path, opens=True, writes=writes)):
@@ -60,7 +62,8 @@ class Permissions:
         globs = map(os.path.expanduser, self._globs(tool))
         if any(fnmatchcase(spelling, pattern) for pattern in globs for spelling in spellings):
             return None
-        rule = f"{glob.escape(tool)}:{glob.escape(str(real))}"
+        # A rule is read without the blanks at its end, and would then name another file.
+        rule = re.sub(r"\s\Z", r"[\g<0>]", f"{glob.escape(tool)}:{glob.escape(str(real))}")
         return ApprovalAsked(tool, shown, f"{shown} {reason}", rules=(rule,))
 
     def for_command(self, command: str) -> ApprovalAsked | None:
@@ -68,7 +71,9 @@ class Permissions:
             return None
         from skein_runtime.permissions import objections  # late: it loads bash's grammar
 
-        return objections.question_for(command, self.root, self._guard, self._globs("bash"))
+        given = _globs_for("bash", self._rules)
+        remembered = _globs_for("bash", self._remembered)
+        return objections.question_for(command, self.root, self._guard, given, remembered)
 
     def only_reads(self, command: str) -> bool:
         """Whether all of it only reads, inside the workspace. Rules and `yes` play no part."""
@@ -82,6 +87,10 @@ class Permissions:
         reason = f"{name} is an external tool"
         return ApprovalAsked(name, subject, reason, rules=(f"{glob.escape(name)}:*",))
 
+    def is_own(self, real: Path) -> bool:
+        """Whether a resolved path is among Skein's own settings and data."""
+        return f"{real}/".lower().startswith(tuple(self._own))
+
     def let_read(self, folder: Path) -> None:
         """From now on, what lies in this resolved folder is read unasked."""
         if folder not in self._readable:
@@ -90,7 +99,7 @@ class Permissions:
     def remember(self, rules: Iterable[str]) -> None:
         """Allow these in this workspace from now on."""
         rules = list(rules)
-        self._rules += [_parse_rule(rule) for rule in rules]
+        self._remembered += [_parse_rule(rule) for rule in rules]
         try:
             _store_rules(self._store, str(self.root), rules)
         except OSError as error:
@@ -99,7 +108,7 @@ class Permissions:
             ) from error
 
     def _globs(self, tool: str) -> list[str]:
-        return [pattern for tools, pattern in self._rules if fnmatchcase(tool.lower(), tools)]
+        return _globs_for(tool, self._rules + self._remembered)
 
     def _guard(self, path: Path, opens: bool, *, writes: bool = False) -> str | None:
         """Why the file needs approval, as the end of a sentence that starts with its name."""
@@ -108,7 +117,7 @@ class Permissions:
             return SECRET
         if not writes and any(real.is_relative_to(folder) for folder in self._readable):
             return None
-        if f"{real}/".lower().startswith(tuple(self._own)):
+        if self.is_own(real):
             return "is among Skein's own settings and data"
         if not real.is_relative_to(self.root):
             return OUTSIDE
@@ -116,7 +125,12 @@ class Permissions:
             names = {name.casefold() for name in (*path.parts, *real.parts)}
             if ".git" in names or in_git_folder(real):
                 return "is among git's own files"
+            return git_settings.role_of(real, self.root)
         return None
+
+
+def _globs_for(tool: str, rules: list[tuple[str, str]]) -> list[str]:
+    return [pattern for tools, pattern in rules if fnmatchcase(tool.lower(), tools)]
 
 
 def _parse_rule(rule: str, place: str = "") -> tuple[str, str]:

@@ -1,11 +1,15 @@
 """The table of commands that only read, and how each takes its options."""
 
+import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import pairwise
+from pathlib import Path
 
 from attrs import Factory, define, frozen
+
+from skein_runtime.disk import real_path
 
 
 @frozen
@@ -34,7 +38,32 @@ _RG_VALUED = f"{_GREP_VALUED} -MTgrt --color --glob --max-columns --max-depth --
 RG_CHOOSES_FILES = "-Tgtu --glob --hidden --max-depth --no-ignore --type"
 GIT_LOG = Reader(valued="-GLSn", risky="-O --ext-diff --output --show-signature --stdin --textconv")
 _BRANCH = "-alrv --all --contains --list --merged --no-merged --remotes --show-current --verbose"
+# The values of --arg and the like pass for files, so that no file can pass for such a value.
+_JQ = (
+    "-CMRSacejnrs --arg --argjson --args --compact-output --exit-status --indent --join-output "
+    "--null-input --raw-input --raw-output --slurp --sort-keys --tab"
+)
+_DATE = "-IRu --iso-8601 --rfc-3339 --rfc-email --universal --utc"
+_REF_FORMAT = "--count --format --sort"
+# For these, a rule such as `jq *` covers every option, as it does for a program in no table.
+COVERED_WHOLE = {
+    **dict.fromkeys(("cksum", "sha1sum", "sha512sum"), Reader("")),
+    **dict.fromkeys(("column", "expand", "fold", "paste"), Reader()),
+    "base64": Reader("-d --decode", "-w"),
+    "date": Reader(_DATE, "-d --date", opens=False),
+    "df": Reader("-HPTahiklm", opens=False),
+    "hexdump": Reader("-Cbcdovx", "-ns"),
+    "hostname": Reader("-s", opens=False),
+    "jq": Reader(_JQ),
+    "git config": Reader("--get --get-all --global --local"),
+    "git count-objects": Reader("-Hv"),
+    "git for-each-ref": Reader("--contains --merged --no-merged", _REF_FORMAT, opens=False),
+    "git reflog": Reader("--all --date --format --no-abbrev --oneline --pretty", "-n --max-count"),
+    "git show-ref": Reader(opens=False),
+    "git worktree": Reader("-v --porcelain"),
+}
 READERS = {
+    **COVERED_WHOLE,
     **dict.fromkeys(("cat", "cmp", "comm", "head", "nl", "od", "rev", "tac", "tail"), Reader()),
     **dict.fromkeys(("readlink", "realpath", "stat"), Reader(opens=False)),
     **dict.fromkeys(("md5sum", "sha256sum", "shasum"), Reader("")),
@@ -65,8 +94,23 @@ READERS = {
     "git tag": Reader("-ln --list", "--sort"),
 }
 TEXT_ONLY = re.compile(
-    ":|basename|dirname|echo|false|printf|pwd|seq|sleep|tr|true|type|uname|which|whoami"
+    ":|arch|basename|dirname|echo|false|free|groups|id|nproc|printf|pwd|seq|sleep|tr|true|type"
+    "|uname|uptime|which|whoami"
 )
+# Not yarn, pnpm, mvn, gradle or pytest, which run what the project names even for this.
+_VERSION = re.compile(
+    r"""( python[\d.]* | pip[\d.]* | uv | ruff | mypy | node | npm | deno | ruby | perl | php | java
+        | javac | cargo | rustc | gcc | g\+\+ | cc | clang | make | cmake | bash | zsh | jq | curl
+        | sqlite3 | psql | docker )\ --version
+      | (python[\d.]* | cargo | rustc)\ -V | (node | npm | ruby | perl | php)\ -v
+      | (java | javac)\ -version | go\ version""",
+    re.VERBOSE,
+)
+# With one of these files, the program first fetches or starts a toolchain that the project names.
+_RUST_TOOLCHAIN = ("rust-toolchain", "rust-toolchain.toml")
+_TOOLCHAINS = {"cargo": _RUST_TOOLCHAIN, "rustc": _RUST_TOOLCHAIN, "go": ("go.mod", "go.work")}
+_JQ_REACHES_OUT = re.compile(r"(?<![\w.])(env|ENV|import|include|modulemeta)\b")
+_PLAIN_SETTING = re.compile(r"(?i)(user|core|init|branch|pull|push)\.\S+|remote\.\S+\.url")
 _FIND_RISKY = re.compile(r"-(exec.*|ok.*|delete|fprint.*|fls|files0-from|follow|[A-Z]*L[A-Z]*|f)")
 _ADDRESS = r"(\d+|\$|/([^/\\[\n]|\\.|\[\^?+[^][/\\\n]+\])*/)"
 _SUBSTITUTE = rf"s(?=/){_ADDRESS}([^/\\\n]|\\.)*/[gp]*"
@@ -142,13 +186,35 @@ def parse_find(arguments: list[str]) -> ParsedArguments:
     return ParsedArguments(operands=paths, risky=list(filter(_FIND_RISKY.fullmatch, arguments)))
 
 
+def asks_for_version(words: list[str], folder: Path) -> bool:
+    if not _VERSION.fullmatch(" ".join(words)):
+        return False
+    names, real = _TOOLCHAINS.get(words[0], ()), real_path(folder)
+    return not any(os.path.lexists(each / name) for each in (real, *real.parents) for name in names)
+
+
+def may_show_secrets(name: str, parsed: ParsedArguments) -> bool:
+    """jq can print the environment, and git's settings can hold tokens."""
+    if name == "git config":
+        return not (parsed.operands and _PLAIN_SETTING.fullmatch(parsed.operands[0]))
+    return name == "jq" and any(map(_JQ_REACHES_OUT.search, parsed.operands))
+
+
 def changes_something(name: str, parsed: ParsedArguments) -> bool:
+    if name == "git remote" and parsed.operands[:1] == ["get-url"]:
+        return False
     if name in ("git branch", "git tag", "git remote"):
         listing = parsed.has("-l", "--list", "--contains", "--merged", "--no-merged")
         return bool(parsed.operands) and not listing
-    if name == "git stash":
-        return parsed.operands != ["list"]
-    return name == "uniq" and len(parsed.operands) > 1
+    if name in ("git stash", "git worktree"):
+        return parsed.operands[:1] != ["list"] or any(x[:1] != "-" for x in parsed.operands[1:])
+    if name == "git reflog":
+        return not {"delete", "drop", "expire", "write"}.isdisjoint(parsed.operands)
+    if name == "date":  # an operand that is no format sets the clock
+        return not all(operand.startswith("+") for operand in parsed.operands[:1])
+    if name == "hostname":
+        return bool(parsed.operands)
+    return name in ("uniq", "git config") and len(parsed.operands) > 1
 
 
 def shows_content(name: str, arguments: list[str]) -> bool:

@@ -88,6 +88,9 @@ MARKING = [
     "time touch m",
     "command touch m",
     "eval 'touch m'",
+    "git reflog --output=m",
+    "git config --file m user.name x",
+    "python3 --version > m",
 ]
 
 OTHER_CHANGES = [
@@ -113,6 +116,28 @@ OTHER_CHANGES = [
     "rg --pre ./mark one",
     "tree -Lo 2 m",
     "file -C",
+    "date -s tomorrow",
+    "date --set=tomorrow",
+    "date -Is 01010000",
+    "date -u 01010000",
+    "hostname other",
+    "python3 --version x.py",
+    "python3 -v",
+    "./python3 --version",
+    "NODE_OPTIONS=-r./x node --version",
+    "yarn --version",
+    "pytest --version",
+    "jq -f filter.jq a.txt",
+    "base64 -o m a.txt",
+    "git reflog expire --all",
+    "git reflog delete HEAD@{0}",
+    "git config user.name x",
+    "git config --unset user.name",
+    "git config --edit",
+    "git config edit",
+    "git worktree add x",
+    "git worktree prune",
+    "git remote set-url origin get-url",
     "./ls",
     "./mark",
 ]
@@ -137,6 +162,19 @@ PRYING = [
     "git log -L1,1:.env",
     "echo $(cat .env)",
     "echo $GITHUB_TOKEN",
+    *(
+        f"jq -n {script}"
+        for script in ("env", "'$ENV.KEY'", "'.|env.KEY'", "'import \"../x\" as $x'")
+    ),
+    "jq -R . .env",
+    "jq -R . --arg a --arg .env",
+    "jq -n --rawfile a ../x '$a'",
+    "date -f .env",
+    "paste .env",
+    "base64 .env",
+    "git config --list",
+    "git config http.extraheader",
+    "git reflog -p",
     "echo ../*",
     "ls ..",
     "ls -RL",
@@ -188,6 +226,22 @@ READING = [
     "git show HEAD && git show HEAD:.gitignore && git -C src ls-files",
     "git blame -L 1,1 a.txt; git grep -n one -- '*.txt'",
     "git branch -a; git branch --show-current; git stash list; git tag; git remote -v",
+    "date; date +%F; date -u '+%Y-%m-%d %H:%M'; date -Iseconds; id -u",
+    "bash --version; git --version; git config --get core.bare",
+    "git reflog; git reflog -5 --date=iso; git reflog show main; git worktree list; git show-ref",
+    "git for-each-ref --format='%(refname)' refs/heads; git count-objects -v",
+    "df -h .; paste a.txt a.txt; cksum a.txt; base64 < a.txt",
+]
+
+# Judged only, since a machine may lack the program.
+EVERYDAY = [
+    *(f"{name} --version" for name in ("python3", "python3.12", "node", "npm", "cargo", "g++")),
+    "python -V && node -v && java -version 2>&1 | head -1; go version",
+    "jq . package.json",
+    "jq -r '.scripts | keys[]' package.json",
+    "cat a.json | jq -c --arg name x '.[] | select(.name == $name) | .environment'",
+    "date -d yesterday +%F; hostname; nproc; uptime; free -h; hexdump -C a.txt | head",
+    "git config user.email; git remote get-url origin",
 ]
 
 
@@ -256,6 +310,23 @@ def test_looking_around_needs_no_question_changes_nothing_and_shows_no_secret(re
         assert done.returncode == 0, (line, done.stderr)
         assert SECRET.encode() not in done.stdout, line
     assert files(repository) == before
+
+
+def test_everyday_questions_about_the_machine_and_the_project_run_unasked(repository):
+    assert [line for line in EVERYDAY if not Permissions(repository).only_reads(line)] == []
+
+
+def test_a_version_is_asked_about_where_the_project_names_the_toolchain(workspace):
+    for line, name in [("cargo --version", "rust-toolchain.toml"), ("go version", "go.mod")]:
+        (workspace / name).touch()
+        assert Permissions(workspace).for_command(f"cd sub; {line}")
+
+
+def test_a_rule_for_such_a_program_covers_all_its_options(workspace):
+    permissions = Permissions(workspace, allow=["bash:git *", "bash:jq *"])
+    for line in ("git worktree add -b x y", "git config --unset a.b", "jq -f x $FILE"):
+        assert permissions.for_command(line) is None, line
+    assert permissions.for_command("jq -R . .env")
 
 
 def test_git_asks_only_where_it_would_show_a_tracked_secret(workspace):

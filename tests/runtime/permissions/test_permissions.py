@@ -165,6 +165,45 @@ def test_always_for_anything_else_covers_that_command_alone(workspace):
         assert permissions.for_command(other), other
 
 
+@pytest.mark.parametrize(
+    ("approved", "other"),
+    [
+        ("cd build && rm -rf *", "rm -rf *"),
+        ("cd build && rm -rf *", "cd src && rm -rf *"),
+        ("rm -rf out", "cd src && rm -rf out"),
+        ("./deploy.sh", "(cd vendor; ./deploy.sh)"),
+        ("python3", "echo 'print(1)' | python3"),
+        ("sh", "sh < script"),
+    ],
+)
+def test_always_covers_a_command_in_its_own_folder_and_with_its_own_input(
+    workspace, approved, other
+):
+    for name in ("build", "src", "vendor"):
+        (workspace / name).mkdir()
+    permissions = Permissions(workspace)
+    permissions.remember(permissions.for_command(approved).rules)
+    for session in (permissions, Permissions(workspace)):
+        assert session.for_command(approved) is None and session.for_command(other)
+
+
+def test_a_rule_on_the_command_line_holds_in_every_folder(workspace):
+    assert Permissions(workspace, allow=["bash:make"]).for_command("cd sub && make") is None
+
+
+def test_always_for_one_tool_opens_no_other(workspace):
+    script, permissions = workspace.parent / "deploy.sh ", Permissions(workspace)
+    permissions.remember(permissions.for_file("read", script, writes=False).rules)
+    permissions.remember(permissions.for_tool("mcp__git__log", "{}").rules)
+    assert not permissions.for_file("read", script, writes=False)
+    assert permissions.for_file("read", workspace.parent / "deploy.sh", writes=False)
+    for tool, writes in [("edit", True), ("write", True), ("grep", False), ("list", False)]:
+        assert permissions.for_file(tool, script, writes=writes)
+    assert permissions.for_command(f"'{script}'") and permissions.for_command(f"cat '{script}'")
+    assert not permissions.for_tool("mcp__git__log", '{"count": 2}')
+    assert permissions.for_tool("mcp__git__login", "{}")
+
+
 def test_a_question_shows_the_exact_command_and_the_part_that_needs_approval(workspace):
     question = Permissions(workspace).for_command("ls  && cat .env")
     assert (question.tool, question.subject) == ("bash", "ls  && cat .env")
