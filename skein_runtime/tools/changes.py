@@ -1,6 +1,7 @@
 """What `edit` and `write` share: a change is worked out, shown for approval, and then saved."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,11 +10,14 @@ from msgspec.structs import replace
 
 from skein_core.events import ApprovalAsked, FileUse, Observed
 from skein_runtime.store.secrets import MASK
-from skein_runtime.tools import diffs, files, syntax
+from skein_runtime.tools import diffs, files, saving, syntax
 from skein_runtime.tools.tool import Context, Refusal
 
 # For the user, who is asked before the file changes.
 _IN_THE_CALL = "`skein log SESSION --json` has the whole call."
+# As Python, Ruby and XML files state their encoding.
+_DECLARED = re.compile(r"""(?:#.*\n)?(?:#|<\?xml)[^\n>]*?coding[:=][ \t]*["']?([\w.-]+)""")
+_UTF8 = re.compile(r"(?i)utf[-_]?8.*")
 
 
 @frozen
@@ -39,6 +43,23 @@ def with_keys_restored(text: str, original: str, context: Context) -> str:
             "Refer to the key by its environment variable, or leave it for the user to fill in."
         )
     return text
+
+
+def check_encoding(before: str, sent: str, after: str) -> None:
+    """What the model sends is saved as UTF-8, which shares only ASCII with other encodings."""
+    if sent.isascii() or before.startswith("\ufeff"):
+        return
+    if stray := re.search("[\udc80-\udcff]", before):
+        line = before.count("\n", 0, stray.start()) + 1
+        cause = f"is not UTF-8 (line {line} has the byte 0x{ord(stray[0]) - 0xDC00:X})"
+    elif (declared := _DECLARED.match(after[:1000])) and not _UTF8.fullmatch(declared[1]):
+        cause = f"declares the encoding {declared[1]}, not UTF-8"
+    else:
+        return
+    raise Refusal(
+        f"The file {cause}, so text outside ASCII cannot be matched or put in. Keep to ASCII, or "
+        "use `iconv` in `bash` once you know its encoding."
+    )
 
 
 def judge(
@@ -76,38 +97,13 @@ def save(change: Change, context: Context, summary: str) -> Observed:
         before=None if before is None else context.blobs.put(before),
     )
     if before is None:
-        create(path, after)
+        saving.create(path, after)
     else:
         overwrite(path, before, after)
     return Observed(summary, file=use, diff=diff)
 
 
-def create(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(exist_ok=False)
-    try:
-        path.write_bytes(content)
-    except OSError:
-        path.unlink()
-        raise
-
-
 def overwrite(path: Path, before: bytes, after: bytes) -> None:
-    """Writes in place: a file renamed over this one would lack its owner, links and attributes."""
-    if path.read_bytes() != before:
+    """The file keeps its owner, mode and links, and is never left half written."""
+    if not saving.replace(path, before, after):
         raise Refusal("The file changed just now. Read it again.")
-    try:
-        # Growing comes first, so that a full disk shows before any old byte is gone.
-        _write_at(path, len(before), after[len(before) :])
-        _write_at(path, 0, after[: len(before)])
-    except OSError:
-        os.truncate(path, len(before))
-        _write_at(path, 0, before)
-        raise
-    os.truncate(path, len(after))
-
-
-def _write_at(path: Path, offset: int, content: bytes) -> None:
-    with path.open("r+b") as file:
-        file.seek(offset)
-        file.write(content)

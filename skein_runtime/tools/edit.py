@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from skein_core.arguments import about
 from skein_core.events import Observed
-from skein_runtime.tools import changes, diffs, files
+from skein_runtime.tools import changes, diffs, files, saving
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 
 MAX_SHOWN_LINES = 40
@@ -28,6 +28,7 @@ class Edit:
 
 
 def _edit(call: Edit, context: Context) -> Observed:
+    saving.mend()
     result = changes.save(_plan(call, context), context, f"Edited {files.quoted(call.path)}.")
     rows = [] if files.is_secret(call.path, context) else diffs.new_side(result.diff)
     if len(rows) > MAX_SHOWN_LINES:
@@ -52,6 +53,7 @@ def _plan(call: Edit, context: Context) -> changes.Change:
     first = text.find(old)
     secret = files.is_secret(call.path, context)
     if first < 0:
+        changes.check_encoding(before, old.replace("\ufffd", ""), before)
         hint = "Read it again." if secret else _closest_text_hint(text, old, context)
         raise Refusal(f"`old` is not in the file. {hint}")
     if not call.all and text.find(old, first + 1) >= 0:
@@ -59,7 +61,10 @@ def _plan(call: Edit, context: Context) -> changes.Change:
         raise Refusal(f"`old` matches more than once. Add lines around it, or set `all`.{places}")
     files.check_size(len(text) + text.count(old) * (len(new) - len(old)))
     sent_text = (call.old + "\n", call.new + "\n")
-    return changes.Change(call.path, before, _replaced(before, old, new), sent_text)
+    after = _replaced(before, old, new)
+    # Characters that `old` had too came from the file, whatever its encoding.
+    changes.check_encoding(before, "".join(set(new) - set(old)), after)
+    return changes.Change(call.path, before, after, sent_text)
 
 
 def _with_lf(text: str) -> str:

@@ -1,4 +1,6 @@
-"""Stands in for ripgrep, with the same output: `python fallback_grep.py WIDTH PATTERN FILE...`.
+"""grep for patterns that only Python reads, such as look-around, with ripgrep's output.
+
+Usage: `python fallback_grep.py WIDTH PATTERN FILE...`
 
 This is a program because a thread that is stuck in a regular expression cannot be stopped.
 """

@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 10_000_000  # of a file that `edit` or `write` changes
 SNIFFED_BYTES = 8192  # a NUL among the first of these makes a file binary, much as for git
 LINE_WIDTH = 300  # characters of a line in an excerpt
 MAX_NEIGHBOURS = 2000  # names compared with one that does not exist
-_CUT = " [line cut]"
+CUT = " [line cut]"
 
 
 def named(path: str, context: Context) -> Path:
@@ -105,12 +105,17 @@ def shown(line: str, secrets: Secrets, width: int = LINE_WIDTH) -> str:
     line = line.removesuffix("\n").removesuffix("\r")
     text = encode(line[:width]).decode("utf-8-sig", errors="replace")
     # Half of a key would get past the masking that comes later.
-    return text if len(line) <= width else secrets.split(text)[0] + _CUT
+    return text if len(line) <= width else secrets.split(text)[0] + CUT
 
 
 def note_on_cuts(rows: list[str], advice: str = "`read` shows the rest.") -> list[str]:
     """One note for all the rows that `shown` has cut, or none."""
-    return [f"[Long lines are cut. {advice}]"] if any(_CUT in row for row in rows) else []
+    return [f"[Long lines are cut. {advice}]"] if any(CUT in row for row in rows) else []
+
+
+def rest_of_line(number: int) -> str:
+    """The note on a page whose line was too long for it."""
+    return f"[For the rest of line {number}, use `cut -c` in `bash`.]"
 
 
 def numbered(number: int, line: str) -> str:

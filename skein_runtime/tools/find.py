@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,17 +18,19 @@ from attrs import frozen
 
 from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, Observed
+from skein_core.rules.patterns import linear_regex
 from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.shell.processes import own_environment
 from skein_runtime.tools import files
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
-from skein_runtime.tools.walk import matcher, walk
+from skein_runtime.tools.walk import left_out, matcher, walk
 
 SEARCH_SECONDS = 20.0
 MAX_ROWS = 300
 MAX_COUNTED_MATCHES = 10_000
 MAX_NAMES_IN_NOTE = 5
 FILES_PER_PROCESS = 500  # keeps a command line within what macOS allows
+LINES_PER_LOOK = 1000  # between two looks at whether the search was interrupted
 NOTES_ROOM = 1000  # characters of a result left for its id and its notes
 
 _RAW_WIDTH = 5 * files.LINE_WIDTH  # bytes enough for the characters that are shown
@@ -54,8 +56,9 @@ class Grep:
 
 async def _list(call: List, context: Context) -> Observed:
     with anyio.move_on_after(SEARCH_SECONDS):
-        folder, names = await _files_for(call, context)
-        return Observed(await to_thread.run_sync(_listing, folder, names, context))
+        folder, names, notes = await _files_for(call, context)
+        listing = await to_thread.run_sync(_listing, folder, names, context)
+        return Observed("\n".join([listing, *notes]))
     raise Refusal(f"The listing took over {SEARCH_SECONDS:g} s. Give a narrower `path`.")
 
 
@@ -71,15 +74,15 @@ def _listing(folder: Path, names: list[str], context: Context) -> str:
         most = counts.most_common(MAX_NAMES_IN_NOTE)
         where = ", ".join(f"{count:,} in {label(name)}/" for name, count in most)
         rows.append(f"[{len(left):,} more files ({where}). Narrow `path` or `glob`.]")
-    return "\n".join(rows) or "No files, other than ignored ones."
+    return "\n".join(rows) or "No files."
 
 
 async def _grep(call: Grep, context: Context) -> Observed:
     if "\0" in call.pattern or "\n" in call.pattern:
         raise Refusal("A pattern matches within one line of text: leave out newlines and NULs.")
     with anyio.move_on_after(SEARCH_SECONDS):
-        folder, names = await _files_for(call, context)
-        paths, notes = await to_thread.run_sync(_searchable, folder, names, context)
+        folder, names, ignored = await _files_for(call, context)
+        paths, notes = await to_thread.run_sync(_searchable, call, folder, names, context)
         matches: list[str] = []
         for start in range(0, len(paths), FILES_PER_PROCESS):
             if room := MAX_COUNTED_MATCHES - len(matches):
@@ -89,52 +92,81 @@ async def _grep(call: Grep, context: Context) -> Observed:
         if left := len(matches) - len(rows):
             least = "At least " if len(matches) == MAX_COUNTED_MATCHES else ""
             rows.append(f"[{least}{left:,} more matches. Narrow `pattern`, `path` or `glob`.]")
-        notes = files.note_on_cuts(rows) + notes
+        notes = files.note_on_cuts(rows) + notes + ignored
         return Observed("\n".join((rows or [f"No match in {len(paths):,} files."]) + notes))
     raise Refusal(
         f"The search took over {SEARCH_SECONDS:g} s. Simplify `pattern`, or narrow `path`."
     )
 
 
-async def _files_for(call: List | Grep, context: Context) -> tuple[Path, list[str]]:
-    """A folder, and the sorted names under it that the call is about."""
+async def _files_for(call: List | Grep, context: Context) -> tuple[Path, list[str], list[str]]:
+    """A folder, the sorted names under it that the call is about, and a note on ignored ones."""
     path = files.locate(call.path, context)
     if not path.exists():
         raise files.missing(path, context.root)
     if not path.is_dir():
-        return path.parent, [path.name]
-    names = await walk(path, context.root)
-    if call.glob:
-        # A model means the glob from `path` as often as from the workspace.
-        fits, prefix = matcher(call.glob), files.relative(path, context.root) + "/"
-        either = all if call.glob.startswith("!") else any
-        every = names
-        names = await to_thread.run_sync(
-            lambda: [name for name in every if either(map(fits, (name, prefix + name)))],
-            abandon_on_cancel=True,
-        )
-    return path, sorted(names)
+        return path.parent, [path.name], []
+    every = await walk(path, context.root)
+    # A model means the glob from `path` as often as from the workspace.
+    fits, prefix = matcher(call.glob or "*"), files.relative(path, context.root) + "/"
+    either = all if call.glob.startswith("!") else any
+
+    def wanted(name: str) -> bool:
+        return not call.glob or name.endswith("/") or either(map(fits, (name, prefix + name)))
+
+    def choose() -> tuple[Path, list[str], list[str]]:
+        ignored = [
+            files.relative(path / name, context.root) + "/" * name.endswith("/")
+            for name in filter(wanted, left_out(path, every))
+        ]
+        note = _note("Skipped (ignored or unreadable; give one as `path` to look in it)", ignored)
+        return path, sorted(filter(wanted, every)), note
+
+    return await to_thread.run_sync(choose, abandon_on_cancel=True)
 
 
-def _searchable(folder: Path, names: list[str], context: Context) -> tuple[list[Path], list[str]]:
+def _searchable(
+    call: Grep, folder: Path, names: list[str], context: Context
+) -> tuple[list[Path], list[str]]:
     """The text files among `names`, and notes on the others."""
     paths: list[Path] = []
     secret: list[Path] = []
     other: list[Path] = []
+    is_own = context.permissions.is_own
+    guarded = not is_own(folder)  # or else the call was asked about
     for path in map(folder.joinpath, names):
         from_thread.check_cancelled()
-        if is_secret_file(path):
+        if is_secret_file(path) or (guarded and is_own(path)):
             secret.append(path)
         else:
             (paths if _is_text(path) else other).append(path)
     notes = []
-    for reason, skipped in [("may hold secrets", secret), ("links, or not UTF-8 text", other)]:
-        labels = [files.relative(path, context.root) for path in skipped[:MAX_NAMES_IN_NOTE]]
-        left = len(skipped) - len(labels)
-        more = f" and {left:,} more; a narrower `path` names them" if left else ""
-        if skipped:
-            notes.append(f"[Skipped ({reason}): {', '.join(map(files.quoted, labels))}{more}]")
+    for reason, named in [
+        ("Skipped (may hold secrets)", secret),
+        ("Skipped (links, or not UTF-8 text)", other),
+        ("Not UTF-8, so only ASCII matches", [] if call.pattern.isascii() else _not_utf8(paths)),
+    ]:
+        notes += _note(reason, [files.relative(path, context.root) for path in named])
     return paths, notes
+
+
+def _note(reason: str, names: list[str]) -> list[str]:
+    shown = ", ".join(map(files.quoted, names[:MAX_NAMES_IN_NOTE]))
+    left = len(names) - MAX_NAMES_IN_NOTE
+    more = f" and {left:,} more; a narrower `path` names them" if left > 0 else ""
+    return [f"[{reason}: {shown}{more}]"] if names else []
+
+
+def _not_utf8(paths: list[Path]) -> list[Path]:
+    found = []
+    for path in paths:
+        try:
+            with path.open(encoding="utf-8") as file:
+                while file.read(1 << 20):
+                    from_thread.check_cancelled()
+        except UnicodeError:
+            found.append(path)
+    return found
 
 
 def _is_text(path: Path) -> bool:
@@ -149,10 +181,33 @@ async def _search(pattern: str, paths: list[Path], most: int, context: Context) 
     if ripgrep := shutil.which("rg"):
         with suppress(Refusal):  # ripgrep lacks look-around, for example, so Python tries next
             return await _matches([ripgrep, *_RIPGREP, "-e", pattern, "--", *paths], most, context)
+    elif matches := await to_thread.run_sync(linear_regex, pattern):
+        return await to_thread.run_sync(_scan, matches, paths, most, context)
     program = Path(__file__).with_name("fallback_grep.py")
     # Python only warns of `[[:alpha:]]`, and would then match something else.
     python = [sys.executable, "-IS", "-Werror::FutureWarning"]
     return await _matches([*python, program, str(_RAW_WIDTH), pattern, *paths], most, context)
+
+
+def _scan(
+    matches: Callable[[str], bool], paths: list[Path], most: int, context: Context
+) -> list[str]:
+    rows: list[str] = []
+    for path in paths:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
+            for number, line in enumerate(file, 1):
+                if number % LINES_PER_LOOK == 1:
+                    from_thread.check_cancelled()
+                if matches(line.removesuffix("\n").removesuffix("\r")):
+                    rows.append(_row(path, number, line, context))
+                    if len(rows) == most:
+                        return rows
+    return rows
+
+
+def _row(path: Path, number: int, line: str, context: Context) -> str:
+    name = files.quoted(files.relative(path, context.root))
+    return f"{name}:{number}:{files.shown(line, context.secrets)}"
 
 
 async def _matches(command: list[str | Path], most: int, context: Context) -> list[str]:
@@ -172,8 +227,7 @@ async def _matches(command: list[str | Path], most: int, context: Context) -> li
                     path = Path(os.fsdecode(await output.receive_until(b"\0", sys.maxsize)))
                     match = files.decode(await output.receive_until(b"\n", sys.maxsize))
                     number, _, line = match.partition(":")
-                    name = files.quoted(files.relative(path, context.root))
-                    rows.append(f"{name}:{number}:{files.shown(line, context.secrets)}")
+                    rows.append(_row(path, int(number), line, context))
                 with suppress(ProcessLookupError):
                     process.kill()
                 return rows

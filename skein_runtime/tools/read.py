@@ -88,8 +88,8 @@ def _page(file: BinaryIO, call: Read, context: Context) -> str:
             break
         rows.append(row)
         stray_bytes |= "\ufffd" in row and "\ufffd".encode() not in raw
-        if len(row) > width:
-            notes.append(f"[For the rest of line {number}, use `cut -c` in `bash`.]")
+        if len(raw) > width and row.endswith(files.CUT):
+            notes.append(files.rest_of_line(number))
         if not raw.endswith(b"\n"):
             _skip_lines(file, 1)
     if not rows and total:

@@ -1,14 +1,18 @@
-"""The files under a folder that are not ignored. git applies the rules, repository or not."""
+"""The files under a folder that are tracked or not ignored. git applies the rules in any folder."""
 
 import math
 import os
 import re
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 
+from anyio import to_thread
+
+from skein_runtime.disk import real_path
 from skein_runtime.shell.git import run_git
 from skein_runtime.tools.tool import Refusal
 
@@ -23,10 +27,37 @@ async def walk(folder: Path, root: Path) -> list[str]:
         repositories = (path for path in (folder, *folder.parents) if (path / ".git").exists())
         top = next(repositories, root if folder.is_relative_to(root) else folder)
         # A folder that is ignored as a whole, but was asked for, goes by its own rules alone.
-        return await _untracked(folder, top, empty) or await _untracked(folder, folder, empty)
+        names = await _unignored(folder, top, empty) or await _unignored(folder, folder, empty)
+        return await _with_tracked(names, folder, top)
 
 
-async def _untracked(folder: Path, top: Path, empty: str) -> list[str]:
+def left_out(folder: Path, names: list[str]) -> list[str]:
+    """What is on disk beside the `names` that `walk` gave. A folder's name ends in `/`."""
+    folders = {""}
+    for name in names:
+        while (name := name.rpartition("/")[0]) not in folders:
+            folders.add(name)
+    covered, others = folders.union(names), []
+    for parent in folders:
+        with suppress(OSError), os.scandir(folder / parent) as entries:
+            for entry in entries:
+                name = os.path.join(parent, entry.name)
+                if name in covered or entry.name == ".git":
+                    continue
+                if entry.is_symlink() or entry.is_file():
+                    others.append(name)
+                elif entry.is_dir() and not _is_empty(entry.path):
+                    others.append(f"{name}/")
+    return sorted(others, key=lambda name: (name.rstrip("/").count("/"), name))
+
+
+def _is_empty(folder: str) -> bool:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return next(entries, None) is None
+    return False
+
+
+async def _unignored(folder: Path, top: Path, empty: str) -> list[str]:
     command = [f"--git-dir={empty}", f"--work-tree={top}", "ls-files", "-zo", "--exclude-standard"]
     if (private_rules := top / ".git/info/exclude").is_file():
         command.append(f"--exclude-from={private_rules}")
@@ -34,10 +65,32 @@ async def _untracked(folder: Path, top: Path, empty: str) -> list[str]:
     for name in (await _git(folder, *command)).split("\0")[:-1]:
         if name.endswith("/"):  # git stops at a repository inside another
             inner = folder / name
-            names += [name + rest for rest in await _untracked(inner, inner, empty)]
+            found = await _with_tracked(await _unignored(inner, inner, empty), inner, inner)
+            names += [name + rest for rest in found]
         else:
             names.append(name)
     return names
+
+
+async def _with_tracked(names: list[str], folder: Path, top: Path) -> list[str]:
+    """Adds the files that git tracks in spite of an ignore rule, if there is a repository."""
+    if not (top / ".git").exists():
+        return names
+    # Its settings could name a program for git to run, as a monitor or to fetch objects.
+    where = f"--git-dir={top / '.git'}", f"--work-tree={top}", "-c", "core.fsmonitor="
+    done = await run_git(*where, "ls-files", "-z", cwd=folder, variables={"GIT_ALLOW_PROTOCOL": ""})
+    more = set(os.fsdecode(done.stdout).split("\0")[:-1]).difference(names)
+    return names + await to_thread.run_sync(_present, folder, sorted(more))
+
+
+def _present(folder: Path, names: list[str]) -> list[str]:
+    """Not those that were deleted, or whose folder has since become a link to somewhere else."""
+    paths = ((name, folder / name) for name in names)
+    return [
+        name
+        for name, path in paths
+        if (os.path.isfile(path) or os.path.islink(path)) and real_path(path.parent) == path.parent
+    ]
 
 
 async def _git(folder: Path, *arguments: str) -> str:
@@ -52,6 +105,8 @@ def matcher(glob: str) -> Callable[[str], bool]:
     if glob.startswith("!"):
         excluded = matcher(glob.lstrip("!"))
         return lambda name: not excluded(name)
+    if glob.endswith("/"):
+        glob += "**"
     if "/" not in glob:
         forms = _expanded(glob)
         return lambda name: any(fnmatchcase(name.rpartition("/")[2], form) for form in forms)
@@ -68,4 +123,6 @@ def _expanded(glob: str) -> list[str]:
     choices = [part.split(",") if index % 2 else [part] for index, part in enumerate(parts)]
     if math.prod(map(len, choices)) > MAX_GLOB_FORMS:
         raise Refusal(f"The glob has over {MAX_GLOB_FORMS} alternatives. Give a simpler one.")
-    return ["".join(form) for form in product(*choices)]
+    forms = ["".join(form) for form in product(*choices)]
+    # Brackets are as often part of a name, as in `app/[id]/*.tsx`.
+    return forms + [form.replace("[", "[[]") for form in forms if "[" in form]

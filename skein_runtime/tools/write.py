@@ -1,13 +1,11 @@
 """`write`: make a file, or replace one whose present content the unit knows."""
 
-from collections.abc import Sequence
-
 from anyio import to_thread
 from attrs import frozen
 
-from skein_core.events import FileUse, Observed
+from skein_core.events import Observed
 from skein_runtime.store.blobs import digest
-from skein_runtime.tools import changes, diffs, files
+from skein_runtime.tools import changes, diffs, files, known, saving
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 
 _BOM = "\ufeff"
@@ -20,6 +18,7 @@ class Write:
 
 
 def _write(call: Write, context: Context) -> Observed:
+    saving.mend()
     change = _plan(call, context)
     verb = "Created" if change.before is None else "Replaced"
     return changes.save(change, context, f"{verb} {files.quoted(call.path)}.")
@@ -34,36 +33,37 @@ def _plan(call: Write, context: Context) -> changes.Change:
     files.check_size(len(after))
     if before is not None:
         _check_known(call.path, before, context)
+        changes.check_encoding(before, after, after)
         after = _in_format_of(before, after)
     return changes.Change(call.path, before, after, ("", call.content))
 
 
 def _check_known(path: str, present: str, context: Context) -> None:
     name = files.relative(files.locate(path, context), context.root)
-    results = (record for record in context.records if isinstance(record, Observed))
-    uses = [result.file for result in results if result.file and result.file.path == name]
-    if not context.may_edit and not any(use.wrote and use.before is None for use in uses):
+    observed = (record for record in context.records if isinstance(record, Observed))
+    results = [result for result in observed if result.file and result.file.path == name]
+    created = (use.wrote and use.before is None for result in results if (use := result.file))
+    if not context.may_edit and not any(created):
         raise Refusal("The file exists, and here you may only make new files. Choose another path.")
-    known = _known_digest(uses)
-    if known is None:
-        raise Refusal("The file exists and you have not read it to its end. Do so, or use `edit`.")
-    if known != digest(files.encode(present)):
-        diff = "" if files.is_secret(path, context) else _diff_since(known, name, present, context)
-        raise Refusal(f"The file changed since you read it. Read it again.\n{diff}".strip())
+    seen, now = known.of_file(results, context.blobs), digest(files.encode(present))
+    if seen.whole == now:
+        return
+    if seen.digest == now and (line := seen.first_unread) in seen.cut:
+        raise Refusal(f"You have not read all of the file: line {line} is too long. Use `edit`.")
+    if seen.digest == now:
+        raise Refusal(
+            f"You have not read all of the file. Go on with offset={seen.first_unread}, "
+            "or use `edit`."
+        )
+    if not (earlier := seen.whole or seen.digest):
+        raise Refusal("The file exists and you have not read it. Read all of it, or use `edit`.")
+    diff = "" if files.is_secret(path, context) else _diff_since(earlier, name, present, context)
+    raise Refusal(f"The file changed since you read it. Read it again.\n{diff}".strip())
 
 
-def _known_digest(uses: Sequence[FileUse]) -> str | None:
-    """The content that the unit last knew. An edit to any other content does not make it known."""
-    known = None
-    for use in uses:
-        if use.before in (None, known) and not use.partly:
-            known = use.digest
-    return known
-
-
-def _diff_since(known: str, name: str, present: str, context: Context) -> str:
+def _diff_since(blob: str, name: str, present: str, context: Context) -> str:
     try:
-        earlier = files.decode(context.blobs.get(known))
+        earlier = files.decode(context.blobs.get(blob))
     except FileNotFoundError:  # `read` keeps no copy of a large file, or of one that holds a key
         return ""
     return diffs.unified(name, earlier, present, context.secrets, diffs.IN_THE_FILE)
@@ -95,11 +95,17 @@ class Append:
     addition: str
 
 
+def _append(call: Append, context: Context) -> Observed:
+    saving.mend()
+    return changes.save(_plan_addition(call, context), context, "Added.")
+
+
 def _plan_addition(call: Append, context: Context) -> changes.Change:
     path = files.locate(call.path, context)
     if not path.exists():
         return _plan(Write(call.path, call.content), context)
     before = files.load(path, context.root)
+    changes.check_encoding(before, call.addition, before)
     addition = _in_format_of(before.removeprefix(_BOM), call.addition)
     # After a crash it may be there already.
     return changes.Change(
@@ -113,9 +119,7 @@ APPEND = typed_tool(
     "Add a section to the document that the engine is writing.",
     "engine",
     Append,
-    lambda call, context: to_thread.run_sync(
-        lambda: changes.save(_plan_addition(call, context), context, "Added.")
-    ),
+    lambda call, context: to_thread.run_sync(_append, call, context),
     lambda call, context: changes.judge(
         "write", call.path, lambda: _plan_addition(call, context), context
     ),

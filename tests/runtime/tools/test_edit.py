@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skein_runtime.tools import changes
+from skein_runtime.tools import changes, saving
 from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.tool import Refusal
 from tests.runtime.tools.file_tools import KEY, MASK, Unit, put
@@ -103,7 +103,7 @@ def test_a_write_that_runs_out_of_room_loses_nothing(workspace):
         with pytest.raises(OSError):
             changes.overwrite(workspace / "f", b"precious", bytes(2_000_000))
         with pytest.raises(OSError):
-            changes.create(workspace / "new", bytes(2_000_000))
+            saving.create(workspace / "new", bytes(2_000_000))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {path.name: path.read_text() for path in workspace.iterdir()} == {"f": "precious"}

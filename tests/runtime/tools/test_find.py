@@ -1,4 +1,6 @@
+import base64
 import os
+import random
 import shutil
 import subprocess
 
@@ -29,6 +31,10 @@ def listed(root, **arguments):
     return Unit(root).run(LIST, **arguments).text.split("\n")
 
 
+def ignored(names):
+    return f"[Skipped (ignored or unreadable; give one as `path` to look in it): {names}]"
+
+
 @pytest.mark.parametrize("repository", [None, ".", "sub", ".."])
 def test_ignore_rules_hold_with_and_without_git(workspace, repository, monkeypatch):
     put(workspace, {".gitignore": "\ufeff*.log\r\nbuild/\r\n", "sub/.gitignore": "tmp\n"})
@@ -36,7 +42,9 @@ def test_ignore_rules_hold_with_and_without_git(workspace, repository, monkeypat
     if repository:
         subprocess.run(["git", "init", "-q", repository], cwd=workspace, check=True)
     monkeypatch.setenv("GIT_INDEX_FILE", str(workspace / ".gitignore"))
-    assert listed(workspace) == [".gitignore", ".hidden", "sub/.gitignore", "sub/b", "tmp"]
+    *names, note = listed(workspace)
+    assert names == [".gitignore", ".hidden", "sub/.gitignore", "sub/b", "tmp"]
+    assert note == ignored("a.log, build/, sub/tmp")
     assert listed(workspace, path="build") == ["build/x"]
 
 
@@ -44,8 +52,8 @@ def test_rules_from_above_hold_in_a_folder(workspace):
     subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
     put(workspace, {".gitignore": "*.log", ".git/info/exclude": "mine"})
     put(workspace, {"sub/a.log": "", "sub/mine": "", "sub/b": ""})
-    assert listed(workspace, path="sub") == ["sub/b"]
-    assert listed(workspace / "sub") == ["b"]
+    assert listed(workspace, path="sub") == ["sub/b", ignored("sub/a.log, sub/mine")]
+    assert listed(workspace / "sub") == ["b", ignored("a.log, mine")]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +63,7 @@ def test_rules_from_above_hold_in_a_folder(workspace):
         (".", "src/*.py", "src/b.py"),
         (".", "src/**/*.{py,md}", "src/b.py src/d.md src/x/c.py"),
         (".", "!*.py", "src/d.md"),
+        (".", "src/x/", "src/x/c.py"),
         ("src", "x/**", "src/x/c.py"),
         ("src", "src/*.py", "src/b.py"),
     ],
@@ -73,10 +82,11 @@ def test_a_long_listing_keeps_the_top_and_counts_the_rest(workspace):
 def test_matches_come_in_order_however_the_files_were_saved(unit, workspace):
     put(workspace, {"a": "\ufeffhit é\r\nno\r\nHIT\r\n", "b/c": b"\xe9\nhit\n", "d": "hit"})
     put(workspace, {".gitignore": "d\n"})
-    assert unit.run(GREP, pattern=r"(?i)^hit( \w)?$").text == "a:1:hit é\na:3:HIT\nb/c:2:hit"
-    assert unit.run(GREP, pattern="hit(?! )", glob="*").text == "b/c:2:hit"
+    found = unit.run(GREP, pattern=r"(?i)^hit( \w)?$").text
+    assert found == f"a:1:hit é\na:3:HIT\nb/c:2:hit\n{ignored('d')}"
+    assert unit.run(GREP, pattern="hit(?! )", glob="[a-c]").text == "b/c:2:hit"
     assert unit.run(GREP, pattern="hit", path="d").text == "d:1:hit"
-    assert unit.run(GREP, pattern="absent").text == "No match in 3 files."
+    assert unit.run(GREP, pattern="absent").text == f"No match in 3 files.\n{ignored('d')}"
 
 
 def test_odd_names_and_patterns_are_not_options_or_separators(unit, workspace):
@@ -118,6 +128,55 @@ def test_output_is_bounded_and_counts_what_it_leaves_out(unit, workspace, monkey
     assert "[At least 100 more matches" in unit.run(GREP, pattern="hit").text
 
 
+def git(folder, *words):
+    subprocess.run(["git", *words], cwd=folder, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("top", [".", "nested"])
+def test_a_tracked_file_is_found_whatever_the_ignore_rules_say(unit, workspace, top):
+    names = ["src/lib/dates.py", "src/lib/gone.py", "src/lib/made.py", ".github/ci.yml"]
+    put(workspace / top, dict.fromkeys(names, "hit\n") | {".gitignore": "lib/\n"})
+    git(workspace / top, "init")
+    git(workspace / top, "add", "-f", *names[:2])
+    git(workspace / top, "config", "core.fsmonitor", f": > {workspace}/ran #")
+    (workspace / top / names[1]).unlink()
+    dates, _, made, hidden = (os.path.normpath(f"{top}/{name}") for name in names)
+    assert unit.run(GREP, pattern="hit").text.split("\n") == [
+        f"{hidden}:1:hit",
+        f"{dates}:1:hit",
+        ignored(made),
+    ]
+    assert listed(workspace, glob="*.py") == [dates, ignored(made)]
+    assert listed(workspace, path=f"{top}/src/lib") == [dates, made]
+    assert not (workspace / "ran").exists()
+
+
+def test_brackets_in_a_glob_also_match_a_name_that_has_them(workspace):
+    put(workspace, {"app/[id]/page.tsx": "", "app/i/page.tsx": "", "app/x/page.tsx": ""})
+    assert listed(workspace, glob="app/[id]/*") == ["app/[id]/page.tsx", "app/i/page.tsx"]
+
+
+def test_a_file_in_which_a_letter_cannot_match_is_named(unit, workspace):
+    put(workspace, {"new": "Größe", "old": "Größe".encode("latin-1")})
+    assert unit.run(GREP, pattern="Größe").text.split("\n") == [
+        "new:1:Größe",
+        "[Not UTF-8, so only ASCII matches: old]",
+    ]
+
+
+def test_skeins_own_files_are_not_searched_along_with_a_home_folder(home):
+    put(home, {"config/auth.json": "hit", "notes": "hit"})
+    assert Unit(home).run(GREP, pattern="hit").text.split("\n") == [
+        "notes:1:hit",
+        "[Skipped (may hold secrets): config/auth.json]",
+    ]
+
+
+def test_a_long_line_of_base64_does_not_hold_up_a_pattern_with_repeats(unit, workspace):
+    put(workspace, {"f": base64.b64encode(random.Random(0).randbytes(150_000)) + b"\nKeyError: x"})
+    assert unit.run(GREP, pattern=r"\w+.*Error:").text == "f:2:KeyError: x"
+
+
 def test_a_bad_pattern_is_refused(unit, workspace):
     put(workspace, {"f": "f(x)"})
     assert "regex" in unit.refusal(GREP, pattern="f(")
@@ -126,4 +185,4 @@ def test_a_bad_pattern_is_refused(unit, workspace):
 def test_a_pattern_that_backtracks_for_ever_times_out(no_ripgrep, workspace, monkeypatch):
     put(workspace, {"f": "a" * 60 + "!"})
     monkeypatch.setattr(find, "SEARCH_SECONDS", 0.3)
-    assert "took over" in Unit(workspace).refusal(GREP, pattern="(a+)+$")
+    assert "took over" in Unit(workspace).refusal(GREP, pattern="(a+)+(?=$)")

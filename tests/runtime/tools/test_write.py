@@ -30,6 +30,53 @@ def test_an_overwrite_needs_a_read_which_an_edit_does_not_replace(workspace):
     assert (workspace / "f").read_text() == "x"
 
 
+LINES = "".join(f"line {number}\n" for number in range(1, 1001))
+
+
+def test_an_overwrite_needs_every_line_read_in_pages_of_any_order(workspace):
+    put(workspace, {"f": LINES})
+    unit = Unit(workspace)
+    for offset, limit, unread in [(1000, None, 1), (1, 400, 401), (402, 598, 401)]:
+        unit.run(READ, path="f", offset=offset, limit=limit)
+        assert f"offset={unread}," in unit.refusal(WRITE, path="f", content="x")
+    assert (workspace / "f").read_text() == LINES
+    unit.run(READ, path="f", offset=401, limit=1)
+    unit.run(WRITE, path="f", content="x")
+    assert (workspace / "f").read_text() == "x"
+
+
+def test_the_models_own_edits_between_pages_keep_what_it_has_read(workspace):
+    put(workspace, {"f": LINES})
+    unit = Unit(workspace)
+    unit.run(READ, path="f", limit=300)
+    unit.run(READ, path="f", offset=601)
+    unit.run(EDIT, path="f", old="line 10\n", new="one\ntwo\nthree\n")
+    unit.run(EDIT, path="f", old="line 999\nline 1000\n", new="")
+    unit.run(READ, path="f", offset=303, limit=299)
+    assert "offset=602," in unit.refusal(WRITE, path="f", content="x")
+    unit.run(READ, path="f", offset=602, limit=1)
+    unit.run(WRITE, path="f", content="x")
+
+
+def test_pages_of_different_contents_do_not_add_up(workspace):
+    put(workspace, {"f": LINES})
+    unit = Unit(workspace)
+    unit.run(READ, path="f", limit=500)
+    put(workspace, {"f": LINES.replace("line 1\n", "theirs\n")})
+    unit.run(READ, path="f", offset=501)
+    assert "offset=1," in unit.refusal(WRITE, path="f", content="x")
+
+
+def test_a_line_that_was_cut_is_not_read_and_an_empty_file_is(workspace):
+    put(workspace, {"wide": "a\n" + "x" * 20_000, "empty": ""})
+    unit = Unit(workspace)
+    unit.run(READ, path="wide")
+    unit.run(READ, path="wide", offset=2)
+    assert "line 2 is too long" in unit.refusal(WRITE, path="wide", content="x")
+    unit.run(READ, path="empty")
+    unit.run(WRITE, path="empty", content="x")
+
+
 def test_a_change_by_somebody_else_is_shown_and_not_overwritten_even_after_an_edit(workspace):
     put(workspace, {"f": "a\n"})
     unit = Unit(workspace)
