@@ -4,6 +4,8 @@ import difflib
 import re
 from collections import Counter
 from itertools import chain, takewhile
+from typing import Literal
+from unicodedata import normalize
 
 from anyio import to_thread
 from attrs import frozen
@@ -17,6 +19,7 @@ from skein_runtime.tools.tool import Context, Refusal, typed_tool
 MAX_SHOWN_LINES = 40
 MAX_SHOWN_MATCHES = 10
 MAX_COMPARED_LINES = 5000  # in the search for a line that is merely similar
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 
 @frozen
@@ -46,10 +49,16 @@ def _plan(call: Edit, context: Context) -> changes.Change:
     text = _with_lf(before)
     old = _with_lf(context.secrets.unmask(call.old, before))
     new = _with_lf(changes.with_keys_restored(call.new, before, context))
+    if not text:
+        raise Refusal("The file is empty. Use `write`.")
     if not old:
         raise Refusal("`old` is empty. Give text to replace, or use `write` for a whole file.")
     if old == new:
         raise Refusal("`old` and `new` are the same, so there is nothing to change.")
+    # An accented letter is one character or two, and looks the same. The file's own form is kept.
+    if old not in text:
+        form = next((form for form in _FORMS if normalize(form, old) in text), None)
+        old, new = (normalize(form, old), normalize(form, new)) if form else (old, new)
     first = text.find(old)
     secret = files.is_secret(call.path, context)
     if first < 0:

@@ -46,7 +46,7 @@ def _check_known(path: str, present: str, context: Context) -> None:
     if not context.may_edit and not any(created):
         raise Refusal("The file exists, and here you may only make new files. Choose another path.")
     seen, now = known.of_file(results, context.blobs), digest(files.encode(present))
-    if seen.whole == now:
+    if seen.whole == now or not present:
         return
     if seen.digest == now and (line := seen.first_unread) in seen.cut:
         raise Refusal(f"You have not read all of the file: line {line} is too long. Use `edit`.")
@@ -73,9 +73,21 @@ def _in_format_of(before: str, text: str) -> str:
     """The model sees no BOM, line ending or stray byte, so it cannot be asked to repeat them."""
     if "\ufffd" in text and files.encode(before).decode(errors="replace") != before:
         raise Refusal("The file is not UTF-8, and \ufffd would replace its bytes. Use `edit`.")
-    if 2 * before.count("\r\n") > before.count("\n"):
-        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    if "\r\n" in before:
+        text = _with_endings_of(before.removeprefix(_BOM), text)
     return _BOM + text.removeprefix(_BOM) if before.startswith(_BOM) else text
+
+
+def _with_endings_of(before: str, text: str) -> str:
+    """A line that stays keeps its ending, and a new one takes the file's usual ending."""
+    usual = "\r\n" if 2 * before.count("\r\n") > before.count("\n") else "\n"
+    endings: dict[str, list[str]] = {}
+    for line in reversed(before.split("\n")[:-1]):
+        endings.setdefault(line.removesuffix("\r"), []).append(
+            "\r\n" if line[-1:] == "\r" else "\n"
+        )
+    *lines, last = text.replace("\r\n", "\n").split("\n")
+    return "".join(line + (endings.get(line) or [usual]).pop() for line in lines) + last
 
 
 WRITE = typed_tool(

@@ -22,6 +22,7 @@ from tests.runtime.tools.file_tools import KEY, MASK, Unit, put
         (b"a\r\nb\r\n", "a\r\nb", "x\r\ny", b"x\r\ny\r\n"),
         (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
         (b"\xef\xbb\xbfa\ncaf\xe9 b", "a\n", "é\n", b"\xef\xbb\xbf\xc3\xa9\ncaf\xe9 b"),
+        ("Gro\u0308ße 1".encode(), "Größe 1", "Größe 2", "Gro\u0308ße 2".encode()),
         (b"a\rb\r\r\n", "a", r"\1", b"\\1\rb\r\r\n"),
     ],
 )

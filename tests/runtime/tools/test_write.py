@@ -67,13 +67,13 @@ def test_pages_of_different_contents_do_not_add_up(workspace):
     assert "offset=1," in unit.refusal(WRITE, path="f", content="x")
 
 
-def test_a_line_that_was_cut_is_not_read_and_an_empty_file_is(workspace):
+def test_a_line_that_was_cut_is_not_read_and_an_empty_file_needs_no_reading(workspace):
     put(workspace, {"wide": "a\n" + "x" * 20_000, "empty": ""})
     unit = Unit(workspace)
     unit.run(READ, path="wide")
     unit.run(READ, path="wide", offset=2)
     assert "line 2 is too long" in unit.refusal(WRITE, path="wide", content="x")
-    unit.run(READ, path="empty")
+    assert "empty" in unit.refusal(EDIT, path="empty", old="a", new="b")
     unit.run(WRITE, path="empty", content="x")
 
 
@@ -101,6 +101,7 @@ def test_what_changed_in_a_secret_file_is_not_shown(workspace):
     [
         ("\ufeffa\r\nb\r\n", "x\ny\r\n", "\ufeffx\r\ny\r\n"),
         ("a\nb\nc\r\n", "x\n", "x\n"),
+        ("a\r\n\nb\r\n\r\nc\n", "a\n\nB\n\nc\n", "a\r\n\nB\r\n\r\nc\n"),
         (f"key={KEY}\n", f"token={MASK}\n", f"token={KEY}\n"),
     ],
 )
