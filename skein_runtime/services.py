@@ -10,7 +10,7 @@ from skein_core.journal import codec
 from skein_core.journal.reading import SESSION_FILE
 from skein_core.reducer import apply
 from skein_core.rules.decider import decide
-from skein_core.rules.effects import Append
+from skein_core.rules.effects import Append, TakeCheckpoint
 from skein_core.state import Plan, State, Unit
 from skein_runtime.agent import CRASHED, Agent
 from skein_runtime.config.folders import existing_workspace
@@ -45,11 +45,10 @@ async def plan_stored_restore(
         now = datetime.now(UTC)
         return apply(state, codec.stamp(state, event, now) if dry_run else journal.append(event))
 
-    if state.unit and not state.unit.ended:
-        state = add(e.Halted("interrupted", CRASHED))
-    while state.unit and not state.unit.ended:
-        effect = decide(state)  # a unit that is halting needs no model and no tool
-        own = list(state.unit.records)
+    while (unit_at_work := state.unit) and not unit_at_work.ended:  # a crash left it so
+        effect = decide(state) if unit_at_work.halt else Append(e.Halted("interrupted", CRASHED))
+        assert isinstance(effect, Append | TakeCheckpoint), "a halting unit runs no model or tool"
+        own = list(unit_at_work.records)
         for event in effect.events if isinstance(effect, Append) else await checkpoints.take(own):
             state = add(event)
     return await undo.plan(direction, list(state.records), checkpoints, journal.folder, unit)

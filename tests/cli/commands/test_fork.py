@@ -89,6 +89,17 @@ def test_a_fork_before_a_check_gets_the_edits_and_is_told_that_files_may_differ(
     assert contents(into) == {into / "a.txt": b"one\n"}
 
 
+def test_a_fork_before_a_units_first_write_gets_the_files_that_it_read(skein, original, tmp_path):
+    (tmp_path / "workspace/a.txt").write_text("mine\n")
+    steps = call("bash", command="cat a.txt"), call("read", path="a.txt"), edit("a.txt", "mi", "")
+    work(tmp_path / "workspace", *steps, "Done.", session=original)
+    into = tmp_path / "elsewhere"
+    new = skein("fork", "last", "--at", seq(original, 6), "--into", into).out.strip()
+    assert (into / "a.txt").read_text() == "mine\n"
+    work(into, call("bash", command="echo new > a.txt"), "Done.", request=None, session=new)
+    assert skein("undo", new).code == 0 and (into / "a.txt").read_text() == "mine\n"
+
+
 def test_a_workspace_that_moved_keeps_its_undo(skein, original, workspace, tmp_path):
     moved = workspace.rename(tmp_path / "moved")
     new = skein("fork", "last", "--dir", moved).out.strip()

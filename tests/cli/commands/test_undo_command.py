@@ -12,6 +12,8 @@ import pytest
 
 from skein_core import events as e
 from skein_core import load
+from skein_core.journal.codec import encode
+from skein_core.journal.reading import file_name
 from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.history import scan
 from tests.histories import contents, edit, skein, work, write  # noqa: F401
@@ -156,14 +158,19 @@ def test_a_dry_run_lists_each_file_and_changes_nothing(skein, workspace, home):
     assert ran.code == 1 and (contents(workspace), contents(folder)) == before
 
 
-def test_a_dry_run_after_a_crash_adds_no_record(skein, workspace):
+def test_undo_works_from_every_cut_of_a_journal(skein, workspace):
     folder = work(workspace, bash("echo > made"), "Done.")
-    file = folder / "unit-0001.jsonl"
-    lines = file.read_text().splitlines(keepends=True)
-    last = max(n for n, line in enumerate(lines) if line.startswith('{"type":"observed"'))
-    file.write_text("".join(lines[: last + 1]))
-    before = contents(folder)
-    assert "remove    ~ made" in skein("undo", "--dry-run").out and contents(folder) == before
+    records = load(folder).records
+    started = next(record.seq for record in records if isinstance(record, e.ActionStarted))
+    for count in range(2, len(records)):
+        shutil.rmtree(folder)
+        folder.mkdir()
+        for record in records[:count]:
+            with (folder / file_name(record.unit)).open("ab") as file:
+                file.write(encode(record))
+        before, ran = contents(folder), skein("undo", "--dry-run")
+        assert contents(folder) == before
+        assert "remove    ~ made" in ran.out if count >= started else "Nothing to undo" in ran.err
     assert skein("undo").code == 0 and texts() == {}
 
 

@@ -272,6 +272,21 @@ async def test_a_unit_can_be_undone_resumed_and_undone_again(session, workspace)
     assert session.read("a") == "start\n"
 
 
+async def test_the_checks_first_run_goes_back_and_a_unit_that_only_read_is_passed(session):
+    check = Check("sed -i s/untidy/tidy/ a", "user")
+    session.user("echo untidy > a")
+    session.unit = 1
+    session.bash("cat a")
+    await session.checkpoint()
+    session.add(CheckStarted(check))
+    session.shell(check.command)
+    session.add(CheckFinished(check, 0, "", baseline=True))
+    assert (await session.checkpoint()).changed == ("a",)
+    session.unit = 2
+    session.bash("cat a")
+    assert (await session.undo()).target == 1 and session.read("a") == "untidy\n"
+
+
 async def test_without_the_store_undo_refuses_and_deletes_nothing(session):
     first = await session.start()
     session.write("a", "one")
