@@ -14,8 +14,10 @@ from attrs import frozen
 from skein_runtime.disk import real_path
 from skein_runtime.history.scan import lineage, parent
 from skein_runtime.history.snapshots import Snapshot, Version
+from skein_runtime.tools import saving
 
 NO_MODE = stat.S_IFREG  # the mode of a version from `Blobs`, which keep no permissions
+_CHANGED = "it has changed since"
 
 
 @frozen
@@ -55,8 +57,10 @@ class Mover:
         if real_path(place.parent) != place.parent:
             return "a folder over it is now a symbolic link"
         found = version_on_disk(place, move.path.endswith("/"))
-        fits = same(found, move.to) or same(found, move.expected) or self._is_torn(move)
-        return "" if fits else "it has changed since"
+        # A file gets its content and then its mode, and a kill can come between the two.
+        halfway = move.expected and move.to and Version(move.expected.mode, move.to.blob)
+        fits = same(found, move.to) or same(found, move.expected) or (found and found == halfway)
+        return "" if fits else _CHANGED
 
     def move(self, move: Move) -> str:
         """Returns the obstacle, if there is one."""
@@ -79,19 +83,18 @@ class Mover:
             mode = to.mode if to.mode != NO_MODE else found.mode if found else 0o644
             if is_folder:
                 place.chmod(stat.S_IMODE(mode))
-            elif found and self._in_place(move, found.mode, mode):
-                _overwrite(place, move.content)
+            elif found and _stays_the_same_file(place, move, found.mode, mode):
+                old = place.read_bytes()
+                if git_hash(old) != found.blob or not saving.replace(place, old, move.content):
+                    return _CHANGED
                 if found.mode != mode:
                     place.chmod(stat.S_IMODE(mode))
             else:
-                self._replace(place, mode, move.content)
+                self._put(place, mode, move.content)
         return ""
 
-    def _copy_of(self, path: str) -> Path:
-        return self.kept / (f"(outside){path}" if os.path.isabs(path) else path)
-
     def _keep(self, path: str) -> None:
-        copy = self._copy_of(path)
+        copy = self.kept / (f"(outside){path}" if os.path.isabs(path) else path)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.unlink(missing_ok=True)
         try:
@@ -109,29 +112,8 @@ class Mover:
                 if known:
                     (self.root / folder).chmod(mode)
 
-    def _in_place(self, move: Move, *modes: int) -> bool:
-        """Only where a new file could not stand in for this one, since a kill can tear it.
-
-        Never if a command may have hard-linked it to another file, which must stay as it is.
-        """
-        place = self.root / move.path
-        if not (all(map(stat.S_ISREG, modes)) and os.access(place, os.W_OK)):
-            return False
-        about = place.stat()
-        if about.st_nlink > 1:
-            return move.edited
-        return os.geteuid() not in (0, about.st_uid) or not os.access(place.parent, os.W_OK)
-
-    def _is_torn(self, move: Move) -> bool:
-        """Whether an earlier try was killed in `_overwrite`."""
-        place, copy = self.root / move.path, self._copy_of(move.path)
-        if not (move.to and copy.is_file() and place.is_file() and not place.is_symlink()):
-            return False
-        old, new, found = copy.read_bytes(), move.content, place.read_bytes()
-        done = len(os.path.commonprefix([found, new]))  # noqa: RUF071 - of contents
-        return len(found) >= len(old) and (old + new[len(old) :]).startswith(found[done:], done)
-
-    def _replace(self, place: Path, mode: int, content: bytes) -> None:
+    def _put(self, place: Path, mode: int, content: bytes) -> None:
+        """A new file or link, which has its mode from the first moment."""
         draft = place.with_name(self.draft)
         draft.unlink(missing_ok=True)
         try:
@@ -140,28 +122,18 @@ class Mover:
             else:
                 draft.touch(0o600, exist_ok=False)
                 draft.write_bytes(content)
-                if place.is_file() and not place.is_symlink():
-                    shutil.copystat(place, draft)  # for its extended attributes
-                    os.utime(draft)
-                    with suppress(PermissionError):
-                        os.chown(draft, place.stat().st_uid, place.stat().st_gid)
                 draft.chmod(stat.S_IMODE(mode))
             draft.replace(place)
         finally:
             draft.unlink(missing_ok=True)
 
 
-def _overwrite(place: Path, content: bytes) -> None:
-    size = place.stat().st_size
-    try:
-        with place.open("ab") as file:  # so that a full disk shows before any old byte is gone
-            file.write(content[size:])
-    except OSError:
-        os.truncate(place, size)
-        raise
-    with place.open("r+b") as file:
-        file.write(content)
-        file.truncate()
+def _stays_the_same_file(place: Path, move: Move, *modes: int) -> bool:
+    """Whether it keeps its owner, attributes and other names.
+
+    Not if a command may have hard-linked it to another file, which must stay as it is.
+    """
+    return all(map(stat.S_ISREG, modes)) and (move.edited or place.stat().st_nlink == 1)
 
 
 def git_hash(content: bytes) -> str:

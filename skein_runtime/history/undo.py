@@ -28,6 +28,7 @@ from skein_runtime.history.mover import (
 from skein_runtime.history.scan import lineage
 from skein_runtime.history.snapshots import Snapshot, Version
 from skein_runtime.store.blobs import Blobs, digest
+from skein_runtime.tools import saving
 
 _CONTESTED = "somebody else changed it too while the unit ran"
 _MOVED_IN = (
@@ -72,6 +73,7 @@ class Plan:
                 f"Cannot keep copies in {self.mover.kept.parent}: {error.strerror}. "
                 "No file was touched."
             ) from None
+        saving.mend()
         restored = self._each(self.mover.move)
         with suppress(OSError):  # unless it holds something
             self.mover.kept.rmdir()

@@ -45,12 +45,13 @@ def run(*words, cwd):
     return subprocess.run(words, cwd=cwd, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("moment", [2, 3, 5, 7, 9, 12, 15, 19])
+@pytest.mark.parametrize("moment", range(1, 30, 4))
 def test_after_a_kill_each_file_is_whole_and_a_second_undo_finishes(workspace, moment):
     for name in "abc":
         (workspace / name).write_text(f"old {name}\n" * 5000)
-    before = contents(workspace)
-    work(workspace, bash("seq 9999 | tee a b; rm c; mkdir -p d/e; echo new > d/e/f"), "Done.")
+    before, mode = contents(workspace), (workspace / "a").stat().st_mode
+    line = "seq 9999 | tee a b; chmod +x a; rm c; mkdir -p d/e; echo new > d/e/f"
+    work(workspace, bash(line), "Done.")
     after = contents(workspace)
     killed = run(sys.executable, "-c", KILLED, str(moment), "undo", cwd=workspace)
     assert killed.returncode == -signal.SIGKILL
@@ -58,6 +59,7 @@ def test_after_a_kill_each_file_is_whole_and_a_second_undo_finishes(workspace, m
     assert all(now.get(path) in (before.get(path), after.get(path)) for path in before | after)
     assert skein("undo", cwd=workspace).returncode == 0
     assert contents(workspace) == before and not (workspace / "d").exists()
+    assert (workspace / "a").stat().st_mode == mode
     assert skein("undo", "--redo", cwd=workspace).returncode == 0 and contents(workspace) == after
 
 
