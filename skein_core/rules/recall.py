@@ -164,13 +164,21 @@ def _backtracking_finder(pattern: str) -> Finder | None:
         expression = re.compile(pattern, re.IGNORECASE)
     except (re.error, OverflowError, RecursionError):
         return None
+    may_match = linear_regex(f"(?i){_without_look_around(pattern)}") or bool
 
     def find(text: str) -> int | None:
         at = 0
         for piece in lines_of(text, _PIECES[repeats]):
-            if found := expression.search(piece):
+            hopeful = may_match(piece) or may_match(piece.removesuffix("\n"))
+            if hopeful and (found := expression.search(piece)):
                 return at + found.start()
             at += len(piece)
         return None
 
     return find
+
+
+def _without_look_around(pattern: str) -> str:
+    """A pattern that matches wherever this one does, to rule out most text in linear time."""
+    pattern = re.sub(r"(?<!\\)\(\?=([^()]*\))\Z", r"(?:\1", pattern)  # what must come last
+    return re.sub(r"(?<!\\)\(\?<?[=!][^()]*(?<!\\)\)", "", pattern)

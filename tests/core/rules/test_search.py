@@ -19,8 +19,7 @@ def searched(text, pattern):
     "pattern", [r"\w+.*Error:", r"\w+.*\w+.*\w+:\s", r"(\w+)+: no", r"\w+.*(?=: no)"]
 )
 def test_repeats_over_a_long_run_of_letters_come_to_an_end(pattern):
-    text = BASE64 if "(?=" not in pattern else BASE64[:20_000]
-    assert searched(f"{text}\nKeyError: no", pattern).endswith(": KeyError: no")
+    assert searched(f"{BASE64}\nKeyError: no", pattern).endswith(": KeyError: no")
 
 
 @pytest.mark.parametrize(
@@ -31,6 +30,7 @@ def test_repeats_over_a_long_run_of_letters_come_to_an_end(pattern):
         r"\d+ {\n",
         r"(?<=ärger )gr",
         r"größe(?! = 41)",
+        r"(?=.*42)är(?=ger)",
         r"4\d{,2} .\Z|42 .$",
         r"(?x) größe \s = ",
         r"gr\u00f6\w+",

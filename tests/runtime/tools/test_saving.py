@@ -9,6 +9,8 @@ from itertools import count
 
 import pytest
 
+from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.tools import saving
 from skein_runtime.tools.edit import EDIT
 from tests.runtime.tools.file_tools import Unit, put
@@ -179,3 +181,16 @@ def test_a_file_in_a_read_only_folder_can_be_edited(workspace):
     Unit(workspace).run(EDIT, path="locked/f", old="a", new="b")
     (workspace / "locked").chmod(0o755)
     assert contents(workspace) == {"locked/f": b"b"}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("saved", ["kept", "new/deep/file"])
+async def test_saving_does_not_hide_from_undo_what_a_command_deleted_beside_it(workspace, saved):
+    put(workspace, before := {"kept": b"a", "gone": b"b", "clean": b"rm gone"})
+    steps = [call("bash", command="sh clean"), call("read", path="kept")]
+    steps += [call("write", path=saved, content="c"), "Done."]
+    async with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
+        await agent.run("Tidy up.", operation="revision")
+        assert contents(workspace) == {"kept": b"a", "clean": b"rm gone", saved: b"c"}
+        await Dialogue(agent, None).enter("/undo")
+    assert contents(workspace) == before
