@@ -15,6 +15,7 @@ from skein_core.tape.words import attached_before
 MAX_MATCHES = 30
 # Characters that a backtracking expression is tried on at once, by the repeats that it has.
 _PIECES = (400, 400, 100)
+_LOOK_AROUND = re.compile(r"(?<!\\)\(\?<?[=!]([^()]*)(?<!\\)\)")
 _SEARCHED = (
     e.Observed | e.Noted | e.UserSaid | e.UserRan | e.Instructed | e.ModelReplied | e.CheckFinished
 )
@@ -164,12 +165,12 @@ def _backtracking_finder(pattern: str) -> Finder | None:
         expression = re.compile(pattern, re.IGNORECASE)
     except (re.error, OverflowError, RecursionError):
         return None
-    may_match = linear_regex(f"(?i){_without_look_around(pattern)}") or bool
+    sieves = [sieve for part in _necessary(pattern) if (sieve := linear_regex(f"(?i){part}"))]
 
     def find(text: str) -> int | None:
         at = 0
         for piece in lines_of(text, _PIECES[repeats]):
-            hopeful = may_match(piece) or may_match(piece.removesuffix("\n"))
+            hopeful = all(sieve(piece) or sieve(piece.removesuffix("\n")) for sieve in sieves)
             if hopeful and (found := expression.search(piece)):
                 return at + found.start()
             at += len(piece)
@@ -178,7 +179,9 @@ def _backtracking_finder(pattern: str) -> Finder | None:
     return find
 
 
-def _without_look_around(pattern: str) -> str:
-    """A pattern that matches wherever this one does, to rule out most text in linear time."""
-    pattern = re.sub(r"(?<!\\)\(\?=([^()]*\))\Z", r"(?:\1", pattern)  # what must come last
-    return re.sub(r"(?<!\\)\(\?<?[=!][^()]*(?<!\\)\)", "", pattern)
+def _necessary(pattern: str) -> list[str]:
+    """Patterns that match wherever this one does, to rule out most text in linear time."""
+    parts = [_LOOK_AROUND.sub("", pattern)]
+    if not re.search(r"\||\)\?|\(\?<?!", pattern):  # so every look-around in it must match
+        parts += _LOOK_AROUND.findall(pattern)
+    return parts

@@ -16,7 +16,15 @@ def searched(text, pattern):
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"\w+.*Error:", r"\w+.*\w+.*\w+:\s", r"(\w+)+: no", r"\w+.*(?=: no)"]
+    "pattern",
+    [
+        r"\w+.*Error:",
+        r"\w+.*\w+.*\w+:\s",
+        r"(\w+)+: no",
+        r"\w+.*(?=: no)",
+        r"\w+.*(?<=: )",
+        r"(\w{,9})+: n.\Z|{",
+    ],
 )
 def test_repeats_over_a_long_run_of_letters_come_to_an_end(pattern):
     assert searched(f"{BASE64}\nKeyError: no", pattern).endswith(": KeyError: no")
