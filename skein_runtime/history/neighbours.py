@@ -24,8 +24,8 @@ def open_beside(root: Path, ours: Sequence[e.Record]) -> list[str]:
     """The sessions that another Skein has open on these files. `ours` are a unit's records."""
     return [
         folder.name
-        for folder, _ in sessions.overlapping(root)
-        if ours and sessions.is_open(folder) and not _holds(folder, ours[-1])
+        for folder, _ in sessions.overlapping(root, sessions.is_open)
+        if ours and not _holds(folder, ours[-1])
     ]
 
 
@@ -51,7 +51,7 @@ class Neighbours:
         self._claimed: set[str] = set()  # by their checkpoints
         latest = next(record for record in reversed(ours) if may_change_files(record))
         stamps = {(record.seq, record.at) for record in ours}  # a fork has copies of some
-        for folder, theirs in sessions.overlapping(root):
+        for folder, theirs in sessions.overlapping(root, self._is_active):
             files, is_open = reading.journal_files(folder), sessions.is_open(folder)
             recent = {file for file in files if change_time(file) >= since - TICK_NS}
             if is_open:
@@ -60,6 +60,12 @@ class Neighbours:
                 for file in sorted(recent):
                     records = [r for r in _readable(file) if (r.seq, r.at) not in stamps]
                     self._add(records, theirs, time.time_ns() if is_open else 0)
+
+    def _is_active(self, folder: str) -> bool:
+        with suppress(OSError):
+            times = (change_time(f"{folder}/{name}") for name in os.listdir(folder))
+            return sessions.is_open(folder) or any(at >= self._since - TICK_NS for at in times)
+        return False
 
     def _add(self, records: list[e.Record], theirs: Path, alive_until: int) -> None:
         def here(path: str) -> str:

@@ -125,7 +125,7 @@ async def plan(
             pairs[path] = (after, before) if undoing else (before, after)
         elif why == _MOVED_IN and before and versions.is_on_disk(path, None):
             pairs[path] = None, before  # the user has moved it out of the way
-        elif why and not (undoing and versions.is_on_disk(path, before)):
+        elif why and not (undoing and versions.is_as_before(path)):
             refused[name] = why
     contents = await versions.contents([v for path in pairs for v in versions.changes[path]])
     moves = [
@@ -219,6 +219,12 @@ class _Versions:
         if path in self._moved_in and self.changes[path][1]:
             return _MOVED_IN
         return self._refused.get(journal_path(path), "")
+
+    def is_as_before(self, path: str) -> bool:
+        """Whether the user has put it back, which settles a refusal."""
+        before = self.changes[path][0]
+        is_known = before is not None or self.snapshots[0].covers(path)
+        return is_known and self.is_on_disk(path, before)
 
     def is_on_disk(self, path: str, version: Version | None) -> bool:
         with suppress(OSError):

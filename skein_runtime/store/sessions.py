@@ -1,7 +1,9 @@
 """Finding sessions in the data folder."""
 
+import fcntl
+import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +15,6 @@ from skein_core.cures import Cure
 from skein_core.journal import reading
 from skein_core.journal.codec import journal_path
 from skein_runtime.config.folders import data_dir
-from skein_runtime.disk import try_lock
 from skein_runtime.errors import SkeinError
 
 
@@ -95,22 +96,33 @@ def to_change(name: str | Path) -> Path:
     return folder_of(name)
 
 
-def overlapping(root: Path) -> Iterator[tuple[Path, Path]]:
-    """Each session whose workspace is `root`, lies in it or holds it, with that workspace."""
+def overlapping(
+    root: Path, wanted: Callable[[str], bool] = lambda _: True
+) -> Iterator[tuple[Path, Path]]:
+    """Each session whose workspace is `root`, lies in it or holds it, with that workspace.
+
+    `wanted` is asked first, with the session's folder, to spare reading most headers.
+    """
     ours = Path(journal_path(str(root)))
-    for file in (data_dir() / "sessions").glob(f"*/{reading.SESSION_FILE}"):
-        theirs = workspace_of(file.parent)
+    for name in glob.iglob(f"{glob.escape(str(data_dir()))}/sessions/*"):
+        theirs = workspace_of(Path(name)) if wanted(name) else None
         if theirs and (theirs.is_relative_to(ours) or ours.is_relative_to(theirs)):
-            yield file.parent, theirs
+            yield Path(name), theirs
 
 
-def is_open(folder: Path) -> bool:
+def is_open(folder: str | Path) -> bool:
     """Whether a Skein, this one included, holds the session's lock."""
-    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        return not try_lock(descriptor)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)  # shared with others who only ask
+    except BlockingIOError:
+        return True
     finally:
         os.close(descriptor)
+    return False
 
 
 def last_in(root: Path) -> Path:

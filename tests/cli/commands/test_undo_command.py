@@ -131,6 +131,16 @@ def test_a_unit_that_outgrew_the_checkpoints_is_named_and_not_passed(skein, work
     assert skein("undo", folder.name, "--unit", 1).code == 0 and "first" not in texts()
 
 
+def test_a_file_too_large_for_checkpoints_is_refused_by_name(skein, workspace, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 100)
+    user("echo old > old; seq 99 > lost")
+    work(workspace, bash("rm old lost; seq 99 > huge"), "Done.")
+    ran = skein("undo")
+    assert re.findall(r"Refused (\w+)", ran.out) == ["huge", "lost"] and "old" in texts()
+    user("rm huge")
+    assert re.findall(r"Refused (\w+)", skein("undo").out) == ["lost"]
+
+
 def test_a_unit_that_changed_only_ignored_files_is_not_passed(skein, workspace):
     user("echo '*.db' > .gitignore; echo 1 > x.db; echo 2 > y.db")
     folder = work(workspace, write("first", "1"), bash("rm y.db"), "Done.")
