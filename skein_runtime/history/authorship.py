@@ -49,14 +49,14 @@ class CommandRun:
 
     def moves(self, sources: Sequence[str], path: str) -> bool:
         """Whether a `mv` in the line seems to take one of `sources` to `path`."""
-        parts = (evolve(self, line=part) for part in re.split(r"[;&|\n]", self.line))
         names = path.split("/")
-        return any(
-            part.mentions(source) and (Path(source).name in names or part.has_word(names[-1]))
-            for part in parts
-            if part.has_word("mv")
-            for source in sources
-        )
+        for line in re.split(r"[;&|\n]", self.line) if sources else ():
+            if (part := evolve(self, line=line)).has_word("mv"):
+                renames = part.has_word(names[-1])
+                fitting = (s for s in sources if renames or os.path.basename(s) in names)
+                if any(map(part.mentions, fitting)):
+                    return True
+        return False
 
     def ran_at(self, time: int, path: str) -> bool:
         # A change stamped just before the start is the user's, or that of a very quick command.

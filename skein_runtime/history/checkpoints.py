@@ -1,7 +1,6 @@
 """Checkpoints: the files at one moment, and which of the changes since the last are the agent's."""
 
 import os
-import re
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -16,15 +15,11 @@ from skein_core.journal.codec import journal_path
 from skein_core.state import may_change_files
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
-from skein_runtime.history import authorship, branches, neighbours
+from skein_runtime.history import authorship, branches, neighbours, unit_diff
 from skein_runtime.history.left_out import LeftOut, unsaveable
 from skein_runtime.history.scan import TooLarge, change_time, lineage, parent
 from skein_runtime.history.snapshots import Snapshot, Snapshots, Version
-from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.store.blobs import digest
-
-MAX_DIFF_CHARACTERS = 60_000
-MAX_DIFF_FILES = 150
 
 _FAILURES = (SkeinError, OSError, anyio.BrokenResourceError)
 
@@ -71,16 +66,18 @@ class Checkpoints:
                 ignored, gone = await self._left_out.changed(previous, records[index:], now)
                 changes = await self._changes(previous, records[index:], now, ignored)
                 every = changes.changed.union(*(mark.changed for _, mark in marks))
-                diff = await self._diff(str(taken[0][1].commit), now, every, records)
+                diff = await unit_diff.between(
+                    self.snapshots, str(taken[0][1].commit), now, every, records
+                )
             else:  # their earlier content is unknown
                 changes.changed = changes.contested = set(writes(records))
-                diff = _fit_diffs(_edit_diffs(records, changes.changed))
+                diff = unit_diff.of_edits(records, changes.changed)
         except _FAILURES as error:
             log.info("checkpoint_failed", error=repr(error))
             changed = set(writes(records[marks[-1][0] :] if marks else records))
             if taken:
                 changed |= await self._touched(taken[-1][1], records[taken[-1][0] :])
-            diff = _fit_diffs(_edit_diffs(records, changed.union(writes(records))))
+            diff = unit_diff.of_edits(records, changed.union(writes(records)))
             text = f"Undo is off: {journal_path(str(error) or 'git ended early').rstrip('.')}. "
             text += "Receipts may miss files that commands change."
             told += map(e.Warned, self._not_yet_warned([text]))
@@ -200,19 +197,25 @@ class Checkpoints:
                 contested.add(name)
 
         changed = by_commands | {real.get(name, name) for name in edits}
-        held = {version.blob for version in old.values()}.union(authorship.NO_CONTENT)
-        gone = [p for p in (*ignored, *unsaveable(then)) if not os.path.lexists(self.root / p)]
-        # What `edit` and `write` made from nothing, or from a file that a checkpoint holds.
-        made = {u[-1].digest for p, u in edits.items() if not u[0].before or real.get(p, p) in old}
         moved_in = set()
-        for path in changed & new.keys() if commands else ():
-            name = journal_path(path)
-            if new[path].blob in held or not authorship.was_moved_in(
-                self.root, path, commands, gone, edited=name in edits
-            ):
-                continue
-            if not made or await self._digest_in(now, new, path) not in made:
-                moved_in.add(name)
+        if commands:
+            left_out = (*ignored, *unsaveable(then))
+            gone = [path for path in left_out if not os.path.lexists(self.root / path)]
+            held = {version.blob for version in old.values()}.union(authorship.NO_CONTENT)
+            suspects = [
+                path
+                for path in changed & new.keys()
+                if new[path].blob not in held
+                if authorship.was_moved_in(
+                    self.root, path, commands, gone, edited=journal_path(path) in edits
+                )
+            ]
+            # What `edit` and `write` made from nothing, or from a file that a checkpoint holds.
+            made = {u[-1].digest for p, u in edits.items() if not u[0].before or p in old}
+            contents = await self.snapshots.read([new[path].blob for path in suspects])
+            for path, content in zip(suspects, contents, strict=True):
+                if digest(content or b"") not in made:
+                    moved_in.add(journal_path(path))
         return _Changes(set(map(journal_path, changed)), contested, moved_in)
 
     async def _touched(self, previous: e.Checkpointed, records: Sequence[e.Record]) -> set[str]:
@@ -234,34 +237,6 @@ class Checkpoints:
         (content,) = await self.snapshots.read([files[path].blob])
         return digest(content or b"")
 
-    async def _diff(
-        self, first: str, now: Snapshot, names: set[str], records: Sequence[e.Record]
-    ) -> str:
-        if not names:
-            return ""
-        then = await self.snapshots.load(first)
-        compare = ("-c", "core.bigFileThreshold=1m", "--literal-pathspecs", "diff-tree", "-r")
-        output = await self.snapshots.git(*compare, "-z", first, now.commit)
-        fields = os.fsdecode(output).split("\0")
-        blobs = {
-            p: set(a.split()[2:4]) - {"0" * 40}
-            for a, p in zip(fields[::2], fields[1::2], strict=False)
-        }
-        secret = {
-            blob for path in blobs if is_secret_file(self.root / path) for blob in blobs[path]
-        }
-        paths = [p for p in blobs if journal_path(p) in names and then.covers(p) and now.covers(p)]
-        # Hide the folders over a secret too: to git, a folder's name means all that it holds.
-        hidden = {part for path in blobs if blobs[path] & secret for part in lineage(path)}
-        shown = [path for path in paths if path not in hidden][:MAX_DIFF_FILES]
-        parts = []
-        if shown:
-            patch = await self.snapshots.git(*compare, "-pM", first, now.commit, "--", *shown)
-            parts = re.split(r"(?<=\n)(?=diff --git )", patch.decode(errors="backslashreplace"))
-        parts += [_placeholder(journal_path(path)) for path in sorted(set(paths) - set(shown))]
-        outside = {name for name in names if not (then.covers(name) and now.covers(name))}
-        return _fit_diffs(parts + _edit_diffs(records, outside))
-
 
 def writes(records: Iterable[e.Record]) -> dict[str, list[e.FileUse]]:
     """What `edit` and `write` did, by path."""
@@ -281,31 +256,3 @@ def differences(old: dict[str, Version], new: dict[str, Version]) -> set[str]:
 
 def _names(names: set[str]) -> tuple[str, ...]:
     return tuple(sorted(names))
-
-
-def _placeholder(name: str) -> str:
-    return f"{name}: changed, not shown\n"
-
-
-def _edit_diffs(records: Sequence[e.Record], names: Iterable[str]) -> list[str]:
-    """For files that no checkpoint holds: the diffs that `edit` and `write` showed."""
-    diffs = dict.fromkeys(sorted(names), "")
-    for record in records:
-        if isinstance(record, e.Observed) and record.file and record.diff:
-            name = journal_path(record.file.path)
-            if name in diffs and not is_secret_file(Path(name)):
-                diffs[name] += record.diff.removesuffix("\n") + "\n"
-    return [diff or _placeholder(name) for name, diff in diffs.items()]
-
-
-def _fit_diffs(parts: list[str]) -> str:
-    """Give each file's diff an equal share of the room, and what a short one leaves to the rest."""
-    more = len(parts) - 2 * MAX_DIFF_FILES
-    parts, room = parts[: 2 * MAX_DIFF_FILES], MAX_DIFF_CHARACTERS
-    for done, index in enumerate(sorted(range(len(parts)), key=lambda i: len(parts[i]))):
-        part, share = parts[index], room // (len(parts) - done)
-        if len(part) > share:
-            kept = part[: share - 40].rpartition("\n")[0]
-            parts[index] = f"{kept}\n[{len(part) - len(kept):,} more characters]\n"
-        room -= len(parts[index])
-    return "".join(parts) + (f"[{more:,} more files]\n" if more > 0 else "")

@@ -57,14 +57,15 @@ def warnings(folder):
         ([bash("mv ../outside.csv fixtures/a.csv")], "fixtures/a.csv"),
         ([bash("mv data/a.csv fixtures/old.csv")], "fixtures/old.csv"),
         ([bash("mv data fixtures/sub")], "fixtures/sub/a.csv"),
+        ([bash("mv top.db b.csv; sed -i s/x/y/ b.csv")], "b.csv"),
         ([bash("cp -p data/a.csv b.csv && rm data/a.csv")], "b.csv"),
         ([bash("mv data/a.csv b.csv"), call("check", command="true"), bash("mv b.csv c")], "c"),
     ],
 )
 def test_a_file_that_was_moved_in_is_not_removed(skein, workspace, steps, place):
     user("echo data/ > .gitignore; mkdir data fixtures; echo old > fixtures/old.csv")
-    user("echo rows | tee data/a.csv ../outside.csv")
-    model = ScriptedModel([*steps, write("note", "made"), "Done."])
+    user("echo '*.db' >> .gitignore; echo rows | tee data/a.csv top.db ../outside.csv")
+    model = ScriptedModel([*steps, write("note", "made"), "Done.", "Done."])
     with Agent(model, workspace, yes=True, strict=False) as agent:
         agent.run_sync("Do it.")
     ran = skein("undo")

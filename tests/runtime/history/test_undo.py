@@ -23,8 +23,9 @@ from skein_core.events import (
 )
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import scan
-from skein_runtime.history.checkpoints import MAX_DIFF_CHARACTERS, Checkpoints
+from skein_runtime.history.checkpoints import Checkpoints
 from skein_runtime.history.undo import plan
+from skein_runtime.history.unit_diff import MAX_DIFF_CHARACTERS
 from skein_runtime.store.blobs import Blobs
 
 pytestmark = pytest.mark.anyio
