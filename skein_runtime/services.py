@@ -54,8 +54,17 @@ async def plan_stored_restore(
     return await undo.plan(direction, list(state.records), checkpoints, journal.folder, unit)
 
 
-def restore(plan: undo.Plan, journal: Journal, append: Callable[[e.Record], object]) -> e.Restored:
+def restore(agent: Agent, plan: undo.Plan) -> e.Restored:
     """Carry out an undo or a redo. One in which every file was refused is not recorded."""
+    return _restore(plan, agent.driver.journal, agent.append)
+
+
+def restore_stored(journal: Journal, plan: undo.Plan) -> e.Restored:
+    """As `restore`, for a session that no agent has open."""
+    return _restore(plan, journal, journal.append)
+
+
+def _restore(plan: undo.Plan, journal: Journal, append: Callable[[e.Record], object]) -> e.Restored:
     if not os.access(file := journal.folder / SESSION_FILE, os.W_OK):
         raise SkeinError(f"{file} is read-only, so this cannot be recorded. No file was touched.")
     restored = plan.carry_out()

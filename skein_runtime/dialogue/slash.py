@@ -227,7 +227,7 @@ async def _restore(direction: Direction, dialogue: Dialogue, argument: str) -> R
     question = f"Undo unit {plan.unit}?"
     if uncertain and dialogue.confirm and not await dialogue.confirm(question, proposal(plan)):
         return Response("Nothing was undone.")
-    restored = services.restore(plan, agent.driver.journal, agent.append)
+    restored = services.restore(agent, plan)
     text = afterword(plan, restored, agent.session, "/{} {}".format)
     stuck = restored.refused and not restored.paths  # so there is no record to show it
     return Response(f"{nothing_moved(restored)}\n{text}" if stuck else text)

@@ -35,7 +35,7 @@ async def work(agent, *steps):
 
 async def restore(agent, direction="undo", unit=None):
     plan = await services.plan_restore(agent, direction, unit)
-    return plan, services.restore(plan, agent.driver.journal, agent.append)
+    return plan, services.restore(agent, plan)
 
 
 @asynccontextmanager
