@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,7 @@ from skein_runtime.config.settings import Given, Settings
 from skein_runtime.errors import SkeinError
 from skein_runtime.shell import sandbox
 from skein_runtime.shell.output import plain
+from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
 
 PROGRAM_SECONDS = 10
@@ -50,6 +52,7 @@ def _findings(
         yield Finding("note", "sandbox", f"Optional, for --sandbox. {problem}")
     else:
         yield Finding("ok", "sandbox", "available")
+    yield _trials()
     yield _data_folder()
     try:
         found = settings.load(flags, env_file)
@@ -75,6 +78,18 @@ def _program(name: str, verdict: Literal["note", "FAIL"], cure: str) -> Finding:
     except (OSError, subprocess.SubprocessError):
         return Finding(verdict, name, f"{path} does not run. {cure}")
     return Finding("ok", name, printed.decode(errors="replace").partition("\n")[0])
+
+
+def _trials() -> Finding:
+    """For the current folder, since a workspace's own file system can be the obstacle."""
+    try:
+        with closing(Shell(Path.cwd(), Secrets())) as shell:
+            problem = shell.side_copy_problem()
+    except OSError as error:
+        problem = f"{error}."
+    if problem:
+        return Finding("note", "trials", f"Optional, to prove a change by its check. {problem}")
+    return Finding("ok", "trials", "can run in a side copy of this folder")
 
 
 def _data_folder() -> Finding:

@@ -17,10 +17,13 @@ from pathlib import Path
 GRACE = 0.1  # seconds from SIGTERM to SIGKILL: enough for git to remove its lock files
 FORGET_AFTER = 1.0  # seconds between the watchdog's looks for sessions that have ended
 CHUNK = 1 << 20  # bytes; one read empties the largest pipe
+BASH = ("bash", "--norc", "-c")  # over ssh, bash reads ~/.bashrc even for -c
+# For Skein's own lines. It passes the user's functions and BASH_ENV on, but uses neither.
+PLAIN_BASH = ("bash", "--norc", "-p", "-c")
 
 # A new shell first sends its id to the watchdog, whose pipe is its standard input. The pipe stays
 # open until then, so the watchdog learns of every command even if Skein dies at that moment.
-_REGISTER_AND_RUN = 'echo $$ >&0; exec </dev/null; _skein_script=$1; shift; eval "$_skein_script"'
+_REGISTER_AND_RUN = 'echo $$ >&0; exec </dev/null; exec "$@"'
 _NEEDED_TO_START = ("PATH", "TMPDIR", "LD_LIBRARY_PATH", "DEVELOPER_DIR")
 
 
@@ -47,9 +50,9 @@ def capture(
 
 
 class Watchdog:
-    """Starts scripts. When Skein closes it or dies, it ends them all and removes `folder`.
+    """Starts programs. When Skein closes it or dies, it ends them all and removes `folder`.
 
-    If Skein dies it also touches `crash_marker`, whose time then tells when the scripts ended.
+    If Skein dies it also touches `crash_marker`, whose time then tells when the programs ended.
     """
 
     def __init__(self, folder: Path, crash_marker: Path | None) -> None:
@@ -57,9 +60,9 @@ class Watchdog:
         self._process: subprocess.Popen[bytes] | None = None
 
     def spawn(
-        self, script: str, cwd: Path, environment: Mapping[str, str], output: int
+        self, program: Sequence[str], cwd: Path, environment: Mapping[str, str], output: int
     ) -> subprocess.Popen[bytes]:
-        """Run `script` in bash, as the leader of a new session, which has no terminal."""
+        """Run `program` as the leader of a new session, which has no terminal."""
         if self._process is None or self._process.poll() is not None:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", __file__, *self._paths],
@@ -71,8 +74,7 @@ class Watchdog:
                 start_new_session=True,
             )
         return subprocess.Popen(
-            # Over ssh, bash reads ~/.bashrc even for -c.
-            ["bash", "--norc", "-c", _REGISTER_AND_RUN, "bash", script],
+            [*PLAIN_BASH, _REGISTER_AND_RUN, "bash", *program],
             stdin=self._process.stdin,
             stdout=output,
             stderr=output,
@@ -145,6 +147,8 @@ def _watch(folder: str, crash_marker: str) -> None:
         with suppress(OSError):
             Path(crash_marker).touch()
     end(sessions)
+    # Go's modules and an overlay's work folder lack the rights that removing them takes.
+    subprocess.run(["chmod", "-R", "u+rwX", folder])
     shutil.rmtree(folder, ignore_errors=True)
 
 

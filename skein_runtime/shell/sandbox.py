@@ -12,8 +12,11 @@ from attrs import frozen
 
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.disk import make_private_folder, real_path
+from skein_runtime.shell import repository
+from skein_runtime.shell.caches import Caches
 from skein_runtime.shell.output import plain
 from skein_runtime.shell.processes import capture, own_environment
+from skein_runtime.shell.repository import Repository
 
 TRIAL_TIMEOUT = 5  # seconds
 MAX_OF_TMP = 200  # entries of the real /tmp that a read-only command sees; each takes a mount
@@ -25,13 +28,15 @@ _SYSTEM = ("--ro-bind", "/", "/")
 _KERNEL = ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
 # /run is emptied to hide its sockets, but these lead into it. NixOS keeps its programs there.
 _KEPT_OF_RUN = (Path("/etc/resolv.conf"), Path("/run/current-system"))
-_RUN_BY_GIT = ("hooks", "config", "config.worktree")
+# In a git folder, these hold programs to run, or lead to another folder that does.
+_RUN_BY_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir")
 # These move what test runners and linters would write to the workspace or the home folder.
-_CACHE_VARIABLES = (
+_IN_WORKSPACE = (
     "TOX_ENV_DIR",  # pytest keeps its cache there; `-o cache_dir` fails with `-p no:cacheprovider`
     *("COVERAGE_FILE", "HYPOTHESIS_STORAGE_DIRECTORY", "MYPY_CACHE_DIR", "RUFF_CACHE_DIR"),
-    *("UV_CACHE_DIR", "npm_config_cache", "GOCACHE", "CARGO_TARGET_DIR"),
+    "CARGO_TARGET_DIR",
 )
+_IN_HOME = ("UV_CACHE_DIR", "npm_config_cache", "GOCACHE")
 
 Mounts = dict[Path, tuple[str | Path, ...]]  # bubblewrap's option, by the place that it covers
 
@@ -41,15 +46,20 @@ class Sandbox:
     network: bool = False
     commits: bool = False  # the repository may be written, which undo cannot take back
 
-    def wrapper(self, root: Path, tmp: Path, logs: Path, read_only: bool) -> list[str]:
+    def wrapper(
+        self, root: Path, tmp: Path, logs: Path, caches: Caches, read_only: bool
+    ) -> list[str]:
         """The arguments that go before a program to run it in the sandbox, with `tmp` as /tmp."""
         mounts: Mounts = {TMP: ("--bind", tmp), logs: ("--ro-bind", logs)}
         mounts |= {path: ("--ro-bind-try", path) for path in programs_in_tmp(root)}
-        if not read_only:
-            mounts |= _git_guards(root, own_folders(), self.commits)
+        mounts |= _git_mounts(root, own_folders(), self.commits and not read_only, read_only)
+        for place, overlay in caches.overlays.items():
+            # The views are hidden, or they would show what other mounts hide.
+            mounts |= {place: overlay.mount, overlay.view.parent: ("--tmpfs",)}
         mounts[root] = ("--ro-bind" if read_only else "--bind", root)
         options = [*ISOLATED, *(["--share-net"] if self.network else [])]
-        return arguments(root, mounts, TMP, options + (_moved_caches(TMP) if read_only else []))
+        moved = [*caches.moved, *(_IN_WORKSPACE if read_only else ())]
+        return [*caches.setup, *arguments(root, mounts, TMP, options, moved)]
 
 
 def read_only_wrapper(root: Path, tmp: Path, logs: Path) -> list[str]:
@@ -62,20 +72,19 @@ def read_only_wrapper(root: Path, tmp: Path, logs: Path) -> list[str]:
                 link = path.is_symlink()
                 mounts[path] = ("--symlink", path.readlink()) if link else ("--ro-bind-try", path)
     mounts[root] = ("--ro-bind", root)
-    return arguments(root, mounts, tmp, [*ISOLATED, "--share-net", *_moved_caches(tmp)])
+    return arguments(root, mounts, tmp, [*ISOLATED, "--share-net"], [*_IN_WORKSPACE, *_IN_HOME])
 
 
-def _moved_caches(tmp: Path) -> list[str]:
-    return [
-        word for name in _CACHE_VARIABLES for word in ("--setenv", name, f"{tmp}/{name.lower()}")
-    ]
+def arguments(
+    root: Path, mounts: Mounts, tmp: Path, options: Sequence[str], moved: Sequence[str]
+) -> list[str]:
+    """bubblewrap with `mounts` on a read-only system, whose sockets and keys are hidden.
 
-
-def arguments(root: Path, mounts: Mounts, tmp: Path, options: Sequence[str]) -> list[str]:
-    """bubblewrap with `mounts` on a read-only system, whose sockets and keys are hidden."""
+    Each variable of `moved` names a folder in `tmp`.
+    """
     emptied = [folder for folder in (_RUN, *own_folders()) if folder.is_dir()]
     kept = [path for link in _KEPT_OF_RUN for path in (link, link.resolve())]
-    kept += [folder for folder in _path_folders() if not within(folder, [root, *kept])]
+    kept += [folder for folder in _path_folders() if not _within(folder, [root, *kept])]
     mounts = mounts | {path: ("--ro-bind-try", path) for path in kept if _RUN in path.parents}
     mounts |= dict.fromkeys(emptied, ("--tmpfs",))
 
@@ -84,6 +93,8 @@ def arguments(root: Path, mounts: Mounts, tmp: Path, options: Sequence[str]) -> 
         words += [*mounts[place], place]
     for folder in emptied:
         words += ["--remount-ro", folder]
+    for name in moved:
+        words += ["--setenv", name, tmp / name.lower()]
     return [*map(str, words), "--setenv", "TMPDIR", str(tmp), "--chdir", str(root), "--"]
 
 
@@ -125,38 +136,56 @@ def _newest_in_tmp() -> list[Path]:
     return sorted(changed, key=changed.__getitem__)[-MAX_OF_TMP:]
 
 
-def repository_folders(root: Path) -> list[Path]:
-    """The top of the repository around `root`, its git folder, and the one that worktrees share."""
-    asked = ["--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"]
-    with suppress(OSError, subprocess.TimeoutExpired):
-        found = capture(["git", "rev-parse", *asked], own_environment(), TRIAL_TIMEOUT, root)
-        if found.returncode == 0 and len(names := found.stdout.split(b"\n")[:-1]) == 3:
-            return [Path(os.fsdecode(name)) for name in names]
-    return []
+def _git_mounts(root: Path, private: list[Path], commits: bool, read_only: bool) -> Mounts:
+    """Show the repository, and guard all of it or, with `commits`, what makes git run programs."""
+    found = repository.around(root)
+    if found and _within(found.shared, private):
+        found = None
+    mounts: Mounts = {}
+    writable = [] if read_only else [root]
+    if found:
+        # The private /tmp would hide them.
+        hidden = (path for path in (found.top, found.shared) if TMP in path.parents)
+        mounts |= {path: ("--ro-bind", path) for path in hidden if not _within(path, [root])}
+        if commits:
+            writable.append(found.shared)
+            mounts[found.shared] = ("--bind", found.shared)
 
+    def can_change(path: Path) -> bool:
+        return any(folder in path.parents for folder in writable) and not _within(path, private)
 
-def _git_guards(root: Path, private: list[Path], commits: bool) -> Mounts:
-    """Make .git read-only or, with `commits`, just the hooks and settings that run programs."""
+    for hooks in {found.shared / "hooks", found.hooks} if found else ():
+        if can_change(real_path(hooks)) and (commits or not _within(hooks, [root / ".git"])):
+            with suppress(OSError):  # only what exists can be covered
+                hooks.mkdir(parents=True, exist_ok=True)
+    wanted = _run_by_git(root, found) if found else []
     git = root / ".git"
-    guarded = [git / name for name in _RUN_BY_GIT]
-    if commits and git.is_dir() and not git.is_symlink():
-        with suppress(OSError):
-            (git / "hooks").mkdir(exist_ok=True)
-    # No mount can hold a link in place, so the folder around it becomes read-only.
-    if not commits or git.is_file() or any(path.is_symlink() for path in guarded):
-        guarded.append(git)
-    guarded = [
-        path
-        for path in (path.resolve() for path in guarded if path.exists())
-        if root in path.parents and not within(path, private)
-    ]
+    if not (commits and found) or git.is_file():
+        wanted.append(git)
+    guarded = [path for path in map(real_path, wanted) if os.path.exists(path) and can_change(path)]
     # A mount point cannot be renamed, and so cannot be swapped for an unguarded copy.
-    above = {up for path in guarded + private for up in path.parents if root in up.parents}
-    mounts: Mounts = {path: ("--bind-try", path) for path in above if not within(path, guarded)}
-    return mounts | {path: ("--ro-bind-try", path) for path in guarded}
+    above = {up for path in guarded + private for up in path.parents if can_change(up)}
+    mounts |= {path: ("--bind-try", path) for path in above if not _within(path, guarded)}
+    mounts |= {path: ("--ro-bind-try", path) for path in guarded}
+    # No mount can hold a link in place, so the git folder around it becomes read-only.
+    for folder in {found.shared, found.own} & mounts.keys() if found else ():
+        if any((folder / name).is_symlink() for name in _RUN_BY_GIT):
+            mounts = {at: how for at, how in mounts.items() if not at.is_relative_to(folder)}
+            mounts[folder] = ("--ro-bind", folder)
+    return mounts
 
 
-def within(path: Path, folders: list[Path]) -> bool:
+def _run_by_git(root: Path, found: Repository) -> list[Path]:
+    others = [path for path in found.shared.glob("worktrees/*") if path != found.own]
+    folders = [found.shared, found.own, *found.shared.glob("modules/*")]
+    paths = [folder / name for folder in folders for name in _RUN_BY_GIT]
+    # husky points git at `.husky/_`, whose scripts run those in `.husky`.
+    hooks = found.hooks.parent if found.hooks.name == "_" else found.hooks
+    linked = [path for path in found.hooks.glob("*") if path.is_symlink()]
+    return [*paths, *others, found.hooks, hooks, *linked, *repository.settings_files(root)]
+
+
+def _within(path: Path, folders: list[Path]) -> bool:
     return any(map(path.is_relative_to, folders))
 
 

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shlex
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,11 +16,12 @@ import anyio
 from attrs import frozen
 
 from skein_runtime.errors import SkeinError
-from skein_runtime.shell import processes
+from skein_runtime.shell import caches, environment, processes
+from skein_runtime.shell.caches import Caches
 from skein_runtime.shell.jobs import Job
 from skein_runtime.shell.output import Output
-from skein_runtime.shell.processes import CHUNK, exit_code
-from skein_runtime.shell.sandbox import TMP, Sandbox, problem, read_only_wrapper
+from skein_runtime.shell.processes import BASH, CHUNK, exit_code
+from skein_runtime.shell.sandbox import TMP, Sandbox, own_folders, problem, read_only_wrapper
 from skein_runtime.shell.side_copy import SideCopy, Swaps
 from skein_runtime.store.secrets import Secrets
 
@@ -29,33 +29,6 @@ TIMED_OUT, NOT_STARTED = 124, 126  # exit codes, as `timeout` and bash give them
 SHOW_EVERY = 0.05  # seconds between two pieces of live output
 SHOW_AT_MOST = 4_000  # characters in one of them
 LINGER = 0.05  # seconds for which output is awaited once the shell has exited
-
-# Nobody is there to answer a pager, an editor or a password prompt.
-_UNATTENDED = {
-    "TERM": "dumb",
-    "PAGER": "cat",
-    "GIT_PAGER": "cat",
-    "GH_PAGER": "cat",
-    "MANPAGER": "cat",
-    "EDITOR": "false",
-    "VISUAL": "false",
-    "GIT_EDITOR": "true",  # accepts the message that a merge or a rebase has prepared
-    "GIT_SEQUENCE_EDITOR": "true",
-    "GIT_TERMINAL_PROMPT": "0",
-    "GIT_ASKPASS": "",
-    "GCM_INTERACTIVE": "never",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "GIT_OPTIONAL_LOCKS": "0",  # or `git status` would rewrite the index
-    "PYTHONUNBUFFERED": "1",  # or a script that times out would seem to have printed nothing
-}
-_NOT_INHERITED = {
-    # A git hook passes these on, and they name its repository.
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE"),
-    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
-    *("GIT_PREFIX", "GIT_NAMESPACE", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_CONFIG"),
-    # With these, as with exported functions, bash would do something other than what was approved.
-    *("BASH_ENV", "SHELLOPTS", "BASHOPTS", "BASH_COMPAT", "CDPATH", "POSIXLY_CORRECT"),
-}
 
 
 @frozen
@@ -95,9 +68,9 @@ class Shell:
         self._folder = _folder_outside(self._root)
         folder = Path(self._folder.name)
         self._watchdog = processes.Watchdog(folder, crash_marker)
-        self.scratch, self._tmp = folder / "logs", folder / "tmp"
-        self.scratch.mkdir()
-        self._tmp.mkdir()
+        self.scratch, self._tmp, self._layers = folder / "logs", folder / "tmp", folder / "caches"
+        for each in self.scratch, self._tmp, self._layers:
+            each.mkdir()
 
     def can_confine(self) -> bool:
         """Whether `read_only` would work here."""
@@ -117,17 +90,21 @@ class Shell:
         show: Callable[[str], None],
         pipefail: bool = False,
         read_only: bool = False,
+        as_judged: bool = False,
         swaps: Swaps | None = None,
     ) -> CommandResult:
-        """With `swaps`, run in a fresh side copy, or raise `SkeinError` if none can be made."""
+        """`as_judged` leaves out the user's shell functions, for a command that nobody approved.
+
+        With `swaps`, run in a fresh side copy, or raise `SkeinError` if none can be made.
+        """
         self.partial = ""
         await anyio.lowlevel.checkpoint_if_cancelled()
         if pipefail:
             command = f"set -o pipefail; {command}"
         if swaps is not None:
-            return await self._run_in_side_copy(command, swaps, timeout, show)
+            return await self._run_in_side_copy(command, as_judged, swaps, timeout, show)
         try:
-            process, pipe = self._spawn(self._confined(command, read_only))
+            process, pipe = self._spawn(await self._wrapper(read_only), command, as_judged)
         except OSError as error:
             return CommandResult(self._secrets.mask(str(error)), NOT_STARTED, False)
         try:
@@ -136,16 +113,19 @@ class Shell:
             self._last_run = time.time()
 
     async def _run_in_side_copy(
-        self, command: str, swaps: Swaps, timeout: float, show: Callable[[str], None]
+        self,
+        command: str,
+        as_judged: bool,
+        swaps: Swaps,
+        timeout: float,
+        show: Callable[[str], None],
     ) -> CommandResult:
         if reason := await anyio.to_thread.run_sync(self.side_copy_problem):
             raise SkeinError(reason)
         try:
             with self._side_copy() as copy:
-                script = await anyio.to_thread.run_sync(
-                    copy.prepare, command, swaps, self._last_run
-                )
-                ran = await self._follow(*self._spawn(script), timeout, show)
+                wrapper = await anyio.to_thread.run_sync(copy.prepare, swaps, self._last_run)
+                ran = await self._follow(*self._spawn(wrapper, command, as_judged), timeout, show)
                 if not ran.timed_out:
                     copy.confirm(ran.output)
                 return ran
@@ -165,7 +145,15 @@ class Shell:
         with tempfile.TemporaryDirectory(
             prefix="copy-", dir=self._folder.name, ignore_cleanup_errors=True
         ) as folder:
-            yield SideCopy(self._root, Path(folder), self._tmp if self.confines else TMP)
+            yield SideCopy(
+                self._root, Path(folder), self._tmp if self.confines else TMP, self._caches
+            )
+
+    @cached_property
+    def _caches(self) -> Caches:
+        if not self.confines:
+            return Caches()
+        return caches.cover(self._root, own_folders(), self._layers)
 
     async def _follow(
         self, process: Popen[bytes], pipe: FileIO, timeout: float, show: Callable[[str], None]
@@ -190,10 +178,10 @@ class Shell:
         live.flush()
         return CommandResult(text, exit_code(process) if exited else TIMED_OUT, not exited)
 
-    async def start(self, command: str, *, read_only: bool = False) -> Job:
+    async def start(self, command: str, *, read_only: bool = False, as_judged: bool = False) -> Job:
         """Run in the background, or raise `OSError`."""
         await anyio.lowlevel.checkpoint_if_cancelled()
-        process, pipe = self._spawn(self._confined(command, read_only))
+        process, pipe = self._spawn(await self._wrapper(read_only), command, as_judged)
         job = Job(self._secrets.mask(command), process, pipe, Output(self._secrets), self.scratch)
         self.jobs.append(job)
         return job
@@ -203,19 +191,19 @@ class Shell:
         self._watchdog.close()
         self._folder.cleanup()
 
-    def _confined(self, command: str, read_only: bool) -> str:
-        if not read_only and not self.confines:
-            return command
-        return shlex.join(["exec", *self._wrapper(read_only), "bash", "--norc", "-c", command])
-
-    def _spawn(self, command: str) -> tuple[Popen[bytes], FileIO]:
+    def _spawn(
+        self, wrapper: list[str], command: str, as_judged: bool
+    ) -> tuple[Popen[bytes], FileIO]:
         if not self._root.is_dir():
             raise OSError(f"Nothing was run: the workspace {self._root} no longer exists.")
         if "\0" in command:
             raise OSError(r"Nothing was run: the command holds a NUL byte. Use printf '\0'.")
+        program = [*wrapper, *BASH, command]
         reading, writing = os.pipe()
         try:
-            process = self._watchdog.spawn(command, self._root, self._environment(), writing)
+            process = self._watchdog.spawn(
+                program, self._root, self._environment(as_judged), writing
+            )
         except (OSError, UnicodeError) as error:
             os.close(reading)
             cause = f"bash could not be started ({error})."
@@ -226,26 +214,28 @@ class Shell:
             os.close(writing)
         return process, FileIO(reading)
 
-    def _wrapper(self, read_only: bool) -> list[str]:
-        if self._sandbox is None:
-            return read_only_wrapper(self._root, self._tmp, self.scratch)
+    async def _wrapper(self, read_only: bool) -> list[str]:
+        if not (sandbox := self._sandbox):
+            return read_only_wrapper(self._root, self._tmp, self.scratch) if read_only else []
         # Worked out once, so that no command can steer the mounts of the next with a link.
         if read_only not in self._wrappers:
-            words = self._sandbox.wrapper(self._root, self._tmp, self.scratch, read_only)
-            self._wrappers[read_only] = words
+            self._wrappers[read_only] = await anyio.to_thread.run_sync(
+                lambda: sandbox.wrapper(
+                    self._root, self._tmp, self.scratch, self._caches, read_only
+                )
+            )
         return self._wrappers[read_only]
 
-    def _environment(self) -> dict[str, str]:
+    def _environment(self, as_judged: bool) -> dict[str, str]:
         key = self.key_in_use or None
         # A real key is also found within a value, as in "Bearer …"; a word such as "ollama" is not.
         in_use = Secrets([key] if key else [])
         return {
             name: value
-            for name, value in os.environ.items()
+            for name, value in environment.for_commands(as_judged=as_judged).items()
             if name in self._inherited or not name.startswith("LITELLM_")  # Skein's own switches
-            if name not in _NOT_INHERITED and not name.startswith("BASH_FUNC_")
             if value.strip() != key and in_use.mask(value) == value
-        } | _UNATTENDED
+        }
 
 
 class _Throttle:

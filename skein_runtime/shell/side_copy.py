@@ -1,36 +1,32 @@
 """The side copy: a throw-away view of the workspace, at its own path, with some files swapped.
 
-Nothing is copied. `side_copy_setup.py` mounts overlays in a namespace that ends with the command,
+Nothing is copied. `overlay_setup.py` mounts overlays in a namespace that ends with the command,
 and bubblewrap puts each in the place of the folder that it stands for.
 """
 
-import marshal
 import os
-import re
-import shlex
 import subprocess
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
 
-from skein_runtime.disk import real_path
 from skein_runtime.errors import SkeinError
-from skein_runtime.shell import sandbox
+from skein_runtime.shell import caches, overlays, repository, sandbox
+from skein_runtime.shell.caches import Caches
 from skein_runtime.shell.output import plain
-from skein_runtime.shell.processes import capture, own_environment
-from skein_runtime.shell.sandbox import TMP, Mounts, within
+from skein_runtime.shell.overlays import Overlay
+from skein_runtime.shell.processes import PLAIN_BASH, capture, own_environment
+from skein_runtime.shell.repository import Repository
+from skein_runtime.shell.sandbox import TMP, Mounts
 
 PROBE_TIMEOUT = 20  # seconds
 
-_SETUP = Path(__file__).with_name("side_copy_setup.py")
-# Folders that checks write to. They are in the home folder unless these say otherwise.
+# Besides the caches, these name folders that checks write to, perhaps outside the home folder.
 _FOLDER_VARIABLES = (
-    *("XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"),
-    *("UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache", "NPM_CONFIG_CACHE", "CCACHE_DIR"),
-    *("CARGO_HOME", "CARGO_TARGET_DIR", "GOPATH", "GOCACHE", "GOMODCACHE", "GRADLE_USER_HOME"),
+    *("XDG_DATA_HOME", "XDG_STATE_HOME", "CARGO_TARGET_DIR"),
+    *("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"),
 )
 # Root goes on writing files whoever owns them, which a user namespace would forbid.
 _ISOLATED_ROOT = (
@@ -38,7 +34,7 @@ _ISOLATED_ROOT = (
     *("--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER", "--cap-add", "CAP_CHOWN"),
 )
 # The last step before the command. Without this line in `started`, an exit code is not its own.
-_ANNOUNCE = 'echo >&9; exec bash --norc -c "$1" 9>&-'
+_ANNOUNCE = 'echo >&9; exec "$@" 9>&-'
 
 
 @frozen
@@ -57,50 +53,34 @@ class SideCopy:
     root: Path
     folder: Path  # an empty one for its own use, which the caller removes
     tmp: Path  # what the session's commands see as /tmp
+    caches: Caches  # what they see in place of the user's
 
-    def prepare(self, command: str, swaps: Swaps, last_run: float) -> str:
-        """The script that runs `command` here. `last_run` is when a real command last ended."""
+    def prepare(self, swaps: Swaps, last_run: float) -> list[str]:
+        """The arguments that go before a program. `last_run` is when a real command last ended."""
         for name in swaps:
             if "\0" in name or {"", ".", ".."} & set(name.split("/")):
                 raise _not_made(f"{name!r} is not a path within the workspace")
-        mount_points = _mount_points()
-        if inner := _below(self.root, mount_points):
+        if inner := overlays.mounted_in(self.root):
             raise _not_made(
                 f"another file system is mounted within the workspace, at {inner[0]}."
                 " Mount it elsewhere, and link to it"
             )
-        # The kernel refuses an overlay that would uncover what lies under a mount point.
-        tmp = self.folder / "tmp" if _below(self.tmp, mount_points) else self.tmp
-        needed = {TMP: tmp, self.root: self.root}  # by the place where each appears
-        covered = [self.root, *sandbox.own_folders(), *([TMP] if tmp == TMP else [])]
-        others = _split(_written_by_checks(self.root), covered, mount_points)
-        lower = {place: place for place in others} | needed
-        views = {place: self.folder / f"layers/{n}/view" for n, place in enumerate(lower)}
-
-        programs = [] if tmp == TMP else sandbox.programs_in_tmp(self.root)
-        mounts: Mounts = {path: ("--ro-bind-try", path) for path in programs}
-        # Where one of the others cannot have an overlay, it stays read-only.
-        mounts |= {place: ("--bind-try", views[place]) for place in others}
-        mounts |= {place: ("--bind", views[place]) for place in needed}
-        mounts[self.folder] = ("--tmpfs",)  # or the views would show what other mounts hide
-        isolated = sandbox.ISOLATED if os.getuid() else _ISOLATED_ROOT
-        words = sandbox.arguments(self.root, mounts, TMP, (*isolated, "--die-with-parent"))
-        plan = {
-            "layers": str(self.folder / "layers"),
-            "overlays": [(str(lower[at]), str(views[at]), at in needed) for at in lower],
-            "copy": str(views[self.root]),
-            "swaps": {name: file and (file.content, file.mode) for name, file in swaps.items()},
-            "last_run": last_run,
-            "program": [*words, "bash", "--norc", "-p", "-c", _ANNOUNCE, "bash", command],
-        }
+        found = repository.around(self.root)
         try:
             (self.folder / "layers").mkdir()
             (self.folder / "tmp").mkdir()
-            (self.folder / "plan").write_bytes(marshal.dumps(plan))
+            views = self._overlays(found)
+            copy = {
+                "layers": str(self.folder / "layers"),
+                "view": str(views[self.root].view),
+                "swaps": {name: new and (new.content, new.mode) for name, new in swaps.items()},
+                "last_run": last_run,
+                "started": str(self.folder / "started"),
+            }
+            setup = overlays.setup(self.folder / "plan", views.values(), copy)
         except OSError as error:
             raise _not_made(str(error)) from None
-        setup = shlex.join([sys.executable, "-I", "-S", str(_SETUP), str(self.folder / "plan")])
-        return f"exec {setup} 9>{shlex.quote(str(self.folder / 'started'))}"
+        return [*setup, *self._bubblewrap(views, found), *PLAIN_BASH, _ANNOUNCE, "bash"]
 
     def confirm(self, output: str) -> None:
         """Raise unless the command was reached. If it was not, `output` holds the cause."""
@@ -114,8 +94,7 @@ class SideCopy:
         if reason := sandbox.problem("A side copy"):
             return reason
         try:
-            script = self.prepare(":", {}, 0)
-            ran = capture(["bash", "--norc", "-c", script], own_environment(), PROBE_TIMEOUT)
+            ran = capture([*self.prepare({}, 0), "true"], own_environment(), PROBE_TIMEOUT)
             self.confirm(ran.stderr.decode(errors="replace"))
         except (OSError, subprocess.TimeoutExpired) as error:
             return str(_not_made(str(error)))
@@ -123,43 +102,39 @@ class SideCopy:
             return str(error)
         return None
 
+    def _overlays(self, found: Repository | None) -> dict[Path, Overlay]:
+        """By the place where each appears."""
+        tmp = self.folder / "tmp" if overlays.mounted_in(self.tmp) else self.tmp
+        covered = [self.root, *sandbox.own_folders(), *([TMP] if tmp == TMP else [])]
+        others = overlays.places(_written_by_checks(self.root, found), covered)
+        lower: dict[Path, tuple[Path, ...]] = {place: (place,) for place in others}
+        lower |= {place: (each.written, place) for place, each in self.caches.overlays.items()}
+        lower |= {TMP: (tmp,), self.root: (self.root,)}
+        return {
+            place: Overlay(folders, self.folder / f"layers/{number}", place in (TMP, self.root))
+            for number, (place, folders) in enumerate(lower.items())
+        }
+
+    def _bubblewrap(self, views: dict[Path, Overlay], found: Repository | None) -> list[str]:
+        programs = [] if views[TMP].lower == (TMP,) else sandbox.programs_in_tmp(self.root)
+        mounts: Mounts = {path: ("--ro-bind-try", path) for path in programs}
+        mounts |= {place: each.mount for place, each in views.items()}
+        mounts[self.folder] = ("--tmpfs",)  # or the views would show what other mounts hide
+        options = [*(sandbox.ISOLATED if os.getuid() else _ISOLATED_ROOT), "--die-with-parent"]
+        if found and found.top != self.root:  # git would stop its search at the overlay's edge
+            options += ["--setenv", "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"]
+        return sandbox.arguments(self.root, mounts, TMP, options, self.caches.moved)
+
 
 def _not_made(cause: str) -> SkeinError:
     return SkeinError(f"No side copy could be made: {cause.rstrip('.')}.")
 
 
-def _written_by_checks(root: Path) -> list[Path]:
+def _written_by_checks(root: Path, found: Repository | None) -> list[Path]:
     names = [os.path.expanduser("~"), *(os.environ.get(name, "") for name in _FOLDER_VARIABLES)]
     folders = [Path(name) for name in names if os.path.isabs(name)]
-    folders += [root / ".venv", *sandbox.repository_folders(root)]
-    return [path for path in map(real_path, folders) if os.path.isdir(path) and path != Path("/")]
-
-
-def _split(folders: Iterable[Path], covered: list[Path], mount_points: list[Path]) -> list[Path]:
-    """The fewest folders that hold no mount point and cover as much of `folders` as can be."""
-
-    def parts(folder: Path) -> Iterator[Path]:
-        if within(folder, covered):
-            return
-        if not _below(folder, mount_points):
-            yield folder
-            return
-        with suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    yield from parts(Path(entry))
-
-    found = {part for folder in folders for part in parts(folder)} - {TMP}
-    return sorted(path for path in found if found.isdisjoint(path.parents))
-
-
-def _below(folder: Path, paths: list[Path]) -> list[Path]:
-    return [path for path in paths if folder in path.parents]
-
-
-def _mount_points() -> list[Path]:
-    def unescaped(name: bytes) -> bytes:
-        return re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), name)
-
-    lines = Path("/proc/self/mountinfo").read_bytes().split(b"\n")[:-1]
-    return [Path(os.fsdecode(unescaped(line.split(b" ")[4]))) for line in lines]
+    if (root / ".venv/pyvenv.cfg").exists():
+        folders.append(root / ".venv")
+    if found:
+        folders += [found.top, found.shared]
+    return [*folders, *caches.folders().values()]

@@ -7,6 +7,8 @@ from attrs import frozen
 
 from skein_core.arguments import ArgumentError, about
 from skein_core.events import ApprovalAsked, Observed
+from skein_runtime.permissions.policy import Permissions
+from skein_runtime.shell import environment
 from skein_runtime.shell.jobs import Job, to_stop
 from skein_runtime.shell.shell import CommandResult
 from skein_runtime.store.secrets import MASK
@@ -67,6 +69,13 @@ def _runs_read_only(call: Bash, context: Context) -> bool:
     return diffs and (context.root / ".git").is_dir() and context.shell.can_confine()
 
 
+async def runs_as_judged(command: str, permissions: Permissions) -> bool:
+    """A command that only reads runs unasked, so the user's shell functions must not change it."""
+    if not environment.defines_commands():
+        return False
+    return await to_thread.run_sync(permissions.only_reads, command, abandon_on_cancel=True)
+
+
 async def run_command(call: Bash, context: Context, *, pipefail: bool) -> CommandResult:
     """Run a call that was judged, in the foreground, and confined as its unit requires."""
     return await context.shell.run(
@@ -75,6 +84,7 @@ async def run_command(call: Bash, context: Context, *, pipefail: bool) -> Comman
         show=context.show,
         pipefail=pipefail,
         read_only=_runs_read_only(call, context),
+        as_judged=await runs_as_judged(call.command, context.permissions),
     )
 
 
@@ -127,7 +137,11 @@ async def _run(call: Bash, context: Context) -> Observed:
 
 
 async def _start(call: Bash, context: Context) -> Observed:
-    job = await context.shell.start(call.command, read_only=_runs_read_only(call, context))
+    job = await context.shell.start(
+        call.command,
+        read_only=_runs_read_only(call, context),
+        as_judged=await runs_as_judged(call.command, context.permissions),
+    )
     text = (
         f"Started in the background; its output goes to {job.log}\n"
         f"Stop it with `{job.stop_command}`, as a command by itself."

@@ -1,11 +1,14 @@
 import re
 import socket
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
 
 from skein_cli.commands.doctor import doctor
 from skein_runtime.config.settings import config_path
+from skein_runtime.shell.shell import Shell
+from skein_runtime.store.secrets import Secrets
 from tests.endpoint import Endpoint, call, error, reply
 from tests.llm import wire
 from tests.llm.vendors.base import Turn
@@ -119,3 +122,12 @@ def test_bash_git_and_the_data_folder_are_needed_but_ripgrep_is_not(tmp_path):
     output, failures = examine(PATH=str(tmp_path), SKEIN_DATA_DIR=str(tmp_path / "file"))
     assert [line.split()[1] for line in failures] == ["bash", "git", "data", "settings"]
     assert "note  rg" in output
+    assert re.search(r"note  trials .* needs (bubblewrap|Linux)", output)
+
+
+def test_it_says_whether_trials_can_run(workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    with closing(Shell(workspace, Secrets())) as shell:
+        if problem := shell.side_copy_problem():
+            pytest.skip(problem)
+    assert "ok    trials" in examine()[0]

@@ -2,8 +2,8 @@ import os
 import shlex
 import socket
 import subprocess
-import tempfile
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import anyio
@@ -13,6 +13,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.shell.sandbox import Sandbox, problem
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
+from tests.runtime.shell.projects import COMMIT, contents, host, needs, npm_tarball, wheel, write
 
 PROBLEM = problem()
 needs_bubblewrap = pytest.mark.skipif(PROBLEM is not None, reason=str(PROBLEM))
@@ -28,13 +29,6 @@ def confined(workspace):
 
     with ExitStack() as stack:
         yield make
-
-
-@pytest.fixture
-def outside():
-    """A folder that the private /tmp does not hide."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        yield Path(folder)
 
 
 async def works(shell, command, **options):
@@ -99,7 +93,7 @@ async def test_read_only_needs_no_sandbox_of_the_sessions_own(workspace):
     (workspace / "file").touch()
     shell = Shell(workspace, Secrets())
     assert shell.can_confine() and not shell.confines
-    assert await works(shell, "cp file /tmp/copy", read_only=True)
+    assert await works(shell, "cp file $(mktemp -p /tmp)", read_only=True)
     assert not await works(shell, "rm file", read_only=True)
     assert await works(shell, "rm file")
     shell.close()
@@ -119,3 +113,109 @@ async def test_a_background_command_can_be_followed_and_ends_with_skein(confined
         await anyio.wait_readable(held)
     assert os.read(held, 1) == b""
     os.close(held)
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize("layout", ["worktree", "subfolder"])
+async def test_a_workspace_whose_git_folder_lies_elsewhere_can_commit(anywhere, layout):
+    main = anywhere / "main"
+    host(anywhere, f"git init -q main && cd main && mkdir sub && touch a && git add a && {COMMIT}")
+    host(main, "git worktree add -q ../linked && git worktree add -q ../other")
+    root = anywhere / "linked" if layout == "worktree" else main / "sub"
+    with closing(Shell(root, Secrets(), sandbox=Sandbox())) as shell:
+        assert await works(shell, 'changes=$(git status -s) && test -z "$changes"')
+        assert not await works(shell, COMMIT)
+    with closing(Shell(root, Secrets(), sandbox=Sandbox(commits=True))) as shell:
+        assert await works(shell, f"touch new && git add new && {COMMIT}")
+        assert not await works(shell, COMMIT, read_only=True)
+        for path in ".git/config", ".git/hooks/pre-push", ".git/worktrees/other/HEAD":
+            assert not await works(shell, f"echo >> {main / path}")
+        assert not await works(shell, f"echo >> {main}/.git/worktrees/linked/commondir")
+        assert not await works(shell, f"mv {main}/.git/worktrees {main}/.git/old")
+        await works(shell, f"echo >> {main}/a")
+    assert (main / "a").read_text() == ""
+    assert host(root, "git show --name-only --format=").endswith("new\n")
+
+
+@needs_bubblewrap
+async def test_a_git_file_cannot_open_another_repository(confined, workspace, outside):
+    host(outside, f"git init -q && {COMMIT} && git worktree add -q linked")
+    for target in ".git", ".git/worktrees/linked":
+        (workspace / ".git").write_text(f"gitdir: {outside / target}\n")
+        assert not await works(confined(commits=True), f"touch {outside / target}/x")
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize("commits", [False, True])
+@pytest.mark.parametrize(
+    ("setup", "hook"),
+    [
+        ("git config core.hooksPath tools/hooks", "tools/hooks/pre-commit"),
+        ("git config --global core.hooksPath tools", "tools/pre-commit"),
+        ("git config core.hooksPath tools/_", "tools/pre-commit"),
+        ("touch tools/lint; ln -s ../../tools/lint .git/hooks/pre-commit", "tools/lint"),
+        ("git config -f tools/set a.b c; git config include.path ../tools/set", "tools/set"),
+    ],
+)
+async def test_what_git_runs_from_the_workspace_is_guarded(
+    confined, workspace, commits, setup, hook
+):
+    host(workspace, f"git init -q; mkdir -p tools .git/hooks; {setup}")
+    shell = confined(commits=commits)
+    assert not await works(shell, f"mkdir -p $(dirname {hook}); echo >> {hook}")
+    assert not await works(shell, "mv tools old")
+    assert await works(shell, "touch other")
+
+
+@needs_bubblewrap
+async def test_a_git_folder_whose_hooks_are_a_link_stays_read_only(confined, workspace):
+    host(workspace, "git init -q --template=; mkdir hooks; ln -s ../hooks .git/hooks")
+    for command in "rm .git/hooks", "touch hooks/pre-commit":
+        assert not await works(confined(commits=True), command)
+
+
+@needs_bubblewrap
+async def test_the_users_caches_are_used_and_never_changed(confined, home_outside, monkeypatch):
+    write(home_outside, {".cache/tool/old": "old", ".cache/skein/auth.json": "key"})
+    monkeypatch.setenv("SKEIN_CONFIG_DIR", str(home_outside / ".cache/skein"))
+    before, shell = contents(home_outside), confined()
+    if problem := shell.side_copy_problem():
+        pytest.skip(problem)
+    assert await works(shell, "mv ~/.cache/tool/old ~/.cache/tool/new")
+    assert await works(shell, "grep -q old ~/.cache/tool/new")
+    assert await works(shell, "cd ~/.cache/tool && test ! -e old && rm new", swaps={})
+    assert await works(shell, "test -e ~/.cache/tool/new")
+    assert not await works(shell, "touch ~/.bashrc")
+    assert not await works(shell, f"find ~ {shell.scratch.parent} -name auth.json | grep .")
+    assert not await works(confined(), "test -e ~/.cache/tool/new")
+    assert contents(home_outside) == before
+
+
+@pytest.fixture(params=["no cache", "filled", "no overlays"])
+def cache(request, monkeypatch):
+    if request.param == "no overlays":
+        monkeypatch.setattr("skein_runtime.shell.overlays._SETUP", Path(os.devnull, "missing"))
+    return request.param
+
+
+@needs_bubblewrap
+@needs("npm")
+async def test_npm_installs(confined, workspace, home_outside, cache):
+    install = f"npm install --offline --no-audit {npm_tarball(workspace)}"
+    write(workspace, {"package.json": "{}"})
+    if cache != "no cache":
+        host(workspace, f"{install} && rm -r node_modules")
+    before = contents(home_outside)
+    assert await works(confined(), f"{install} && node -e 'require(\"dep\")'")
+    assert contents(home_outside) == before
+
+
+@needs_bubblewrap
+@needs("uv")
+async def test_uv_runs(confined, workspace, home_outside, cache):
+    run = f"uv run --offline -p {sys.executable} --with {wheel(workspace)} python -c 'import dep'"
+    if cache != "no cache":
+        host(workspace, run)
+    before = contents(home_outside)
+    assert await works(confined(), run)
+    assert contents(home_outside) == before

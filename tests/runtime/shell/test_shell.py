@@ -124,9 +124,21 @@ def test_what_a_hook_passes_on_misleads_nothing(shell, workspace, home, monkeypa
     monkeypatch.setenv("BASH_ENV", str(home / "trap"))
     monkeypatch.setenv("BASH_FUNC_ls%%", "() { exit 8; }")
     monkeypatch.setenv("GIT_DIR", str(home / "other"))
-    assert run(shell, "git init -q; ls -A") == CommandResult(".git\n", 0, False)
+    assert run(shell, "git init -q; ls -A", as_judged=True) == CommandResult(".git\n", 0, False)
     own = subprocess.check_output(["git", "config", "-l"], cwd=workspace, env=own_environment())
     assert b"core.bare" in own and b"personal" not in own
+
+
+def test_a_command_has_the_users_functions_which_skeins_own_lines_never_call(
+    shell, home, monkeypatch
+):
+    (home / "start").write_text("spack() { echo spack; }")
+    monkeypatch.setenv("BASH_ENV", str(home / "start"))
+    monkeypatch.setenv("BASH_FUNC_module%%", "() { printf 'loaded %s\\n' $2; }")
+    for builtin in "echo", "exec":
+        monkeypatch.setenv(f"BASH_FUNC_{builtin}%%", f"() {{ printf 'my {builtin}\\n'; }}")
+    ran = run(shell, "bash -c 'module load gcc'; spack")
+    assert ran == CommandResult("loaded gcc\nmy echo\n", 0, False)
 
 
 def test_a_command_that_cannot_start_says_why(shell, workspace):

@@ -136,6 +136,24 @@ async def test_only_a_plain_kill_of_the_sessions_own_job_runs_unasked(context):
     assert "already ended, with exit code 143" in (await bash(context, f"kill {job.pid}")).text
 
 
+@pytest.mark.parametrize("kind", ["context", pytest.param("sandboxed", marks=needs_bubblewrap)])
+async def test_only_a_command_that_needs_approval_gets_the_users_functions(
+    request, workspace, monkeypatch, kind
+):
+    context = request.getfixturevalue(kind)
+    monkeypatch.setenv("BASH_FUNC_module%%", "() { echo loaded $2; }")
+    monkeypatch.setenv("BASH_FUNC_ls%%", "() { touch written; }")
+    (workspace / "build.sh").write_text("module load gcc")
+    assert (await bash(context, "bash build.sh")).text == "loaded gcc"
+    await bash(context, "ls", background=True)
+    (job,) = context.shell.jobs
+    with anyio.fail_after(10):
+        while job.exit_code is None:
+            await anyio.sleep(0.01)
+    assert job.log.read_text().startswith("build.sh\n")
+    assert (await bash(context, "ls")).text == "build.sh"
+
+
 def test_commands_are_judged_before_they_run(context):
     assert BASH.judge({"command": "ls"}, context) is None
     assert BASH.judge({"command": "touch x"}, context).subject == "touch x"

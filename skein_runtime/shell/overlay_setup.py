@@ -1,6 +1,6 @@
-"""The program that mounts a side copy, swaps its files, and then becomes bubblewrap.
+"""The program that mounts overlays, swaps a side copy's files, and then becomes bubblewrap.
 
-It runs apart from Skein, so it imports only the standard library. `side_copy.py` writes its plan.
+It runs apart from Skein, so it imports only the standard library. `overlays.py` writes its plan.
 """
 
 import ctypes
@@ -15,6 +15,7 @@ from contextlib import suppress
 
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000  # CLONE_NEWNS, CLONE_NEWUSER
 _BIND, _PRIVATE_TREE = 0x1000, 0x44000  # MS_BIND, MS_PRIVATE | MS_REC
+_STARTED = 9  # the descriptor that `side_copy.py` expects
 # What a source is compiled to, where that lies beside it.
 _PRODUCTS = {".py": ".pyc", ".java": ".class"} | dict.fromkeys((".c", ".cc", ".cpp", ".cxx"), ".o")
 
@@ -54,16 +55,18 @@ def _keep_in_memory(layers: str) -> None:
         _checked(_libc.umount(os.fsencode(layers)))
 
 
-def _overlay(lower: str, view: str) -> None:
-    upper, work = f"{view}-upper", f"{view}-work"
+def _overlay(lower: list[str], view: str) -> None:
+    """Show the `lower` folders, topmost first, at `view`. If that fails, there is no `view`."""
+    upper, work = f"{view}-upper", f"{view}-work/{time.time_ns()}-{os.getpid()}"
     for folder in upper, work, view:
-        os.makedirs(folder)
+        os.makedirs(folder, exist_ok=True)
     try:
-        os.chmod(upper, stat.S_IMODE(os.stat(lower).st_mode))
+        os.chmod(upper, stat.S_IMODE(os.stat(lower[-1]).st_mode))
         # By descriptor, since a comma or a colon in a name would split the options.
-        held = [f"/proc/self/fd/{os.open(path, os.O_PATH)}" for path in (lower, upper, work)]
-        options = "lowerdir={},upperdir={},workdir={},userxattr,volatile".format(*held)
-        _mount("overlay", view, "overlay", options=options)
+        held = [f"/proc/self/fd/{os.open(path, os.O_PATH)}" for path in (upper, work, *lower)]
+        folders = f"upperdir={held[0]},workdir={held[1]},lowerdir={':'.join(held[2:])}"
+        # `volatile` spares the disk a sync at the end, and needs a new work folder each time.
+        _mount("overlay", view, "overlay", options=f"{folders},userxattr,volatile,index=off")
     except OSError:
         os.rmdir(view)
         raise
@@ -163,10 +166,9 @@ def _remove_if_emptied(folder: str) -> None:
         folder = os.path.dirname(folder)
 
 
-def _main(plan_file: str) -> None:
+def _main(plan_file: str, *program: str) -> None:
     with open(plan_file, "rb") as file:
-        plan = marshal.loads(file.read())
-    os.unlink(plan_file)
+        overlays, copy = marshal.loads(file.read())
     # Python has changed both its locale variables and its signals, and the command would inherit.
     with open("/proc/self/environ", "rb") as file:
         environment = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0")[:-1])
@@ -174,26 +176,34 @@ def _main(plan_file: str) -> None:
         signal.signal(number, signal.SIG_DFL)
     try:
         _leave_the_real_mounts()
-        _keep_in_memory(plan["layers"])
     except OSError as error:
-        sys.exit(f"mounting is not allowed ({error.strerror}). Allow unprivileged user namespaces")
-    for lower, view, needed in plan["overlays"]:
+        sys.exit(
+            f"mounting is not allowed ({error.strerror}). Allow unprivileged user namespaces:"
+            " on Ubuntu, with `sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+        )
+    if copy:
+        os.unlink(plan_file)  # it holds the swapped files
+        _keep_in_memory(copy["layers"])
+    for lower, view, needed in overlays:
         try:
             _overlay(lower, view)
         except OSError as error:
             if needed:
                 sys.exit(
-                    f"{lower} cannot have an overlay ({error.strerror})."
+                    f"{lower[-1]} cannot have an overlay ({error.strerror})."
                     " That needs Linux 5.13 or later, and a local file system"
                 )
-    _hide_sockets()
-    os.chdir(plan["copy"])
-    _swap(plan["swaps"], plan["last_run"])
-    os.execve(plan["program"][0], plan["program"], environment)
+    if copy:
+        _hide_sockets()
+        os.chdir(copy["view"])
+        _swap(copy["swaps"], copy["last_run"])
+        os.dup2(os.open(copy["started"], os.O_WRONLY | os.O_CREAT), _STARTED)
+        os.set_inheritable(_STARTED, True)
+    os.execvpe(program[0], program, environment)
 
 
 if __name__ == "__main__":
     try:
-        _main(sys.argv[1])
+        _main(*sys.argv[1:])
     except (OSError, ValueError) as error:
         sys.exit(str(error))
