@@ -8,11 +8,13 @@ from typing import Any
 
 import click
 
+from skein_cli import streams
 from skein_cli.options import agent_options
 
 # The module of each command, which holds it under the same name.
 COMMANDS = {
     "run": "run",
+    "verify": "verify",
     "demo": "demo",
     "auth": "auth",
     "doctor": "doctor",
@@ -84,17 +86,25 @@ def skein(context: click.Context, /, plain: bool, **flags: Any) -> None:
 def main() -> None:
     # If a parent left SIGCHLD ignored, every command would seem to exit 0.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    streams.prepare()
+    try:
+        code = _run()
+    except KeyboardInterrupt:
+        code = 130
+    except SystemExit as exit:
+        code = exit.code if isinstance(exit.code, int) else int(exit.code is not None)
+    sys.exit(streams.finish(code))
+
+
+def _run() -> int:
     from skein_core import JournalError
     from skein_runtime import SkeinError
     from skein_runtime.shell.output import plain
 
     try:
-        sys.exit(skein.main(prog_name="skein", standalone_mode=False))
+        return skein.main(prog_name="skein", standalone_mode=False) or 0
     except click.Abort:
-        sys.exit(130)
+        return 130
     except click.exceptions.NoArgsIsHelpError as error:
         message = error.format_message()
     except click.ClickException as error:
@@ -103,4 +113,4 @@ def main() -> None:
     except (SkeinError, JournalError, OSError) as error:
         message = f"skein: {error}"
     print(plain(message), file=sys.stderr)
-    sys.exit(2)
+    return 2

@@ -38,11 +38,17 @@ _CONNECTION = (
     ),
 )
 
+protect_option = click.option(
+    "--protect", multiple=True, metavar="GLOB", help="Files that must not change: 'tests/'."
+)
+
 _WORK = (
     click.option(
         "--dir", "directory", type=click.Path(path_type=Path), help="The workspace. [default: .]"
     ),
     click.option("--check", metavar="COMMAND", help="Exits 0 when the request is met."),
+    protect_option,
+    click.option("--no-proof", is_flag=True, help="Run no trials of the check."),
     click.option(
         "--op",
         type=click.Choice(CHOICES, case_sensitive=False),

@@ -39,6 +39,8 @@ class Options:
     reasoning_effort: str | None = None
     context_window: int | None = None
     env_file: Path | None = None
+    protect: tuple[str, ...] = ()
+    no_proof: bool = False
 
     def load(self) -> settings.Settings:
         return settings.load(asdict(self), self.env_file)
@@ -84,6 +86,8 @@ class Options:
             secrets=known_keys(found),
             verbose=self.verbose,
             strict=self.strict or None,
+            protect=self.protect,
+            trials=not self.no_proof,
         )
 
 

@@ -32,6 +32,7 @@ class Cure(Enum):
     LIMIT_TURNS = "--max-cost cannot hold. --max-turns does", "only the budget of turns holds"
     LARGER_WINDOW = "or correct it with --context-window", "which /model sets"
     LIST_SESSIONS = "`skein sessions` lists them", "/sessions lists them"
+    GIVE_CHECK = "Give it again with --check", "Give it again with /check"
     CONTINUE = "go on with --continue", "go on with /resume"
 
     def __str__(self) -> str:

@@ -211,6 +211,8 @@ CHECK_OF = {
     "user": "The user's check, which decides and which you cannot replace: {command}",
     "plan": "The plan's check for this step: {command}",
 }
+PROTECTED = "The user protects these files. If any differs at the end, the work has failed: {globs}"
+NOT_PROTECTED = "No files are protected any longer."
 BROKEN_CHECK = "The check could not run: the command is broken, which says nothing about the work."
 NO_CHECK_SET = "The check that was set earlier no longer applies."
 THE_PLAN = (
@@ -307,6 +309,7 @@ NOBODY_APPROVES = (
     "Not run: it needs the user's approval, and nobody is there to give it. Go on without it if "
     "you can, and say in your report what you could not do."
 )
+IS_PROTECTED = "Not done: the user protects {path}. If the request needs it changed, say so."
 NOBODY_ANSWERS = "Nobody is there to answer. Decide yourself, and state your assumption."
 INTERRUPTED = "{output}\n[The user interrupted this before it finished.]"
 CHECK_TIMED_OUT = "\n[The check was ended after {seconds} seconds.]"
@@ -350,12 +353,38 @@ BACK_OR_NARROW = (
     "The check fails. Mend the cause. If it lies outside the request, leave it alone, and give a "
     "narrower `check`."
 )
+BACK_FOR_A_NEW_FAILURE = (
+    "The check fails, and it passes on the files as they were before your work. So the cause is in "
+    "your changes: mend it."
+)
+BACK_FOR_AN_OLD_FAILURE = (
+    "The check fails, as it does on the files from before your work. Mend what belongs to the "
+    "request. Leave any other failure alone, and give a narrower `check`."
+)
+BROKE_A_CHECK = (
+    "Your earlier check `{command}` passes on the files from before your work, and fails now. A "
+    "narrower check does not make up for that: mend the cause."
+)
+PASSED_BEFORE = (
+    "Your check also passes without your change, so it shows nothing about it. If behaviour "
+    "changed, give a `check` that fails without the change, adding a test if there is none. If it "
+    "was not meant to change, just say so."
+)
+TESTS_ONLY = (
+    "The changes to tests alone make the check pass. If the request is about tests, just say so. "
+    "Otherwise see that the code is mended, and that a test fails without that."
+)
+STARTING_TESTS_FAIL = (
+    "The check fails with the earlier version of {paths}. If the request calls for that change "
+    "of the tests, just say so, and why. Otherwise put them back, and mend the code."
+)
 BACK_FOR_A_CHECK = "Give a `check` that runs."
 REPORT_AGAIN = "The user has not seen your report, so give a whole one again."
 FURTHER_CHANGE = f"Finish the further change, and see that a `check` passes. {REPORT_AGAIN}"
 PLAN_CHANGED = "The plan was changed, so this work was given up."
 ESCALATED = "This needs a task, which now takes over. {reason}"
 HANDED_OVER = "The operation `{operation}` now takes over."
+CHECKED_AGAIN = "No work was left to do, so only the check ran, on the files as they are now."
 DOCUMENT_WRITTEN = "Wrote {path}, “{title}”, with these sections:\n{sections}"
 PLAN_ITEM = (
     "Carry out step {number} of this plan, and only that step.\n{titles}\n\n"

@@ -269,7 +269,7 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
         case e.Checkpointed():
             return _checkpointed(unit, record)
         case e.CheckChosen():
-            return replace(unit, check=record.check, approval=None)
+            return replace(unit, check=record.check, check_chosen=record.seq, approval=None)
         case e.CheckStarted():
             return replace(unit, approval=None)
         case e.CheckFinished():
@@ -280,6 +280,12 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
                 fingerprint=record.fingerprint,
                 checkpoint_due=True,
             )
+        case e.Compared():
+            return replace(unit, compared=record)
+        case e.TrialFinished():
+            return replace(unit, trials=(*unit.trials, record))
+        case e.Judged():
+            return replace(unit, judgements=(*unit.judgements, record))
         case e.Halted():
             return replace(unit, halt=record, ended=None, approval=None, checkpoint_due=True)
         case e.UnitEnded():
@@ -376,6 +382,10 @@ def _checkpointed(unit: Unit, record: e.Checkpointed) -> Unit:
     if visits and record.changed:
         changed = tuple(sorted({*visits[-1].changed, *record.changed}))
         visits = (*visits[:-1], replace(visits[-1], changed=changed))
+    elif record.changed:
+        unit = replace(unit, changed_early=(*unit.changed_early, *record.changed))
+    if record.ignored:
+        unit = replace(unit, ignored=unit.ignored.union(record.ignored))
     if unit.acted > unit.checkpointed:
         unit = replace(unit, worked=unit.worked.union(record.changed))
     unit = replace(unit, visits=visits, checkpoint_due=False, checkpointed=record.seq)

@@ -92,14 +92,20 @@ class Unit(Struct, frozen=True):
 
     # Files and the check
     checkpoint_due: bool = True
-    checkpointed: int = 0  # seq
-    worked: frozenset[str] = (
-        frozenset()
-    )  # the changed files, but for those that only a check changed
+    checkpointed: int = 0  # seq; the first is taken before the first action that may write
+    worked: frozenset[str] = frozenset()  # the changed files, but for those that only a check did
+    changed_early: tuple[str, ...] = ()  # by the check's run before the first state
+    ignored: frozenset[str] = frozenset()  # changed by its commands, and in no checkpoint
     fingerprint: str | None = None
     diff: str = ""
+    check_chosen: int = 0  # seq
     runs: tuple[e.CheckFinished, ...] = ()
     approved: tuple[str, ...] = ()  # commands
+
+    # Evidence
+    compared: e.Compared | None = None  # the latest
+    trials: tuple[e.TrialFinished, ...] = ()
+    judgements: tuple[e.Judged, ...] = ()
 
     # A document
     outline: e.Outlined | None = None
@@ -123,7 +129,8 @@ class Unit(Struct, frozen=True):
 
     @property
     def changed(self) -> tuple[str, ...]:
-        return tuple(sorted({path for visit in self.visits for path in visit.changed}))
+        in_states = (path for visit in self.visits for path in visit.changed)
+        return tuple(sorted({*self.changed_early, *in_states}))
 
     @property
     def call(self) -> e.Call | None:

@@ -44,6 +44,7 @@ class OperationRow:
         return self.first[-1]
 
 
+CHECK_AGAIN = "recheck"  # the engine's own operation, for a result that the files have outdated
 MOVE = frozenset({"move"})
 GOAL_SIZE = 200  # characters of a request that a goal repeats
 
@@ -72,6 +73,7 @@ OPERATIONS = {
     "task":           OperationRow(("Patch", "Construction", "Research")),
     "plan":           OperationRow(("Planning",), changes_files=False, commands_write=False),
     "write_document": OperationRow(("Writing",), commands_write=False),
+    CHECK_AGAIN:      OperationRow(("End",), opens_unit=False, changes_files=False),
 }
 # fmt: on
 

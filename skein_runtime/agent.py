@@ -7,29 +7,30 @@ from typing import Any, Self
 
 import anyio
 from anyio.from_thread import start_blocking_portal
-from attrs import frozen
 from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.analysis.receipt import Receipt, receipt
+from skein_core.analysis.receipt import receipt
 from skein_core.cures import Cure
-from skein_core.journal.codec import journal_path
+from skein_core.journal.codec import journal_path, map_text
 from skein_core.rules.controls import CONTROLS
 from skein_core.rules.decider import decide
 from skein_core.rules.effects import Done
 from skein_core.rules.wording import reworded
 from skein_core.state import State, Unit, user_check
-from skein_core.transitions import OPERATIONS
+from skein_core.transitions import CHECK_AGAIN, OPERATIONS
 from skein_runtime import attachments
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
 from skein_runtime.errors import SkeinError
+from skein_runtime.evidence.protection import Protection
 from skein_runtime.extensions.loader import Extensions
 from skein_runtime.inbox import Impact, check_message, impact
 from skein_runtime.live import Live
 from skein_runtime.model import Model
+from skein_runtime.result import Result
 from skein_runtime.scripted import ScriptedModel
 from skein_runtime.shell.sandbox import Sandbox
 from skein_runtime.store import sessions
@@ -44,14 +45,6 @@ CRASHED = "Skein ended while the unit was at work."
 NEW_MESSAGE = "The user sent a new message."
 NEWER_TOOLS = {"check"}  # a program that has a tool of such a name keeps it
 Listener = Callable[[e.Record | Live], None]
-
-
-@frozen
-class Result:
-    outcome: e.Outcome
-    session: str
-    report: str
-    receipt: Receipt
 
 
 def _dialogue_check(config: e.Configured) -> str | None:
@@ -79,6 +72,8 @@ class Agent:
         secrets: Iterable[str] = (),
         verbose: bool = False,
         strict: bool | None = None,
+        protect: Iterable[str] = (),
+        trials: bool = True,
     ) -> None:
         if not isinstance(model, Model):
             raise SkeinError(
@@ -90,7 +85,10 @@ class Agent:
         names = [*(CONTROLS.keys() - NEWER_TOOLS), *(tool.spec.name for tool in self._tools)]
         if doubled := [name for name in names if names.count(name) > 1]:
             raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
-        allow, secrets = ([one] if isinstance(one, str) else one for one in (allow, secrets))
+        lists = ([one] if isinstance(one, str) else one for one in (allow, secrets, protect))
+        allow, secrets, protect = lists
+        root = existing_workspace(workspace)
+        self._protect, self._trials = Protection(root, protect).globs, trials
         self.check = check
         self.check_always = True  # also after an answer that changed nothing
         # A script answers a fixed sequence of questions, so it has to be asked them all.
@@ -100,9 +98,7 @@ class Agent:
         self._max_turns, self._max_cost, self._verbose = max_turns, max_cost, verbose
         self._listeners: list[Listener] = []
         confined = Sandbox(network, commits=yes) if sandbox else None
-        self.workspace = Workspace(
-            existing_workspace(workspace), Secrets(secrets), confined, yes, allow
-        )
+        self.workspace = Workspace(root, Secrets(secrets), confined, yes, allow)
         self.extensions = Extensions(self.workspace)
         try:
             self._enter(self._journal(session), model, user)
@@ -308,9 +304,14 @@ class Agent:
             self.start_dialogue()
         if self.unfinished or decide(self.state) != Done():
             self.check = self.check or self.state.config.check
+            self._protect = self._protect or self.state.config.protect
 
     async def _steps(self) -> AsyncIterator[bool]:
         waiting = self.waiting
+        if self.check_always and not waiting and await self._checks_again():
+            while await self.driver.step():
+                yield True
+            return
         while waiting or self.state.unit:
             if self._next_impact() == "replaces":
                 await self.wind_up(NEW_MESSAGE, resumable=False)
@@ -334,6 +335,23 @@ class Agent:
                 return
             if not waiting:
                 return
+
+    async def _checks_again(self) -> bool:
+        """A finished unit's verdict is repeated only while it speaks for the files as they are."""
+        unit = self.state.unit
+        if unit is None or self.unfinished or decide(self.state) != Done():
+            return False
+        check = e.Check(self.workspace.secrets.mask(self.check), "user") if self.check else None
+        if not (check := check or unit.check):
+            return False
+        same = check == unit.check and unit.fingerprint
+        if same and unit.fingerprint == await self.workspace.checkpoints.fingerprint():
+            return False
+        await self._configure()
+        (state,) = OPERATIONS[CHECK_AGAIN].first
+        opened, closed = e.StateOpened(state), e.StateClosed(state, prompts.CHECKED_AGAIN, "engine")
+        self.append(e.UnitOpened(CHECK_AGAIN, unit.request, check), opened, closed)
+        return True
 
     def _next_impact(self) -> Impact | None:
         if not (self.waiting and self.unfinished):
@@ -370,12 +388,15 @@ class Agent:
             "check": self.check,
             "check_always": self.check_always,
             "strict": self.strict,
+            "protect": self._protect,
+            "proof": "trials" if self._trials else "journal",
             "model_chosen": self.model_chosen,
             "dialogue_check": _dialogue_check(self.state.config) if self.check_always else None,
         }
 
     def _record(self, config: e.Configured) -> None:
-        known = self.state.config
+        self.driver.checker.remember(config.check or "")
+        known, config = self.state.config, map_text(config, self.workspace.secrets.mask)
         if replace(config, seq=known.seq, at=known.at) != known:
             self.append(config)
 

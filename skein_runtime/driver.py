@@ -1,11 +1,13 @@
 """The one loop: ask the core for an effect, perform it, append what happened, and ask again."""
 
 import base64
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Protocol, assert_never
 
 import anyio
@@ -15,28 +17,30 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.arguments import ArgumentError
-from skein_core.clips import limit, one_line
+from skein_core.clips import limit
 from skein_core.rules import effects
 from skein_core.rules.decider import decide
+from skein_core.state import Unit
 from skein_core.tape.messages import Tape
 from skein_core.tape.render import Renderer
-from skein_core.transitions import COMMANDS
+from skein_core.transitions import COMMANDS, WRITES
 from skein_runtime import probe
 from skein_runtime.diagnostics import log
+from skein_runtime.disk import real_path
 from skein_runtime.errors import SkeinError
+from skein_runtime.evidence.checker import CHECK_TIMEOUT as CHECK_TIMEOUT
+from skein_runtime.evidence.checker import Checker
+from skein_runtime.evidence.protection import Protection
 from skein_runtime.extensions.loader import Extensions
 from skein_runtime.inbox import can_be_steered
 from skein_runtime.live import Live, Masked
 from skein_runtime.model import Model, ModelError
-from skein_runtime.shell.shell import CommandResult
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.tools import bash
 from skein_runtime.tools.tool import Context, Refusal, Tool
 from skein_runtime.workspace import Workspace
 
-CHECK_TIMEOUT = 1800  # seconds
-PASSING_OUTPUT = 3_000  # characters of a passing check that the model sees: a summary comes last
 INTERRUPTED = "The user interrupted the work."
 GIVEN_UP = "The user gave up the work."
 
@@ -73,6 +77,7 @@ class Driver:
         self._render = Renderer()
         self._scope: anyio.CancelScope | None = None
         self.live = Masked(workspace.secrets, tell)
+        self.checker = Checker(workspace, self.append, self.live)
 
     def append(self, *events: e.Record) -> None:
         for event in events:
@@ -120,10 +125,14 @@ class Driver:
             case effects.RunTool():
                 await self._run_tool(effect, self.tools[effect.name])
             case effects.RunCheckCall():
-                tool = evolve(bash.BASH, run=lambda _, context: self._call_check(effect, context))
+                tool = evolve(bash.BASH, run=partial(self._call_check, effect))
                 await self._run_tool(effect.shell, tool)
             case effects.RunCheck():
                 await self._run_check(effect)
+            case effects.Compare():
+                await self.checker.compare(self.journal.state.config, self._unit, effect)
+            case effects.RunTrial():
+                await self.checker.trial(self._unit, effect)
             case effects.AskApproval():
                 await self._ask_approval(effect.question)
             case effects.AskUser():
@@ -131,7 +140,7 @@ class Driver:
             case effects.Probe():
                 self.append(e.Probed(await probe.describe(self.workspace, effect.read_only)))
             case effects.TakeCheckpoint():
-                self.append(*await self.workspace.checkpoints.take(self._unit_records()))
+                await self._checkpoint()
             case effects.Done():
                 pass
             case _:
@@ -165,6 +174,8 @@ class Driver:
             result = replace(result, tool=call.name, subject=call.subject)
             self.append(result, *self._extensions.after_result(result, context.records))
 
+        if tool.spec.group in WRITES and self._protected(call):
+            return observe(e.Observed(prompts.IS_PROTECTED.format(path=call.subject), "refused"))
         if not call.approved:
             # Judging can take seconds, so it gets a thread, except where everything is allowed.
             quick = self.workspace.permissions.yes and not call.read_only
@@ -175,12 +186,9 @@ class Driver:
                 return observe(_failure(error))
             if question:
                 return self.append(replace(question, tool=call.name) if as_check else question)
-        may_write = tool.spec.group in COMMANDS
-        if call.resumes:
-            only_reads = partial(self.workspace.permissions.only_reads, call.subject)
-            may_write = call.name != "bash" or not await in_thread(only_reads)
-            if may_write:
-                return self.append(e.Resumed(takes_over=True))
+        if call.resumes and (call.name != "bash" or not await self._only_reads(call)):
+            return self.append(e.Resumed(takes_over=True))
+        may_write = not call.resumes and await self._before_writing(call, tool.spec.group)
         self.append(e.ActionStarted(call.name, call.subject, may_write, as_check))
         shell.partial = ""
         try:
@@ -193,40 +201,50 @@ class Driver:
             raise
         observe(result)
 
+    async def _before_writing(self, call: effects.RunTool, group: str) -> bool:
+        """Whether the call may change any file. Reading never waits for the first checkpoint."""
+        command = group in COMMANDS
+        if not (command or group in WRITES) or self._unit.checkpointed:
+            return command
+        if call.read_only and command:
+            return False
+        if call.name == "bash" and await self._only_reads(call):
+            return False
+        await self._first_checkpoint()
+        return command
+
+    async def _only_reads(self, call: effects.RunTool) -> bool:
+        return await in_thread(self.workspace.permissions.only_reads, call.subject)
+
+    async def _first_checkpoint(self) -> None:
+        if not (self._unit.checkpointed or self._unit.is_session_agent):
+            await self._checkpoint()
+
+    async def _checkpoint(self) -> None:
+        records = list(self._unit.records)
+        self.append(*await self.workspace.checkpoints.take(records, self.live.saving))
+
+    def _protected(self, call: effects.RunTool) -> bool:
+        root, globs = self.workspace.root, self.journal.state.config.protect
+        if not globs:
+            return False
+        path = root / os.path.expanduser(call.subject)
+        places = (Path(os.path.normpath(path)), real_path(path))  # by its name, or through a link
+        names = (os.path.relpath(place, root) for place in places if place.is_relative_to(root))
+        return any(map(Protection(root, globs).covers, names))
+
     async def _run_check(self, run: effects.RunCheck) -> None:
-        workspace, check = self.workspace, run.check
-        if not (run.approved or workspace.shell.confines):
-            judge = workspace.permissions.for_command
-            if question := await in_thread(judge, check.command):
+        if not (run.approved or self.workspace.shell.confines):
+            judge = self.workspace.permissions.for_command
+            if question := await in_thread(judge, run.check.command):
                 return self.append(replace(question, tool="check"))
-        self.append(e.CheckStarted(check))
-        ran = await workspace.shell.run(
-            check.command, timeout=CHECK_TIMEOUT, show=self.live.show, pipefail=check.by != "user"
-        )
-        self.append(replace(await self._finished(check, ran), baseline=run.baseline))
-        if run.baseline and ran.exit_code in (126, 127):
-            cause = one_line(ran.output, 200)
-            self.append(e.Warned(f"Is the check mistyped? It cannot run: {cause}"))
+        await self._first_checkpoint()
+        await self.checker.run(self._unit, run)
 
-    async def _call_check(self, call: effects.RunCheckCall, context: Context) -> e.Observed:
-        check = call.check
-        if call.adopts:
-            self.append(e.CheckChosen(check))
-        command = bash.Bash(check.command, CHECK_TIMEOUT)
-        ran = await bash.run_command(command, context, pipefail=check.by != "user")
-        self.append(replace(await self._finished(check, ran), called=True))
-        if not ran.exit_code and len(ran.output) > PASSING_OUTPUT:
-            end, id = ran.output[-PASSING_OUTPUT:].split("\n", 1)[-1], self.journal.state.seq
-            ran = evolve(ran, output=prompts.CHECK_PASSED_AT_LENGTH.format(id=id, end=end))
-        verdict = prompts.CHECK_FAILS if ran.exit_code else prompts.CHECK_PASSED
-        lines = bash.result_text(ran, command, context), verdict, call.remark
-        return e.Observed("\n".join(filter(None, lines)), "error" if ran.exit_code else "ok")
-
-    async def _finished(self, check: e.Check, ran: CommandResult) -> e.CheckFinished:
-        self.live.flush()
-        late = prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) if ran.timed_out else ""
-        fingerprint = await self.workspace.checkpoints.fingerprint()
-        return e.CheckFinished(check, ran.exit_code, ran.output + late, fingerprint)
+    async def _call_check(
+        self, call: effects.RunCheckCall, _: object, context: Context
+    ) -> e.Observed:
+        return await self.checker.call(self.journal.state, call, context)
 
     async def _ask_approval(self, question: e.ApprovalAsked) -> None:
         answer = await self.user.approve(question) if self.user else e.ApprovalAnswered("nobody")
@@ -257,9 +275,10 @@ class Driver:
             show=self.live.show,
         )
 
-    def _unit_records(self) -> list[e.Record]:
-        unit = self.journal.state.unit
-        return list(unit.records) if unit else []
+    @property
+    def _unit(self) -> Unit:
+        assert self.journal.state.unit, "effects are only for a unit"
+        return self.journal.state.unit
 
     def _known_records(self) -> list[e.Record]:
         """The unit's own, and those of earlier units that the model still has on its tape."""

@@ -5,11 +5,11 @@ from typing import Literal
 from skein_core.events import UserSaid
 from skein_core.reducer import SESSION_AGENT
 from skein_core.state import Unit
-from skein_core.transitions import OPERATIONS, STATES
+from skein_core.transitions import CHECK_AGAIN, OPERATIONS, STATES
 from skein_runtime.errors import SkeinError
 
 MAX_MESSAGE = 2_000_000  # characters
-CHOICES = tuple(name for name in OPERATIONS if name != SESSION_AGENT)
+CHOICES = tuple(name for name in OPERATIONS if name not in (SESSION_AGENT, CHECK_AGAIN))
 Impact = Literal[
     "replaces",  # the unit is given up, and the message starts new work
     "pauses",  # the session agent answers, and the unit waits until the model goes on with it

@@ -24,6 +24,11 @@ class Waiting(Fragment):
 
 
 @frozen
+class Saving(Waiting):
+    """A line that says how far a slow checkpoint has come."""
+
+
+@frozen
 class Retrying:
     """The call failed, and starts over after a wait. Its fragments so far are void."""
 
@@ -56,6 +61,9 @@ class Masked:
 
     def show(self, output: str) -> None:
         self.emit(Fragment("output", output))
+
+    def saving(self, line: str) -> None:
+        self.emit(Saving("output", line))
 
     def flush(self) -> None:
         while self._held:

@@ -6,11 +6,12 @@ from pathlib import Path
 from rich.text import Text
 
 from skein_core import events as e
+from skein_core.analysis.display import trial_label
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import dollars
 from skein_core.clips import one_line
 from skein_runtime import Fragment, Retrying
-from skein_runtime.live import Waiting
+from skein_runtime.live import Saving, Waiting
 from skein_runtime.workspace import Workspace
 from skein_tui.entries import styled
 from skein_tui.story import Story
@@ -26,11 +27,16 @@ def doing(story: Story) -> str:
         return f"Attempt {last.attempt} of {last.attempts} in {last.seconds:.0f} s: {last.reason}"
     if unit is None or unit.ended:
         return "Starting"
+    if isinstance(last, Saving):
+        return last.text.strip()
+    started = next(reversed(unit.records), None)
     if unit.running:
         step = f"{unit.running.tool} {one_line(unit.running.subject, 200)}"
-    elif isinstance(started := next(reversed(unit.records), None), e.CheckStarted):
+    elif isinstance(started, e.CheckStarted):
         step = f"check {one_line(started.check.command, 200)}"
-    elif unit.checkpoint_due and not unit.is_session_agent:
+    elif isinstance(started, e.TrialStarted):
+        step = f"{trial_label(started)} {one_line(started.command, 200)}"
+    elif unit.checkpoint_due and unit.checkpointed:
         step = "taking a checkpoint"
     elif isinstance(last, Fragment) and not isinstance(last, Waiting):
         step = "the model thinks" if last.kind == "reasoning" else "the model writes"

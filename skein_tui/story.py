@@ -6,10 +6,10 @@ from rich.text import Text
 
 from skein_core import events as e
 from skein_core.analysis.display import Item, Projection, speaks_to_user
-from skein_core.analysis.receipt import CUT_SHORT
+from skein_core.analysis.receipt import CUT_SHORT, LEAD
 from skein_core.clips import one_line
 from skein_core.state import State, Unit
-from skein_runtime.live import Fragment, Live, Retrying
+from skein_runtime.live import Fragment, Live, Retrying, Saving
 from skein_runtime.shell.output import KEPT
 from skein_tui.entries import COLOURS, Entry, Feed, diff, faint, grid, markdown, styled
 
@@ -17,7 +17,12 @@ LIVE_ROWS = 8  # of output or reasoning, while it is under way
 GLIMPSE = 5  # observations shown under the chat, on a narrow screen
 LONG_MESSAGE = 2_000  # characters of the user's, above which it is folded
 LOGIN_HINT = "/login sets the provider and its key, and /model the model."
-_GLYPHS = {"ok": ("✓ ", "green"), "error": ("✗ ", "red"), "running": ("… ", "cyan")}
+_GLYPHS = {
+    "ok": ("✓ ", "green"),
+    "error": ("✗ ", "red"),
+    "running": ("… ", "cyan"),
+    "trial": ("◦ ", "cyan"),
+}
 
 
 class Story:
@@ -41,6 +46,8 @@ class Story:
 
     def add(self, news: e.Record | Live) -> None:
         self.last = news
+        if isinstance(news, Saving):  # the status line shows it
+            return
         if isinstance(news, Fragment):
             return self._stream(news)
         if isinstance(news, Retrying | e.ModelCall):  # its fragments are void, or now a record
@@ -113,10 +120,10 @@ class Story:
             self.chat.add(_reply(item.text))
         if item.receipt:
             facts = str(item.receipt)
-            rows = [(label, styled(value)) for label, value in item.receipt.rows()]
-            rows[0][1].stylize(f"bold {colour}")
-            folded = 1 if unit.resumable else None
-            self.chat.add(Entry(None, facts, lambda _: grid(rows), folded=folded, gap=True))
+            rows = [(name, styled(fact)) for name, fact in item.receipt.rows() if name != LEAD]
+            verdict = styled((item.receipt.summary, f"bold {colour}"))
+            folded = 0 if unit.resumable else None
+            self.chat.add(Entry(verdict, facts, lambda _: grid(rows), folded=folded, gap=True))
             if not unit.is_session_agent:
                 title = f"{unit.number} {unit.operation} ", (outcome, colour)
                 head = styled(*title, (f" {self.purpose(unit)}", "dim"))
@@ -124,7 +131,7 @@ class Story:
 
     def _to_observations(self, item: Item) -> None:
         unit = self._projection.unit
-        if item.kind in ("started", "result", "check"):
+        if item.kind in ("started", "result", "check", "trial"):
             self.observations.void()
         match item.kind, item.variant:
             case "unit", _:
@@ -151,6 +158,9 @@ class Story:
             case "check", _:
                 head = _action("error" if item.exit_code else "ok", item)
                 self._seen(head, f"{_long_subject(item)}{item.text}[exit {item.exit_code}]")
+            case "trial", _:  # a red one is often good news, so it gets no cross
+                head = _action("trial", item) + faint(f" {item.status}")
+                self._seen(head, _long_subject(item) + item.text)
             case "section", _:
                 self._seen(_action("ok", item), item.text)
             case "engine", reason if reason != "aside":

@@ -12,7 +12,7 @@ from skein_core.analysis.receipt import CUT_SHORT
 from skein_core.analysis.text import fenced
 from skein_core.clips import MAX_RESULT, one_line
 from skein_runtime import Agent, Fragment, Retrying
-from skein_runtime.live import Live
+from skein_runtime.live import Live, Saving
 from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.shell.output import plain
 
@@ -25,6 +25,7 @@ KINDS: dict[str, s.ToolKind] = {
     "write": "edit",
     "bash": "execute",
     "check": "execute",
+    "trial": "execute",
     "recall": "think",
     "search": "think",
 }
@@ -58,6 +59,8 @@ class View:
             case Fragment(kind="text" | "reasoning"):
                 self._streamed = True
                 (self.say if news.kind == "text" else self._think)(news.text)
+            case Saving():
+                self._think(f"{news.text.strip()}\n")
             case Retrying():
                 self.note(f"{news.reason} (attempt {news.attempt} of {news.attempts} is next)")
             case e.Event():
@@ -84,6 +87,8 @@ class View:
                 when = ", before the work" if variant == "baseline" else ""
                 output = _output(f"{item.text.rstrip()}\n[exit {item.exit_code}{when}]")
                 self.finish(item.exit_code == 0, output)
+            case "trial", _:
+                self.finish(item.exit_code is not None, _output(f"{item.text}\n[{item.status}]"))
             case "command", _:
                 self.start(str(item.seq), "bash", item.subject)
                 self.finish(item.exit_code == 0, _output(item.text))
@@ -113,7 +118,7 @@ class View:
         """A call opens with whichever comes first: its approval, its start or its result."""
         if self.call:
             return self._send(s.ToolCallProgress(tool_call_id=self.call, status=status))
-        self.call, kind = name, KINDS.get(tool, "other")
+        self.call, kind = name, KINDS.get(tool.partition(" ")[0], "other")
         title = plain(one_line(f"{tool} {subject}", 200))
         call = s.ToolCallStart(tool_call_id=name, title=title, kind=kind, status=status)
         if kind in ("read", "edit"):

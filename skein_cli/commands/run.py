@@ -12,7 +12,7 @@ import click
 from skein_cli.options import agent_options
 from skein_cli.terminal import piped
 from skein_cli.terminal.asking import TerminalUser, read_line
-from skein_cli.terminal.progress import Progress
+from skein_cli.terminal.progress import Progress, say
 from skein_cli.terminal.signals import on_signals
 from skein_cli.wiring import Options
 from skein_core import events as e
@@ -29,8 +29,11 @@ EXIT_CODES = {"verified": 0, "unchecked": 0, "failed": 1, "stopped": 3, "interru
 @click.argument("request", required=False)
 @click.argument("dash", required=False, metavar="[-]")
 @click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON.")
+@click.option("--require-proof", is_flag=True, help="Exit 1 unless the evidence is `proved`.")
 @agent_options
-def run(request: str | None, dash: str | None, as_json: bool, **flags: Any) -> None:
+def run(
+    request: str | None, dash: str | None, as_json: bool, require_proof: bool, **flags: Any
+) -> None:
     """Work on one REQUEST (- reads it from standard input) and print the answer.
 
     A - after the request attaches standard input: git diff | skein run "review this" -
@@ -71,8 +74,13 @@ def run(request: str | None, dash: str | None, as_json: bool, **flags: Any) -> N
         raise SkeinError("--check did not run: the session's work had its own. Give a new request.")
     if as_json:
         last = {"outcome": result.outcome, "session": result.session, "report": result.report}
-        print(json.dumps({"type": "result"} | last, separators=(",", ":")), flush=True)
-    sys.exit(EXIT_CODES[result.outcome])
+        line = {"type": "result"} | last | result.receipt.facts()
+        print(json.dumps(line, separators=(",", ":")), flush=True)
+    code = EXIT_CODES[result.outcome]
+    if require_proof and not code and (result.outcome, result.evidence) != ("verified", "proved"):
+        say(f"--require-proof: {result.outcome}, with evidence {result.evidence}.", True, fg="red")
+        code = 1
+    sys.exit(code)
 
 
 async def work(

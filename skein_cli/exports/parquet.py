@@ -35,8 +35,8 @@ SCHEMAS = {
               | _SECONDS,
     "states": _PLACE | _columns(_TEXT, "goal stop") | _columns(_COUNT, "calls tools")
               | _SPENT | _SECONDS,
-    "units":  _UNIT | _columns(_TEXT, "request outcome report check_command check_by")
-              | _columns(pa.list_(_TEXT), "route changed refused") | _SPENT,
+    "units":  _UNIT | _columns(_TEXT, "request outcome evidence report check_command check_by")
+              | _columns(pa.list_(_TEXT), "route changed tests_changed refused") | _SPENT,
 }
 # fmt: on
 
@@ -69,10 +69,12 @@ def _unit_row(session: Session, unit: UnitView) -> Row:
         "operation": unit.operation,
         "request": unit.request,
         "outcome": unit.outcome,
+        "evidence": unit.evidence,
         "report": unit.report,
         "check_command": check and check.command,
         "check_by": check and check.by,
         "route": unit.route,
         "changed": unit.changed,
+        "tests_changed": unit.receipt.tests_changed,
         "refused": unit.receipt.refused,
     } | spending(spent.usage, spent.cost)

@@ -12,7 +12,7 @@ from skein_core.analysis.text import dollars
 from skein_core.clips import listing, one_line
 
 CALLS = ("reply", "failure")
-ACTIONS = ("question", "result", "check", "command")
+ACTIONS = ("question", "result", "check", "trial", "command")
 _SHOWN = ("user", "unit", "state", "stop", "engine", "note", "report", *CALLS, *ACTIONS)
 
 

@@ -85,6 +85,8 @@ class Progress:
             case "result" | "check", _ if item.status:
                 when = " before the work" if item.variant == "baseline" else ""
                 say(f"    {item.status}{when}", err=True, fg="red" if item.exit_code else "green")
+            case "trial", _:
+                _faint(f"    {item.status}")
             case "command", _:
                 say(item.text.rstrip("\n") + (f"\n[{item.status}]" if item.status else ""))
             case "note", "nobody" if isinstance(question, e.ApprovalAsked):

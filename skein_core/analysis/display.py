@@ -10,6 +10,7 @@ from skein_core import events as e
 from skein_core.analysis.receipt import Receipt, receipt
 from skein_core.analysis.text import reasoning_text, restored_text
 from skein_core.clips import listing, one_line
+from skein_core.evidence.judge import FILES
 from skein_core.reducer import SESSION_AGENT, apply
 from skein_core.state import State, Unit
 from skein_core.transitions import STATES, StateRow
@@ -28,9 +29,10 @@ Kind = Literal[
     "answer",  # to a message from the user, in the middle of a unit
     "failure",  # a model call that gave no reply: one of `events.Failure`
     "question",  # an action waits for approval
-    "started",  # an action, whose "result" or "check" follows: "stray", or ""
+    "started",  # an action, whose "result", "check" or "trial" follows: "stray", or ""
     "result",  # of a tool call: one of `events.Status`
     "check",  # the engine ran it: "baseline", or ""
+    "trial",  # it ran in a side copy: one of `events.TrialFiles`
     "command",  # the user ran it
     "dropped",  # an action that was asked for or started will have no result
     "section",  # of a document
@@ -125,10 +127,15 @@ class Projection:
                 yield Item("started", "check", subject=record.check.command)
             case e.CheckFinished(called=False):  # a call of the model's has a result instead
                 label = "check before the work" if record.baseline else "check"
-                status = f"fails (exit {record.exit_code})" if record.exit_code else "passes"
+                status = run_status(record.exit_code)
                 check = Item("check", label, record.output, record.check.command, status)
                 variant = "baseline" if record.baseline else ""
                 yield replace(check, variant=variant, exit_code=record.exit_code)
+            case e.TrialStarted():
+                yield Item("started", trial_label(record), subject=record.command)
+            case e.TrialFinished(exit_code=code):
+                trial = Item("trial", trial_label(record), record.output, record.command)
+                yield replace(trial, status=run_status(code), variant=record.files, exit_code=code)
             case e.UserRan():
                 status = f"exit {record.exit_code}" if record.exit_code else ""
                 command = Item("command", "the user ran", record.output, record.command, status)
@@ -165,6 +172,14 @@ def speaks_to_user(state: State) -> bool:
     return bool(unit and (unit.asked or reports))
 
 
+def trial_label(trial: e.TrialStarted | e.TrialFinished) -> str:
+    return f"trial with {FILES[trial.files]}:"
+
+
+def run_status(exit_code: int | None) -> str:
+    return {None: "no result", 0: "passes"}.get(exit_code, f"fails (exit {exit_code})")
+
+
 def report(unit: Unit) -> Item:
     """The end of a unit. A plain answer of the session agent has no receipt."""
     assert unit.ended
@@ -185,8 +200,8 @@ def _result(result: e.Observed, started: e.ActionStarted | None) -> Iterator[Ite
     if not started or result.status == "unknown":
         variant = "stray" if result.stray else ""
         yield Item("started", result.tool, subject=result.subject, variant=variant)
-    success = "passes" if started and started.as_check else ""
-    status = success if result.status == "ok" else result.status
+    words = {"ok": "passes", "error": "fails"} if started and started.as_check else {"ok": ""}
+    status = words.get(result.status, result.status)
     item = Item("result", result.tool, result.text, result.subject, status, result.status)
     yield replace(item, diff=result.diff, file=result.file)
 

@@ -43,6 +43,10 @@ class UnitView:
     receipt: Receipt
     records: tuple[e.Record, ...]
 
+    @property
+    def evidence(self) -> e.Evidence:
+        return self.receipt.evidence
+
     def __repr__(self) -> str:
         standing = f"{self.operation}, {self.outcome or 'unfinished'}"
         return f"<Unit {self.number} ({standing}): {one_line(self.request, 60)!r}>"

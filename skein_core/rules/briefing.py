@@ -90,6 +90,10 @@ def _of_the_check(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
         yield Topic("check", prompts.CHECK_OF[check.by].format(command=check.command))
     elif not theirs and (told := thread.told.get("check")) and told.seq >= thread.cut:
         yield Topic("check", prompts.NO_CHECK_SET)
+    if globs := state.config.protect:
+        yield Topic("protected", prompts.PROTECTED.format(globs=", ".join(globs)))
+    elif (told := thread.told.get("protected")) and told.seq >= thread.cut:
+        yield Topic("protected", prompts.NOT_PROTECTED)
     if (run := unit.last_run) and checks.broken(run) and run.seq > unit.replied:
         yield Topic("broken", prompts.BROKEN_CHECK, run.seq)
 

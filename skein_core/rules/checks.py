@@ -28,14 +28,35 @@ def broken(run: e.CheckFinished) -> bool:
 def verdict(unit: Unit) -> e.CheckFinished | None:
     """The latest run, if it still speaks for the files as they are."""
     run = unit.last_run
-    if not run or run.baseline or run.seq < unit.touched:
+    if not run or run.baseline or run.seq < unit.touched or _is_to_be_repeated(unit, run):
         return None
     same_files = run.fingerprint == unit.fingerprint
     if run.seq > unit.replied and (run is unit.runs[-1] or same_files):
         return run
-    if not STATES[unit.visits[-1].state].tools:  # only the report was written since
-        return run if same_files else None
-    return run if same_files and run.fingerprint and run.exit_code == 0 else None
+    if run.exit_code == 0:
+        return run if same_files and run.fingerprint else None
+    only_reported = not STATES[unit.visits[-1].state].tools
+    return run if same_files and only_reported else None
+
+
+def _is_to_be_repeated(unit: Unit, run: e.CheckFinished) -> bool:
+    """A pass during which files changed may not hold for them, so the check runs once more."""
+    if run.exit_code or not run.changed:
+        return False
+    before = [past for past in unit.runs if past.check == run.check and not past.baseline][-2:-1]
+    return run.called or not any(
+        past.changed and not past.exit_code and past.seq > unit.touched for past in before
+    )
+
+
+def is_current(unit: Unit, record: e.Compared | e.Judged) -> bool:
+    """Whether nothing has happened since that bears on the evidence."""
+    latest = unit.runs[-1].seq if unit.runs else 0
+    return record.seq > max(latest, unit.touched, unit.check_chosen)
+
+
+def judgement(unit: Unit) -> e.Judged | None:
+    return next((each for each in unit.judgements[-1:] if is_current(unit, each)), None)
 
 
 def run_check(unit: Unit, check: e.Check) -> Effect:
@@ -60,10 +81,6 @@ def sends_back(unit: Unit, run: e.CheckFinished) -> bool:
     return failing(run) and failures < (2 if run.check.by == "model" else MAX_FAILURES)
 
 
-def back_to_work(run: e.CheckFinished) -> str:
-    return prompts.BACK_OR_NARROW if run.check.by == "model" else prompts.BACK_TO_WORK
-
-
 def worth_mending(unit: Unit, tries: int) -> bool:
     return sum(broken(run) and not run.called for run in unit.runs) < tries
 
@@ -77,7 +94,11 @@ def lacks_baseline(unit: Unit) -> bool:
 
 def work(unit: Unit) -> list[str]:
     """The changed files, without what a test run leaves behind."""
-    return [path for path in unit.worked if not _BY_PRODUCT.search(path)]
+    return [path for path in unit.worked if not is_by_product(path)]
+
+
+def is_by_product(path: str) -> bool:
+    return bool(_BY_PRODUCT.search(path))
 
 
 def may_have_changed_files(unit: Unit) -> bool:
@@ -131,6 +152,8 @@ def rerun_of_replaced(unit: Unit) -> RunCheck | None:
 
 
 def outcome(unit: Unit) -> e.Outcome:
+    if judged := judgement(unit):
+        return judged.outcome
     run = verdict(unit)
     if run is None or broken(run):
         return "unchecked"

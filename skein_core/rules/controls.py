@@ -10,7 +10,7 @@ from skein_core import prompts
 from skein_core.arguments import ArgumentError, about, schema
 from skein_core.clips import limit
 from skein_core.rules import checks
-from skein_core.rules.effects import Append, AskUser, Effect, RunCheckCall, RunTool
+from skein_core.rules.effects import Append, AskUser, Effect, RunCheckCall, RunTool, TakeCheckpoint
 from skein_core.rules.recall import image_of, recall, search
 from skein_core.state import State, Unit, user_check
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, successors
@@ -143,6 +143,8 @@ def _given(name: str, value: str | tuple[object, ...]) -> None:
 
 def _check(state: State, unit: Unit, wanted: Check) -> Effect:
     _given("command", wanted.command)
+    if unit.acted > unit.checkpointed > 0:  # to know which of the changes this run has seen
+        return TakeCheckpoint()
     command, standing = wanted.command.strip(), unit.check
     check = standing if standing and standing.command == command else e.Check(command, "model")
     read_only = not OPERATIONS[unit.operation].commands_write

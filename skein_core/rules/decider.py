@@ -7,7 +7,16 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.cures import Cure
-from skein_core.rules import briefing, checks, collapse, documents, eviction, replies, shortcuts
+from skein_core.rules import (
+    briefing,
+    checks,
+    collapse,
+    documents,
+    eviction,
+    proof,
+    replies,
+    shortcuts,
+)
 from skein_core.rules.alarm import alarm
 from skein_core.rules.controls import close, open_unit
 from skein_core.rules.effects import (
@@ -73,7 +82,12 @@ def _prepare(state: State, unit: Unit) -> Effect | None:
     surely_checked = config.strict or (config.check_always and unit.chosen)
     if surely_checked and not unit.visits and unit.check and checks.lacks_baseline(unit):
         return RunCheck(unit.check, approved=True, baseline=True)
-    return TakeCheckpoint() if unit.checkpoint_due else None
+    return _checkpoint(unit)
+
+
+def _checkpoint(unit: Unit) -> TakeCheckpoint | None:
+    """The first is left to the driver, which can tell whether a command only reads."""
+    return TakeCheckpoint() if unit.checkpoint_due and unit.checkpointed else None
 
 
 def _probe(unit: Unit) -> Probe:
@@ -139,9 +153,11 @@ def _open_with_check(state: State, unit: Unit, visit: Visit) -> Effect | None:
     run = checks.verdict(unit)
     if run is None:
         return checks.run_check(unit, unit.check)
+    if run.exit_code and (step := proof.settle(state, unit, unit.check)):
+        return step
     stop = close(unit, prompts.CHECK_FAILED.format(code=run.exit_code), by="engine")
     if row.on_failure and checks.sends_back(unit, run):
-        return Append(stop, e.Moved(row.on_failure, checks.back_to_work(run)))
+        return Append(stop, e.Moved(row.on_failure, proof.back_to_work(unit, run)))
     if checks.failing(run) and run.check.by != "model":
         return Append(stop, e.Moved(row.successors[0]))
     return None
@@ -183,12 +199,12 @@ def _check_before_ending(state: State, unit: Unit) -> Effect | None:
         return None
     if not strict and checks.says_nothing(state, unit):
         return Append(e.CheckChosen(None))
-    run = checks.verdict(unit)
-    if run is None:
-        return checks.run_check(unit, unit.check)
+    step, run = proof.settle(state, unit, unit.check), checks.verdict(unit)
+    if step or run is None:
+        return step
     last = unit.visits[-1].state
     if strict:
-        goal = checks.back_to_work(run) if checks.sends_back(unit, run) else None
+        goal = proof.back_to_work(unit, run) if checks.sends_back(unit, run) else None
     else:
         goal = shortcuts.send_back(state, unit, run)
     if goal and (back := STATES[last].on_failure):
@@ -197,11 +213,11 @@ def _check_before_ending(state: State, unit: Unit) -> Effect | None:
         )
     if strict and unit.move and checks.broken(run) and checks.worth_mending(unit, MAX_BROKEN):
         return Append(e.Noted("check", prompts.MEND_CHECK))
-    return None if strict or run.exit_code else checks.rerun_of_replaced(unit)
+    return None
 
 
 def _finish(state: State, unit: Unit) -> Effect:
-    if detour := _check_before_ending(state, unit):
+    if detour := _check_before_ending(state, unit) or proof.due(state, unit):
         return detour
     closed = unit.visits[-1].closed
     asks = not state.config.strict and shortcuts.waits_for_user(state, unit)
@@ -214,9 +230,7 @@ def _wind_up(state: State, unit: Unit, halt: e.Halted) -> Effect:
         return Append(replies.result(unit.call, text, "interrupted"))
     if unit.reply:
         return replies.answer_text(state, unit, unit.reply)
-    if not unit.is_session_agent and unit.checkpoint_due:
-        return TakeCheckpoint()
-    return Append(e.UnitEnded(halt.outcome, halt.reason, halt.resumable))
+    return _checkpoint(unit) or Append(e.UnitEnded(halt.outcome, halt.reason, halt.resumable))
 
 
 def _call_model(state: State, unit: Unit, render: Callable[[State], Tape]) -> Effect:

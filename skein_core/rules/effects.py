@@ -5,6 +5,7 @@ from typing import Any
 from attrs import frozen
 
 from skein_core import events as e
+from skein_core.evidence.judge import Trial
 from skein_core.tape.messages import Tape
 
 
@@ -52,6 +53,20 @@ class RunCheck:
 
 
 @frozen
+class Compare:
+    """Find how the files differ from those of the unit's first checkpoint."""
+
+    command: str  # the check, since the scripts that it runs count as tests
+    by_checks: frozenset[str]  # the files that only runs of a check have changed
+
+
+@frozen
+class RunTrial:
+    trial: Trial
+    check: e.Check
+
+
+@frozen
 class AskApproval:
     question: e.ApprovalAsked
 
@@ -82,6 +97,8 @@ Effect = (
     | RunTool
     | RunCheckCall
     | RunCheck
+    | Compare
+    | RunTrial
     | AskApproval
     | AskUser
     | Probe

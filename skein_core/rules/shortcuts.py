@@ -7,7 +7,7 @@ import re
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.rules import checks
+from skein_core.rules import checks, proof
 from skein_core.rules.controls import close, is_built_in, open_unit
 from skein_core.rules.effects import Append, Effect, RunCheck, TakeCheckpoint
 from skein_core.state import State, Unit, Visit
@@ -38,8 +38,6 @@ def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Eff
             return Append(e.Escalated(wanted), close(unit, stop, by="engine"))
         if tool.group not in row.tools and tool.group != "outline":
             return Append(e.Accepted(tool.name, prompts.UNIT_IS_OPEN))
-    if tool.group == "check" and unit.acted > unit.checkpointed and not unit.worked:
-        return TakeCheckpoint()  # to tell the work's changes from those of the check
     # In a dialogue a command may only serve a question, which must not start the user's check.
     # A `check` call is likely to be that very command.
     may_write = WRITES | COMMANDS - {"check"} if state.config.check_always else WRITES
@@ -128,8 +126,9 @@ def _verify(state: State, unit: Unit, visit: Visit) -> Effect | None:
     if unit.check is None:
         asks = _should_ask_for_check(unit) and not waits_for_user(state, unit)
         return None if asks else Append(close(unit, "", by="engine"))
-    if (run := checks.verdict(unit)) is None:
-        return checks.run_check(unit, unit.check)
+    step, run = proof.settle(state, unit, unit.check), checks.verdict(unit)
+    if step or run is None:
+        return step
     stop = prompts.CHECK_FAILED.format(code=run.exit_code) if run.exit_code else ""
     back, goal = STATES[visit.state].on_failure, send_back(state, unit, run)
     moved = [e.Moved(back, goal)] if back and goal else []
@@ -153,11 +152,8 @@ def send_back(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
         return None
     if checks.broken(run) and checks.worth_mending(unit, MAX_BROKEN):
         return f"{prompts.BACK_FOR_A_CHECK} {prompts.REPORT_AGAIN}"
-    return (
-        f"{checks.back_to_work(run)} {prompts.REPORT_AGAIN}"
-        if checks.sends_back(unit, run)
-        else None
-    )
+    goal = proof.back_to_work(unit, run) if checks.sends_back(unit, run) else proof.doubt(unit)
+    return goal and f"{goal} {prompts.REPORT_AGAIN}"
 
 
 def waits_for_user(state: State, unit: Unit) -> bool:

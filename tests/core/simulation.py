@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from skein_core import apply, decide, fold
 from skein_core import events as e
+from skein_core.evidence.conventions import role_of
 from skein_core.journal import codec
 from skein_core.rules import effects
 from skein_core.rules.wording import reworded
@@ -50,6 +51,8 @@ class Simulation:
         self.answers = iter(())  # to requests for approval; with none left, nothing is asked
         self.version = 0  # of the files
         self.changed = set()  # since the last checkpoint
+        self.changes = {}  # since the start
+        self.trial_exits = iter(())
         self.append(e.SessionStarted("s", "/w"), e.Configured(**config), e.LaidOut())
         self.append(reworded(self.state, TOOLS), e.UserSaid("Do it.", operation=operation))
 
@@ -91,13 +94,18 @@ class Simulation:
             case effects.Probe():
                 self.append(e.Probed("Workspace: /w"))
             case effects.TakeCheckpoint():
-                self.append(e.Checkpointed("c", str(self.version), tuple(sorted(self.changed))))
-                self.changed.clear()
+                self._checkpoint()
+            case effects.Compare():
+                self.append(e.Compared(tuple(self.changes.values()), had_tests=True))
+            case effects.RunTrial(trial):
+                self.append(e.TrialFinished(trial.command, trial.files, next(self.trial_exits)))
             case effects.RunCheck(check, _, baseline):
+                self._first_checkpoint()
                 self.append(replace(self._checked(check), baseline=baseline))
             case effects.RunCheckCall(effects.RunTool(resumes=True) as shell):
                 self._perform(shell)
             case effects.RunCheckCall(shell, check, adopts, remark) if self._may_run(shell):
+                self._first_checkpoint()
                 self.append(e.ActionStarted("check", check.command, True, as_check=True))
                 self.append(*[e.CheckChosen(check)] * adopts)
                 self.append(run := replace(self._checked(check), called=True))
@@ -112,6 +120,14 @@ class Simulation:
             case effects.RunTool(name, arguments, subject) if self._may_run(effect):
                 self._run(name, arguments, subject)
 
+    def _checkpoint(self):
+        self.append(e.Checkpointed("c", str(self.version), tuple(sorted(self.changed))))
+        self.changed.clear()
+
+    def _first_checkpoint(self):
+        if self.state.unit.number and not self.state.unit.checkpointed:
+            self._checkpoint()
+
     def _may_run(self, call):
         if not call.approved and call.name in ("bash", "check") and next(self.answers, None):
             return self.append(e.ApprovalAsked(call.name, call.subject, "It may write."))
@@ -125,7 +141,10 @@ class Simulation:
     def _run(self, name, arguments, subject):
         writes = name in ("edit", "write", "append") and "fail" not in arguments
         path = arguments.get("path", "a.py") if writes else arguments.get("changes")
+        if name != "read":
+            self._first_checkpoint()
         if path:
+            self.changes[path] = e.Change(path, "edited", role_of(path), rewritten=True)
             self.version += 1
             self.changed.add(path)
         status = "error" if "fail" in arguments else "ok"

@@ -184,7 +184,9 @@ async def test_a_check_that_nobody_can_approve_stops_the_unit_until_somebody_doe
         assert (await agent.run("Build.", operation="task")).outcome == "stopped"
     assert not (workspace / "ran").exists()
     async with Agent(ScriptedModel(["Ok."]), workspace, session="last", yes=True) as agent:
-        assert (await agent.run()).outcome == "verified"
+        result = await agent.run()
+    assert (workspace / "ran").exists()
+    assert (result.receipt.exit_code, result.evidence) == (0, "passed_before")
 
 
 async def test_the_models_check_cannot_hide_a_failure_behind_a_pipe(workspace):
@@ -348,7 +350,7 @@ async def test_a_torn_last_line_is_cut_off_only_by_the_next_writer(workspace, cu
 async def test_a_damaged_line_is_named_and_the_file_is_untouched(workspace):
     file = await finished_session(workspace) / "unit-0001.jsonl"
     file.write_bytes(damaged := file.read_bytes().replace(b'"state_opened",', b"???"))
-    with pytest.raises(SkeinError, match=r"unit-0001\.jsonl: line 4 .*skein fork"):
+    with pytest.raises(SkeinError, match=r"unit-0001\.jsonl: line 3 .*skein fork"):
         Agent(ScriptedModel([]), workspace, session="last")
     assert file.read_bytes() == damaged
 

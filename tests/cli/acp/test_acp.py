@@ -124,10 +124,11 @@ async def test_a_task_with_approvals_and_a_cancel_looks_the_same_when_loaded_aga
 
     assert {path.name for path in workspace.iterdir()} == {".env", "greeting.txt", "started"}
     calls = live.calls()
+    trials = sum(each["title"].startswith("trial") for each in calls)
     assert [(each["kind"], each["status"]) for each in calls] == [
         *[("edit", "completed")] * 2,
         *[("execute", "failed")] * 3,
-        ("execute", "completed"),
+        *[("execute", "completed")] * (1 + trials),
     ]
     assert calls[0]["locations"] == [{"path": str(greeting)}]
     diff = calls[0]["content"][0]
@@ -135,7 +136,7 @@ async def test_a_task_with_approvals_and_a_cancel_looks_the_same_when_loaded_aga
     assert KEY not in str(live.updates) and "hunter2" not in str(live.updates)
     assert calls[4]["content"][0]["content"]["text"].startswith("````\n")
     assert calls[5]["title"] == f"check {CHECK}"
-    assert [each.tool_call_id for each in live.asked] == [c["tool_call_id"] for c in calls[2:]]
+    assert [each.tool_call_id for each in live.asked] == [c["tool_call_id"] for c in calls[2:6]]
     assert CHECK in live.asked[-1].content[0].content.text
     _, receipt = live.text().split("The greeting says hello now.")
     assert "Outcome  verified" in receipt

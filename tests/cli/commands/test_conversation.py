@@ -38,8 +38,8 @@ def test_a_fix_a_question_and_a_commit_take_as_many_calls_as_the_model_has_repli
         *(call("read", path="a.py"), reply("", FIX, call("check", command=TEST)), "Fixed."),
         "Because it was wrong.",
         *(call("bash", command=f"{git} commit -qam 'fix: a'"), "Committed."),
-        *(call("write", path="a.py", content="right\n\n"), reply("", call("bash", command=TEST))),
-        *("Tidied.", call("check", command=TEST)),
+        *(call("write", path="a.py", content="right\ntidy\n"), call("bash", command=TEST)),
+        *("Tidied.", call("check", command="grep -q tidy a.py")),
         *(call("edit", path="README.md", old="wrong", new="right"), "Reworded."),
     ]
     with Endpoint(*replies) as endpoint:

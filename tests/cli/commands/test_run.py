@@ -66,12 +66,8 @@ def test_a_false_all_tests_pass_is_failed(workspace):
     *records, last = map(json.loads, done.stdout.splitlines())
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
     session = records[0]["session"]
-    assert last == {
-        "type": "result",
-        "outcome": "failed",
-        "session": session,
-        "report": "All pass.",
-    }
+    released = {"type": "result", "outcome": "failed", "session": session, "report": "All pass."}
+    assert last.items() >= released.items()
     assert done.returncode == 1
 
 

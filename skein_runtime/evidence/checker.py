@@ -1,0 +1,144 @@
+"""The effects that concern a unit's check: its runs, the comparison with the start, and trials."""
+
+import os
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from attrs import evolve
+from msgspec.structs import replace
+
+from skein_core import events as e
+from skein_core import prompts
+from skein_core.clips import one_line
+from skein_core.cures import Cure
+from skein_core.journal.codec import journal_path
+from skein_core.rules import effects
+from skein_core.rules.checks import is_by_product
+from skein_core.state import State, Unit
+from skein_runtime.errors import SkeinError
+from skein_runtime.evidence.protection import Protection
+from skein_runtime.live import Masked
+from skein_runtime.shell.shell import CommandResult
+from skein_runtime.store.secrets import MASK
+from skein_runtime.tools import bash
+from skein_runtime.tools.tool import Context, Refusal
+from skein_runtime.workspace import Workspace
+
+CHECK_TIMEOUT = 1800  # seconds
+PASSING_OUTPUT = 3_000  # characters of a passing check that the model sees: a summary comes last
+KEY_IS_GONE = f"The check holds a key, which the journal does not keep. {Cure.GIVE_CHECK}."
+TRIALS_ARE_OFF = "They are turned off (--no-proof)."
+
+
+class Checker:
+    def __init__(self, workspace: Workspace, append: Callable[..., None], live: Masked) -> None:
+        self._workspace, self._append, self._live = workspace, append, live
+        self._typed: dict[str, str] = {}  # the user's checks, by how the journal holds them
+
+    def remember(self, typed: str) -> None:
+        if (masked := self._workspace.secrets.mask(typed)) != typed:
+            self._typed[masked] = typed
+
+    async def run(self, unit: Unit, run: effects.RunCheck) -> None:
+        check, shell = run.check, self._workspace.shell
+        if (command := self._as_typed(check)) is None:
+            return self._append(e.Halted("stopped", KEY_IS_GONE))
+        self._append(e.CheckStarted(check))
+        start = partial(shell.run, command, timeout=CHECK_TIMEOUT, show=self._live.show)
+        ran, finished = await self._watch(unit, check, partial(start, pipefail=check.by != "user"))
+        self._append(replace(finished, baseline=run.baseline))
+        if run.baseline and ran.exit_code in (126, 127):
+            cause = one_line(ran.output, 200)
+            self._append(e.Warned(f"Is the check mistyped? It cannot run: {cause}"))
+
+    async def call(self, state: State, call: effects.RunCheckCall, context: Context) -> e.Observed:
+        """The model's `check` call. `state` is from just before it."""
+        check = call.check
+        if state.unit is None or (typed := self._as_typed(check)) is None:
+            raise Refusal(KEY_IS_GONE)
+        if call.adopts:
+            self._append(e.CheckChosen(check))
+        command = bash.Bash(typed, CHECK_TIMEOUT)
+        start = partial(bash.run_command, command, context, pipefail=check.by != "user")
+        ran, finished = await self._watch(state.unit, check, start)
+        self._append(replace(finished, called=True))
+        if not ran.exit_code and len(ran.output) > PASSING_OUTPUT:
+            end, id = ran.output[-PASSING_OUTPUT:].split("\n", 1)[-1], state.seq + call.adopts + 1
+            ran = evolve(ran, output=prompts.CHECK_PASSED_AT_LENGTH.format(id=id, end=end))
+        verdict = prompts.CHECK_FAILS if ran.exit_code else prompts.CHECK_PASSED
+        lines = bash.result_text(ran, command, context), verdict, call.remark
+        return e.Observed("\n".join(filter(None, lines)), "error" if ran.exit_code else "ok")
+
+    async def compare(self, config: e.Configured, unit: Unit, wanted: effects.Compare) -> None:
+        from skein_runtime.evidence.from_checkpoints import since_the_start  # launch does without
+
+        workspace = self._workspace
+        protection = Protection(workspace.root, config.protect)
+        try:
+            comparison = await since_the_start(unit, workspace.checkpoints.snapshots)
+            compared = await comparison.compared(wanted.command, protection, wanted.by_checks)
+        except (SkeinError, OSError):
+            protected = tuple(filter(protection.covers, unit.changed))
+            return self._append(e.Compared(protected=protected, known=False))
+        obstacle = TRIALS_ARE_OFF if config.proof != "trials" else None
+        if compared.changes and wanted.command and not obstacle:
+            obstacle = await anyio.to_thread.run_sync(workspace.shell.side_copy_problem)
+        self._append(replace(compared, obstacle=obstacle or ""))
+
+    async def trial(self, unit: Unit, wanted: effects.RunTrial) -> None:
+        from skein_runtime.evidence.from_checkpoints import since_the_start
+        from skein_runtime.evidence.trials import run_trial
+
+        trial, check, workspace = wanted.trial, wanted.check, self._workspace
+        self._append(e.TrialStarted(trial.command, trial.files))
+        try:
+            comparison = await since_the_start(unit, workspace.checkpoints.snapshots)
+        except (SkeinError, OSError) as error:
+            return self._append(e.TrialFinished(trial.command, trial.files, None, str(error)))
+        finished = await run_trial(
+            trial,
+            comparison,
+            unit.compared or e.Compared(),
+            workspace.shell,
+            self._live.show,
+            command=self._as_typed(check) or check.command,
+            pipefail=check.by != "user",
+        )
+        self._live.flush()
+        self._append(finished)
+
+    def _as_typed(self, check: e.Check) -> str | None:
+        """None where the user's check holds a key that only an earlier Skein was given."""
+        if check.by == "user" and MASK.search(check.command):
+            return self._typed.get(check.command)
+        return check.command
+
+    async def _watch(
+        self, unit: Unit, check: e.Check, start: Callable[[], Awaitable[CommandResult]]
+    ) -> tuple[CommandResult, e.CheckFinished]:
+        """Run the check, and see what happens to the files meanwhile."""
+        before, started = await self._fingerprint(unit), time.monotonic()
+        ran = await start()
+        seconds = round(time.monotonic() - started, 3)
+        self._live.flush()
+        late = prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) if ran.timed_out else ""
+        after = await self._fingerprint(unit)
+        changed = await self._edited(before, after) if before and after else ()
+        finished = e.CheckFinished(check, ran.exit_code, ran.output + late, after)
+        return ran, replace(finished, seconds=seconds, changed=changed)
+
+    async def _fingerprint(self, unit: Unit) -> str | None:
+        return await self._workspace.checkpoints.fingerprint() if unit.checkpointed else None
+
+    async def _edited(self, before: str, after: str) -> tuple[str, ...]:
+        """A fingerprint names a tree in the store of checkpoints."""
+        with suppress(SkeinError, OSError):
+            if before != after:
+                compare = ("diff-tree", "-rz", "--name-only", "--diff-filter=a", before, after)
+                names = os.fsdecode(await self._workspace.checkpoints.snapshots.git(*compare))
+                paths = map(journal_path, names.split("\0")[:-1])
+                return tuple(path for path in paths if not is_by_product(path))
+        return ()

@@ -1,0 +1,104 @@
+"""The workspace beside its starting files: what changed, and what a trial swaps."""
+
+import os
+import stat
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from attrs import frozen
+
+from skein_core import events as e
+from skein_core.evidence import conventions, judge
+from skein_core.evidence.changes import Reader, content_for
+from skein_core.journal.codec import journal_path
+from skein_core.rules.checks import is_by_product
+from skein_runtime.evidence.protection import Protection
+from skein_runtime.history.scan import MAX_FILE_BYTES
+from skein_runtime.shell.side_copy import File, Swaps
+
+BATCH = 200  # files whose starting content is in memory at once
+
+
+@frozen
+class Comparison:
+    root: Path
+    paths: Sequence[str]  # that may differ, and whose starting content is known
+    read_start: Callable[[Sequence[str]], Awaitable[Sequence[File | None]]]
+    starting_paths: Collection[str] = ()
+    unsaved: Collection[str] = ()  # changed too
+
+    async def compared(
+        self, command: str, protection: Protection, by_checks: Collection[str] = ()
+    ) -> e.Compared:
+        reader = Reader(command, self._text)
+        changes, unsaved, differing = [], set(self.unsaved), set(self.unsaved)
+        async for path, old in self._starting(self.paths):
+            name = journal_path(path)
+            try:
+                new = file_at(self.root / path)
+            except OSError:
+                unsaved.add(name)
+                differing.add(name)
+                continue
+            if old == new or (old is None and is_by_product(path)):
+                continue
+            differing.add(name)
+            change = reader.change(name, *(file.content if file else None for file in (old, new)))
+            # A check may rewrite its own tests, but its other output is no part of the work.
+            if change and not (name in by_checks and _is_output(change)):
+                changes.append(change)
+        return e.Compared(
+            tuple(changes),
+            tuple(sorted(unsaved)),
+            tuple(sorted(filter(protection.covers, differing))),
+            had_tests=any(conventions.role_of(path) == "test" for path in self.starting_paths),
+        )
+
+    async def swaps(self, compared: e.Compared, files: e.TrialFiles) -> Swaps:
+        """For the final files too: rebuilding them shows that a build works in the copy."""
+        wanted = compared.changes if files == "final" else judge.put_back(compared, files)
+        changes = {change.path: change for change in wanted}
+        paths = [path for path in self.paths if journal_path(path) in changes]
+        if files == "final":
+            return {path: file_at(self.root / path) for path in paths}
+        swaps = {}
+        async for path, old in self._starting(paths):
+            change = changes[journal_path(path)]
+            if change.role == "mixed" and old and (new := file_at(self.root / path)):
+                old = File(content_for(change, files, old.content, new.content), old.mode)
+            swaps[path] = old
+        return swaps
+
+    async def _starting(self, paths: Sequence[str]) -> AsyncIterator[tuple[str, File | None]]:
+        for start in range(0, len(paths), BATCH):
+            batch = paths[start : start + BATCH]
+            for pair in zip(batch, await self.read_start(batch), strict=True):
+                yield pair
+            await anyio.lowlevel.checkpoint()
+
+    def _text(self, path: str) -> str:
+        with suppress(OSError, ValueError):
+            if file := file_at(self.root / path):
+                return file.content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return ""
+
+
+def file_at(path: Path) -> File | None:
+    """None for a folder too. Raises `OSError` for what no checkpoint would hold."""
+    try:
+        about = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if stat.S_ISLNK(about.st_mode):
+        return File(os.fsencode(os.readlink(path)), stat.S_IFLNK)
+    if stat.S_ISDIR(about.st_mode):
+        return None
+    if not stat.S_ISREG(about.st_mode) or about.st_size > MAX_FILE_BYTES:
+        raise OSError(f"{path} is too large, or no regular file")
+    return File(path.read_bytes(), about.st_mode)
+
+
+def _is_output(change: e.Change) -> bool:
+    return change.role == "code" or change.how == "added" or is_by_product(change.path)

@@ -1,0 +1,95 @@
+"""A comparison between a commit of the user's repository and the workspace."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+
+from skein_runtime.errors import SkeinError
+from skein_runtime.evidence.comparison import Comparison, file_at
+from skein_runtime.history.scan import join_names, lineage, split_names
+from skein_runtime.history.snapshots import is_junk
+from skein_runtime.shell.side_copy import File
+
+_SUBMODULE = "160000"  # its mode
+
+
+class Repository:
+    """git runs with the user's settings, which say what is ignored and how line ends are stored."""
+
+    def __init__(self, top: Path) -> None:
+        self.top = top
+
+    @classmethod
+    async def around(cls, folder: Path) -> "Repository":
+        try:
+            top = await cls(folder)._git("rev-parse", "--show-toplevel")
+        except SkeinError as error:
+            raise SkeinError(f"The starting files come from git. {error}") from None
+        return cls(Path(os.fsdecode(top.removesuffix(b"\n"))))
+
+    async def start_of(self, base: str) -> str:
+        """The commit at which the work left `base`, so that later work there plays no part."""
+        try:
+            wanted = f"{base}^{{commit}}"
+            commit = await self._git("rev-parse", "--verify", "--end-of-options", wanted)
+        except SkeinError:
+            raise SkeinError(f"{base!r} names no commit here. Has it been fetched?") from None
+        try:
+            return (await self._git("merge-base", commit.decode().strip(), "HEAD")).decode().strip()
+        except SkeinError:
+            cure = "In a shallow clone, run `git fetch --unshallow`."
+            raise SkeinError(f"{base!r} and HEAD share no commit. {cure}") from None
+
+    async def edited(self, commit: str) -> dict[str, str]:
+        """The tracked paths that may differ from the commit, each with its old and new mode."""
+        fields = split_names(await self._git("diff-index", "-z", "--no-renames", commit, "--"))
+        return dict(zip(fields[1::2], fields[::2], strict=True))
+
+    async def since(self, commit: str) -> Comparison:
+        edited = await self.edited(commit)
+        others = split_names(await self._git("ls-files", "-z", "--others", "--exclude-standard"))
+        new = (path for path in others if not any(map(is_junk, lineage(path))))
+        paths = {*edited, *new}
+        nested = {p for p in paths if p.endswith("/") or _SUBMODULE in edited.get(p, "")[:14]}
+        starting = set(split_names(await self._git("ls-tree", "-rz", "--name-only", commit)))
+
+        async def read_start(names: Sequence[str]) -> list[File | None]:
+            with tempfile.TemporaryDirectory(prefix="skein-") as scratch:
+                index, folder = Path(scratch, "index"), Path(scratch, "files")
+                await self._git("read-tree", commit, index=index)
+                write = ("checkout-index", "-z", "--stdin", f"--prefix={folder}/")
+                await self._git(*write, feed=join_names(starting.intersection(names)), index=index)
+                return [_as_git_has_it(folder / name, self.top / name) for name in names]
+
+        return Comparison(self.top, sorted(paths - nested), read_start, starting, nested)
+
+    async def _git(self, *arguments: str, feed: bytes = b"", index: Path | None = None) -> bytes:
+        variables = {"GIT_OPTIONAL_LOCKS": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
+        try:
+            done = await anyio.run_process(
+                ["git", "-c", "core.splitIndex=false", *arguments],
+                input=feed or None,
+                stdin=None if feed else subprocess.DEVNULL,
+                cwd=self.top,
+                env=os.environ | variables,
+                check=False,
+            )
+        except FileNotFoundError:
+            raise SkeinError("git is not on PATH. Install it.") from None
+        if done.returncode:
+            raise SkeinError(" ".join(["git:", *done.stderr.decode(errors="replace").split()]))
+        return done.stdout
+
+
+def _as_git_has_it(start: Path, final: Path) -> File | None:
+    """Of a file's mode, git knows only whether it can be run. The rest counts as unchanged."""
+    try:
+        old = file_at(start)
+    except OSError:
+        return File(b"", 0o100644)  # too large to hold; its final form will be too, or is gone
+    mode = final.lstat().st_mode if os.path.lexists(final) else 0
+    return File(old.content, mode) if old and (old.mode ^ mode) & 0o170100 == 0 else old

@@ -1,0 +1,42 @@
+"""How a request ended."""
+
+from attrs import frozen
+
+from skein_core import events as e
+from skein_core.analysis.receipt import Receipt
+
+
+@frozen
+class Result:
+    outcome: e.Outcome
+    session: str
+    report: str
+    receipt: Receipt
+
+    @property
+    def evidence(self) -> e.Evidence:
+        return self.receipt.evidence
+
+    @property
+    def check(self) -> str | None:
+        return self.receipt.check.command if self.receipt.check else None
+
+    @property
+    def changed(self) -> tuple[str, ...]:
+        return self.receipt.changed
+
+    @property
+    def tests_changed(self) -> tuple[str, ...]:
+        return self.receipt.tests_changed
+
+    @property
+    def refused(self) -> tuple[str, ...]:
+        return self.receipt.refused
+
+    @property
+    def tokens(self) -> e.Usage:
+        return self.receipt.spending.usage
+
+    @property
+    def cost(self) -> float | None:
+        return self.receipt.spending.cost
