@@ -49,7 +49,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         await seat.press("escape")
         await seat.sees("Cut short", "› keep the name")
         seat.type("/resume\n")
-        await seat.sees("● The name stays.", "● The sum is right now.", "Outcome  verified")
+        await seat.sees("● The name stays.", "● The sum is right now.", "Verified: `grep -q")
         await seat.sees("Patch → Verification → End", "✓ passed", "tape ▁")
         assert "● I turned the sign" not in seat.screen
         assert "waiting:" not in seat.screen
