@@ -43,6 +43,20 @@ class InputFilter:
 
 
 class Driver(LinuxDriver):
+    lent = False  # whether another program has the terminal
+
+    def write(self, data: str) -> None:
+        if not self.lent:  # or it would wait for ever on a writing thread that has ended
+            super().write(data)
+
+    def disable_input(self) -> None:
+        if not self.lent:
+            super().disable_input()
+
+    def stop_application_mode(self) -> None:
+        if not self.lent:
+            super().stop_application_mode()
+
     def run_input_thread(self) -> None:
         """Textual's reader runs on a copy of this driver, which takes a pipe for the terminal."""
         reader = copy.copy(self)

@@ -1,4 +1,7 @@
-"""Taking over a real terminal, and letting go of it however the session ends."""
+"""Taking over a real terminal, and letting go of it however the session ends.
+
+To give it to another program for a while, see `run_in_terminal` in lending.py.
+"""
 
 import asyncio
 import io
@@ -12,6 +15,7 @@ import anyio
 from skein_runtime.dialogue.slash import Dialogue
 from skein_tui.account import Account
 from skein_tui.app import Skein
+from skein_tui.lending import is_lent
 
 
 class _Screen(io.TextIOWrapper):
@@ -41,7 +45,10 @@ def show(dialogue: Dialogue, account: Account, first_message: str | None = None)
 async def _run(dialogue: Dialogue, account: Account, first_message: str | None) -> int:
     async with dialogue.agent:
         app = Skein(dialogue, account, first_message)
-        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, app.exit)
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            loop.add_signal_handler(number, app.exit)
+        # While another program has the terminal, Ctrl-C is meant for that program.
+        loop.add_signal_handler(signal.SIGINT, lambda: None if is_lent(app) else app.exit())
         await app.run_async()
     return app.return_code or 0
