@@ -147,6 +147,8 @@ class Projection:
                 if not (unit.running or record.takes_over):
                     yield Item("dropped")
                 yield Item("note", "Resumed", variant="resumed")
+            case e.UnitEnded(outcome="interrupted", resumable=False) if self.state.paused:
+                pass  # the paused unit is given up next, and its report stands for both
             case e.UnitEnded():
                 yield report(unit)
 

@@ -111,6 +111,9 @@ def _next_unit(state: State) -> Effect:
     unit, paused, plan = state.unit, state.paused, state.plan
     if unit and unit.resumable:
         return Done()
+    if paused and unit and unit.ended and unit.ended.outcome == "interrupted":
+        # The user gave up while the session agent answered, and meant the paused unit too.
+        return Append(e.Halted("interrupted", unit.ended.report, False))
     if paused:
         changed = plan and plan.made > paused.opened and (plan.running or paused.item is not None)
         return Append(e.Halted("interrupted", prompts.PLAN_CHANGED, False)) if changed else Done()

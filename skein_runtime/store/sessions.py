@@ -23,7 +23,7 @@ class Overview:
     id: str
     root: str
     written: datetime
-    outcome: str  # the latest, or "unfinished" or "unreadable"
+    outcome: str  # the latest, or "paused", "unfinished" or "unreadable"
     title: str
 
     def __str__(self) -> str:
@@ -45,6 +45,9 @@ def overview(folder: Path) -> Overview:
     starts_or_ends = e.UnitEnded | e.UserSaid | e.UnitOpened | e.Resumed
     last = next((r for r in reversed(records) if isinstance(r, starts_or_ends)), None)
     outcome = last.outcome if isinstance(last, e.UnitEnded) else "unfinished"
+    ends = [record for record in records if isinstance(record, e.UnitEnded) and record.unit]
+    if ends and ends[-1].resumable and isinstance(last, e.UnitEnded) and not last.unit:
+        outcome = "paused"  # the latest outcome is only that of an answer beside it
     return Overview(folder.name, root, written, outcome, one_line(title, 60))
 
 

@@ -2,14 +2,18 @@
 
 import shutil
 
+import anyio
 import pytest
 
 from skein_core import events as e
 from skein_core import load
+from skein_core.analysis.display import Projection
 from skein_core.journal.codec import encode
 from skein_core.journal.reading import file_name
 from skein_runtime import Agent, Fragment, ScriptedModel, call, tool
 from skein_runtime.dialogue.slash import Dialogue
+from skein_runtime.driver import GIVEN_UP
+from skein_runtime.store import sessions
 
 pytestmark = pytest.mark.anyio
 
@@ -60,9 +64,31 @@ async def test_a_paused_unit_is_resumed_or_given_up_in_a_later_launch(workspace,
     async with dialogue(workspace, [FIX, SLOW], "To fix it.") as agent:
         await enter(agent, "Fix it.")
         await enter(agent, "Why?")
+    assert sessions.overview(agent.folder).outcome == "paused"
     async with dialogue(workspace, CHECK, "Fixed.", session="last") as agent:
         await enter(agent, line)
         assert not agent.unfinished and load(agent.folder).units[0].outcome == standing
+    assert sessions.overview(agent.folder).outcome == standing
+
+
+@pytest.mark.parametrize("while_it_works", [False, True])
+async def test_cancel_gives_up_an_answer_and_the_paused_unit_and_says_so_once(
+    workspace, while_it_works
+):
+    reading, projection, reports = anyio.Event(), Projection(), []
+    async with dialogue(workspace, [FIX, SLOW], call("bash", command="tail -f a.py")) as agent:
+        await enter(agent, "Fix it.")
+        agent.listen(lambda item: isinstance(item, Fragment) and reading.set())
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(enter, agent, "Why?")
+            await reading.wait()
+            await enter(agent, "/cancel" if while_it_works else "/pause")
+        if not while_it_works:
+            await enter(agent, "/cancel")
+        assert not agent.unfinished
+    for record in agent.records:
+        reports += (item for item in projection.add(record) if item.kind == "report")
+    assert [item.receipt.changed for item in reports if item.text == GIVEN_UP] == [("a.py",)]
 
 
 async def test_a_command_that_may_write_resumes_the_paused_unit_and_belongs_to_it(workspace):
