@@ -1,5 +1,6 @@
 """Running git for Skein's own purposes, untouched by the user's settings and variables."""
 
+import os
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -18,16 +19,19 @@ async def run_git(
     pass_fds: Sequence[int] = (),
 ) -> subprocess.CompletedProcess[bytes]:
     """`feed` is its standard input. The caller judges the exit code."""
-    return await anyio.run_process(
-        ["git", *arguments],
-        input=feed or None,
-        stdin=None if feed else subprocess.DEVNULL,
-        check=False,
-        cwd=cwd,
-        env={**own_environment(), **variables},
-        start_new_session=True,  # Ctrl-C is for Skein to handle
-        pass_fds=pass_fds,
-    )
+    # A file and no pipe, which would break if git gave up before it had read everything.
+    with tempfile.TemporaryFile() if feed else open(os.devnull, "r+b") as stdin:
+        stdin.write(feed)
+        stdin.seek(0)
+        return await anyio.run_process(
+            ["git", *arguments],
+            stdin=stdin,
+            check=False,
+            cwd=cwd,
+            env={**own_environment(), **variables},
+            start_new_session=True,  # Ctrl-C is for Skein to handle
+            pass_fds=pass_fds,
+        )
 
 
 def diff_contents(
