@@ -18,7 +18,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.history import authorship, branches, neighbours, unit_diff
 from skein_runtime.history.left_out import LeftOut, unsaveable
 from skein_runtime.history.scan import TooLarge, change_time, lineage, parent
-from skein_runtime.history.snapshots import Snapshot, Snapshots, Version
+from skein_runtime.history.snapshots import HoldsHome, Snapshot, Snapshots, Version
 from skein_runtime.store.blobs import digest
 
 _FAILURES = (SkeinError, OSError, anyio.BrokenResourceError)
@@ -125,6 +125,8 @@ class Checkpoints:
         if not self._off_reason:
             try:
                 return await self.snapshots.take(show)
+            except HoldsHome as error:
+                self._off_reason = f"{error}. Start Skein in a project's folder"
             except TooLarge as error:
                 self._off_reason = (
                     f"{error}. Start Skein in a smaller folder, or ignore more in .gitignore"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,8 +12,12 @@ import anyio
 from skein_runtime.config.folders import data_dir
 from skein_runtime.disk import make_private_folder, replacing, try_lock
 from skein_runtime.errors import SkeinError
+from skein_runtime.history.scan import change_time
 from skein_runtime.shell.git import run_git
 from skein_runtime.store.blobs import digest
+
+LARGE_BYTES = 32 * 2**10  # the versions of a file that takes this much are kept as differences
+MAX_RECENT_BYTES = 16 * 2**20  # the pack of those is written anew each time, up to this size
 
 JUNK = (
     "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .tox/ .nox/ "
@@ -60,8 +65,10 @@ class GitStore:
                 "GIT_WORK_TREE": str(top or self.folder),
                 "GIT_INDEX_FILE": str(index or self.index),
                 "GIT_FLUSH": "0",
+                # Without it, glibc gives memory back and asks for it again for every file.
+                "MALLOC_TOP_PAD_": "4000000",
             },
-            pass_fds=self._lock if top else (),  # a git that outlives Skein keeps others out
+            pass_fds=self._lock,  # a git that outlives Skein keeps others out
         )
         if done.returncode and not (done.returncode == 1 and "check-ignore" in arguments):
             raise SkeinError(" ".join(["git:", *done.stderr.decode(errors="replace").split()]))
@@ -77,12 +84,17 @@ class GitStore:
                 await anyio.sleep(0.02)
             self._lock = (lock.fileno(),)
             (self.folder / "index.lock").unlink(missing_ok=True)  # left by a git that was killed
+            for draft in self._packs.glob("tmp_*"):  # likewise, unless a fork is writing it
+                if time.time_ns() - change_time(draft) > 60 * 10**9:
+                    draft.unlink(missing_ok=True)
             for name in ("objects", "refs", "info"):
                 make_private_folder(self.folder / name)
             if not self.exists():
-                for name, text in _NEW_FILES.items():
-                    self.save(name, text)
-            yield
+                self.mend()
+            try:
+                yield
+            finally:
+                self._lock = ()
 
     def save(self, name: str, text: str) -> None:
         with replacing(self.folder / name) as draft:
@@ -93,6 +105,44 @@ class GitStore:
         self.latest.unlink(missing_ok=True)
         self.index.unlink(missing_ok=True)
 
+    def mend(self) -> None:
+        """Write anew all that can be: a crash or a full disk may have left any file empty."""
+        self.forget_index()
+        for file in (self.folder / "objects").glob("??/*"):
+            if not file.stat().st_size:  # git would take it for stored
+                file.unlink()
+        for name, text in _NEW_FILES.items():
+            self.save(name, text)
+
+    async def keep_as_differences(self, old: str, new: str) -> None:
+        """Pack the large files that changed between two trees with their earlier versions.
+
+        git stores each version whole, and finds differences only within one pack.
+        """
+        rows = await self.git("diff-tree", "-r", "--diff-filter=M", old, new)
+        loose, room = {}, MAX_RECENT_BYTES * 2
+        for name in {name.decode() for row in rows.splitlines() for name in row.split()[2:4]}:
+            file = self.folder / "objects" / name[:2] / name[2:]
+            if file.exists() and LARGE_BYTES <= (size := file.stat().st_size) <= room:
+                loose[name], room = file, room - size
+        if not loose:
+            return
+        names, indexes = set(loose), []
+        for index in self._packs.glob("recent-*.idx"):
+            if index.with_suffix(".pack").stat().st_size < MAX_RECENT_BYTES:
+                rows = await self.git("show-index", feed=index.read_bytes())
+                names.update(row.split()[1].decode() for row in rows.splitlines())
+                indexes.append(index)
+        make_private_folder(self._packs)
+        command = ("pack-objects", "--delta-base-offset", "--window=4", f"{self._packs}/recent")
+        made = (await self.git(*command, feed=_lines(names))).decode().strip()
+        for index in indexes:
+            if made not in index.name:
+                for file in sorted(self._packs.glob(f"{index.stem}.*")):
+                    file.unlink()
+        for file in loose.values():
+            file.unlink()
+
     async def objects(self) -> dict[str, tuple[str, int]]:
         """The kind and the stored size of each object, by name."""
         columns = "--batch-check=%(objectname) %(objecttype) %(objectsize:disk)"
@@ -100,8 +150,10 @@ class GitStore:
         rows = (line.split() for line in output.decode().splitlines())
         return {row[0]: (row[1], int(row[2])) for row in rows if len(row) == 3}
 
-    def taken_since(self, time: float) -> set[str]:
-        return {ref.name for ref in (self.folder / "refs").iterdir() if ref.stat().st_mtime >= time}
+    def taken_since(self, moment: float) -> set[str]:
+        return {
+            ref.name for ref in (self.folder / "refs").iterdir() if ref.stat().st_mtime >= moment
+        }
 
     async def reachable(self, names: Collection[str]) -> list[str]:
         """These objects and all that they hold."""

@@ -5,6 +5,7 @@ Only such folders are listed again. The walk is not left to git, which stops at 
 """
 
 import os
+import re
 import stat
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -13,6 +14,8 @@ from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
+from anyio.from_thread import check_cancelled
+from anyio.to_thread import run_sync
 from attrs import frozen
 from msgspec import Struct
 
@@ -23,6 +26,10 @@ MAX_BYTES = 2**30
 MAX_FILE_BYTES = 10 * 2**20
 SETTLED_NS = 2 * 10**9  # git compares whole seconds, so a younger change may hide the next one
 IGNORED = "ignored"
+BUSY = "it keeps changing"
+
+# Left out whatever the ignore rules say. A database's journal must never come back by itself.
+_NEVER_HELD = re.compile(r"\.(git|ssh|gnupg)|.*\.(db|sqlite3?)-(journal|shm)", re.IGNORECASE)
 
 # By folder: its change time, and that of the newest ignore file that applies to it.
 Stamps = dict[str, tuple[int, int]]
@@ -73,60 +80,96 @@ class Scan:
     """One pass over the folders, a level at a time, so that one git call judges a whole level."""
 
     def __init__(
-        self, root: Path, git: Git, own: set[str], folders: dict[str, Folder], stamps: Stamps
+        self,
+        root: Path,
+        git: Git,
+        own: set[str],
+        folders: dict[str, Folder],
+        stamps: Stamps,
+        say: Callable[[str], None],
     ) -> None:
         """`folders` and `stamps` are the last scan's. Skein's `own` folders are left out."""
         self.folders: dict[str, Folder] = {}
         self.stamps: Stamps = {}
         self.index_stamp = 0
         self.listed: set[str] = set()
-        self.files: set[str] = set()  # in the listed folders
-        self._git, self._root = git, root
+        self.files: dict[str, tuple[int, int]] = {}  # in the listed folders: size, change time
+        self._say, self._names = say, 0
+        self._git, self.root = git, root
         self._old_folders, self._old_stamps = folders, stamps
-        self._own = {os.path.relpath(folder, self._root) for folder in own}
-        self._repository = _repository(self._root)
+        self._own = {os.path.relpath(folder, self.root) for folder in own}
+        self._repository = _repository(self.root)
         self._tracked: set[str] | None = None
         self._settled = time.time_ns() - SETTLED_NS
 
     async def run(self, old_index_stamp: int) -> None:
-        if self._repository.top != self._root and await self._ignored(["."]):
-            self._repository = _Repository(self._root)  # that repository ignores the workspace
-        touched = split_names(await self._git("diff-files", "--name-only", "-z", top=self._root))
+        if self._repository.top != self.root and await self._ignored(["."]):
+            self._repository = _Repository(self.root)  # that repository ignores the workspace
+        touched = split_names(await self._git("diff-files", "--name-only", "-z", top=self.root))
         self.index_stamp = change_time(self._repository.index)
         if self.index_stamp != old_index_stamp:
             touched += [*await self._tracked_though_ignored(), ""]
         stale = set(map(parent, touched))
         above = [
-            p / ".gitignore" for p in self._root.parents if p.is_relative_to(self._repository.top)
+            p / ".gitignore" for p in self.root.parents if p.is_relative_to(self._repository.top)
         ]
         level = {"": max(map(change_time, [self._repository.exclude, *above]))}
-        names = 0
         while level:
-            entries: dict[str, os.DirEntry[str]] = {}
-            for path, rules in level.items():
-                place = f"{self._root}/{path}"
-                stamp = change_time(place), max(rules, change_time(f"{place}/.gitignore"))
-                self.stamps[path] = stamp
-                if path in stale or stamp != self._old_stamps.get(path):
-                    entries |= self._list(path)
-                else:
-                    self.folders[path] = self._old_folders[path]
-                if (names := names + self.folders[path].names) > MAX_NAMES:
-                    raise TooLarge(f"the workspace holds over {MAX_NAMES:,} files and folders")
-            await self._classify(entries)
+            await self._classify(await run_sync(self._visit, level, stale))
             level = {s: self.stamps[p][1] for p in level for s in self.folders[p].subfolders}
-        for path in self.files.copy():  # last, so that a count past the limit is refused sooner
-            self._measure(path)
+        await run_sync(self.measure, [*self.files])  # last, so that too many are refused sooner
         if sum(folder.size for folder in self.folders.values()) > MAX_BYTES:
             raise TooLarge(f"the workspace holds over {MAX_BYTES // 2**20:,} MiB")
         self.stamps = {path: at for path, at in self.stamps.items() if max(at) < self._settled}
+
+    def measure(self, paths: Iterable[str]) -> None:
+        """Note each file's size and change time, or leave it out. Runs in a worker thread."""
+        for path in paths:
+            check_cancelled()
+            self._measure(path)
+
+    def changed_again(self, paths: Iterable[str]) -> set[str]:
+        """Those that changed since they were measured. Runs in a worker thread."""
+        changed = set()
+        for path in paths:
+            check_cancelled()
+            if path in self.files and change_time(f"{self.root}/{path}") != self.files[path][1]:
+                changed.add(path)
+        return changed
+
+    def leave_out(self, path: str, why: str) -> None:
+        """With no reason, the file is simply gone."""
+        folder = self.folders[parent(path)]
+        folder.size -= self.files.pop(path)[0]
+        folder.modes.pop(path, None)
+        if why:
+            folder.skipped[path] = why
+        self.stamps.pop(parent(path), None)  # so that the next scan looks at it again
+
+    def _visit(self, level: dict[str, int], stale: set[str]) -> dict[str, os.DirEntry[str]]:
+        """The entries of those folders of a level that may have changed."""
+        entries: dict[str, os.DirEntry[str]] = {}
+        for path, rules in level.items():
+            check_cancelled()
+            place = f"{self.root}/{path}"
+            stamp = change_time(place), max(rules, change_time(f"{place}/.gitignore"))
+            self.stamps[path] = stamp
+            if path in stale or stamp != self._old_stamps.get(path):
+                entries |= self._list(path)
+                self._say(f"{self._names + self.folders[path].names:,} files and folders found")
+            else:
+                self.folders[path] = self._old_folders[path]
+            self._names += self.folders[path].names
+            if self._names > MAX_NAMES:
+                raise TooLarge(f"the workspace holds over {MAX_NAMES:,} files and folders")
+        return entries
 
     def _list(self, path: str) -> dict[str, os.DirEntry[str]]:
         self.listed.add(path)
         folder = self.folders[path] = Folder(stat.S_IFDIR | 0o700)
         try:
-            folder.mode = (self._root / path).lstat().st_mode
-            with os.scandir(self._root / path) as listing:
+            folder.mode = (self.root / path).lstat().st_mode
+            with os.scandir(self.root / path) as listing:
                 entries = sorted(islice(listing, MAX_NAMES + 1), key=attrgetter("name"))
         except OSError:
             if not path:
@@ -139,16 +182,20 @@ class Scan:
     async def _classify(self, entries: dict[str, os.DirEntry[str]]) -> None:
         if ignored := await self._ignored(entries):
             ignored -= await self._tracked_though_ignored()
+        await run_sync(self._sort, entries, ignored)
+
+    def _sort(self, entries: dict[str, os.DirEntry[str]], ignored: set[str]) -> None:
         for path, entry in entries.items():
-            if path in ignored or path in self._own or entry.name.lower() == ".git":
+            check_cancelled()
+            if path in ignored or path in self._own or _NEVER_HELD.fullmatch(entry.name):
                 self.folders[parent(path)].skipped[path] = IGNORED
             elif entry.is_dir(follow_symlinks=False):
                 self.folders[parent(path)].subfolders.append(path)
             else:
-                self.files.add(path)
+                self.files[path] = 0, 0
 
     def _measure(self, path: str) -> None:
-        folder, place = self.folders[parent(path)], f"{self._root}/{path}"
+        folder, place = self.folders[parent(path)], f"{self.root}/{path}"
         try:
             about = os.lstat(place)
             regular = stat.S_ISREG(about.st_mode)
@@ -157,15 +204,20 @@ class Scan:
                 why = f"over {MAX_FILE_BYTES // 2**20} MiB"
             elif regular and not os.access(place, os.R_OK):
                 why = "unreadable"
+        except (FileNotFoundError, NotADirectoryError):
+            return self.leave_out(path, "")
         except OSError:
-            why = "unreadable"
-        if why or about.st_ctime_ns >= self._settled:
+            return self.leave_out(path, "unreadable")
+        if about.st_ctime_ns >= self._settled:
             self.stamps.pop(parent(path), None)  # list it next time: git may miss a change
+            earlier = self._old_folders.get(parent(path))
+            if earlier and earlier.skipped.get(path) == BUSY:
+                why = BUSY
         if why:
-            folder.skipped[path] = why
-            self.files.remove(path)
-            return
-        folder.size += about.st_size
+            return self.leave_out(path, why)
+        folder.size += about.st_size - self.files[path][0]
+        self.files[path] = about.st_size, about.st_ctime_ns
+        folder.modes.pop(path, None)
         if regular and stat.S_IMODE(about.st_mode) not in (0o644, 0o755):
             folder.modes[path] = about.st_mode
 

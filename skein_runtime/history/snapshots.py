@@ -6,21 +6,31 @@ git forgets most modes and all empty folders, so these are kept in the commit's 
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import anyio
 import msgspec
+from anyio.to_thread import run_sync
 from attrs import frozen
 from msgspec import Struct
 
 from skein_runtime.config.folders import config_dir, data_dir
+from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import scan
-from skein_runtime.history.git_store import JUNK, GitStore, store_of
-from skein_runtime.history.scan import Folder, TooLarge, lineage, parent
+from skein_runtime.history.git_store import JUNK, LARGE_BYTES, GitStore, store_of
+from skein_runtime.history.ignored import Listing, list_ignored
+from skein_runtime.history.progress import with_progress
+from skein_runtime.history.saving import Saver
+from skein_runtime.history.scan import Folder, TooLarge, change_time, lineage
 
 MAX_SECONDS = 300  # for one snapshot, with the wait for another session's
+
+
+class HoldsHome(SkeinError):
+    """A snapshot would copy the user's keys, mail and all their projects."""
 
 
 @frozen
@@ -51,6 +61,10 @@ class _Latest(Struct):
     snapshot: Snapshot
     stamps: scan.Stamps = {}
     index_stamp: int = 0  # of the user's index
+    written: int = 0  # the change time of the store's index
+
+
+_NOTHING = _Latest(Snapshot("", "", {}))
 
 
 def is_junk(path: str) -> bool:
@@ -66,11 +80,15 @@ class Snapshots:
             os.path.realpath(path) for path in (data_dir(), config_dir(), self.store.parent)
         }
         self._store = GitStore(self.store)
+        self.ignored = Listing()  # as of the last snapshot taken here
+        self._seen = ""  # a commit that is known to be in the store
 
     async def take(self, show: Callable[[str], None] = lambda _: None) -> Snapshot:
+        """`show` gets a line a second while it is slow. It can be cancelled at any point."""
+        if Path("/", os.path.expanduser("~")).resolve().is_relative_to(self.root):
+            raise HoldsHome("the workspace is your home folder, or holds it")
         with anyio.move_on_after(MAX_SECONDS):
-            async with self._store.locked():
-                return await self._take()
+            return await with_progress(self._take, show)
         raise TooLarge(f"a checkpoint took over {MAX_SECONDS} seconds")
 
     async def load(self, commit: str) -> Snapshot:
@@ -115,41 +133,71 @@ class Snapshots:
         cwd = self.root if top else None
         return await self._store.git(*arguments, feed=feed, top=top, cwd=cwd, index=index)
 
-    async def _take(self) -> Snapshot:
-        saved = self.store / "latest.json"
+    async def _take(self, say: Callable[[str], None]) -> Snapshot:
+        say("waiting for another Skein")
+        async with self._store.locked():
+            say("looking for changes")
+            try:
+                snapshot = await self._update(await self._latest(), say)
+            except TooLarge:
+                raise
+            except SkeinError as error:
+                log.info("mending the store", error=repr(error))
+                await run_sync(self._store.mend)
+                snapshot = await self._update(_NOTHING, say)
+        tops = [
+            path
+            for path, why in snapshot.skipped.items()
+            if why == scan.IGNORED and not path.endswith("/.git") and path != ".git"
+            if f"{self.root}/{path}" not in self.own
+        ]
+        self.ignored = await run_sync(list_ignored, str(self.root), tops, self.ignored, say)
+        return snapshot
+
+    async def _latest(self) -> _Latest:
         try:
-            latest = msgspec.convert(json.loads(saved.read_bytes()), _Latest)
-        except (OSError, ValueError):
-            latest = _Latest(Snapshot("", "", {}))
-        found = scan.Scan(self.root, self.git, self.own, latest.snapshot.folders, latest.stamps)
+            latest = await run_sync(_load_latest, self._store.latest)
+        except (OSError, ValueError, msgspec.ValidationError):
+            return _NOTHING
+        if not latest.written:  # an earlier Skein wrote it
+            return _NOTHING
+        if latest.written != change_time(self._store.index):
+            raise SkeinError("the index is not the one that was written")
+        if latest.snapshot.commit != self._seen:
+            await self.git("rev-parse", "--verify", f"{latest.snapshot.commit}^{{tree}}")
+            self._seen = latest.snapshot.commit
+        return latest
+
+    async def _update(self, latest: _Latest, say: Callable[[str], None]) -> Snapshot:
+        store, snapshot = self._store, latest.snapshot
+        found = scan.Scan(self.root, self.git, self.own, snapshot.folders, latest.stamps, say)
         await found.run(latest.index_stamp)
         if not found.listed:
-            return latest.snapshot
+            return snapshot
 
-        saved.unlink(missing_ok=True)  # so that after a kill the next snapshot lists everything
-        known = scan.split_names(await self.git("ls-files", "-z"))
-        kept = found.folders.keys() - found.listed
-        update = ("update-index", "--force-write-index", "-z")
-        if gone := [path for path in known if parent(path) not in kept and path not in found.files]:
-            await self.git(
-                *update, "--force-remove", "--stdin", feed=scan.join_names(gone), top=self.root
-            )
-        await self.git(
-            *update,
-            "--add",
-            "--remove",
-            "--stdin",
-            feed=scan.join_names(found.files),
-            top=self.root,
-        )
+        store.latest.unlink(missing_ok=True)  # so that after a kill the next one lists everything
+        await Saver(found, self.git, say).save()
         tree = (await self.git("write-tree", top=self.root)).decode().strip()
-        snapshot = latest.snapshot
         if (tree, found.folders) != (snapshot.tree, snapshot.folders):
             commit = await self.git("commit-tree", tree, feed=_dump(found.folders).encode())
             snapshot = Snapshot(commit.decode().strip(), tree, found.folders)
-            self._store.save(f"refs/{snapshot.commit}", f"{snapshot.commit}\n")
-        self._store.save(saved.name, _dump(_Latest(snapshot, found.stamps, found.index_stamp)))
+            store.save(f"refs/{snapshot.commit}", f"{snapshot.commit}\n")
+        stamps = found.stamps, found.index_stamp, change_time(store.index)
+        store.save(store.latest.name, _dump(_Latest(snapshot, *stamps)))
+        self._seen = snapshot.commit
+        if latest.snapshot.tree not in ("", tree) and any(
+            size >= LARGE_BYTES for size, _ in found.files.values()
+        ):
+            with suppress(SkeinError, OSError):  # that only costs room
+                await store.keep_as_differences(latest.snapshot.tree, tree)
         return snapshot
+
+
+def _load_latest(file: Path) -> _Latest:
+    latest = msgspec.convert(json.loads(file.read_bytes()), _Latest)
+    if latest.stamps.keys() - latest.snapshot.folders.keys():
+        raise ValueError("a folder is missing")
+    return latest
 
 
 def _dump(value: object) -> str:

@@ -337,7 +337,8 @@ async def test_changes_are_seen_in_folders_that_had_settled(session, monkeypatch
     assert await session.checkpoints.fingerprint() != fingerprint
 
 
-async def test_skeins_own_folders_are_left_out(home):
+async def test_skeins_own_folders_are_left_out(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))  # a home folder gets no checkpoint at all
     session = Session(home, home)
     session.user("mkdir config data; touch a config/config.json data/auth.json")
     assert await session.held() == {"a"}
