@@ -63,7 +63,7 @@ class Checkpoints:
             now = await self._snapshot(show)
             if taken:
                 index, previous = taken[-1]
-                ignored, gone = await self._left_out.changed(previous, records[index:], now)
+                ignored, gone = await self._left_out.changed(records, index, now)
                 changes = await self._changes(previous, records[index:], now, ignored)
                 every = changes.changed.union(*(mark.changed for _, mark in marks))
                 diff = await unit_diff.between(

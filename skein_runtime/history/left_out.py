@@ -1,20 +1,25 @@
 """The files that no checkpoint holds, and what the user is told about them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from anyio.to_thread import run_sync
 
 from skein_core import events as e
 from skein_core.clips import listing
 from skein_core.journal.codec import journal_path
-from skein_runtime.history import authorship
-from skein_runtime.history.scan import IGNORED
-from skein_runtime.history.snapshots import Snapshot, Snapshots, is_junk
+from skein_runtime.history import ignored
+from skein_runtime.history.by_products import is_built, is_installed
+from skein_runtime.history.ignored import Listing
+from skein_runtime.history.ignored_changes import Change, Commands, folded
+from skein_runtime.history.scan import IGNORED, change_time, lineage
+from skein_runtime.history.snapshots import Snapshot, Snapshots
 
 MAX_NAMED = 20  # in one warning
 
 
 def unsaveable(snapshot: Snapshot) -> set[str]:
-    """What is left out though not ignored: too large, unreadable or no regular file."""
+    """What is left out though not ignored: too large, busy, unreadable or no regular file."""
     return {path for path, why in snapshot.skipped.items() if why != IGNORED}
 
 
@@ -22,6 +27,9 @@ class LeftOut:
     def __init__(self, snapshots: Snapshots) -> None:
         self._snapshots = snapshots
         self._named: set[str] = set()
+        self._before: Listing | None = None  # the ignored files at the last checkpoint
+        self._made: set[str] = set()  # those that the agent's commands made, which are no loss
+        self._told_of_limit = False
 
     def warnings(self, now: Snapshot) -> list[e.Warned]:
         """Called at each checkpoint. A file is named once a session."""
@@ -30,16 +38,59 @@ class LeftOut:
         self._named.update(new)
         more = f" and {len(new) - MAX_NAMED:,} more" if len(new) > MAX_NAMED else ""
         text = f"Checkpoints leave out {', '.join(new[:MAX_NAMED])}{more}."
-        return [e.Warned(text)] if new else []
+        warnings = [e.Warned(text)] if new else []
+        self._before = self._snapshots.ignored
+        if self._before.unseen and not self._told_of_limit:
+            self._told_of_limit = True
+            tops = {p for path in self._before.unseen for p in lineage(path) if p in now.skipped}
+            text = f"There are over {ignored.MAX_NAMES:,} ignored files, so Skein may miss what "
+            warnings.append(e.Warned(f"{text}commands change in {listing(_names(tops))}."))
+        return warnings
 
     async def changed(
-        self, previous: e.Checkpointed, records: Sequence[e.Record], now: Snapshot
+        self, records: Sequence[e.Record], since: int, now: Snapshot
     ) -> tuple[tuple[str, ...], list[e.Warned]]:
-        """Ignored files that went away while commands ran since `previous`, and the warning."""
-        if previous.commit == now.commit or not any(authorship.commands_of(records, 0)):
+        """The ignored files that the agent's commands changed, and warnings of what is lost.
+
+        `records` are the unit's, and `since` is the place of its last checkpoint among them.
+        """
+        previous = records[since]
+        assert isinstance(previous, e.Checkpointed)
+        root, after = str(self._snapshots.root), self._snapshots.ignored
+        commands = Commands(root, records, since, change_time(self._snapshots.store / "died"))
+        if not commands.own:
             return (), []
-        then, root = await self._snapshots.load(str(previous.commit)), self._snapshots.root
-        paths = (path for path, why in then.skipped.items() if why == IGNORED and not is_junk(path))
-        gone = tuple(sorted(journal_path(p) for p in paths if not os.path.lexists(root / p)))
-        text = f"Undo cannot bring back these ignored files, which are gone: {listing(gone)}"
-        return gone, [e.Warned(text)] if gone else []
+        # After a restart there is no earlier list: deletions are missed, and new files seem edited.
+        before = self._before or after
+        changes = await run_sync(commands.changes, before, after)
+        gone = {p for p in before.folders.keys() - after.folders.keys() if not _exists(root, p)}
+        names = await run_sync(folded, [change.path for change in changes], gone)
+        lost = [change for change in changes if self._before and self._is_a_loss(change)]
+        self._made.update(change.path for change in changes if change.how == "added")
+
+        warnings = []
+        deleted = folded([c.path for c in lost if c.how == "deleted"], gone)
+        if previous.commit != now.commit and not _exists(root, ".git"):
+            then = await self._snapshots.load(str(previous.commit))
+            deleted += [".git/"] if ".git" in then.skipped else []
+        if deleted:
+            text = "Undo cannot bring back these ignored files, which are gone"
+            warnings.append(e.Warned(f"{text}: {listing(_names(deleted))}"))
+        if overwritten := folded([c.path for c in lost if c.how == "edited"]):
+            text = "Undo cannot bring back the earlier content of these ignored files"
+            warnings.append(e.Warned(f"{text}: {listing(_names(overwritten))}"))
+        return tuple(map(journal_path, names)), warnings
+
+    def _is_a_loss(self, change: Change) -> bool:
+        """Whether the earlier content was the user's, and nothing can make it again."""
+        if change.how == "added" or change.same_content:
+            return False
+        return not (change.path in self._made or is_installed(change.path) or is_built(change.path))
+
+
+def _exists(root: str, path: str) -> bool:
+    return os.path.lexists(f"{root}/{path}")
+
+
+def _names(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(map(journal_path, paths)))

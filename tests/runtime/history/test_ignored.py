@@ -1,0 +1,123 @@
+"""What checkpoints say about the ignored files that commands change."""
+
+import subprocess
+import time
+
+import pytest
+
+from skein_core.events import Checkpointed, Warned
+from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.history import ignored
+from skein_runtime.history.ignored_changes import folded
+
+PROJECT = r"""
+printf '%s\n' data/ .env dist/ tmp/ app '*.log' .coverage > .gitignore
+mkdir -p data dist tmp node_modules/{a,b}/dist/log .venv/lib/site-packages/c
+for f in data/{1,2,3,4,5}.csv data/notes .env dist/app.js tmp/old main.c \
+    node_modules/{a,b}/dist/log/index.js .venv/lib/site-packages/c/core.py; do echo old > $f; done
+echo example > .env.example
+cat > run_tests.sh <<'END'
+mkdir -p __pycache__ node_modules/.cache .pytest_cache
+for f in __pycache__/m.pyc node_modules/.cache/x .pytest_cache/v .coverage run.log dist/app.js \
+    tmp/result app; do echo ran > $f; done
+END
+sleep 0.02
+"""
+DEEP = "node_modules/a/dist/log/index.js"
+GONE = "Undo cannot bring back these ignored files, which are gone: "
+OVERWRITTEN = "Undo cannot bring back the earlier content of these ignored files: "
+
+
+@pytest.fixture(autouse=True)
+def project(workspace):
+    shell(workspace, PROJECT)
+
+
+def shell(workspace, line):
+    subprocess.run(["bash", "-ec", line], cwd=workspace, check=True)
+
+
+def bash(line):
+    return call("bash", command=line)
+
+
+def told(workspace, *steps, **options):
+    """The ignored files that a unit's checkpoints name, and its warnings."""
+    with Agent(ScriptedModel([*steps, *["Done."] * 3]), workspace, yes=True, **options) as agent:
+        agent.run_sync("Do it.", operation="revision")
+        names = {n for r in agent.records if isinstance(r, Checkpointed) for n in r.ignored}
+        return sorted(names), [r.text for r in agent.records if isinstance(r, Warned)]
+
+
+@pytest.mark.parametrize(
+    ("line", "names", "warnings"),
+    [
+        ("rm data/*.csv", ["data/"], [f"{GONE}data/"]),
+        ("rm data/1.csv", ["data/1.csv"], [f"{GONE}data/1.csv"]),
+        ("rm -r tmp", ["tmp/"], [f"{GONE}tmp/"]),
+        ("cp .env.example .env", [".env"], [f"{OVERWRITTEN}.env"]),
+        ("cp -p .env.example .env", [".env"], [f"{OVERWRITTEN}.env"]),
+        ("chmod 600 .env", [".env"], []),
+        ("echo 1 > data/new", ["data/new"], []),
+        (f"sed -i s/old/new/ {DEEP}", [DEEP], []),
+        (f"sed -i s/old/new/ {DEEP} && sh run_tests.sh | tail", [DEEP], []),
+        ("echo 1 >> .venv/lib/*/c/core.py", [".venv/lib/site-packages/c/core.py"], []),
+        ("rm -r node_modules", ["node_modules/"], []),
+        ("sed -i s/old/new/ dist/app.js", ["dist/app.js"], []),
+        ("cp .env.example .env; sh run_tests.sh", [".env"], [f"{OVERWRITTEN}.env"]),
+        ("sh run_tests.sh 2>&1 | tail -5", [], []),
+        ("sed -i s/old/new/ main.c && rm -r dist && mkdir dist && sh run_tests.sh", [], []),
+        ("mkdir __pycache__; echo | tee __pycache__/m.pyc a.log .coverage dist/new.js", [], []),
+        ("cat .env data/*", [], []),
+    ],
+)
+def test_a_commands_changes_are_named_and_its_by_products_are_not(workspace, line, names, warnings):
+    assert told(workspace, bash(line)) == (names, warnings)
+
+
+def test_what_the_check_does_is_not_named(workspace):
+    check = f"sleep 0.02; echo 1 >> {DEEP}; echo 1 > tmp/$RANDOM; rm -f tmp/old"
+    steps = bash("rm data/1.csv"), call("check", command=check), bash(check)
+    assert told(workspace, *steps, check=check)[0] == ["data/1.csv"]
+
+
+def test_what_the_user_does_between_commands_is_not_named(workspace):
+    def user(_):
+        shell(workspace, "sleep 0.03; echo mine > .env; rm data/notes; sleep 0.03")
+        return bash("echo 1 > tmp/new")
+
+    assert told(workspace, bash("touch main.c"), user) == (["tmp/new"], [])
+
+
+def test_what_the_user_does_between_units_is_not_named(workspace):
+    steps = [bash("touch main.c"), "Done.", bash("echo 1 > data/new"), "Done."]
+    with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
+        agent.run_sync("One.", operation="revision")
+        shell(workspace, "rm data/notes; echo mine > .env")
+        time.sleep(0.02)
+        agent.run_sync("Two.", operation="revision")
+        marks = [r for r in agent.records if isinstance(r, Checkpointed)]
+    assert [name for mark in marks for name in mark.ignored] == ["data/new"]
+
+
+def test_an_edit_that_undo_can_take_back_is_not_named(workspace):
+    edit = call("edit", path=DEEP, old="old", new="new")
+    assert told(workspace, [bash("touch main.c"), edit, bash(f"wc {DEEP}")]) == ([], [])
+
+
+def test_past_the_limit_it_is_said_once_and_small_folders_are_still_watched(workspace, monkeypatch):
+    monkeypatch.setattr(ignored, "MAX_NAMES", 30)
+    shell(workspace, "touch node_modules/a/dist/{1..50}; sleep 0.02")
+    names, warnings = told(workspace, bash("rm data/1.csv"))
+    assert names == ["data/1.csv"]
+    assert warnings == [
+        "There are over 30 ignored files, so Skein may miss what commands change in node_modules.",
+        f"{GONE}data/1.csv",
+    ]
+
+
+def test_the_list_is_short():
+    installed = [f"node_modules/p{p}/lib/{f}.js" for p in range(500) for f in range(5)]
+    assert folded([*installed, ".env", "data/a/b"]) == [".env", "data/a/b", "node_modules/"]
+    assert folded([f"a/b/{n}" for n in range(9)] + ["a/c"]) == ["a/b/", "a/c"]
+    assert folded([f"{n:02}" for n in range(99)]) == [*(f"{n:02}" for n in range(11)), "./"]
