@@ -44,7 +44,7 @@ def overview(folder: Path) -> Overview:
     title = next((record.text for record in records if isinstance(record, e.UserSaid)), "")
     starts_or_ends = e.UnitEnded | e.UserSaid | e.UnitOpened | e.Resumed
     last = next((r for r in reversed(records) if isinstance(r, starts_or_ends)), None)
-    outcome = last.outcome if isinstance(last, e.UnitEnded) else "unfinished"
+    outcome: str = last.outcome if isinstance(last, e.UnitEnded) else "unfinished"
     ends = [record for record in records if isinstance(record, e.UnitEnded) and record.unit]
     if ends and ends[-1].resumable and isinstance(last, e.UnitEnded) and not last.unit:
         outcome = "paused"  # the latest outcome is only that of an answer beside it
