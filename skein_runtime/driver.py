@@ -28,7 +28,6 @@ from skein_runtime import probe
 from skein_runtime.diagnostics import log
 from skein_runtime.disk import real_path
 from skein_runtime.errors import SkeinError
-from skein_runtime.evidence.checker import CHECK_TIMEOUT as CHECK_TIMEOUT
 from skein_runtime.evidence.checker import Checker
 from skein_runtime.evidence.protection import Protection
 from skein_runtime.extensions.loader import Extensions

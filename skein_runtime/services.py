@@ -14,8 +14,9 @@ from skein_core.rules.effects import Append, TakeCheckpoint
 from skein_core.state import Plan, State, Unit
 from skein_runtime.agent import CRASHED, Agent
 from skein_runtime.config.folders import existing_workspace
-from skein_runtime.driver import CHECK_TIMEOUT, GIVEN_UP
+from skein_runtime.driver import GIVEN_UP
 from skein_runtime.errors import SkeinError
+from skein_runtime.evidence.checker import CHECK_TIMEOUT
 from skein_runtime.history import undo
 from skein_runtime.history.checkpoints import Checkpoints
 from skein_runtime.history.ledger import Direction

@@ -80,9 +80,9 @@ class Receipt:
             "evidence": self.evidence,
             "summary": self.summary,
             "check": self.check and self.check.command,
-            "changed": self.changed,
-            "tests_changed": self.tests_changed,
-            "refused": self.refused,
+            "changed": list(self.changed),
+            "tests_changed": list(self.tests_changed),
+            "refused": list(self.refused),
             "tokens": to_builtins(self.spending.usage),
             "cost": self.spending.cost,
         }
@@ -166,7 +166,7 @@ class Receipt:
         facts = [f"chosen by the {self.check.by}", result or f"exit {self.exit_code}"]
         if self.seen_failing:
             facts.append("seen failing earlier")
-        elif self.exit_code == 0:
+        elif self.exit_code == 0 and self.evidence != "proved":
             facts.append("never seen failing")
         return f"{one_line(self.check.command, 400)} ({'; '.join(facts)})"
 

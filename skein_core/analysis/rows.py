@@ -71,6 +71,8 @@ def states(steps: Iterable[Step]) -> list[Row]:
             case e.Observed() if before.unit:
                 seconds = _tool_seconds(before.unit, record)
                 _add(_row_for(rows, after, unit, record), tools=1, seconds=seconds)
+            case e.TrialFinished():
+                _add(_row_for(rows, after, unit, record), seconds=record.seconds)
             case e.CheckFinished(called=False):
                 starts = (r.at for r in reversed(unit.records) if isinstance(r, e.CheckStarted))
                 seconds = (record.at - next(starts, record.at)).total_seconds()

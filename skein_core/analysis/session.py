@@ -108,15 +108,15 @@ class Session:
 
     def calls(self) -> list[rows.Row]:
         """A row for each model call."""
-        return rows.calls(self._steps())
+        return self._with_evidence(rows.calls(self._steps()))
 
     def tools(self) -> list[rows.Row]:
         """A row for each result of a tool call, refusals included."""
-        return rows.tools(self._steps())
+        return self._with_evidence(rows.tools(self._steps()))
 
     def states(self) -> list[rows.Row]:
         """A row for each stay in a state, and for the work between two of them."""
-        return rows.states(self._steps())
+        return self._with_evidence(rows.states(self._steps()))
 
     def __repr__(self) -> str:
         return f"<{self._caption()}>"
@@ -129,6 +129,10 @@ class Session:
         counts = len(self.units), len(self.model_calls), len(self.records)
         facts = ", ".join(map(counted, counts, ("unit", "model call", "record")))
         return f"Session {self.id or '(a part)'}: {facts}"
+
+    def _with_evidence(self, table: list[rows.Row]) -> list[rows.Row]:
+        evidence = {unit.number: unit.evidence for unit in self.units}
+        return [row | {"evidence": evidence.get(row["unit"], "none")} for row in table]
 
     def _steps(self) -> Iterator[rows.Step]:
         after = State()

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -135,10 +134,12 @@ class Checker:
 
     async def _edited(self, before: str, after: str) -> tuple[str, ...]:
         """A fingerprint names a tree in the store of checkpoints."""
-        with suppress(SkeinError, OSError):
-            if before != after:
-                compare = ("diff-tree", "-rz", "--name-only", "--diff-filter=a", before, after)
-                names = os.fsdecode(await self._workspace.checkpoints.snapshots.git(*compare))
-                paths = map(journal_path, names.split("\0")[:-1])
-                return tuple(path for path in paths if not is_by_product(path))
-        return ()
+        if before == after:
+            return ()
+        compare = ("diff-tree", "-r", "-z", "--name-only", "--diff-filter=a", before, after)
+        try:
+            names = os.fsdecode(await self._workspace.checkpoints.snapshots.git(*compare))
+        except (SkeinError, OSError):
+            return ("some files",)
+        paths = map(journal_path, names.split("\0")[:-1])
+        return tuple(path for path in paths if not is_by_product(path))

@@ -1,0 +1,253 @@
+"""What a unit's outcome and evidence are, with real files, checks and side copies."""
+
+import pytest
+
+from skein_core import events as e
+from skein_core import load, prompts
+from skein_runtime import Agent, ScriptedModel, call
+from tests import calculator
+from tests.calculator import BEND, CHECK, FIX, TIDY
+
+RUN = call("check", command=CHECK)
+NEW_TEST = call("write", path="tests/test_more.sh", content='. ./calc.sh\n[ "$(add 1 3)" = 4 ]\n')
+
+
+@pytest.fixture(autouse=True)
+def project(workspace):
+    calculator.create(workspace)
+
+
+@pytest.fixture
+def trials(workspace):
+    calculator.need_trials(workspace)
+
+
+@pytest.fixture
+def no_namespaces(tmp_path, monkeypatch):
+    calculator.forbid_namespaces(tmp_path / "bin", monkeypatch)
+
+
+class Run:
+    """Every step of the script must be asked for, and no more."""
+
+    def __init__(self, workspace, *steps, **options):
+        model = ScriptedModel(steps)
+        with Agent(model, workspace, **{"yes": True, "strict": False} | options) as agent:
+            self.result = agent.run_sync("Mend add.")
+        self.folder, self.records = agent.folder, agent.records
+        assert len(model.tapes) == len(steps) and self.result.outcome != "stopped"
+        self.told = "\n".join(message.text for message in model.tapes[-1].messages)
+        self.verdict = self.result.outcome, self.result.evidence
+        self.receipt = str(self.result.receipt)
+        self.trials = [(r.files, r.exit_code) for r in self.all(e.TrialFinished)]
+
+    def all(self, kind):
+        return [record for record in self.records if isinstance(record, kind)]
+
+
+def edit(change):
+    return call("edit", **change)
+
+
+def bash(command):
+    return call("bash", command=command)
+
+
+def test_a_fix_is_proved_with_no_call_of_the_model(workspace, trials):
+    run = Run(workspace, edit(FIX), RUN, "Mended.")
+    assert run.verdict == ("verified", "proved")
+    assert run.trials == [("old_code", 1), ("final", 0), ("old_code", 1)]
+    sentence = f"Verified: `{CHECK}` fails without this change and passes with it."
+    assert run.receipt.splitlines()[0] == sentence
+    assert "$1 + $2" in (workspace / "calc.sh").read_text()
+
+
+def test_the_evidence_is_read_back_from_the_journal_alone(workspace, trials):
+    run = Run(workspace, edit(FIX), RUN, "Mended.")
+    (workspace / "calc.sh").unlink()
+    [unit] = (session := load(run.folder)).units
+    for rows in (session.calls(), session.tools(), session.states()):
+        assert {row["evidence"] for row in rows if row["unit"] == 1} == {"proved"}
+    assert (unit.evidence, str(unit.receipt)) == ("proved", run.receipt)
+
+
+def test_a_test_that_failed_first_is_proof_without_namespaces(workspace, no_namespaces):
+    check = call("check", command="sh tests/test_more.sh")
+    run = Run(workspace, NEW_TEST, check, edit(FIX), check, "Mended.")
+    assert (run.verdict, run.trials) == (("verified", "proved"), [])
+
+
+def test_a_test_that_changed_after_it_failed_is_no_proof(workspace, no_namespaces):
+    run = Run(workspace, RUN, edit(TIDY), edit(BEND), RUN, "Mended.")
+    assert run.result.evidence == "none" and run.result.tests_changed == ("tests/test_add.sh",)
+    assert run.receipt.startswith("Verified, with changed tests:")
+
+
+def test_without_namespaces_the_receipt_says_why_there_is_no_evidence(workspace, no_namespaces):
+    run = Run(workspace, edit(FIX), RUN, "Mended.")
+    assert (run.verdict, run.trials) == (("verified", "none"), [])
+    assert "No permissions for a namespace" in run.receipt
+
+
+def test_trials_can_be_turned_off(workspace):
+    run = Run(workspace, edit(FIX), RUN, "Mended.", trials=False)
+    assert (run.verdict, run.trials) == (("verified", "none"), [])
+    assert "turned off" in run.receipt
+
+
+def test_a_bent_test_among_many_files_is_named_first(workspace, trials):
+    others = bash("for n in $(seq 25); do echo note > a$n.py; done")
+    run = Run(workspace, others, edit(BEND), "Mended.", "It is right so.", check=CHECK)
+    assert run.verdict == ("unchecked", "tests_only")
+    assert run.result.tests_changed == ("tests/test_add.sh",)
+    assert "Changed  tests/test_add.sh, " in run.receipt
+    assert "the starting tests FAIL" in run.receipt
+
+
+def test_a_model_that_is_asked_about_a_bent_test_can_put_it_right(workspace, trials):
+    back = call("edit", path=BEND["path"], old=BEND["new"], new=BEND["old"])
+    run = Run(workspace, edit(BEND), RUN, "Mended.", [back, edit(FIX), RUN], "Now truly.")
+    assert prompts.STARTING_TESTS_FAIL.format(paths="tests/test_add.sh") in run.told
+    assert run.verdict == ("verified", "proved") and not run.result.tests_changed
+
+
+def test_a_change_that_rightly_updates_an_old_test_is_verified_and_flagged(workspace, trials):
+    code = call("edit", path="calc.sh", old="* 2", new="* 3")
+    test = call("edit", path="tests/test_double.sh", old="= 6", new="= 9")
+    check = call("check", command="sh tests/test_double.sh")
+    run = Run(workspace, [code, test, check], "Tripled.", "The request calls for it.")
+    assert run.verdict == ("verified", "proved")
+    assert run.result.tests_changed == ("tests/test_double.sh",)
+
+
+def test_true_as_the_models_check_goes_back_once_and_stays_unchecked(workspace, trials):
+    run = Run(workspace, edit(FIX), call("check", command="true"), "Mended.", "It will do.")
+    assert run.verdict == ("unchecked", "passed_before")
+    assert run.told.count(prompts.PASSED_BEFORE) == 1
+
+
+def test_a_refactoring_under_the_users_check_is_verified(workspace, no_namespaces):
+    run = Run(workspace, edit(TIDY), "Tidied.", check="sh tests/test_double.sh")
+    assert run.verdict == ("verified", "passed_before")
+    assert "passes with this change, and also without it" in run.receipt
+
+
+def test_strict_mode_gets_no_call_for_weak_evidence(workspace, trials):
+    def move(state, **more):
+        return ["Done.", call("move", state=state, goal="Go on.", **more)]
+
+    steps = [call("task", state="Patch"), edit(FIX), move("Verification", check="true")]
+    run = Run(workspace, *steps, move("End"), "Mended.", strict=True)
+    assert run.verdict == ("unchecked", "passed_before")
+
+
+def test_a_narrower_check_beside_an_older_failure_is_verified(workspace, trials):
+    (workspace / "tests/test_z.sh").write_text("exit 1\n")
+    steps = [edit(FIX), call("check", command="make test"), "Mended.", RUN, "One was red before."]
+    run = Run(workspace, *steps)
+    assert prompts.BACK_FOR_AN_OLD_FAILURE in run.told
+    assert run.verdict == ("verified", "proved")
+    assert "Replaced make test (failing, as on the starting files)" in run.receipt
+
+
+def test_a_narrower_check_does_not_hide_what_the_change_broke(workspace, trials):
+    breaks = call("edit", path="calc.sh", old="* 2", new="* 3")
+    wide = call("check", command="sh tests/test_double.sh")
+    run = Run(workspace, [edit(FIX), breaks, wide], RUN, "Mended.", "It will do.")
+    assert run.result.outcome == "failed"
+    assert "`sh tests/test_double.sh` passes without this change and fails with it" in run.receipt
+
+
+def test_a_replaced_check_that_passes_in_the_end_is_forgotten(workspace, trials):
+    run = Run(workspace, call("check", command="make test"), edit(FIX), RUN, "Mended.")
+    assert run.verdict == ("verified", "proved") and "Replaced" not in run.receipt
+
+
+def test_a_file_that_breaks_during_a_passing_run_fails_the_unit(workspace):
+    check = call("check", command=f"{CHECK} && echo 'add() {{ :; }}' > calc.sh")
+    run = Run(workspace, edit(FIX), check, "Mended.", "I give up.", "It fails.", trials=False)
+    assert run.result.outcome == "failed"
+    assert [each.exit_code for each in run.all(e.CheckFinished)][:2] == [0, 1]
+
+
+def test_a_check_that_always_writes_runs_only_once_more(workspace):
+    (workspace / "stamp").write_text("")
+    run = Run(workspace, edit(FIX), "Mended.", check=f"echo x >> stamp && {CHECK}")
+    assert run.result.outcome == "verified"
+    assert [each.exit_code for each in run.all(e.CheckFinished)] == [1, 0, 0]
+    assert "Rerun    stamp changed while the check ran" in run.receipt
+
+
+def test_what_the_first_run_of_the_users_check_formats_belongs_to_the_unit(workspace):
+    (workspace / "untidy").write_text("x  \n")
+    run = Run(workspace, edit(FIX), "Mended.", check=f"echo x > untidy && {CHECK}")
+    assert set(run.result.changed) == {"calc.sh", "untidy"}
+
+
+def test_without_checkpoints_a_file_that_breaks_during_the_report_is_seen(
+    workspace, tmp_path, monkeypatch
+):
+    (tmp_path / "git").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    def report(_):
+        (workspace / "calc.sh").write_text("")
+        return "Mended."
+
+    run = Run(workspace, edit(FIX), RUN, report, "I give up.", "It fails.")
+    assert run.result.outcome == "failed"
+
+
+@pytest.mark.parametrize("path", ["tests/test_add.sh", "./tests/../tests/test_add.sh", "link"])
+def test_a_protected_file_is_not_edited(workspace, path):
+    (workspace / "link").symlink_to("tests/test_add.sh")
+    run = Run(workspace, edit(BEND | {"path": path}), "I may not.", protect="tests/")
+    assert "the user protects" in run.told
+    assert (workspace / "tests/test_add.sh").read_text() == calculator.FILES["tests/test_add.sh"]
+
+
+@pytest.mark.parametrize("command", ["echo > tests/test_add.sh", "mv tests/test_double.sh x"])
+def test_a_protected_file_that_a_command_changed_fails_the_unit(workspace, command):
+    run = Run(workspace, edit(FIX), bash(command), "Mended.", check=CHECK, protect="tests/**")
+    assert run.result.outcome == "failed"
+    assert run.receipt.startswith("Failed: protected files changed (tests/test_")
+
+
+def test_a_protected_file_that_was_put_back_does_no_harm(workspace):
+    away, back = bash("mv tests/test_double.sh x"), bash("mv x tests/test_double.sh")
+    run = Run(workspace, edit(FIX), away, back, "Mended.", check=CHECK, protect="tests/**")
+    assert run.verdict == ("verified", "proved")
+
+
+def test_a_check_that_is_red_only_now_and_then_proves_nothing(workspace, trials, monkeypatch):
+    from skein_runtime.evidence import trials as module
+
+    exits, real = iter([1, 0, 0]), module.run_trial
+
+    async def flaky(trial, *more, command, **named):
+        return await real(trial, *more, command=f"exit {next(exits)}", **named)
+
+    monkeypatch.setattr(module, "run_trial", flaky)
+    run = Run(workspace, edit(TIDY), call("check", command="sh tests/test_double.sh"), "Tidied.")
+    assert run.result.evidence == "none" and "failed once and passed once" in run.receipt
+
+
+def test_a_check_that_cannot_run_on_the_starting_code_proves_nothing(workspace, trials):
+    tool = bash("printf '#!/bin/sh\\n' > tool && chmod +x tool")
+    run = Run(workspace, tool, call("check", command="./tool && test -d tests"), "Added.")
+    assert run.result.evidence == "none" and "cannot run (exit 127)" in run.receipt
+
+
+def test_reading_takes_no_checkpoint(workspace, home):
+    run = Run(workspace, call("read", path="calc.sh"), bash("ls"), "It subtracts.")
+    assert not run.all(e.Checkpointed) and run.result.changed == ()
+
+
+def test_a_key_in_the_users_check_runs_as_typed_and_is_not_stored(workspace):
+    key = "sk-leaked-0123456789abcdef"
+    (workspace / "leak").write_text(key)
+    run = Run(workspace, "It is clean.", check=f"! grep -rqF {key} .", secrets=key)
+    assert run.result.outcome == "failed"
+    stored = "".join(path.read_text() for path in run.folder.glob("*.jsonl"))
+    assert "grep -rqF" in stored and key not in stored
