@@ -77,7 +77,10 @@ def _steps(session: Session) -> Iterator[Json]:
                     if item.kind == "user":
                         yield _step(record, projection.unit, "user", item.text)
                     elif item.kind == "report":
-                        yield _step(record, unit, "system", item.text, outcome=item.variant)
+                        facts = item.receipt.facts() if item.receipt else {}
+                        yield _step(
+                            record, unit, "system", item.text, outcome=item.variant, **facts
+                        )
                     elif text := _system_text(item, projection.unit):
                         yield _step(record, projection.unit, "system", text, **extra)
 
@@ -134,6 +137,8 @@ def _system_text(item: Item, unit: Unit) -> str:
             return f"The model call failed ({item.variant}): {item.text}"
         case "check":
             return f"The check `{item.subject}` exits {item.exit_code}.\n{item.text}"
+        case "trial":
+            return f"A {item.label} `{item.subject}` {item.status}.\n{item.text}"
         case "command":
             return f"The user ran `{item.subject}`.\n{item.text}"
         case "note" if item.label in ("Collapse", "Eviction"):

@@ -22,7 +22,7 @@ def _columns(kind: object, names: str) -> dict[str, object]:
 
 
 _TEXT, _COUNT = pa.string(), pa.int64()
-_UNIT = {"session": _TEXT, "unit": _COUNT, "operation": _TEXT}
+_UNIT = {"session": _TEXT, "unit": _COUNT, "operation": _TEXT, "evidence": _TEXT}
 _PLACE = _UNIT | {"state": _TEXT, "seq": _COUNT, "at": pa.timestamp("us", "UTC")}
 _SPENT = _columns(_COUNT, "input_tokens cached_tokens output_tokens") | {"cost": pa.float64()}
 _SECONDS = {"seconds": pa.float64()}
@@ -35,7 +35,7 @@ SCHEMAS = {
               | _SECONDS,
     "states": _PLACE | _columns(_TEXT, "goal stop") | _columns(_COUNT, "calls tools")
               | _SPENT | _SECONDS,
-    "units":  _UNIT | _columns(_TEXT, "request outcome evidence report check_command check_by")
+    "units":  _UNIT | _columns(_TEXT, "request outcome report check_command check_by")
               | _columns(pa.list_(_TEXT), "route changed tests_changed refused") | _SPENT,
 }
 # fmt: on
