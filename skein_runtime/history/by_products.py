@@ -16,7 +16,7 @@ _CACHE = re.compile(
         |dart_tool|stack-work|coverage(\..*)?)
     | htmlcov | coverage\.(xml|json|out|info) | cover\.out | lcov\.info | junit.*\.xml | nohup\.out
     | .*\.(py[co]|log(\.\d+)?|egg-info|tsbuildinfo|gc(da|no)|profraw|pid|sw[op])
-    | .*\.(db|sqlite3?)-(journal|shm|wal)""",
+    | .*\.(db|sqlite3?)-wal""",
     re.VERBOSE,
 )
 # In an installed package, these names are its source.

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import anyio
 from attrs import define, field
 
 from skein_core import events as e
@@ -21,7 +20,7 @@ from skein_runtime.history.scan import TooLarge, change_time, lineage, parent
 from skein_runtime.history.snapshots import HoldsHome, Snapshot, Snapshots, Version
 from skein_runtime.store.blobs import digest
 
-_FAILURES = (SkeinError, OSError, anyio.BrokenResourceError)
+_FAILURES = (SkeinError, OSError)
 
 ANOTHER_SKEIN = (
     "Another Skein has session {} open on these files. "
@@ -46,7 +45,7 @@ class Checkpoints:
         self.crash_marker = self.snapshots.store / "died"  # touched if Skein dies while it works
         self._off_reason = ""  # why checkpoints are off for the rest of the session
         self._warned: set[str] = set()
-        self._left_out = LeftOut(self.snapshots)
+        self._left_out = LeftOut(self.snapshots, self.crash_marker)
 
     async def take(
         self, records: Sequence[e.Record], show: Callable[[str], None] = lambda _: None
@@ -78,7 +77,7 @@ class Checkpoints:
             if taken:
                 changed |= await self._touched(taken[-1][1], records[taken[-1][0] :])
             diff = unit_diff.of_edits(records, changed.union(writes(records)))
-            text = f"Undo is off: {journal_path(str(error) or 'git ended early').rstrip('.')}. "
+            text = f"Undo is off: {journal_path(str(error)).rstrip('.')}. "
             text += "Receipts may miss files that commands change."
             told += map(e.Warned, self._not_yet_warned([text]))
             return (*told, e.Checkpointed(None, changed=_names(changed), diff=diff, head=head))

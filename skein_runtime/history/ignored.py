@@ -11,7 +11,7 @@ from anyio.from_thread import check_cancelled
 from attrs import field, frozen
 
 from skein_runtime.history.by_products import is_cache
-from skein_runtime.history.scan import SETTLED_NS, change_time
+from skein_runtime.history.scan import SETTLED_NS, change_time, is_journal
 
 MAX_NAMES = 200_000
 
@@ -73,7 +73,9 @@ def _stats(root: str, paths: Collection[str]) -> Iterator[tuple[str, os.stat_res
     for path in sorted(paths):
         check_cancelled()
         folder, _, name = path.rpartition("/")
-        if not is_cache(name, folder) and (about := lstat(f"{root}/{path}")):
+        if is_cache(name, folder) or is_journal(f"{root}/{path}"):
+            continue
+        if about := lstat(f"{root}/{path}"):
             yield path, about
 
 
@@ -84,7 +86,7 @@ def _read(root: str, path: str, stamp: int, most: int) -> _Folder | None:
         with os.scandir(f"{root}/{path}") as listing:
             for entry in islice(listing, most):
                 check_cancelled()
-                if is_cache(entry.name, path):
+                if is_cache(entry.name, path) or is_journal(entry.path):
                     continue
                 if not entry.is_dir(follow_symlinks=False):
                     folder.files.append(entry.name)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from anyio.to_thread import run_sync
 
@@ -24,8 +25,8 @@ def unsaveable(snapshot: Snapshot) -> set[str]:
 
 
 class LeftOut:
-    def __init__(self, snapshots: Snapshots) -> None:
-        self._snapshots = snapshots
+    def __init__(self, snapshots: Snapshots, crash_marker: Path) -> None:
+        self._snapshots, self._crash_marker = snapshots, crash_marker
         self._named: set[str] = set()
         self._before: Listing | None = None  # the ignored files at the last checkpoint
         self._made: set[str] = set()  # those that the agent's commands made, which are no loss
@@ -57,7 +58,7 @@ class LeftOut:
         previous = records[since]
         assert isinstance(previous, e.Checkpointed)
         root, after = str(self._snapshots.root), self._snapshots.ignored
-        commands = Commands(root, records, since, change_time(self._snapshots.store / "died"))
+        commands = Commands(root, records, since, change_time(self._crash_marker))
         if not commands.own:
             return (), []
         # After a restart there is no earlier list: deletions are missed, and new files seem edited.

@@ -1,7 +1,6 @@
 """Getting a scan's files into the store's index, while other programs may be writing to them."""
 
 import os
-import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -18,8 +17,7 @@ BATCH_BYTES = 16 * 2**20
 MANY = 200  # this many new files go into one pack: a file for each is slow and wastes the disk
 WATCH_SECONDS = 0.3  # a file that changes while it is saved, and again within this time, is busy
 MAX_REFUSED = 10  # if git refuses more files than this, the fault is not theirs
-
-_DATABASE = re.compile(r"\.(db|sqlite3?)(-wal)?$", re.IGNORECASE)
+PAGE_BYTES = 512  # the size of a database is a multiple of this, whatever its name
 
 
 class Saver:
@@ -48,8 +46,12 @@ class Saver:
         """A file that changed while git read it may be torn. It gets one more try."""
         found, recently = self._found, time.time_ns() - WATCH_SECONDS * 1e9
         # A database is saved in less time than lies between two of its commits, so watch it too.
-        young = (path for path, (_, at) in found.files.items() if at > recently)
-        if suspects := changed.union(filter(_DATABASE.search, young)):
+        suspects = changed | {
+            path
+            for path, (size, at) in found.files.items()
+            if at > recently and size and (size % PAGE_BYTES == 0 or path.endswith("-wal"))
+        }
+        if suspects:
             await run_sync(found.measure, suspects)
             watched = anyio.current_time() + WATCH_SECONDS
             for batch in self._batches(sorted(suspects & found.files.keys())):

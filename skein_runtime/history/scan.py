@@ -5,7 +5,6 @@ Only such folders are listed again. The walk is not left to git, which stops at 
 """
 
 import os
-import re
 import stat
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -28,8 +27,7 @@ SETTLED_NS = 2 * 10**9  # git compares whole seconds, so a younger change may hi
 IGNORED = "ignored"
 BUSY = "it keeps changing"
 
-# Left out whatever the ignore rules say. A database's journal must never come back by itself.
-_NEVER_HELD = re.compile(r"\.(git|ssh|gnupg)|.*\.(db|sqlite3?)-(journal|shm)", re.IGNORECASE)
+_NEVER_HELD = {".git", ".ssh", ".gnupg"}  # whatever the ignore rules say
 
 # By folder: its change time, and that of the newest ignore file that applies to it.
 Stamps = dict[str, tuple[int, int]]
@@ -74,6 +72,11 @@ def change_time(path: str | Path | None) -> int:
         return os.lstat(path).st_ctime_ns if path else 0
     except OSError:
         return 0
+
+
+def is_journal(place: str) -> bool:
+    """Whether it is SQLite's for the file beside it. Brought back alone, it would damage that."""
+    return place.endswith(("-journal", "-shm")) and os.path.isfile(place.rpartition("-")[0])
 
 
 class Scan:
@@ -187,7 +190,8 @@ class Scan:
     def _sort(self, entries: dict[str, os.DirEntry[str]], ignored: set[str]) -> None:
         for path, entry in entries.items():
             check_cancelled()
-            if path in ignored or path in self._own or _NEVER_HELD.fullmatch(entry.name):
+            never_held = entry.name.lower() in _NEVER_HELD or is_journal(entry.path)
+            if never_held or path in ignored or path in self._own:
                 self.folders[parent(path)].skipped[path] = IGNORED
             elif entry.is_dir(follow_symlinks=False):
                 self.folders[parent(path)].subfolders.append(path)

@@ -63,22 +63,24 @@ def committing(file, mode):
             writer.kill()
 
 
-@pytest.mark.parametrize("mode", ["delete", "wal"])
-async def test_a_busy_database_is_left_out_by_name_and_undo_works(workspace, mode):
+@pytest.mark.parametrize(
+    ("name", "mode"), [("app.db", "delete"), ("state", "wal"), ("x", "persist")]
+)
+async def test_a_busy_database_is_left_out_by_name_and_undo_works(workspace, name, mode):
     (workspace / "a").write_text("old")
     steps = [call("bash", command="echo new > a; sleep 0.3"), "Done."]
     with (
-        committing(workspace / "app.db", mode),
+        committing(workspace / name, mode),
         Agent(ScriptedModel(steps), workspace, yes=True) as agent,
     ):
         await agent.run("Do it.", operation="revision")
         (warning,) = (r.text for r in agent.records if isinstance(r, Warned))
-        assert warning.startswith("Checkpoints leave out app.db (it keeps changing)")
+        assert warning.startswith(f"Checkpoints leave out {name} (it keeps changing)")
         assert {p for r in agent.records if isinstance(r, Checkpointed) for p in r.changed} == {"a"}
         restored = await undo(agent)
     assert (restored.paths, restored.refused) == (("a",), {})
     assert (workspace / "a").read_text() == "old"
-    with closing(sqlite3.connect(workspace / "app.db")) as db:
+    with closing(sqlite3.connect(workspace / name)) as db:
         assert db.execute("pragma integrity_check").fetchall() == [("ok",)]
 
 
@@ -175,11 +177,11 @@ async def test_a_damaged_store_mends_itself(workspace, monkeypatch, names, damag
     assert await held(Snapshots(workspace)) == {**files, "0/new": b"new"}
 
 
-async def test_keys_are_never_copied(workspace):
-    for path in (".ssh/id", "backup/.gnupg/key", "a"):
+async def test_keys_and_the_journal_of_a_database_are_never_copied(workspace):
+    for path in (".ssh/id", "backup/.gnupg/key", "a", "a-journal", "my-journal"):
         (workspace / path).parent.mkdir(parents=True, exist_ok=True)
         (workspace / path).write_text("text")
-    assert await held(Snapshots(workspace)) == {"a": b"text"}
+    assert await held(Snapshots(workspace)) == {"a": b"text", "my-journal": b"text"}
 
 
 @pytest.mark.parametrize("inside", ["", "users/me"])
