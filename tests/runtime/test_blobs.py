@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from skein_runtime.store.blobs import Blobs
+from skein_runtime.store.blobs import Blobs, digest
 
 
 @pytest.mark.parametrize("between", [b"\n", b"\r\n", b",", b""])
@@ -25,3 +25,10 @@ def test_versions_of_a_large_text_share_their_blobs(tmp_path, between):
     next(path for path in blobs.folder.iterdir() if not path.suffix).write_text("damaged")
     with pytest.raises(OSError, match="damaged"):
         blobs.get(name)
+
+
+def test_a_large_text_that_was_stored_whole_is_read_and_kept(tmp_path):
+    text = b"a line\n" * 100_000
+    (tmp_path / digest(text)).write_bytes(text)
+    assert Blobs(tmp_path).get(digest(text)) == text
+    assert Blobs(tmp_path).files_beside([digest(text)]) == []

@@ -75,6 +75,16 @@ def test_a_commands_changes_are_named_and_its_by_products_are_not(workspace, lin
     assert told(workspace, bash(line)) == (names, warnings)
 
 
+def test_the_receipt_names_them_and_a_pass_that_rests_on_them_is_not_verified(workspace):
+    model = ScriptedModel([bash(f"sed -i s/old/new/ {DEEP}; rm data/*.csv"), *["Done."] * 3])
+    with Agent(model, workspace, yes=True, strict=False, check=f"grep -q new {DEEP}") as agent:
+        result = agent.run_sync("Do it.")
+    rows = dict(result.receipt.rows())
+    assert (result.outcome, result.receipt.exit_code) == ("unchecked", 0)
+    assert rows["Ignored"] == f"data/, {DEEP} changed, beyond the reach of undo"
+    assert "Changed" not in rows
+
+
 def test_what_the_check_does_is_not_named(workspace):
     check = f"sleep 0.02; echo 1 >> {DEEP}; echo 1 > tmp/$RANDOM; rm -f tmp/old"
     steps = bash("rm data/1.csv"), call("check", command=check), bash(check)
