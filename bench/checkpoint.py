@@ -1,84 +1,125 @@
-"""A checkpoint of an unchanged 50,000-file workspace, beside `git status` there."""
+"""What checkpoints cost in a workspace of 50,000 files.
+
+The first request with a cold store is set beside that in a workspace of 50 files, an unchanged
+checkpoint beside `git status`, and the search for changed ignored files beside `find`.
+"""
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
-import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import anyio
 
-from skein_core.events import Checkpointed
+from bench import trial
+from bench.script import Read, replies
+from skein_core.events import Checkpointed, Observed
+from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.history.checkpoints import Checkpoints
 from skein_runtime.history.scan import SETTLED_NS
 from skein_runtime.shell.processes import own_environment
 
-FILES = 50_000
+FILES, FEW_FILES = 50_000, 50
 FILES_A_FOLDER = 20
-ROUNDS = 21
+ROUNDS, SLOW_ROUNDS = 21, 5
+FIRST_FILE = "package0/module0/file0.py"
+REQUEST = f"Fix the value in {FIRST_FILE}."
 
 
-def git(root: Path, *arguments: str) -> None:
-    settings = ["-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0"]
-    command = ["git", *settings, *arguments]
-    subprocess.run(command, cwd=root, env=own_environment(), check=True, capture_output=True)
-
-
-def build(root: Path) -> None:
-    for number in range(FILES):
+@contextmanager
+def workspace(count: int, under: str = "") -> Iterator[Path]:
+    files = {".gitignore": "*.log\nnode_modules/\n"}
+    for number in range(count):
         folder = number // FILES_A_FOLDER
-        path = root / f"package{folder // 50}" / f"module{folder}" / f"file{number}.py"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"VALUE = {number}\n")
-    (root / ".gitignore").write_text("*.log\nbuild/\n")
-    time.sleep(SETTLED_NS / 1e9)  # both sides look twice at files that were only just written
-    git(root, "init")
-    git(root, "add", ".")
-    git(root, "commit", "-m", "Start")
+        files[f"{under}package{folder // 50}/module{folder}/file{number}.py"] = f"N = {number}\n"
+    with (
+        trial.workspace(files) as root,
+        patch.dict(os.environ, SKEIN_DATA_DIR=str(root.with_name("data"))),
+    ):
+        time.sleep(SETTLED_NS / 1e9)  # both sides look twice at files that were only just written
+        yield root
 
 
-async def checkpoint(root: Path) -> float:
+def first_request(root: Path) -> float:
+    """Seconds from the launch of `skein run`, in a home that holds no checkpoint."""
+    shutil.rmtree(root.with_name("home"))
+    root.with_name("home").mkdir()
+    script = replies("skein", REQUEST, [Read(FIRST_FILE)], "It is right as it is.")
+    ran = trial.run("skein", REQUEST, script, root)
+    if ran.exit_code or len(ran.scripted) != len(script):
+        raise RuntimeError(f"Skein did not follow the script:\n{ran.output[-2000:]}")
+    return ran.scripted[0].arrived - ran.started
+
+
+def checkpoint(root: Path) -> float:
     """Seconds, on a new object, as for the first unit of a session."""
     start = time.perf_counter()
-    (taken,) = await Checkpoints(root).take([])
+    (taken,) = anyio.run(Checkpoints(root).take, [])
     assert isinstance(taken, Checkpointed) and taken.commit
     return time.perf_counter() - start
 
 
-def status(root: Path) -> float:
+def after_a_patch(root: Path) -> float:
+    """Seconds from the end of a command that changes an ignored file to the checkpoint."""
+    path = f"node_modules/{FIRST_FILE}"
+    steps = [call("bash", command=f"echo patched >> {path}"), "Done."]
+    with Agent(ScriptedModel(steps), root, yes=True) as agent:
+        agent.run_sync(REQUEST, operation="revision")
+        kinds = Observed | Checkpointed
+        *_, ended, taken = (record for record in agent.records if isinstance(record, kinds))
+    assert isinstance(taken, Checkpointed) and taken.ignored == (path,)
+    return (taken.at - ended.at).total_seconds()
+
+
+def command(root: Path, *words: str) -> float:
     start = time.perf_counter()
-    git(root, "status")
+    subprocess.run(words, cwd=root, env=own_environment(), check=True, capture_output=True)
     return time.perf_counter() - start
 
 
-def summary(seconds: list[float]) -> dict[str, float]:
+def compare(rounds: int, ratio: str, **sides: Callable[[], float]) -> dict[str, object]:
+    """Two sides take turns, after a round that warms both up. The ratio is of their medians."""
+    rows = [[side() for side in sides.values()] for _ in range(rounds + 1)][1:]
+    ours, theirs = map(summary, zip(*rows, strict=True))
+    figures: dict[str, object] = dict(zip(sides, (ours, theirs), strict=True))
+    return figures | {ratio: round(ours["median"] / theirs["median"], 2)}
+
+
+def summary(seconds: tuple[float, ...]) -> dict[str, float]:
     figures = {"median": statistics.median(seconds), "min": min(seconds), "max": max(seconds)}
     return {name: round(value * 1000, 1) for name, value in figures.items()}
 
 
-async def compare(root: Path) -> dict[str, object]:
-    first = await checkpoint(root)
-    rounds = [(await checkpoint(root), status(root)) for _ in range(ROUNDS + 1)][1:]
-    ours, theirs = (summary(list(side)) for side in zip(*rounds, strict=True))
-    return {
-        "files": FILES,
-        "first_checkpoint_s": round(first, 1),
-        "checkpoint_ms": ours,
-        "git_status_ms": theirs,
-        "ratio": round(ours["median"] / theirs["median"], 2),
-    }
-
-
 def measure() -> dict[str, object]:
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        patch.dict(os.environ, SKEIN_DATA_DIR=f"{scratch}/data"),
-    ):
-        build(Path(scratch, "workspace"))
-        return anyio.run(compare, Path(scratch, "workspace"))
+    figures: dict[str, object] = {"files": FILES}
+    with workspace(FEW_FILES) as small, workspace(FILES) as root:
+        figures |= compare(
+            SLOW_ROUNDS,
+            "first_request_ratio",
+            first_request_ms=partial(first_request, root),
+            first_request_among_50_files_ms=partial(first_request, small),
+        )
+        figures["first_checkpoint_s"] = round(checkpoint(root), 1)
+        figures |= compare(
+            ROUNDS,
+            "ratio",
+            checkpoint_ms=partial(checkpoint, root),
+            git_status_ms=partial(command, root, "git", "status"),
+        )
+    with workspace(FILES, "node_modules/") as root:
+        return figures | compare(
+            SLOW_ROUNDS,
+            "ignored_ratio",
+            checkpoint_with_all_files_ignored_ms=partial(after_a_patch, root),
+            find_ms=partial(command, root, "find", "node_modules", "-cnewer", ".git/HEAD"),
+        )
 
 
 if __name__ == "__main__":

@@ -45,6 +45,7 @@ FIRST_REQUEST_BYTES = 9_000
 FLOOD_MIB = 30
 LINEAR = 12  # times as long for ten times the work, which leaves some room for noise
 STORED_RATIOS = (
+    ("First request among 50,000 files", "× among 50", "checkpoint", "first_request_ratio", 2),
     ("An unchanged checkpoint", "× `git status`", "checkpoint", "ratio", 2),
     ("Loading a journal", "× `json.loads`", "fold", "ratio", 2),
     ("Loading ten times the records", "× as long", "fold", "growth", LINEAR),
@@ -94,7 +95,7 @@ def targets(results: Results) -> Iterator[Target]:
         worst = [max(run.values()) for run in runs]
         yield Target("Memory added by 200 MB of output", "MiB", FLOOD_MIB, worst)
     for name, unit, part, figure, limit in STORED_RATIOS:
-        if part in results:
+        if figure in results.get(part, {}):
             yield Target(name, unit, limit, [results[part][figure]])
 
 
