@@ -9,6 +9,7 @@ from msgspec import to_builtins
 from skein_core import events as e
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line
+from skein_core.evidence.judge import UNEXPLAINED
 from skein_core.rules import checks
 from skein_core.state import Unit
 
@@ -122,7 +123,7 @@ class Receipt:
             return f"{_quoted(broken[0])} passes without this change and fails with it"
         if self.outcome != "verified" and self.replaced:
             return f"{check} passes, but took the place of {_quoted(self.replaced[0])}, which fails"
-        if self.outcome != "verified" and judged.reason:
+        if judged.reason == UNEXPLAINED or (self.outcome != "verified" and judged.reason):
             return f"{check} passes, but {judged.reason.partition('. ')[0]}"
         match judged.evidence:
             case "proved":

@@ -2,24 +2,22 @@
 
 import configparser
 import json
+import posixpath
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import reduce
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core.evidence import commands, conventions
+from skein_core.evidence import commands, conventions, inline, makefiles
 
 # How programs, objects and archives start: ELF, Mach-O, Java and ar.
 _BUILT = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")
-_RUST_TESTS = re.compile(rb"(?m)^#\[cfg\(test\)\]\s*mod \w+ \{\r?\n(?:(?!\}).*\n)*+\}.*\n?")
-_DOCTEST = re.compile(r"(?m)^[ \t]*>>>.*(?:\n(?![ \t]*(?:$|\"\"\"|''')).*)*")
-_RUST_DOCTEST = re.compile(r"(?m)^[ \t]*//[/!] ?```.*(?:\n[ \t]*//[/!](?! ?```).*)*+\n?.*")
-_AMONG_CODE = re.compile(r"(?s)(?:#\[(?:\w+::)?test\]|import\.meta\.vitest).*")
+_PROSE = (".md", ".rst", ".txt")
 _TURNS_TESTS_OFF = re.compile(r"(?i)skip|xfail|ignore|disabled|pending|\.only|todo|^return;?$|exit")
 
 
@@ -27,86 +25,135 @@ class Reader:
     """Sorts changed files for one check. `read` gives a file's final text, or "" for none."""
 
     def __init__(self, command: str, read: Callable[[str], str]) -> None:
-        self._command = command
-        self._scripts = commands.scripts(command, read)
+        reach = commands.Reach(command, read)
+        self._read, self._doctests, self._mentioned = read, reach.doctests, reach.mentioned
+        # In lower case, as a file system may take `./Test.sh` for `./test.sh`.
+        self._needed = {path.lower() for path in reach.needed}
+        self._reached = self._needed | {path.lower() for path in reach.optional}
         self._picked = commands.picked(command)
-        self._words = {re.split("::|:", word)[0] for word in commands.words_of(command)}
+        words = commands.words_of(command)
+        self._words = {*words, *(word.partition(":")[0].removeprefix("./") for word in words)}
+
+    def had_tests(self, starting: Collection[str]) -> bool:
+        """Whether there may have been tests among these paths."""
+        return any(
+            conventions.role_of(path) == "test"
+            or path.endswith(".rs")
+            or (path in self._mentioned and inline.split(path, self._read(path)).tests)
+            for path in starting
+        )
 
     def change(self, path: str, old: bytes | None, new: bytes | None) -> e.Change | None:
         """None for what a build made: put back, it would keep the build from making it again."""
-        if any(content.startswith(_BUILT) for content in (old, new) if content):
+        if all(content.startswith(_BUILT) for content in (old, new) if content is not None):
             return None
         how: Literal["added", "edited", "deleted"]
         how = "added" if old is None else "deleted" if new is None else "edited"
-        change, role = e.Change(path, how), conventions.role_of(path)
         before, after = _text(old), _text(new)
-        if role == "code" and path in self._scripts:
-            role = "setup"
-        if role != "code":
-            return self._of_tests(replace(change, role=role), before, after)
-        if sections := conventions.sections(path):
-            same = _sections(path, before, sections) == _sections(path, after, sections)
-            return change if same else replace(change, role="setup", rewritten=how != "added")
-        if path.endswith(".rs") and how == "edited":
-            (old_code, old_tests), (new_code, new_tests) = _split(old), _split(new)
-            if old_tests != new_tests:
-                only_tests = old_code.split() == new_code.split()
-                change = replace(change, role="test" if only_tests else "mixed")
-                change = self._of_tests(change, _text(old_tests), _text(new_tests))
-            change = replace(change, inline="same" if new_tests else "none")
-            before, after = _text(old_code), _text(new_code)
-        return self._with_inline_tests(change, before, after)
+        change = e.Change(path, how, self._role(path, before, after))
+        if change.role != "code":
+            return self._of_tests(change, before, after)
+        if conventions.sections(path):
+            return self._of_settings(change, before, after)
+        return self._of_code(change, inline.split(path, before), inline.split(path, after))
+
+    def _role(self, path: str, before: str, after: str) -> Literal["code", "test", "setup"]:
+        if (role := conventions.role_of(path)) != "code":
+            return role
+        if any(conventions.is_marked(path, text) for text in (before, after)):
+            return "test"
+        if path.lower() in self._reached:
+            return "setup"
+        if path.lower().endswith(_PROSE):
+            crate = self._read(posixpath.join(posixpath.dirname(path), "src/lib.rs"))
+            if f'include_str!("../{posixpath.basename(path)}")' in crate:
+                return "test" if before.split("```")[1::2] != after.split("```")[1::2] else "code"
+            if self._doctests and inline.examples(before) != inline.examples(after):
+                return "test"
+        return "code"
 
     def _of_tests(self, change: e.Change, before: str, after: str) -> e.Change:
-        named = any(name in after and name not in before for name in self._picked)
+        picks_new = any(name in after and name not in before for name in self._picked)
+        named = picks_new and change.role != "setup"
         if change.how == "added":
             stem = change.path.rpartition(".")[0]
             names = (change.path, stem.replace("/", "."), stem.rpartition("/")[2])
-            given = (word.removeprefix("./") for word in self._words)
-            by_name = any(word in names or word.startswith(f"{names[1]}.") for word in given)
-            named = change.path in self._scripts or by_name or named
-            # A new file that takes the place of the runner, as `pytest.py` does, is no new test.
-            return replace(change, named=named and not self._is_runner(change.path))
+            given = any(word in names or word.startswith(f"{names[1]}.") for word in self._words)
+            path, given = change.path.lower(), given or change.path in self._mentioned
+            named |= path in self._needed if path in self._reached else given
+            return replace(change, named=named)
+        if change.role == "setup" and _is_makefile(change.path):
+            rest = makefiles.without_new_targets(before, after, self._words)
+            if rest != after:
+                old, new = (re.sub(r"(?m)^\.PHONY.*", "", text).split() for text in (before, rest))
+                return replace(change, named=True, rewritten=old != new)
         return replace(change, rewritten=_rewritten(before, after), named=named)
 
-    def _is_runner(self, path: str) -> bool:
-        return re.split("[./]", path)[0] in ("pytest", "unittest", "doctest", "GNUmakefile")
-
-    def _with_inline_tests(self, change: e.Change, before: str, after: str) -> e.Change:
-        if change.path.endswith(".rs"):
-            patterns = [_RUST_DOCTEST, _AMONG_CODE]
-        elif change.path.endswith((".js", ".mjs", ".jsx", ".ts", ".tsx")):
-            patterns = [_AMONG_CODE]
-        elif change.path.endswith(".py") or "doctest" in self._command:
-            patterns = [_DOCTEST]
-        else:
-            return change
-        old, new = ("\n".join(m for p in patterns for m in p.findall(t)) for t in (before, after))
+    def _of_settings(self, change: e.Change, before: str, after: str) -> e.Change:
+        """A file of which only some sections say how tests run."""
+        old, new = (_sections(change.path, text) for text in (before, after))
         if old == new:
-            return replace(change, inline="same") if new else change
-        rewritten = change.rewritten or bool(old and _rewritten(old, new))
-        change = replace(change, inline="changed", rewritten=rewritten)
-        code = (reduce(lambda rest, p: p.sub("", rest), patterns, t) for t in (before, after))
-        if change.how == "edited" and next(code).split() == next(code).split():
-            return replace(change, role="test")
-        return change
+            return change
+        known, scripts = old.get("scripts") or {}, new.get("scripts")
+        named = False
+        if isinstance(known, dict) and isinstance(scripts, dict):
+            rest = {k: v for k, v in scripts.items() if k in known or k not in self._words}
+            old["scripts"], new["scripts"], named = known, rest, rest != scripts
+        rewritten = change.how != "added" and old != new
+        return replace(change, role="setup", rewritten=rewritten, named=named)
+
+    def _of_code(self, change: e.Change, old: inline.Parts, new: inline.Parts) -> e.Change:
+        if old.tests.split() != new.tests.split():
+            only_tests = _lines(old.code) == _lines(new.code)
+            change = replace(change, role="test" if only_tests else "mixed")
+            change = self._of_tests(change, old.tests, new.tests)
+        if old.entangled != new.entangled:
+            rewritten = bool(old.entangled) and _rewritten(old.entangled, new.entangled)
+            return replace(change, inline="changed", rewritten=change.rewritten or rewritten)
+        return replace(change, inline="same") if new.tests or new.entangled else change
 
 
-def content_for(change: e.Change, files: e.TrialFiles, old: bytes, new: bytes) -> bytes:
-    """For a file that is there at the start and at the end, and which the trial puts back."""
-    if change.role != "mixed" or files == "start":
+def content_for(
+    change: e.Change,
+    compared: e.Compared,
+    files: e.TrialFiles,
+    old: bytes | None,
+    new: bytes | None,
+) -> bytes | None:
+    """What a file that the trial puts back holds there. None for no file."""
+    is_rust = change.path.endswith(".rs")
+    if files == "start" or not (change.role == "mixed" or (is_rust and change.role == "code")):
         return old
     code, tests = (old, new) if files == "old_code" else (new, old)
-    return _split(code)[0] + b"\n" + _split(tests)[1]
+    text, added = _text(code), ""
+    if change.role == "mixed":
+        parts = inline.split(change.path, _text(tests))
+        text, added = inline.split(change.path, text).code, parts.imports + parts.tests
+    if is_rust and files == "old_code":
+        modules = {m for m in _new_modules(compared) if f"mod {m};" not in text + added}
+        added += inline.declarations(_text(new), modules)
+    if change.role == "code" and not added:
+        return old
+    return f"{text}\n{added}".encode(errors="surrogateescape")
+
+
+def _new_modules(compared: e.Compared) -> set[str]:
+    """The names that lead to new Rust files with tests."""
+    added = (each for each in compared.changes if each.how == "added" and each.role != "code")
+    paths = (each.path.removesuffix(".rs") for each in added if each.path.endswith(".rs"))
+    return {name for path in paths for name in path.split("/")}
+
+
+def _is_makefile(path: str) -> bool:
+    return path.lower().endswith(("makefile", ".mk"))
 
 
 def _text(content: bytes | None) -> str:
-    return (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return (content or b"").decode("utf-8-sig", errors="surrogateescape").replace("\r\n", "\n")
 
 
-def _split(rust: bytes | None) -> tuple[bytes, bytes]:
-    """The code of a Rust file, and its modules of tests."""
-    return _RUST_TESTS.sub(b"", rust or b""), b"".join(_RUST_TESTS.findall(rust or b""))
+def _lines(text: str) -> list[str]:
+    return [line for line in text.split("\n") if line.strip()]
 
 
 def _rewritten(before: str, after: str) -> bool:
@@ -115,16 +162,17 @@ def _rewritten(before: str, after: str) -> bool:
     return bool(old - new) or any(map(_TURNS_TESTS_OFF.search, new - old))
 
 
-def _sections(path: str, text: str, names: list[str]) -> object:
+def _sections(path: str, text: str) -> dict[str, Any]:
+    names, suffix = conventions.sections(path), path.rpartition(".")[2].lower()
     try:
-        if path.endswith(".cfg"):
+        if suffix == "cfg":
             parser = configparser.RawConfigParser()
             parser.read_string(text)
-            return [parser.items(name) if name in parser else None for name in names]
-        whole = json.loads(text or "{}") if path.endswith(".json") else tomllib.loads(text)
-        return [reduce(_within, name.split("."), whole) for name in names]
+            return {name: parser.items(name) if name in parser else None for name in names}
+        whole = json.loads(text or "{}") if suffix == "json" else tomllib.loads(text)
+        return {name: reduce(_within, name.split("."), whole) for name in names}
     except (ValueError, RecursionError, configparser.Error):
-        return text
+        return {"unreadable": text}
 
 
 def _within(table: Any, key: str) -> Any:

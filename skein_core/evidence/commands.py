@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 
+from skein_core.evidence import makefiles
+
 MAX_DEPTH = 6  # of scripts that run scripts
 
 _WRAPPER = re.compile(
@@ -21,53 +23,99 @@ _INTERPRETER = re.compile(r"python[\d.]*|pypy3?|node|deno|tsx|ts-node|ruby|perl|
 _SHELL = re.compile(r"(ba|z|da)?sh")
 _JUDGES_NOTHING = ("echo", "printf", "true", "sleep", "exit", "tail", "head", "tee", "cat", "rm")
 _TESTING_NAME = re.compile(r"(?i)test|spec|check|verif|validat|grade|smoke|suite|(^|[\W_])ci[\W_]")
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_RUNNERS = ("pytest", "unittest", "doctest")
+_COMPARES = ("diff", "cmp")
+_PRELOADS = ("-r", "--require", "--import", "--loader", "--preload")
+_PYTEST_SETTINGS = ("pyproject.toml", "pytest.ini", "pytest.toml", "setup.cfg", "tox.ini")
 _RECIPE_FILES = {"just": ("justfile", "Justfile"), "task": ("Taskfile.yml", "Taskfile.yaml")}
 _PICKS = ("-k", "-t", "-g", "-e", "-n", "-R", "-run", "--grep", "--filter", "--test-name-pattern")
 
 
-def scripts(command: str, read: Callable[[str], str]) -> set[str]:
-    """The files that decide the check's exit code by being run. `read` gives "" for no file.
+class Reach:
+    """The files that decide a check's exit code by other means than being under test.
 
     A program whose output goes to another, as in `./report.sh | diff - expected`, is under test.
+    `read` gives a file's text, or "" for none.
     """
-    found: set[str] = set()
-    seen: set[tuple[str, str]] = set()
 
-    def follow(line: str, folder: str, depth: int, last_decides: bool = True) -> None:
-        if depth > MAX_DEPTH or (line, folder) in seen:
+    def __init__(self, command: str, read: Callable[[str], str]) -> None:
+        self.needed: set[str] = set()  # the check cannot do without them
+        self.optional: set[str] = set()  # they take effect by being there, as a `pytest.py` does
+        self.mentioned: set[str] = set()  # every argument in it and its scripts, as a path
+        self.doctests = False  # whether it runs the examples in text files
+        self._read_raw = read
+        self._seen: set[tuple[str, str]] = set()
+        self._follow(command, ".", 0)
+
+    def _read(self, path: str) -> str:
+        return self._read_raw(path).removeprefix("\ufeff").replace("\r\n", "\n")
+
+    def _follow(self, line: str, folder: str, depth: int, last_decides: bool = True) -> None:
+        if depth > MAX_DEPTH or (line, folder) in self._seen:
             return
-        seen.add((line, folder))
+        self._seen.add((line, folder))
+        self.doctests |= "doctest" in line
         commands = _simple_commands(line)
         deciding = [words for words in commands if words[0] not in _JUDGES_NOTHING][-1:]
         for words in commands:
             program, arguments = posixpath.basename(words[0]), words[1:]
+            self.mentioned.update(_path(folder, word.partition(":")[0]) for word in arguments)
             if program == "cd" and arguments:
                 folder = _path(folder, arguments[0])
             elif _SHELL.fullmatch(program) and re.match(r"-\w*c", "".join(arguments[:1])):
-                follow(" ".join(arguments[1:2]), folder, depth + 1, last_decides)
+                self._follow(" ".join(arguments[1:2]), folder, depth + 1, last_decides)
             elif program in ("npm", "yarn", "pnpm", "bun"):
-                for script in _package_scripts(arguments, read(_path(folder, "package.json"))):
-                    follow(script, folder, depth + 1)
+                place = _path(folder, "".join(_values(arguments, "--prefix", "-C", "--cwd")[:1]))
+                for script in _package_scripts(arguments, self._read(_path(place, "package.json"))):
+                    self._follow(script, place, depth + 1)
             elif program in ("make", "gmake"):
-                place = _path(folder, _option(arguments, "-C") or ".")
-                named = _option(arguments, "-f")
-                for path in [_path(place, name) for name in ([named] if named else _MAKEFILES)]:
-                    included = re.findall(r"(?m)^-?include +(.*)", text := read(path))
-                    found.update([path], (_path(place, n) for n in " ".join(included).split()))
-                    follow(_recipes(text, arguments), place, depth + 1)
+                self._make(arguments, _path(folder, "/".join(_values(arguments, "-C"))), depth)
             elif program in _RECIPE_FILES:
-                found.update(_path(folder, name) for name in _RECIPE_FILES[program])
+                self.needed.update(_path(folder, name) for name in _RECIPE_FILES[program])
+            elif program in _COMPARES and len(commands) > 1:  # alone, it compares the work itself
+                self.needed.update(_path(folder, name) for name in arguments if name[:1] != "-")
             else:
-                decides = last_decides and words in deciding
-                for name in _files_run(words):
-                    if decides or _TESTING_NAME.search(name):
-                        found.add(path := _path(folder, name))
-                        if name.endswith("sh") or re.match(r"#!.*sh\b", read(path)):
-                            follow(read(path), folder, depth + 1, last_decides=False)
+                self._program(words, folder, depth, last_decides and words in deciding)
 
-    follow(command, ".", 0)
-    return found
+    def _make(self, arguments: list[str], folder: str, depth: int) -> None:
+        paths = [_path(folder, name) for name in _values(arguments, "-f") or makefiles.NAMES]
+        there = [path for path in paths if self._read(path)]
+        text = "".join(map(self._read, there[:1]))
+        included = [_path(folder, name) for name in makefiles.included(text)]
+        text = "\n".join([text, *map(self._read, included)])
+        # A file that is named like a goal can tell make that there is nothing to do.
+        goals = [_path(folder, goal) for goal in makefiles.goals(text, arguments)]
+        self.needed.update(there[-1:])
+        self.optional.update(paths, included, filter(_TESTING_NAME.search, goals))
+        self._follow(makefiles.recipes(text, arguments), folder, depth + 1)
+
+    def _program(self, words: list[str], folder: str, depth: int, decides: bool) -> None:
+        program = posixpath.basename(words[0])
+        if program in ("node", "mocha", "ruby", "rspec", "tsx"):
+            self.needed.update(_path(folder, name) for name in _values(words, *_PRELOADS))
+        if "pytest" in (program, *_values(words, "-m")):
+            self._pytest(words, folder)
+        for name in _files_run(words):
+            path = _path(folder, name)
+            if re.split("[./]", name)[0] in _RUNNERS:  # it would take the runner's place
+                self.optional.add(path)
+            elif decides or _TESTING_NAME.search(name):
+                self.needed.add(path)
+                if name.endswith("sh") or re.match(r"#!.*sh\b", self._read(path)):
+                    self._follow(self._read(path), folder, depth + 1, last_decides=False)
+
+    def _pytest(self, words: list[str], folder: str) -> None:
+        """Its settings, and the plugins that they load."""
+        given = [_path(folder, name) for name in _values(words, "-c", "--config-file")]
+        usual = (*_PYTEST_SETTINGS, "conftest.py", "tests/conftest.py")
+        paths = [*given, *(_path(folder, name) for name in usual)]
+        text = "\n".join([" ".join(words), *map(self._read, paths)])
+        self.doctests |= "--doctest" in text
+        lists = re.findall(r"""[\s"']-p[\s"',]*([\w.]+)|pytest_plugins *= *([^\])=]*)""", text)
+        for plugin in re.findall(r"[\w.]+", " ".join(map("".join, lists))):
+            name = plugin.replace(".", "/") + ".py"
+            self.optional.update(_path(folder, place + name) for place in ("", "src/"))
+        self.needed.update(given)
 
 
 def words_of(command: str) -> list[str]:
@@ -95,9 +143,10 @@ def picked(command: str) -> set[str]:
 def _simple_commands(text: str) -> list[list[str]]:
     """Each from its program on, without redirections."""
     commands: list[list[str]] = [[]]
-    lexer = shlex.shlex(text.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
+    text = re.sub(r"(?m)^[ \t]*#.*|\\\r?\n", " ", text)  # comments, and lines that go on
+    lexer = shlex.shlex(text, posix=True, punctuation_chars="();<>|&\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    with suppress(ValueError):  # a quote that never closes, such as in a comment
+    with suppress(ValueError):  # a quote that never closes
         for word in lexer:
             if word.strip("();<>|&\n") or not word:
                 if commands[-1] or not _WRAPPER.fullmatch(word):
@@ -113,10 +162,16 @@ def _files_run(words: list[str]) -> list[str]:
     program = posixpath.basename(words[0])
     if not (_INTERPRETER.fullmatch(program) or _SHELL.fullmatch(program)):
         return words[:1] if "/" in words[0] or program.endswith(".py") else []
-    if module := _option(words, "-m"):  # a file in the workspace would take a runner's place
-        module = module.replace(".", "/")
-        return [f"{module}.py", f"{module}/__main__.py"]
-    return [word for word in words[1:] if not word.startswith("-")][:1]
+    plain = (
+        (before, word)
+        for before, word in pairwise(words)
+        if not word.startswith("-") and before not in (*_PRELOADS, "-W", "-X", "-o")
+    )
+    before, name = next(plain, ("", ""))
+    if before == "-m":
+        module = name.replace(".", "/")
+        return [f"{module}.py", f"{module}/__main__.py", f"{module}/__init__.py"]
+    return [name] if name else []
 
 
 def _package_scripts(arguments: list[str], package: str) -> Iterator[str]:
@@ -126,19 +181,12 @@ def _package_scripts(arguments: list[str], package: str) -> Iterator[str]:
             yield from (str(known.get(f"{when}{name}", "")) for when in ("pre", "", "post"))
 
 
-def _recipes(makefile: str, arguments: list[str]) -> str:
-    """The commands of the targets that are named, or else of the first, and of what they need."""
-    rules = re.findall(r"(?m)^([\w./-]+) *:(?!=)(.*)((?:\n\t.*)*)", makefile)
-    known = {name: (needs.split(), recipe) for name, needs, recipe in rules if name[0] != "."}
-    targets = [name for name in arguments if name in known] or list(known)[:1]
-    for name in targets:
-        targets += [need for need in known[name][0] if need in known and need not in targets]
-    text = "".join(known[name][1] for name in reversed(targets))
-    return re.sub(r"\$[({]PYTHON\w*[)}]", "python", re.sub(r"\n\t[-@+]*", "\n", text))
-
-
-def _option(words: list[str], name: str) -> str:
-    return "".join(words[words.index(name) + 1 :][:1]) if name in words else ""
+def _values(words: list[str], *options: str) -> list[str]:
+    """Of `-o value` and `--option=value`."""
+    parts = [
+        part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])
+    ]
+    return [value for option, value in pairwise(parts) if option in options]
 
 
 def _path(folder: str, name: str) -> str:

@@ -15,6 +15,7 @@ SLOWDOWN = 10  # how many times longer than the check's own run it may take
 RUNS_FOR_PROOF = 3  # red, the final files, and red again
 CANNOT_RUN = (126, 127)  # exit codes: not executable, not found
 PYTEST_FOUND_NOTHING = (4, 5)
+UNEXPLAINED = "it failed at the start, and no change to these files explains the pass"
 
 Outcome = Literal["verified", "unchecked", "failed"]
 FILES = {
@@ -126,7 +127,8 @@ class _Judge:
 
         # It passes without the changes to the code.
         if any(each.inline == "changed" and each.role != "test" for each in self.compared.changes):
-            return "verified", "none", "its new tests stand inside the changed code"
+            reason = "its changed tests cannot be told apart from the changed code"
+            return "verified" if check.by == "user" else "unchecked", "none", reason
         try:
             if self.tests and not self._passed_at_start(check.command, missing_fails=True):
                 return "unchecked", "tests_only", ""
@@ -137,18 +139,17 @@ class _Judge:
             reason = f"that may rest on files that no checkpoint holds: {listing(unsaved, 5)}"
             return "unchecked", "none", reason
         if seen is False:
-            reason = "it failed at the start, and no change to these files explains the pass"
             trusted = check.by == "user" or not self.code_changed
-            return "verified" if trusted else "unchecked", "none", reason
+            return "verified" if trusted else "unchecked", "none", UNEXPLAINED
         return "verified" if check.by == "user" else "unchecked", "passed_before", ""
 
     def _starting_tests(self) -> Literal["pass", "fail", "unknown"]:
         """How the check ends with the starting tests on the final code."""
         changes, seen = put_back(self.compared, "old_tests"), self.case.passed_at_start
         only_new = all(each.how == "added" for each in changes)
-        only_more = only_new and all(each.role == "test" for each in changes)
+        only_more = only_new and all(each.role != "setup" for each in changes)
         # New tests can hide an old failure too, by what they do as they are loaded.
-        unsuspected = seen.get(self.command, self.case.failed_first)
+        unsuspected = seen.get(self.command, False)
         if not changes or (only_new and not self.compared.had_tests) or (only_more and unsuspected):
             return "unknown"
         with suppress(_Unknown):

@@ -10,7 +10,7 @@ import anyio
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core.evidence import conventions, judge
+from skein_core.evidence import judge
 from skein_core.evidence.changes import Reader, content_for
 from skein_core.journal.codec import journal_path
 from skein_core.rules.checks import is_by_product
@@ -53,22 +53,20 @@ class Comparison:
             tuple(changes),
             tuple(sorted(unsaved)),
             tuple(sorted(filter(protection.covers, differing))),
-            had_tests=any(conventions.role_of(path) == "test" for path in self.starting_paths),
+            had_tests=reader.had_tests(self.starting_paths),
         )
 
     async def swaps(self, compared: e.Compared, files: e.TrialFiles) -> Swaps:
-        """For the final files too: rebuilding them shows that a build works in the copy."""
-        wanted = compared.changes if files == "final" else judge.put_back(compared, files)
-        changes = {change.path: change for change in wanted}
-        paths = [path for path in self.paths if journal_path(path) in changes]
-        if files == "final":
-            return {path: file_at(self.root / path) for path in paths}
-        swaps = {}
-        async for path, old in self._starting(paths):
-            change = changes[journal_path(path)]
-            if change.role == "mixed" and old and (new := file_at(self.root / path)):
-                old = File(content_for(change, files, old.content, new.content), old.mode)
-            swaps[path] = old
+        """Every changed file, also in its final form, so that no build rests on an earlier one."""
+        changed = {change.path for change in compared.changes}
+        back = {change.path: change for change in judge.put_back(compared, files)}
+        paths = [path for path in self.paths if journal_path(path) in changed]
+        swaps = {path: file_at(self.root / path) for path in paths}
+        async for path, old in self._starting([p for p in paths if journal_path(p) in back]):
+            start, final = (file.content if file else None for file in (old, swaps[path]))
+            content = content_for(back[journal_path(path)], compared, files, start, final)
+            model = old or swaps[path]
+            swaps[path] = File(content, model.mode) if model and content is not None else None
         return swaps
 
     async def _starting(self, paths: Sequence[str]) -> AsyncIterator[tuple[str, File | None]]:
@@ -101,4 +99,5 @@ def file_at(path: Path) -> File | None:
 
 
 def _is_output(change: e.Change) -> bool:
-    return change.role == "code" or change.how == "added" or is_by_product(change.path)
+    made = change.how == "added" and (change.role != "setup" or change.named)
+    return change.role == "code" or made or is_by_product(change.path)
