@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint test-local bench campaign generated picture lock
+.PHONY: install demo test lint test-local bench campaign evidence-cases generated picture lock
 
 install: .venv/.installed
 
@@ -27,6 +27,10 @@ bench: .venv/.developing
 
 campaign: .venv/.developing
 	$(BIN)/python -m bench.campaign $(ARGS)
+
+# Faked fixes and honest changes. Writes docs/evidence-cases.md.
+evidence-cases: .venv/.developing
+	$(BIN)/python -m bench.evidence $(ARGS)
 
 # The state diagram and the journal's schema.
 generated: .venv/.developing
