@@ -14,14 +14,15 @@ _CACHE = re.compile(
     r"""__pycache__ | \.(\w+_cache|[\w-]*-cache|\w*cache|hypothesis|tox|nox|gradle|turbo|vite|next
         |nuxt|svelte-kit|angular|nyc_output|ipynb_checkpoints|vite-temp|vitest|benchmarks|DS_Store
         |dart_tool|stack-work|coverage(\..*)?)
-    | htmlcov | coverage\.(xml|json|out|info) | cover\.out | lcov\.info | junit.*\.xml | nohup\.out
-    | .*\.(py[co]|log(\.\d+)?|egg-info|tsbuildinfo|gc(da|no)|profraw|pid|sw[op])
+    | htmlcov | coverage\.(xml|json|out|info) | cover\.out | lcov\.info | junit.*\.xml
+    | .*\.(py[co]|egg-info|tsbuildinfo|gc(da|no)|profraw|pid|sw[op])
     | .*\.(db|sqlite3?)-wal""",
     re.VERBOSE,
 )
 # In an installed package, these names are its source.
-_OUTPUT = {"target", "coverage", "logs", "log", "test-results", "playwright-report"}
+_OUTPUT = {"target", "coverage", "test-results", "playwright-report"}
 _BUILT = re.compile(r"_?build|dist|obj|cmake-build-.*|.*\.(o|a|d|so|dylib|class|beam|hi|map)")
+_LOG = re.compile(r"(.*/)?(logs?/.*|nohup\.out|.*\.log(\.\d+)?)")
 _INSTALLED = {"node_modules", "site-packages", ".venv", "venv"}
 
 _TESTS_OR_BUILDS = re.compile(
@@ -81,6 +82,8 @@ class CommandLine:
         """Whether this change to an ignored file is more than a by-product."""
         if is_built(path):
             return how == "edited" and self._writes_to(path)
+        if _LOG.fullmatch(path) and not is_installed(path):
+            return how == "deleted"
         if not self.builds:
             return True
         if is_installed(path):

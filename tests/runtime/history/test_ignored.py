@@ -13,7 +13,7 @@ from skein_runtime.history.ignored_changes import folded
 PROJECT = r"""
 printf '%s\n' data/ .env dist/ tmp/ app '*.log' .coverage > .gitignore
 mkdir -p data dist tmp node_modules/{a,b}/dist/log .venv/lib/site-packages/c
-for f in data/{1,2,3,4,5}.csv data/notes .env dist/app.js tmp/old main.c \
+for f in data/{1,2,3,4,5}.csv data/notes .env old.log dist/app.js tmp/old main.c \
     node_modules/{a,b}/dist/log/index.js .venv/lib/site-packages/c/core.py; do echo old > $f; done
 echo example > .env.example
 cat > run_tests.sh <<'END'
@@ -68,6 +68,8 @@ def told(workspace, *steps, **options):
         ("sh run_tests.sh 2>&1 | tail -5", [], []),
         ("sed -i s/old/new/ main.c && rm -r dist && mkdir dist && sh run_tests.sh", [], []),
         ("mkdir __pycache__; echo | tee __pycache__/m.pyc a.log .coverage dist/new.js", [], []),
+        ("echo 1 >> old.log", [], []),
+        ("rm old.log", ["old.log"], [f"{GONE}old.log"]),
         ("cat .env data/*", [], []),
     ],
 )
