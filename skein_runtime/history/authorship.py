@@ -119,7 +119,7 @@ class Attribution:
 
     def __init__(self, root: Path, commands: list[CommandRun], since: int, then: Snapshot) -> None:
         self._root, self._commands, self._since, self._then = root, commands, since, then
-        self._just_saved_in = cache(self._last_change_was_a_save)
+        self._just_saved_in = cache(last_change_was_a_save)
 
     def changed_by_commands(
         self, paths: set[str], old: dict[str, Version], new: dict[str, Version]
@@ -178,12 +178,14 @@ class Attribution:
         time = change_time(self._root / folder)
         return self._during_a_command(time, path) or any(
             command.start - TICK_NS <= time
-            and (command.mentions(path) or self._just_saved_in(folder))
+            and (command.mentions(path) or self._just_saved_in(self._root / folder))
             for command in self._commands
         )
 
-    def _last_change_was_a_save(self, folder: str) -> bool:
-        """Whether the folder's last change was the saving of a file, and so no deletion."""
-        time = change_time(self._root / folder)
-        times = map(change_time, (self._root / folder).iterdir())
-        return any(each >= time for each in times)
+
+def last_change_was_a_save(folder: Path) -> bool:
+    """Whether the folder's last change was the saving of a file, and so no deletion."""
+    time = change_time(folder)
+    with suppress(OSError):
+        return any(change_time(entry) >= time for entry in folder.iterdir())
+    return False

@@ -102,3 +102,12 @@ def lstat(path: str) -> os.stat_result | None:
         return os.lstat(path)
     except OSError:
         return None
+
+
+def is_gone(path: str) -> bool:
+    """False also for a file in a folder that can no longer be read."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
+from pathlib import Path
 
 from anyio.from_thread import check_cancelled
 from attrs import frozen
@@ -14,7 +15,7 @@ from skein_core.state import may_change_files
 from skein_runtime.history import authorship
 from skein_runtime.history.authorship import TICK_NS, CommandRun
 from skein_runtime.history.by_products import CommandLine, How
-from skein_runtime.history.ignored import Listing, lstat
+from skein_runtime.history.ignored import Listing, is_gone, lstat
 from skein_runtime.history.scan import change_time, lineage, parent
 
 MAX_IN_A_FOLDER = 3  # more than this are named by their folder
@@ -49,7 +50,7 @@ class Commands:
         }
         uses = (r.file for r in records if isinstance(r, e.Observed) and r.file)
         self._edited = {use.path for use in uses if use.wrote}
-        self._explained = cache(self._has_a_newer_entry)
+        self._just_saved_in = cache(authorship.last_change_was_a_save)
         self._survivor = cache(self._nearest_folder_left)
 
     def changes(self, before: Listing, after: Listing) -> list[Change]:
@@ -83,7 +84,7 @@ class Commands:
                     yield Change(path, "added", run)
         for path in old - new:
             check_cancelled()
-            if not os.path.lexists(f"{self._root}/{path}") and (run := self._deleter(path)):
+            if is_gone(f"{self._root}/{path}") and (run := self._deleter(path)):
                 yield Change(path, "deleted", run)
 
     def _at(self, time: int, path: str) -> CommandRun | None:
@@ -101,17 +102,14 @@ class Commands:
         if naming := [run for run in earlier if run.has_word(*path.split("/"))]:
             return naming[-1]
         no_check_ran = len(self.own) == len(self._all)
-        return earlier[-1] if earlier and no_check_ran and self._explained(folder, time) else None
+        if earlier and no_check_ran and self._just_saved_in(Path(self._root, folder)):
+            return earlier[-1]
+        return None
 
     def _nearest_folder_left(self, folder: str) -> tuple[str, int]:
         """This folder or one over it, and its change time."""
         left = next((p for p in lineage(folder) if os.path.isdir(f"{self._root}/{p}")), "")
         return left, change_time(f"{self._root}/{left}")
-
-    def _has_a_newer_entry(self, folder: str, time: int) -> bool:
-        """Whether the folder's last change was the saving of a file, and so no deletion."""
-        place = f"{self._root}/{folder}"
-        return any(change_time(f"{place}/{name}") >= time for name in os.listdir(place))
 
 
 def folded(paths: Collection[str], whole: Collection[str] = ()) -> list[str]:

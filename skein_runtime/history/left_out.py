@@ -1,6 +1,5 @@
 """The files that no checkpoint holds, and what the user is told about them."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from skein_core.clips import listing
 from skein_core.journal.codec import journal_path
 from skein_runtime.history import ignored
 from skein_runtime.history.by_products import is_built, is_installed
-from skein_runtime.history.ignored import Listing
+from skein_runtime.history.ignored import Listing, is_gone
 from skein_runtime.history.ignored_changes import Change, Commands, folded
 from skein_runtime.history.scan import IGNORED, change_time, lineage
 from skein_runtime.history.snapshots import Snapshot, Snapshots
@@ -64,14 +63,14 @@ class LeftOut:
         # After a restart there is no earlier list: deletions are missed, and new files seem edited.
         before = self._before or after
         changes = await run_sync(commands.changes, before, after)
-        gone = {p for p in before.folders.keys() - after.folders.keys() if not _exists(root, p)}
+        gone = {p for p in before.folders.keys() - after.folders.keys() if is_gone(f"{root}/{p}")}
         names = await run_sync(folded, [change.path for change in changes], gone)
         lost = [change for change in changes if self._before and self._is_a_loss(change)]
         self._made.update(change.path for change in changes if change.how == "added")
 
         warnings = []
         deleted = folded([c.path for c in lost if c.how == "deleted"], gone)
-        if previous.commit != now.commit and not _exists(root, ".git"):
+        if previous.commit != now.commit and is_gone(f"{root}/.git"):
             then = await self._snapshots.load(str(previous.commit))
             deleted += [".git/"] if ".git" in then.skipped else []
         if deleted:
@@ -87,10 +86,6 @@ class LeftOut:
         if change.how == "added" or change.same_content:
             return False
         return not (change.path in self._made or is_installed(change.path) or is_built(change.path))
-
-
-def _exists(root: str, path: str) -> bool:
-    return os.path.lexists(f"{root}/{path}")
 
 
 def _names(paths: Iterable[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """What checkpoints say about the ignored files that commands change."""
 
+import os
 import subprocess
 import time
 
@@ -99,6 +100,21 @@ def test_what_the_user_does_between_commands_is_not_named(workspace):
         return bash("echo 1 > tmp/new")
 
     assert told(workspace, bash("touch main.c"), user) == (["tmp/new"], [])
+
+
+def test_a_folder_that_becomes_unreadable_is_no_deletion_and_leaves_undo_on(workspace):
+    shell(workspace, "mkdir src; touch src/a; touch secret; chmod 0 secret")
+    if os.access(workspace / "secret", os.R_OK):
+        pytest.skip("root reads everything")
+    (workspace / "secret").unlink()
+
+    def user(_):
+        shell(workspace, "sleep 0.03; chmod 0 src tmp")
+        return "Done."
+
+    names, warnings = told(workspace, bash("chmod 0 data"), user)
+    shell(workspace, "chmod 700 src tmp data")
+    assert (names, warnings) == ([], ["Checkpoints leave out src (unreadable)."])
 
 
 def test_what_the_user_does_between_units_is_not_named(workspace):

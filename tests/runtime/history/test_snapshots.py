@@ -248,23 +248,20 @@ async def test_a_snapshot_can_be_cancelled_at_each_step(workspace, monkeypatch):
     assert 5 < step < 98
 
 
-@pytest.mark.parametrize(("tool", "units"), [("edit", 30), ("sed", 1)])
-async def test_thirty_edits_of_a_large_file_take_little_room(workspace, home, tool, units):
+async def test_thirty_edits_of_a_large_file_take_little_room(workspace, home):
     noise = base64.encodebytes(random.Random(1).randbytes(1_500_000)).decode()
     (workspace / "large").write_text(noise)
     steps = []
     for number, line in enumerate(noise.split()[:: 26_000 // 30][:30]):
         edit = call("edit", path="large", old=line, new=f"edit {number}")
         sed = call("bash", command=f"sed -i 's|{line}|edit {number}|' large")
-        steps += [edit if tool == "edit" else sed]
-        # A check takes a snapshot too.
-        steps += ["Done."] if units > 1 else [call("check", command="test -s large")]
-    with Agent(ScriptedModel([*steps, "Done.", "Done."]), workspace, yes=True) as agent:
-        for _ in range(units):
+        steps += [sed if number % 10 == 5 else edit, "Done."]
+    with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
+        for _ in range(30):
             await agent.run("Do it.", operation="revision")
         assert (workspace / "large").read_text().count("edit ") == 30
         stored = sum(path.stat().st_size for path in (home / "data").rglob("*"))
         assert stored < 10**7
-        for _ in range(units):
+        for _ in range(30):
             assert (await undo(agent)).paths == ("large",)
     assert (workspace / "large").read_text() == noise
