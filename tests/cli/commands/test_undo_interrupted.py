@@ -1,3 +1,4 @@
+# ruff: noqa: F811 - the fixture is imported
 """An undo that meets a kill, a full disk or a read-only folder, in a process of its own."""
 
 import os
@@ -6,26 +7,33 @@ import shlex
 import signal
 import subprocess
 import sys
+from itertools import count
 
 import pytest
 
 from skein_runtime import call
 from tests.command import SKEIN, skein
 from tests.histories import contents, edit, work, write
+from tests.histories import skein as in_process  # noqa: F401
 
-# Skein, with a SIGKILL just before its Nth call to the file system within the workspace.
+# For each line N, an undo with a SIGKILL just before its Nth change within the workspace.
 KILLED = """
 import os, signal, sys
+import skein_cli.commands.sessions
 from skein_cli.main import main
-left, root = int(sys.argv.pop(1)), os.getcwd()
+root = os.getcwd()
 def count(event, arguments):
     global left
     writes = event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR)
     if event.startswith(("open", "os.")) and writes and str(arguments[:1]).count(root + "/"):
         if not (left := left - 1):
             os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(count)
-main()
+for left in map(int, sys.stdin):
+    if not (child := os.fork()):  # quicker than a new interpreter
+        os.dup2(2, 1)
+        sys.addaudithook(count)
+        main()
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 """
 
 
@@ -41,35 +49,51 @@ def mounted(*options):
     return words
 
 
+@pytest.fixture
+def undo_killed_at(workspace):
+    """Gives the exit code, which is 0 if the undo was over before that moment."""
+    words, pipe = [sys.executable, "-c", KILLED, "undo"], subprocess.PIPE
+    with subprocess.Popen(words, cwd=workspace, stdin=pipe, stdout=pipe, text=True) as server:
+
+        def undo(moment):
+            print(moment, file=server.stdin, flush=True)
+            return int(server.stdout.readline())
+
+        yield undo
+
+
 def run(*words, cwd):
     return subprocess.run(words, cwd=cwd, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("moment", range(1, 30, 4))
-def test_after_a_kill_each_file_is_whole_and_a_second_undo_finishes(workspace, moment):
+def test_after_a_kill_at_any_step_each_file_is_whole_and_a_second_undo_finishes(
+    workspace, undo_killed_at, in_process
+):
     for name in "abc":
         (workspace / name).write_text(f"old {name}\n" * 5000)
     before, mode = contents(workspace), (workspace / "a").stat().st_mode
     line = "seq 9999 | tee a b; chmod +x a; rm c; mkdir -p d/e; echo new > d/e/f"
-    work(workspace, bash(line), "Done.")
+    session = work(workspace, bash(line), "Done.")
     after = contents(workspace)
-    killed = run(sys.executable, "-c", KILLED, str(moment), "undo", cwd=workspace)
-    assert killed.returncode == -signal.SIGKILL
-    now = contents(workspace)
-    assert all(now.get(path) in (before.get(path), after.get(path)) for path in before | after)
-    assert skein("undo", cwd=workspace).returncode == 0
-    assert contents(workspace) == before and not (workspace / "d").exists()
-    assert (workspace / "a").stat().st_mode == mode
-    assert skein("undo", "--redo", cwd=workspace).returncode == 0 and contents(workspace) == after
+    for moment in count(1):
+        if (code := undo_killed_at(moment)) != -signal.SIGKILL:
+            break
+        now = contents(workspace)
+        assert all(now.get(path) in (before.get(path), after.get(path)) for path in before | after)
+        assert in_process("undo", session).code == 0
+        assert contents(workspace) == before and not (workspace / "d").exists()
+        assert (workspace / "a").stat().st_mode == mode
+        assert in_process("undo", session, "--redo").code == 0 and contents(workspace) == after
+    assert code == 0 and moment > 20
 
 
-def test_a_file_with_two_names_that_a_kill_tore_is_mended(workspace):
+def test_a_file_with_two_names_that_a_kill_tore_is_mended(workspace, undo_killed_at):
     file, old = workspace / "a", "first\n" + "line\n" * 99
     file.write_text(old)
     work(workspace, edit("a", "first", "1"), "Done.")
     os.link(file, workspace.parent / "twin")
     new = file.read_text()
-    assert run(sys.executable, "-c", KILLED, "2", "undo", cwd=workspace).returncode < 0
+    assert undo_killed_at(2) == -signal.SIGKILL
     assert file.read_text() == new + old[len(new) :]
     assert skein("undo", cwd=workspace).returncode == 0
     assert (workspace.parent / "twin").read_text() == old

@@ -142,17 +142,29 @@ class Mixture:
         if any(path not in IGNORED for path in changed):
             self.left[agent].append(agent.state.units)
 
-    async def unit(self, agent, names=NAMES):
+    async def unit(self, agent, names=NAMES, may_save=True):
+        """Sometimes the user saves another file in the middle of it, between two turns."""
+        users, *names = self.random.sample(names, len(names))
         steps = [write(self.random.choice(names), self.text()), bash(self.command(names))]
         before = texts(self.root)
-        await work(agent, *self.random.sample(steps, self.random.randint(1, 2)))
+
+        def save_and_look(_):
+            self.save(users)
+            before[users] = (self.root / users).read_text()
+            return call("read", path=users)
+
+        steps = self.random.sample(steps, self.random.randint(1, 2))
+        if may_save and self.random.random() < 0.5:
+            steps.insert(1, save_and_look)
+        await work(agent, *steps)
         self.note(agent, before, texts(self.root))
 
     async def two_at_once(self, first, second):
         before, name = texts(self.root), self.random.choice(NAMES)
         async with in_a_command(first, before=f"mkdir -p lib; printf {self.text()} > {name}"):
             self.note(first, before, texts(self.root))
-            await self.unit(second, [each for each in NAMES if each != name])
+            # A save during the first one's command would count as that agent's.
+            await self.unit(second, [each for each in NAMES if each != name], may_save=False)
 
     async def restore(self, agent, direction):
         named = self.random.choice([None, self.random.randint(1, agent.state.units or 1)])
@@ -168,6 +180,7 @@ class Mixture:
         assert named or direction == "redo" or unit >= max(left, default=0)
         assert set(before.values()) <= {*after.values(), *texts(plan.mover.kept).values()}
         for path in (p for p in before | after if before.get(p) != after.get(p)):
+            assert path in changes, "the unit did not change it"
             old, new = changes[path]
             self.restores += 1
             if direction == "undo":
