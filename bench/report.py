@@ -49,6 +49,7 @@ STORED_RATIOS = (
     ("An unchanged checkpoint", "× `git status`", "checkpoint", "ratio", 2),
     ("Loading a journal", "× `json.loads`", "fold", "ratio", 2),
     ("Loading ten times the records", "× as long", "fold", "growth", LINEAR),
+    ("Blame among ten times the sessions", "× as long", "blame", "growth", LINEAR),
     ("First paint of the TUI", "× pi", "tui", "first_paint_ratio", 0.6),
     ("A keystroke with 5,000 turns loaded", "× an empty session", "tui", "keystroke_ratio", 2),
 )
@@ -89,8 +90,10 @@ def targets(results: Results) -> Iterator[Target]:
         slower = run["turn_2000_ms"] / run["turn_200_ms"]
         ratio = slower / (run["request_2000_kb"] / run["request_200_kb"])
         yield Target("Growth of a turn's time, 200 to 2,000", "× the request's", 1, [ratio])
-        ratio = run["replay_2000_s"] / run["replay_200_s"]
-        yield Target("Replaying ten times the turns", "× as long", LINEAR, [ratio])
+        for work, name in (("replay", "Replaying"), ("export", "Exporting")):
+            if f"{work}_200_s" in run:
+                ratio = run[f"{work}_2000_s"] / run[f"{work}_200_s"]
+                yield Target(f"{name} ten times the turns", "× as long", LINEAR, [ratio])
     if runs := results.get("flood"):
         worst = [max(run.values()) for run in runs]
         yield Target("Memory added by 200 MB of output", "MiB", FLOOD_MIB, worst)
@@ -144,6 +147,8 @@ def _page(results: Results) -> Iterator[str]:
         yield "## A long session of Skein"
         rows = {"Request, kB": "request_{}_kb", "A turn, ms": "turn_{}_ms"}
         rows["Replay, s of CPU time"] = "replay_{}_s"
+        if "export_200_s" in run:
+            rows["HTML export, s of CPU time"] = "export_{}_s"
         lengths = turns.TURNS, turns.LONG
         yield _table(
             ("", *(f"{length:,} turns" for length in lengths)),
@@ -155,7 +160,7 @@ def _page(results: Results) -> Iterator[str]:
         yield _table(("", *agents), [(fault, *row.values()) for fault, row in seen.items()])
         yield "\n".join(f"- {agent}: {faults.SETTINGS[agent]}." for agent in agents)
         yield faults.CAVEAT
-    for part in ("checkpoint", "fold", "tui"):
+    for part in ("checkpoint", "fold", "blame", "tui"):
         if part in results:
             yield f"## bench/{part}.py\n\n```json\n{json.dumps(results[part], indent=2)}\n```"
     yield "## Conditions"

@@ -8,10 +8,12 @@ import statistics
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from bench import faults, fold, peers, project, trial
 from bench.script import Shell, replies
+from skein_cli.exports import html
 from skein_core import load
 
 TURNS, LONG = 200, 2_000
@@ -80,20 +82,28 @@ def growth() -> Figures:
     with trial.workspace(project.files()) as short, trial.workspace(project.files()) as long:
         run("skein", TURNS, short)
         figures = run("skein", LONG, long)
-        rounds = [[replay_seconds(root) for root in (short, long)] for _ in range(REPLAYS)]
-    best = map(min, zip(*rounds, strict=True))
-    return figures | {f"replay_{n}_s": s for n, s in zip((TURNS, LONG), best, strict=True)}
+        for name, work in (("replay", replay), ("export", export)):
+            jobs = [partial(work, session_of(root)) for root in (short, long)]
+            rounds = [[fold.seconds(job) for job in jobs] for _ in range(REPLAYS)]
+            best = map(min, zip(*rounds, strict=True))
+            figures |= {f"{name}_{n}_s": s for n, s in zip((TURNS, LONG), best, strict=True)}
+    return figures
 
 
-def replay_seconds(root: Path) -> float:
-    """The CPU time for what `skein replay` does with the session, without the launch."""
+def session_of(root: Path) -> Path:
     (journal,) = root.with_name("home").rglob("session.jsonl")
+    return journal.parent
 
-    def replay() -> None:
-        if any(tape.digest != call.tape for call, tape in load(journal.parent).tapes()):
-            raise RuntimeError(f"The session in {journal.parent} does not replay.")
 
-    return fold.seconds(replay)
+def replay(session: Path) -> None:
+    """What `skein replay` does, without the launch."""
+    if any(tape.digest != call.tape for call, tape in load(session).tapes()):
+        raise RuntimeError(f"The session in {session} does not replay.")
+
+
+def export(session: Path) -> str:
+    """What `skein export --format html` does, without the launch."""
+    return html.document(load(session))
 
 
 def flood(repeats: int) -> list[Figures]:
