@@ -52,25 +52,33 @@ async def blame(file: Path) -> tuple[list[tuple[Author | None, str]], list[str]]
     except Refusal:
         what = f"is no text file of up to {files.MAX_FILE_BYTES:,} bytes"
         raise SkeinError(f"{file} {what if path.exists() else 'does not exist'}.") from None
-    found, warnings = [], []
-    for folder, root in sessions.overlapping(path.parent):
-        if root in path.parents and _changed_it(folder, journal_path(str(path.relative_to(root)))):
-            try:
-                found.append((load(folder), folder))
-            except JournalError as error:
-                warnings.append(f"{error}. Only what precedes it counts.")
-                found += [(Session(error.records), folder)] if error.records else []
-    changes: dict[tuple[datetime, bool], _Change] = {}
-    # The oldest first, since a fork repeats the changes of its original.
-    for session, folder in sorted(found, key=lambda pair: pair[0].records[0].at):
+    changes: dict[tuple[datetime, bool], tuple[datetime, _Change]] = {}
+    warnings: list[str] = []
+    for session, folder in _sessions_that_changed(path, warnings):
+        started = session.records[0].at
         async for change in _changes(session, Blobs(folder / "blobs"), path, warnings):
-            changes.setdefault((change.at, change.author.exact), change)
+            key = change.at, change.author.exact
+            # The oldest session counts, since a fork repeats the changes of its original.
+            if key not in changes or started < changes[key][0]:
+                changes[key] = started, change
     history = _History()
-    for _, change in sorted(changes.items()):
+    for _, (_, change) in sorted(changes.items()):
         history.advance_to(change.before, None)
         history.advance_to(change.after, change.author)
     history.advance_to(now, None)
     return list(zip(history.authors, history.lines, strict=True)), list(dict.fromkeys(warnings))
+
+
+def _sessions_that_changed(path: Path, warnings: list[str]) -> Iterator[tuple[Session, Path]]:
+    """Each with its folder, and one at a time, since together they may be large."""
+    for folder, root in sessions.overlapping(path.parent):
+        if root in path.parents and _changed_it(folder, journal_path(str(path.relative_to(root)))):
+            try:
+                yield load(folder), folder
+            except JournalError as error:
+                warnings.append(f"{error}. Only what precedes it counts.")
+                if error.records:
+                    yield Session(error.records), folder
 
 
 def _changed_it(folder: Path, name: str) -> bool:
