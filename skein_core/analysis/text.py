@@ -16,8 +16,11 @@ def dollars(cost: float | None) -> str:
 
 def restored_text(record: e.Restored) -> str:
     verb = "Took back" if record.direction == "undo" else "Brought back"
-    lines = [f"{verb} the changes of unit {record.target}: {listing(record.paths) or 'no file'}"]
-    return "\n".join(lines + [f"Refused {path}: {why}" for path, why in record.refused.items()])
+    first = f"{verb} the changes of unit {record.target}: {listing(record.paths)}"
+    if not record.paths:
+        first = f"The {record.direction} of unit {record.target} changed no file."
+    refusals = (f"Refused {listing((path,))}: {why}" for path, why in record.refused.items())
+    return "\n".join([first, *refusals])
 
 
 def reasoning_text(reply: e.ModelReplied) -> str:

@@ -24,11 +24,16 @@ def proposal(plan: Plan) -> str:
     timed = plan.by_timing.intersection(would.paths)
     lines = [f"{plan.direction.title()} of unit {plan.unit} in {plan.mover.root} would:"]
     for name in would.paths:
-        lines.append(f"  {_verb(moves[name]):9} {'~' if name in timed else ' '} {visible(name)}")
-    lines += (f"  {'refuse':11} {visible(name)}: {why}" for name, why in would.refused.items())
+        lines.append(f"  {_verb(moves[name]):9} {'~' if name in timed else ' '} {_shown(name)}")
+    lines += (f"  {'refuse':11} {_shown(name)}: {why}" for name, why in would.refused.items())
     if not (would.paths or would.refused):
         lines.append("  change no file")
     return "\n".join(lines + _ignored(plan) + [BY_TIMING] * bool(timed))
+
+
+def _shown(name: str) -> str:
+    """On one line, or a file's name could pass for further rows."""
+    return visible(name).replace("\n", "\\n")
 
 
 def _verb(move: Move) -> str:
@@ -37,7 +42,7 @@ def _verb(move: Move) -> str:
 
 def nothing_moved(restored: e.Restored) -> str:
     verb = "taken" if restored.direction == "undo" else "brought"
-    lines = (f"Refused {visible(name)}: {why}" for name, why in restored.refused.items())
+    lines = (f"Refused {_shown(name)}: {why}" for name, why in restored.refused.items())
     return "\n".join([f"Nothing of unit {restored.target} was {verb} back.", *lines])
 
 

@@ -169,6 +169,27 @@ def test_a_dry_run_lists_each_file_and_changes_nothing(skein, workspace, home):
     assert ran.code == 1 and (contents(workspace), contents(folder)) == before
 
 
+def test_a_name_with_a_line_break_takes_one_row(skein, workspace):
+    work(workspace, bash("echo > $'a\\nb'"), "Done.")
+    assert "  remove    ~ a\\nb\n" in skein("undo", "--dry-run").out
+
+
+def test_a_unit_that_only_read_is_passed_by_undo_fork_and_blame(skein, workspace, tmp_path):
+    user("echo 1 > a")
+    look = call("read", path="a")
+    folder = work(workspace, look, "Seen.")
+    assert "Nothing to undo" in skein("undo").err and "No session wrote" in skein("blame", "a").out
+    assert "it only read" in skein("fork", "--into", tmp_path / "copy").err
+    work(workspace, look, edit("a", "1", "2"), "Done.", session=folder)
+    work(workspace, look, "Seen.", session=folder)
+    assert f"{folder.name} unit 2 " in skein("blame", "a").out
+    assert skein("fork", "--into", tmp_path / "copy").code == 0
+    assert texts(tmp_path / "copy") == {"a": "2"}
+    assert "unit 2: a" in skein("undo").out and texts() == {"a": "1"}
+    work(workspace, look, "Seen.", session=folder)
+    assert "unit 2: a" in skein("undo", "--redo").out and texts() == {"a": "2"}
+
+
 def test_undo_works_from_every_cut_of_a_journal(skein, workspace):
     folder = work(workspace, bash("echo > made"), "Done.")
     records = load(folder).records

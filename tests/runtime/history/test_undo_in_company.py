@@ -156,7 +156,7 @@ class Mixture:
         steps = self.random.sample(steps, self.random.randint(1, 2))
         if may_save and self.random.random() < 0.5:
             steps.insert(1, save_and_look)
-        await work(agent, *steps)
+        assert users not in await work(agent, *steps)
         self.note(agent, before, texts(self.root))
 
     async def two_at_once(self, first, second):
