@@ -2,8 +2,8 @@
 
 import os
 import subprocess
-import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import anyio
@@ -13,6 +13,7 @@ from skein_runtime.evidence.comparison import Comparison, file_at
 from skein_runtime.history.scan import join_names, lineage, split_names
 from skein_runtime.history.snapshots import is_junk
 from skein_runtime.shell.side_copy import File
+from skein_runtime.shell.temporary import TemporaryFolder
 
 _SUBMODULE = "160000"  # its mode
 
@@ -58,8 +59,8 @@ class Repository:
         starting = set(split_names(await self._git("ls-tree", "-rz", "--name-only", commit)))
 
         async def read_start(names: Sequence[str]) -> list[File | None]:
-            with tempfile.TemporaryDirectory(prefix="skein-") as scratch:
-                index, folder = Path(scratch, "index"), Path(scratch, "files")
+            with closing(TemporaryFolder(self.top)) as scratch:
+                index, folder = scratch.path / "index", scratch.path / "files"
                 await self._git("read-tree", commit, index=index)
                 write = ("checkout-index", "-z", "--stdin", f"--prefix={folder}/")
                 await self._git(*write, feed=join_names(starting.intersection(names)), index=index)

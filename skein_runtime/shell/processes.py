@@ -129,6 +129,12 @@ def _groups(sessions: Collection[int]) -> dict[int, int]:
     return groups
 
 
+def remove_folder(folder: str) -> None:
+    # Go's modules and an overlay's work folder lack the rights that removing them takes.
+    subprocess.run(["chmod", "-R", "u+rwX", folder], stderr=subprocess.DEVNULL)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 def _watch(folder: str, crash_marker: str) -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -147,9 +153,7 @@ def _watch(folder: str, crash_marker: str) -> None:
         with suppress(OSError):
             Path(crash_marker).touch()
     end(sessions)
-    # Go's modules and an overlay's work folder lack the rights that removing them takes.
-    subprocess.run(["chmod", "-R", "u+rwX", folder])
-    shutil.rmtree(folder, ignore_errors=True)
+    remove_folder(folder)
 
 
 if __name__ == "__main__":

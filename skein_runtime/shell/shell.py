@@ -23,6 +23,7 @@ from skein_runtime.shell.output import Output
 from skein_runtime.shell.processes import BASH, CHUNK, exit_code
 from skein_runtime.shell.sandbox import TMP, Sandbox, own_folders, problem, read_only_wrapper
 from skein_runtime.shell.side_copy import SideCopy, Swaps
+from skein_runtime.shell.temporary import TemporaryFolder
 from skein_runtime.store.secrets import Secrets
 
 TIMED_OUT, NOT_STARTED = 124, 126  # exit codes, as `timeout` and bash give them
@@ -65,8 +66,8 @@ class Shell:
         self._wrappers: dict[bool, list[str]] = {}
         self._last_run = time.time()  # when a command last ended that could have built something
 
-        self._folder = _folder_outside(self._root)
-        folder = Path(self._folder.name)
+        self._folder = TemporaryFolder(self._root)
+        folder = self._folder.path
         self._watchdog = processes.Watchdog(folder, crash_marker)
         self.scratch, self._tmp, self._layers = folder / "logs", folder / "tmp", folder / "caches"
         for each in self.scratch, self._tmp, self._layers:
@@ -143,7 +144,7 @@ class Shell:
     @contextmanager
     def _side_copy(self) -> Iterator[SideCopy]:
         with tempfile.TemporaryDirectory(
-            prefix="copy-", dir=self._folder.name, ignore_cleanup_errors=True
+            prefix="copy-", dir=self._folder.path, ignore_cleanup_errors=True
         ) as folder:
             yield SideCopy(
                 self._root, Path(folder), self._tmp if self.confines else TMP, self._caches
@@ -189,7 +190,7 @@ class Shell:
     def close(self) -> None:
         """End all that still runs, and remove the temporary files."""
         self._watchdog.close()
-        self._folder.cleanup()
+        self._folder.close()
 
     def _spawn(
         self, wrapper: list[str], command: str, as_judged: bool
@@ -292,9 +293,3 @@ def _release(pipe: FileIO) -> bytes:
     else:
         Thread(target=discard, daemon=True).start()
     return rest or b""
-
-
-def _folder_outside(root: Path) -> tempfile.TemporaryDirectory[str]:
-    places = [Path(place).resolve() for place in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
-    place = next((place for place in places if not place.is_relative_to(root)), places[0])
-    return tempfile.TemporaryDirectory(prefix="skein-", dir=place, ignore_cleanup_errors=True)
