@@ -4,6 +4,7 @@ It runs apart from Skein, so it imports only the standard library. `overlays.py`
 """
 
 import ctypes
+import errno
 import marshal
 import os
 import shutil
@@ -196,7 +197,15 @@ def _main(plan_file: str, *program: str) -> None:
     if copy:
         _hide_sockets()
         os.chdir(copy["view"])
-        _swap(copy["swaps"], copy["last_run"])
+        try:
+            _swap(copy["swaps"], copy["last_run"])
+        except OSError as error:
+            if error.errno != errno.EOVERFLOW:  # a user namespace knows one user and one group
+                raise
+            sys.exit(
+                f"a folder that holds {error.filename} belongs to another user or group."
+                " Make it yours with `chown`, or join its group with `newgrp`"
+            )
         os.dup2(os.open(copy["started"], os.O_WRONLY | os.O_CREAT), _STARTED)
         os.set_inheritable(_STARTED, True)
     os.execvpe(program[0], program, environment)

@@ -5,6 +5,7 @@ and bubblewrap puts each in the place of the folder that it stands for.
 """
 
 import os
+import stat
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
@@ -94,6 +95,7 @@ class SideCopy:
         if reason := sandbox.problem("A side copy"):
             return reason
         try:
+            _refuse_another_groups_folder(self.root)
             ran = capture([*self.prepare({}, 0), "true"], own_environment(), PROBE_TIMEOUT)
             self.confirm(ran.stderr.decode(errors="replace"))
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -128,6 +130,16 @@ class SideCopy:
 
 def _not_made(cause: str) -> SkeinError:
     return SkeinError(f"No side copy could be made: {cause.rstrip('.')}.")
+
+
+def _refuse_another_groups_folder(root: Path) -> None:
+    """Its files all get that group, and a user namespace cannot change such files."""
+    about = root.stat()
+    if os.geteuid() and about.st_mode & stat.S_ISGID and about.st_gid != os.getegid():
+        raise _not_made(
+            "the workspace belongs to a group that is not your primary one."
+            " Run `newgrp` with that group first"
+        )
 
 
 def _written_by_checks(root: Path, found: Repository | None) -> list[Path]:
