@@ -16,7 +16,7 @@ import click
 from bench import conversation, faults, peers, report, turns
 
 WITH_PEERS = ("conversation", "turns", "providers", "faults", "tui")
-PARTS = (*WITH_PEERS, "growth", "flood", "checkpoint", "fold", "blame")
+PARTS = (*WITH_PEERS, "growth", "flood", "checkpoint", "side_copy", "fold", "blame")
 ALIASES = {"input": "conversation"}
 
 

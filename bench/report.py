@@ -47,6 +47,8 @@ LINEAR = 12  # times as long for ten times the work, which leaves some room for 
 STORED_RATIOS = (
     ("First request among 50,000 files", "× among 50", "checkpoint", "first_request_ratio", 2),
     ("An unchanged checkpoint", "× `git status`", "checkpoint", "ratio", 2),
+    ("What a trial adds, with 5,000 files", "s", "side_copy", "trial_s", 1),
+    ("Trials among ten times the files", "× as long", "side_copy", "growth", 10),
     ("Loading a journal", "× `json.loads`", "fold", "ratio", 2),
     ("Loading ten times the records", "× as long", "fold", "growth", LINEAR),
     ("Blame among ten times the sessions", "× as long", "blame", "growth", LINEAR),
@@ -160,7 +162,7 @@ def _page(results: Results) -> Iterator[str]:
         yield _table(("", *agents), [(fault, *row.values()) for fault, row in seen.items()])
         yield "\n".join(f"- {agent}: {faults.SETTINGS[agent]}." for agent in agents)
         yield faults.CAVEAT
-    for part in ("checkpoint", "fold", "blame", "tui"):
+    for part in ("checkpoint", "side_copy", "fold", "blame", "tui"):
         if part in results:
             yield f"## bench/{part}.py\n\n```json\n{json.dumps(results[part], indent=2)}\n```"
     yield "## Conditions"
