@@ -98,6 +98,7 @@ class Simulation:
             case effects.Compare():
                 self.append(e.Compared(tuple(self.changes.values()), had_tests=True))
             case effects.RunTrial(trial):
+                self.append(e.TrialStarted(trial.command, trial.files))
                 self.append(e.TrialFinished(trial.command, trial.files, next(self.trial_exits)))
             case effects.RunCheck(check, _, baseline):
                 self._first_checkpoint()

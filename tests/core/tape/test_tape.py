@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
@@ -171,6 +172,11 @@ def test_a_journal_of_every_released_format_still_gives_its_tapes(format):
     assert len(calls) > 20
     for made in calls:
         assert render(fold(records[: made.seq - 1])).digest == made.tape
+
+
+def test_the_fixture_of_the_newest_format_holds_every_type_of_record():
+    records = read_journal(Path(__file__).parents[1] / f"fixtures/format-{e.FORMAT}")
+    assert set(map(type, records)) == set(get_args(e.Record))
 
 
 def test_the_diagram_in_the_docs_is_the_tables():
