@@ -437,6 +437,7 @@ class CheckFinished(Event, frozen=True, tag="check_finished"):
     called: bool = False  # by the model's `check` call, which counts toward no limit
     seconds: float = 0.0
     changed: tuple[str, ...] = ()  # edited or deleted while it ran
+    replaced: bool = False  # of a red check that the model has replaced; the tape leaves it out
 
 
 # Evidence

@@ -276,7 +276,7 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
             return replace(
                 unit,
                 runs=(*unit.runs, record),
-                turns=unit.turns if record.baseline else unit.turns.add(record),
+                turns=unit.turns if record.baseline or record.replaced else unit.turns.add(record),
                 fingerprint=record.fingerprint,
                 checkpoint_due=True,
             )

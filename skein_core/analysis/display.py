@@ -128,6 +128,7 @@ class Projection:
             case e.CheckFinished(called=False):  # a call of the model's has a result instead
                 label = "check before the work" if record.baseline else "check"
                 status = run_status(record.exit_code)
+                status = f"replaced, and {status}" if record.replaced else status
                 check = Item("check", label, record.output, record.check.command, status)
                 variant = "baseline" if record.baseline else ""
                 yield replace(check, variant=variant, exit_code=record.exit_code)

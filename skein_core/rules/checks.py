@@ -76,7 +76,7 @@ def failing(run: e.CheckFinished) -> bool:
 
 def sends_back(unit: Unit, run: e.CheckFinished) -> bool:
     """The model's own check does so only once, as the suite may have been red before."""
-    counted = [past for past in unit.runs if not (past.baseline or past.called)]
+    counted = [past for past in unit.runs if not (past.baseline or past.called or past.replaced)]
     failures = sum(failing(past) and past.check.by == run.check.by for past in counted)
     return failing(run) and failures < (2 if run.check.by == "model" else MAX_FAILURES)
 
@@ -117,7 +117,9 @@ def says_nothing(state: State, unit: Unit) -> bool:
     """Whether the unit has a check that could say nothing about it, as it changed no file."""
     if unit.check is None or unit.item is not None or may_have_changed_files(unit):
         return False
-    return not (unit.chosen if unit.check.by == "model" else state.config.check_always)
+    if unit.check.by == "model":
+        return not (unit.chosen or unit.ignored)
+    return not state.config.check_always
 
 
 def is_prose(path: str) -> bool:

@@ -48,7 +48,7 @@ class Checker:
         self._append(e.CheckStarted(check))
         start = partial(shell.run, command, timeout=CHECK_TIMEOUT, show=self._live.show)
         ran, finished = await self._watch(unit, check, partial(start, pipefail=check.by != "user"))
-        self._append(replace(finished, baseline=run.baseline))
+        self._append(replace(finished, baseline=run.baseline, replaced=check != unit.check))
         if run.baseline and ran.exit_code in (126, 127):
             cause = one_line(ran.output, 200)
             self._append(e.Warned(f"Is the check mistyped? It cannot run: {cause}"))

@@ -158,6 +158,24 @@ def test_a_narrower_check_does_not_hide_what_the_change_broke(workspace, trials)
     assert "`sh tests/test_double.sh` passes without this change and fails with it" in run.receipt
 
 
+def test_the_last_run_of_a_replaced_check_stays_off_the_tape(workspace, trials):
+    wide = call("check", command=f"{CHECK} && echo 'older failure' | tr a-z A-Z && false")
+    run = Run(workspace, wide, edit(FIX), RUN, "Mended.")
+    assert "OLDER FAILURE" in run.all(e.CheckFinished)[-1].output
+    tape = load(run.folder).tape_at(run.records[-1].seq)
+    assert str(tape.as_json()).count("OLDER FAILURE") == 1  # from the model's own call
+
+
+def test_a_pass_that_rests_on_a_patched_dependency_is_unchecked(workspace, trials):
+    (workspace / "node_modules").mkdir()
+    (workspace / "node_modules/a.sh").write_text("false\n")
+    check = call("check", command=". node_modules/a.sh")
+    run = Run(workspace, bash("echo true > node_modules/a.sh"), check, "Patched.")
+    assert run.verdict == ("unchecked", "none")
+    assert "passes, but that may rest on files that no checkpoint holds" in run.receipt
+    assert "Ignored  node_modules/a.sh" in run.receipt
+
+
 def test_a_replaced_check_that_passes_in_the_end_is_forgotten(workspace, trials):
     run = Run(workspace, call("check", command="make test"), edit(FIX), RUN, "Mended.")
     assert run.verdict == ("verified", "proved") and "Replaced" not in run.receipt
