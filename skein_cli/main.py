@@ -20,6 +20,7 @@ COMMANDS = {
     "doctor": "doctor",
     "models": "models",
     "sessions": "sessions",
+    "diff": "diff",
     "undo": "sessions",
     "prune": "prune",
     "log": "history",

@@ -59,6 +59,11 @@ class Ledger:
                         at_work.add(unit)
         self._works += (Work(unit, [Step(None, (), None)]) for unit in sorted(at_work))
 
+    @property
+    def works(self) -> Sequence[Work]:
+        """The earliest first."""
+        return self._works
+
     def target(self, direction: Direction, unit: int | None = None) -> Work:
         """The work that is next in that direction, of any unit or of the one named."""
         if work := self._next(direction, unit):

@@ -1,0 +1,47 @@
+"""`skein diff`."""
+
+import sys
+from pathlib import Path
+
+import anyio
+import click
+
+from skein_cli.terminal.progress import say, say_diff
+from skein_core import fold
+from skein_core.clips import listing
+from skein_core.journal.reading import read_journal
+from skein_runtime.history.patch import patch
+from skein_runtime.history.session_diff import IGNORED, Changes
+from skein_runtime.history.snapshots import Snapshots
+from skein_runtime.shell.output import visible
+from skein_runtime.store import sessions
+from skein_runtime.store.blobs import Blobs
+
+
+@click.command()
+@click.argument("session", default="last")
+@click.option("--unit", type=click.IntRange(min=1), metavar="N", help="That unit's changes alone.")
+def diff(session: str, unit: int | None) -> None:
+    """Print SESSION's changes as a patch that `git apply` takes.
+
+    SESSION is by default the last one in this folder, or in a folder above it.
+    Exits 1 if the patch lacks a changed file, other than an ignored one.
+    """
+    folder = sessions.to_change(session)
+    records = read_journal(folder)
+    stores = Snapshots(Path(fold(records[:1]).root)), Blobs(folder / "blobs")
+
+    async def made() -> tuple[bytes, dict[str, list[str]]]:
+        return await patch(await Changes.of(records, *stores, unit))
+
+    text, left_out = anyio.run(made)
+    if not sys.stdout.isatty():
+        sys.stdout.buffer.write(text)
+    elif text:
+        say_diff(visible(text.decode(errors="backslashreplace").replace("\r\n", "\n")))
+    for why, names in left_out.items():
+        say(f"warning: the patch lacks {listing(tuple(names))}: {why}", err=True, fg="yellow")
+    if not (text or left_out):
+        whose = f"Unit {unit} of session" if unit else "Session"
+        say(f"{whose} {folder.name} has no change to show.", err=True)
+    sys.exit(1 if left_out.keys() - {IGNORED} else 0)
