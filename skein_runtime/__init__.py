@@ -7,6 +7,7 @@ from skein_runtime.live import Fragment, Retrying
 from skein_runtime.model import Model, ModelError, ModelInfo
 from skein_runtime.result import Result
 from skein_runtime.scripted import ScriptedModel, call
+from skein_runtime.store.sessions import load
 from skein_runtime.tools.custom import tool
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "SkeinError",
     "User",
     "call",
+    "load",
     "tool",
 ]

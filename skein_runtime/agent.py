@@ -26,6 +26,7 @@ from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.protection import Protection
+from skein_runtime.extensions.instructions import of_program
 from skein_runtime.extensions.loader import Extensions
 from skein_runtime.inbox import Impact, check_message, impact
 from skein_runtime.live import Live
@@ -74,6 +75,7 @@ class Agent:
         strict: bool | None = None,
         protect: Iterable[str] = (),
         trials: bool = True,
+        instructions: str = "",
     ) -> None:
         if not isinstance(model, Model):
             raise SkeinError(
@@ -87,7 +89,7 @@ class Agent:
             raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
         lists = ([one] if isinstance(one, str) else one for one in (allow, secrets, protect))
         allow, secrets, protect = lists
-        root = existing_workspace(workspace)
+        root, instructions = existing_workspace(workspace), of_program(instructions)
         self._protect, self._trials = Protection(root, protect).globs, trials
         self.check = check
         self.check_always = True  # also after an answer that changed nothing
@@ -99,7 +101,7 @@ class Agent:
         self._listeners: list[Listener] = []
         confined = Sandbox(network, commits=yes) if sandbox else None
         self.workspace = Workspace(root, Secrets(secrets), confined, yes, allow)
-        self.extensions = Extensions(self.workspace)
+        self.extensions = Extensions(self.workspace, instructions)
         try:
             self._enter(self._journal(session), model, user)
         except BaseException:

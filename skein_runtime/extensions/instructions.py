@@ -49,9 +49,21 @@ def read_unasked(path: Path, most: int, repository: Path | None) -> str:
     return read_text(path, most)
 
 
-def for_workspace(root: Path, warn: Warn) -> str:
-    """The instructions for the whole workspace: the user's first, the nearest folder's last."""
-    folders, combined = project_folders(root), ""
+def of_program(text: object) -> str:
+    """What a program gave as `Agent(instructions=...)`, if it can be used."""
+    if not isinstance(text, str):
+        raise SkeinError(
+            f"`instructions` takes text, not a {type(text).__name__}. "
+            "For a file, pass `path.read_text()`."
+        )
+    if len(text) > MAX_TEXT:
+        raise SkeinError(f"`instructions` has {len(text):,} characters. The most is {MAX_TEXT:,}.")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+
+
+def for_workspace(root: Path, warn: Warn, programs: str = "") -> str:
+    """A program's own instructions, then the user's, and the nearest folder's last."""
+    folders, combined = project_folders(root), programs
     for folder, repository in [(config_dir(), None), *((each, folders[0]) for each in folders)]:
         for path, text in _file_of(folder, MAX_TEXT, repository, warn):
             name = os.path.relpath(path, root) if repository else path

@@ -29,8 +29,9 @@ class LoadedExtensions:
 
 
 class Extensions:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, programs_instructions: str = "") -> None:
         self._workspace, self._root = workspace, workspace.root
+        self._programs_instructions = programs_instructions
         self.given: dict[str, Server] = {}  # MCP servers that a frontend adds to the user's
         self._servers: Servers | None = None
         self._answers: dict[Path, e.Answer] = {}  # by the approval that was asked for
@@ -43,7 +44,7 @@ class Extensions:
         for skill in found.values():
             self._workspace.permissions.let_read(skill.folder)
         offered = {name: skill for name, skill in found.items() if skill.for_model}
-        text = instructions.for_workspace(self._root, self._warn)
+        text = instructions.for_workspace(self._root, self._warn, self._programs_instructions)
         text = skills.with_listing(text, offered.values(), self._warn)
         tools = [skills.tool(offered)] if offered else []
         tools += await self._mcp_tools(approve)

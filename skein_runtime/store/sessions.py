@@ -10,6 +10,8 @@ from pathlib import Path
 from attrs import frozen
 
 from skein_core import events as e
+from skein_core.analysis.session import Session
+from skein_core.analysis.session import load as load_path
 from skein_core.clips import one_line
 from skein_core.cures import Cure
 from skein_core.journal import reading
@@ -78,6 +80,11 @@ def find(name: str | Path) -> Path:
         names = ", ".join(folder.name for folder in matches[:5])
         raise SkeinError(f"{text!r} starts the ids of several sessions ({names}). Give more of it.")
     raise SkeinError(f"There is no session {text!r}. {Cure.LIST_SESSIONS}.")
+
+
+def load(session: str | Path) -> Session:
+    """As `skein_core.load`, but also by a session's id, a unique prefix or `last`."""
+    return load_path(find(session))
 
 
 def folder_of(name: str | Path) -> Path:
