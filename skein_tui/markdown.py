@@ -2,14 +2,14 @@
 
 from typing import ClassVar
 
-from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
 from rich.syntax import Syntax
 from rich.table import Table
 
-# An entity could spell a character that `plain` has taken out.
-_PARSER = MarkdownIt("js-default").disable(["entity", "image", "reference"])
+from skein_tui.markdown_rules import parser
+
+_PARSER = parser()
 
 
 class _Heading(Heading):

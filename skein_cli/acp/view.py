@@ -1,5 +1,6 @@
 """Display items as the updates that an editor draws, for live work and for a loaded session."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,12 @@ Content = s.ContentToolCallContent | s.FileEditToolCallContent
 def quoted(text: str, language: str = "") -> s.ContentToolCallContent:
     """Editors render Markdown, so text that is not the model's own goes in a code block."""
     return s.ContentToolCallContent(content=s.TextContentBlock(text=fenced(plain(text), language)))
+
+
+def _unmarked(text: str) -> str:
+    """So that an editor shows `__init__.py` and `*.py` as they are, in backticks or not."""
+    marks = r"(?s)(`+).*?\1|[\\_*<~&]|(?<=\w)\["
+    return re.sub(marks, lambda found: found[0] if found[1] else f"\\{found[0]}", text)
 
 
 class View:
@@ -143,7 +150,8 @@ class View:
             hint = RESUME_HINT if self._projection.unit.resumable else ""
             self.note(f"{item.variant}: {item.text}{hint}")
         elif not all(part.strip() in self._said for part in item.text.split("\n\n")):
-            self.say(f"{item.text}\n\n")
+            is_list = self._projection.unit.operation in ("plan", "write_document")  # the engine's
+            self.say(f"{_unmarked(item.text) if is_list else item.text}\n\n")
         self._said = ""
         if item.receipt:
             self.note(str(item.receipt))

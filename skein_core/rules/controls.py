@@ -231,8 +231,15 @@ def checklist(items: tuple[e.PlanItem, ...]) -> str:
     lines = []
     for number, item in enumerate(items, 1):
         lines.append(f"- [ ] {number}. {item.title}")
-        details = item.detail.splitlines() + ([f"Check: `{item.check}`"] if item.check else [])
-        lines += [f"  - {line}" for line in details if line.strip()]
+        in_code = False
+        for line in filter(str.strip, item.detail.splitlines()):
+            is_fence = line.lstrip().startswith("```") and line.count("```") == 1
+            lines.append(f"  {line}" if in_code or is_fence else f"  - {line}")
+            in_code ^= is_fence
+        lines += ["  ```"] * in_code
+        if item.check:
+            ticks, gap = "`" * (item.check.count("`") + 1), " " * ("`" in item.check)
+            lines.append(f"  - Check: {ticks}{gap}{item.check}{gap}{ticks}")
     return "\n".join(lines)
 
 

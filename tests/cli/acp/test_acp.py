@@ -155,7 +155,7 @@ async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor
     ]
     endpoint = Endpoint(
         call("ask", question="Which colour?"),
-        call("submit_plan", items=[{"title": "Sand"}, {"title": "Paint"}]),
+        call("submit_plan", items=[{"title": "Sand", "detail": "__a__ `_b`"}, {"title": "Paint"}]),
     )
     with endpoint:
         async with opened() as editor:
@@ -176,6 +176,7 @@ async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor
             assert [(c["title"][:3], c["status"]) for c in editor.calls()] == [("mcp", "failed")]
             assert await editor.say("Teal") == "end_turn"
             assert editor.plan() == [("Sand", "pending"), ("Paint", "pending")]
+            assert r"\_\_a\_\_ `_b`" in editor.text()
             sent = json.dumps(endpoint.requests[-1])
             assert all(words in sent for words in ("Linked", "Embedded", "pasted", "Teal"))
 
