@@ -9,6 +9,7 @@ import click
 from skein_llm.transports import TRANSPORTS
 from skein_runtime.config.settings import EFFORTS
 from skein_runtime.inbox import CHOICES
+from skein_runtime.permissions.modes import MODES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -55,7 +56,12 @@ _WORK = (
         help="Skip the session agent's choice of operation.",
     ),
     click.option("--strict", is_flag=True, help="Isolate units, and ask the model for every move."),
-    click.option("--yes", "-y", is_flag=True, help="Allow every action without asking."),
+    click.option(
+        "--mode",
+        type=click.Choice(list(MODES), case_sensitive=False),
+        help="What runs without asking.",
+    ),
+    click.option("--yes", "-y", is_flag=True, help="Allow every action: --mode allow-all."),
     click.option(
         "--allow", multiple=True, metavar="RULE", help="Allow without asking: 'bash:git log*'."
     ),

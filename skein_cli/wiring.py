@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from attrs import asdict, evolve, frozen
 
 from skein_cli.providers.connection import known_keys, resolve
+from skein_core.events import Mode
 from skein_llm import Connection, connect
 from skein_runtime import Agent, Model, SkeinError, User
 from skein_runtime.config import settings
@@ -41,6 +42,7 @@ class Options:
     env_file: Path | None = None
     protect: tuple[str, ...] = ()
     no_proof: bool = False
+    mode: Mode | None = None
 
     def load(self) -> settings.Settings:
         return settings.load(asdict(self), self.env_file)
@@ -70,13 +72,15 @@ class Options:
             raise SkeinError("--check is empty. Give a shell command, or leave the option out.")
         if self.network and not self.sandbox:
             raise SkeinError("--network is for --sandbox. Without one, commands have the network.")
+        if self.yes and self.mode not in (None, "allow-all"):
+            raise SkeinError(f"--yes allows everything, and --mode {self.mode} does not. Give one.")
         (root, session), found = self.place(), self.load()
-        return Agent(
+        agent = Agent(
             model or connect(resolve(found)),
             root,
             session=session,
             check=self.check,
-            yes=self.yes,
+            yes=self.yes or self.mode == "allow-all",
             allow=self.allow,
             sandbox=self.sandbox,
             network=self.network,
@@ -89,6 +93,9 @@ class Options:
             protect=self.protect,
             trials=not self.no_proof,
         )
+        if self.mode:
+            agent.workspace.permissions.mode = self.mode
+        return agent
 
 
 class ModelChoice:

@@ -33,6 +33,7 @@ class Cure(Enum):
     LARGER_WINDOW = "or correct it with --context-window", "which /model sets"
     LIST_SESSIONS = "`skein sessions` lists them", "/sessions lists them"
     GIVE_CHECK = "Give it again with --check", "Give it again with /check"
+    OTHER_MODE = "Resume with another --mode", "Change it with /mode, and /resume"
     CONTINUE = "go on with --continue", "go on with /resume"
 
     def __str__(self) -> str:

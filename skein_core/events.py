@@ -15,6 +15,7 @@ Outcome = Literal["verified", "unchecked", "failed", "stopped", "interrupted"]
 Status = Literal["ok", "error", "refused", "interrupted", "unknown"]
 Failure = Literal["overflow", "rejected", "unavailable", "refusal", "interrupted"]
 Answer = Literal["once", "always", "no", "nobody"]
+Mode = Literal["read-only", "ask-edits", "default", "allow-all"]
 Evidence = Literal["proved", "passed_before", "tests_only", "none"]
 # What a trial runs on: the final files, with nothing, the code, the tests or all as at the start.
 TrialFiles = Literal["final", "old_code", "old_tests", "start"]
@@ -176,6 +177,7 @@ class Configured(Event, frozen=True, tag="configured"):
     dialogue_check: str | None = None  # outside a dialogue, the check that the next one gets back
     protect: tuple[str, ...] = ()  # globs of the files that the agent may not change
     proof: Literal["off", "journal", "trials"] = "off"  # where the evidence may come from
+    mode: Mode | None = None  # of permission; None where it was not recorded
 
 
 class UserSaid(Event, frozen=True, tag="user_said"):

@@ -213,6 +213,12 @@ CHECK_OF = {
 }
 PROTECTED = "The user protects these files. If any differs at the end, the work has failed: {globs}"
 NOT_PROTECTED = "No files are protected any longer."
+READ_ONLY = (
+    "The user has set the mode to read only. Edits and external tools are refused, and commands "
+    "cannot write, so tests that need to write will fail. Read and answer. If something should "
+    "change, describe the change: only the user can switch the mode."
+)
+NOT_READ_ONLY = "The mode is no longer read only: you can edit files and run commands again."
 BROKEN_CHECK = "The check could not run: the command is broken, which says nothing about the work."
 NO_CHECK_SET = "The check that was set earlier no longer applies."
 THE_PLAN = (
@@ -310,6 +316,10 @@ NOBODY_APPROVES = (
     "you can, and say in your report what you could not do."
 )
 IS_PROTECTED = "Not done: the user protects {path}. If the request needs it changed, say so."
+IS_READ_ONLY = (
+    "Not done: the user has set the mode to read only. Do not try another way. Say what you would "
+    "change."
+)
 NOBODY_ANSWERS = "Nobody is there to answer. Decide yourself, and state your assumption."
 INTERRUPTED = "{output}\n[The user interrupted this before it finished.]"
 CHECK_TIMED_OUT = "\n[The check was ended after {seconds} seconds.]"

@@ -390,6 +390,7 @@ class Agent:
             "check": self.check,
             "check_always": self.check_always,
             "strict": self.strict,
+            "mode": self.workspace.permissions.mode,
             "protect": self._protect,
             "proof": "trials" if self._trials else "journal",
             "model_chosen": self.model_chosen,

@@ -18,17 +18,18 @@ from skein_core import events as e
 from skein_core import prompts
 from skein_core.arguments import ArgumentError
 from skein_core.clips import limit
+from skein_core.cures import Cure
 from skein_core.rules import effects
 from skein_core.rules.decider import decide
 from skein_core.state import Unit
 from skein_core.tape.messages import Tape
 from skein_core.tape.render import Renderer
-from skein_core.transitions import COMMANDS, WRITES
+from skein_core.transitions import COMMANDS, READING, WRITES
 from skein_runtime import probe
 from skein_runtime.diagnostics import log
 from skein_runtime.disk import real_path
 from skein_runtime.errors import SkeinError
-from skein_runtime.evidence.checker import Checker
+from skein_runtime.evidence.checker import CHECK_TIMEOUT, Checker
 from skein_runtime.evidence.protection import Protection
 from skein_runtime.extensions.loader import Extensions
 from skein_runtime.inbox import can_be_steered
@@ -42,6 +43,7 @@ from skein_runtime.workspace import Workspace
 
 INTERRUPTED = "The user interrupted the work."
 GIVEN_UP = "The user gave up the work."
+CHECK_HAS_TO_WAIT = f"The check cannot run while the mode is read only. {Cure.OTHER_MODE}."
 
 in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
 
@@ -82,6 +84,12 @@ class Driver:
         for event in events:
             self._tell(self.journal.append(event))
 
+    def record_mode(self) -> None:
+        """The user can switch at any moment. The journal says so before anything acts on it."""
+        config, mode = self.journal.state.config, self.workspace.permissions.mode
+        if config.mode not in (None, mode):
+            self.append(replace(config, mode=mode))
+
     def interrupt(self, for_good: bool = False) -> None:
         unit = self.journal.state.unit
         if not (unit and unit.halt):  # a unit that is halting must take its last checkpoint
@@ -100,6 +108,7 @@ class Driver:
 
     async def step(self) -> bool:
         """Perform one effect. False once there is nothing more to do."""
+        self.record_mode()
         unit = self.journal.state.unit
         if self.interruption and unit and not unit.ended:
             self.append(self.interruption)
@@ -123,6 +132,12 @@ class Driver:
                 await self._call_model(effect.tape)
             case effects.RunTool():
                 await self._run_tool(effect, self.tools[effect.name])
+            # A run that fails only because it cannot write must not count as evidence.
+            case effects.RunCheckCall() if self._read_only:
+                arguments = effect.shell.arguments | {"timeout": CHECK_TIMEOUT}
+                await self._run_tool(evolve(effect.shell, arguments=arguments), bash.BASH)
+            case effects.RunCheck() | effects.RunTrial() if self._read_only:
+                self.append(e.Halted("stopped", CHECK_HAS_TO_WAIT))
             case effects.RunCheckCall():
                 tool = evolve(bash.BASH, run=partial(self._call_check, effect))
                 await self._run_tool(effect.shell, tool)
@@ -165,6 +180,8 @@ class Driver:
             raise
 
     async def _run_tool(self, call: effects.RunTool, tool: Tool) -> None:
+        mode = self.workspace.permissions.mode
+        call = evolve(call, read_only=True) if self._read_only else call
         context, shell = self._context(call), self.workspace.shell
         as_check = call.name != tool.spec.name
 
@@ -175,7 +192,9 @@ class Driver:
 
         if tool.spec.group in WRITES and self._protected(call):
             return observe(e.Observed(prompts.IS_PROTECTED.format(path=call.subject), "refused"))
-        if not call.approved:
+        if self._read_only and tool.spec.group not in READING:
+            return observe(e.Observed(prompts.IS_READ_ONLY, "refused"))
+        if not call.approved or self._read_only:  # which refuses what it cannot confine
             # Judging can take seconds, so it gets a thread, except where everything is allowed.
             quick = self.workspace.permissions.yes and not call.read_only
             judge = partial(tool.judge, call.arguments, context)
@@ -183,11 +202,13 @@ class Driver:
                 question = judge() if quick else await in_thread(judge)
             except Exception as error:
                 return observe(_failure(error))
-            if question:
+            if question and not call.approved:
                 return self.append(replace(question, tool=call.name) if as_check else question)
         if call.resumes and (call.name != "bash" or not await self._only_reads(call)):
             return self.append(e.Resumed(takes_over=True))
         may_write = not call.resumes and await self._before_writing(call, tool.spec.group)
+        if self.workspace.permissions.mode != mode:  # switched meanwhile, so it is judged anew
+            return None
         self.append(e.ActionStarted(call.name, call.subject, may_write, as_check))
         shell.partial = ""
         try:
@@ -233,12 +254,14 @@ class Driver:
         return any(map(Protection(root, globs).covers, names))
 
     async def _run_check(self, run: effects.RunCheck) -> None:
-        if not (run.approved or self.workspace.shell.confines):
+        mode = self.workspace.permissions.mode
+        if not (run.approved or (self.workspace.shell.confines and mode != "ask-edits")):
             judge = self.workspace.permissions.for_command
             if question := await in_thread(judge, run.check.command):
                 return self.append(replace(question, tool="check"))
         await self._first_checkpoint()
-        await self.checker.run(self._unit, run)
+        if self.workspace.permissions.mode == mode:
+            await self.checker.run(self._unit, run)
 
     async def _call_check(
         self, call: effects.RunCheckCall, _: object, context: Context
@@ -273,6 +296,10 @@ class Driver:
             limit=limit(self.journal.state),
             show=self.live.show,
         )
+
+    @property
+    def _read_only(self) -> bool:
+        return self.workspace.permissions.mode == "read-only"
 
     @property
     def _unit(self) -> Unit:

@@ -116,6 +116,8 @@ async def start_plan(agent: Agent) -> None:
     plan = current_plan(agent)
     if plan.done == len(plan.items):
         raise SkeinError("Every item of the plan is done. /plan REQUEST makes a new one.")
+    if agent.workspace.permissions.mode == "read-only":
+        raise SkeinError("A plan cannot run while the mode is read only. /mode changes it.")
     if not (agent.unfinished and agent.unfinished.item is not None):
         await agent.wind_up("The user started the plan.", resumable=False)
         agent.append(e.PlanStarted())
@@ -128,6 +130,13 @@ async def give_up(agent: Agent) -> None:
         agent.driver.interrupt(for_good=True)
     else:
         await agent.wind_up(GIVEN_UP, resumable=False)
+
+
+def change_mode(agent: Agent, mode: e.Mode) -> None:
+    """It holds from the next action on. One that is under way is not ended."""
+    agent.workspace.permissions.mode = mode
+    if not agent.working:  # or the driver records it, before its next step
+        agent.driver.record_mode()
 
 
 async def change_model(agent: Agent, model: Model) -> None:

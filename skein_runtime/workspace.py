@@ -6,6 +6,7 @@ from pathlib import Path
 
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.checkpoints import Checkpoints
+from skein_runtime.permissions.modes import MODES
 from skein_runtime.permissions.policy import Permissions
 from skein_runtime.shell.sandbox import Sandbox
 from skein_runtime.shell.shell import Shell
@@ -45,7 +46,9 @@ class Workspace:
 
     @property
     def mode(self) -> str:
-        """How commands are permitted, in a word or two."""
-        if self.sandbox:
-            return "sandbox + network" if self.sandbox.network else "sandbox"
-        return "allow all" if self.permissions.yes else "ask"
+        """How actions are permitted, in a few words."""
+        label = MODES[self.permissions.mode].label
+        if not self.sandbox:
+            return label
+        sandbox = "sandbox + network" if self.sandbox.network else "sandbox"
+        return sandbox if self.permissions.mode == "default" else f"{label}, {sandbox}"

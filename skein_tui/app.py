@@ -16,6 +16,7 @@ from skein_tui.account import Account
 from skein_tui.conversation import Conversation
 from skein_tui.entries import Entry, faint, styled
 from skein_tui.keyboard import Driver
+from skein_tui.mode_key import ModeKey
 from skein_tui.pane import Pane
 from skein_tui.prompt import Prompt
 from skein_tui.question import Question
@@ -46,6 +47,7 @@ class Skein(App[None], inherit_bindings=False):
             "ctrl+q": "quit",
             "ctrl+t": "tape",
             "ctrl+o": "unfold",
+            "shift+tab": "mode",
             "pageup": "page(-1)",
             "pagedown": "page(1)",
         }.items()
@@ -59,7 +61,7 @@ class Skein(App[None], inherit_bindings=False):
         self.chat, self.observation = Pane("Chat", id="chat"), Pane("Observation", id="observation")
         self.task_pane = Pane("Task", id="task", follows=False)
         self.panes = (self.chat, self.observation, self.task_pane)
-        self.question = Question()
+        self.question, self._mode_key = Question(), ModeKey(self, self.agent, self._hint)
         self.agent.set_user(self.question)
         self.prompt = Prompt(self.question, self.agent.workspace, self.talk.commands)
         self._lines = {name: Static(id=name) for name in ("activity", "status")}
@@ -87,6 +89,7 @@ class Skein(App[None], inherit_bindings=False):
         self.call_after_refresh(self._changed)
 
     def on_prompt_sent(self, event: Prompt.Sent) -> None:
+        self._mode_key.settle()
         if not self.talk.working:
             self._since = time.monotonic()
         if not self.talk.working or event.line.startswith("/"):
@@ -102,9 +105,9 @@ class Skein(App[None], inherit_bindings=False):
         await super().on_event(event)
 
     def on_key(self, event: events.Key) -> None:
-        if self._main and event.key in ("tab", "shift+tab"):
+        if self._main and event.key == "tab":
             event.prevent_default()
-            self._next_pane(1 if event.key == "tab" else -1)
+            self._next_pane()
 
     def action_tab(self, index: int) -> None:
         self._tab = self.panes[index]
@@ -146,6 +149,10 @@ class Skein(App[None], inherit_bindings=False):
         if self._main:
             (self.prompt.action_delete_right if self.prompt.text else self.exit)()
 
+    def action_mode(self) -> None:
+        if self._main:
+            self._mode_key.press()
+
     def action_tape(self) -> None:
         from skein_core.analysis.session import Session
         from skein_tui.tape import TapeView
@@ -174,11 +181,11 @@ class Skein(App[None], inherit_bindings=False):
         """Whether no picker or tape view covers the main screen."""
         return len(self.screen_stack) == 1
 
-    def _next_pane(self, step: int) -> None:
+    def _next_pane(self) -> None:
         """The input comes after the chat, and before the other panes."""
         order = (self.prompt, self.observation, self.task_pane, self.chat)
         at = self.focused if self.focused in order[1:] or self._tab is self.chat else self._tab
-        target = order[((order.index(at) if at in order else 0) + step) % len(order)]
+        target = order[((order.index(at) if at in order else 0) + 1) % len(order)]
         self.action_tab(self.panes.index(target) if isinstance(target, Pane) else 0)
         self.screen.set_focus(target)
 
@@ -235,4 +242,4 @@ class Skein(App[None], inherit_bindings=False):
         if (plan := self.talk.story.state.plan) and plan.done < len(plan.items):
             step = f"step {plan.done + 1} of {len(plan.items)}"
             return faint(f"/execute runs the plan from {step} · /help · Ctrl-Q leaves")
-        return faint("/help · Tab panes · Ctrl-T tape · Ctrl-J new line · Ctrl-Q leaves")
+        return faint("/help · Shift-Tab mode · Tab panes · Ctrl-T tape · Ctrl-Q leaves")

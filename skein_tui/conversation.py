@@ -31,6 +31,7 @@ KEYS = OTHER_INPUT | {
     "↑ ↓": "History, completions, or the answers to a question",
     "Esc": "Close a menu, or interrupt the work",
     "Tab": "Complete, or go to the next pane. There ↑ ↓ Home End move, and Enter unfolds",
+    "Shift-Tab": "Go to the next permission mode",
     "PgUp PgDn": "Scroll",
     "Ctrl-O": "Unfold or fold all observations",
     "Ctrl-T": "The tape",

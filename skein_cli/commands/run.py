@@ -47,6 +47,8 @@ def run(
         raise click.UsageError(f"Got an extra argument ({dash}). Give one request, in quotes.")
     if dash and request == "-":
         raise click.UsageError("Standard input cannot be both the request and its attachment.")
+    if options.mode == "read-only" and options.check:
+        raise click.UsageError("No check runs with --mode read-only. Leave out one of them.")
     unread = "-" not in (request, dash)
     if request == "-":
         request = piped.text()

@@ -228,6 +228,8 @@ def _note(record: e.Record, before: State) -> Item | None:
             label = f"{record.direction.title()} of unit {record.target}"
             status = "refused" if record.refused else ""
             return Item("note", label, restored_text(record), status=status, variant="undo")
+        case e.Configured(mode=str(mode)) if before.config.mode not in (None, mode):
+            return Item("note", "Mode", f"the mode is now {mode}", variant="mode")
         case e.Cleared():
             return Item("note", "Cleared", variant="cleared")
     return None

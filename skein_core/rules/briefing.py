@@ -50,6 +50,10 @@ def _topics(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
         yield Topic(line.partition(":")[0], line)
     if unit.has_own_request:
         yield Topic("request", prompts.REQUEST.format(request=unit.request), unit.opened)
+    if state.config.mode == "read-only":
+        yield Topic("mode", prompts.READ_ONLY)
+    elif (told := thread.told.get("mode")) and told.seq >= thread.cut:
+        yield Topic("mode", prompts.NOT_READ_ONLY)
     yield from _of_the_check(state, thread, unit)
     if visit := unit.visit:
         opened = max(visit.opened, visit.reopened)

@@ -80,6 +80,7 @@ def _prepare(state: State, unit: Unit) -> Effect | None:
         return None
     # Otherwise the unit may turn out to change nothing, so the run waits for its first write.
     surely_checked = config.strict or (config.check_always and unit.chosen)
+    surely_checked &= config.mode != "read-only"
     if surely_checked and not unit.visits and unit.check and checks.lacks_baseline(unit):
         return RunCheck(unit.check, approved=True, baseline=True)
     return _checkpoint(unit)

@@ -41,7 +41,8 @@ def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Eff
     # In a dialogue a command may only serve a question, which must not start the user's check.
     # A `check` call is likely to be that very command.
     may_write = WRITES | COMMANDS - {"check"} if state.config.check_always else WRITES
-    if tool.group in may_write and unit.check and checks.lacks_baseline(unit):
+    writes = tool.group in may_write and state.config.mode != "read-only"
+    if writes and unit.check and checks.lacks_baseline(unit):
         if unit.touched > unit.checkpointed:
             return TakeCheckpoint()  # to learn whether it is too late
         return RunCheck(unit.check, approved=True, baseline=True)

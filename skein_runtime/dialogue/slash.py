@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Literal, Protocol
 
 from attrs import frozen
@@ -271,6 +272,11 @@ async def _users_command(agent: Agent, command: str) -> Response:
     return Response()
 
 
+def _in(module: str, function: str) -> Callable[[Dialogue, str], Awaitable[Response]]:
+    """A command from another module of this folder, which is imported when it is first used."""
+    return lambda *given: getattr(import_module(f"{__package__}.{module}"), function)(*given)
+
+
 OTHER_INPUT = {"@PATH": "Attach a file or an image", "!COMMAND": "Run a shell command yourself"}
 COMMANDS = (
     SlashCommand("/help", "", "List the commands", _help, any_time=True),
@@ -281,6 +287,20 @@ COMMANDS = (
     ),
     SlashCommand("/model", "[NAME]", "Show or change the model", _model),
     SlashCommand("/effort", "[LEVEL]", "Show or change how hard the model thinks", _effort),
+    SlashCommand(
+        "/mode",
+        "[NAME]",
+        "Show or change what runs unasked",
+        _in("permitting", "mode"),
+        any_time=True,
+    ),
+    SlashCommand(
+        "/permissions",
+        "[remove N]",
+        "List or remove what is always allowed",
+        _in("permitting", "permissions"),
+        any_time=True,
+    ),
     SlashCommand("/check", "[COMMAND|off]", "Show or set the command that must pass", _check),
     SlashCommand("/plan", "[REQUEST]", "Make a plan, or show the current one", _plan),
     SlashCommand("/execute", "", "Run the plan's open items, in order", _execute),

@@ -6,19 +6,21 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from skein_core.events import ApprovalAsked
+from skein_core.events import ApprovalAsked, Mode
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.disk import make_private_folder, real_path, write_json
 from skein_runtime.errors import SkeinError
 from skein_runtime.permissions import git_settings
 from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder, is_secret_file
+
+WOULD_CHANGE = "would be changed, and the mode is to ask before edits"
 
 
 def flag_for(question: ApprovalAsked) -> str:
@@ -38,7 +40,8 @@ class Permissions:
         readable: Iterable[Path] = (),
     ) -> None:
         self.root = real_path(root)
-        self.yes = yes
+        self.mode: Mode = "allow-all" if yes else "default"
+        self.given = list(allow)  # the rules of --allow
         self._store = config_dir() / "permissions.json"
         # A folder named inside the workspace could be a link that came with it.
         self._readable = [
@@ -49,11 +52,18 @@ class Permissions:
         own = map(real_path, (config_dir(), data_dir(), *config_dir().glob("*.json")))
         self._own = [f"{path}/".lower() for path in own if path not in self.root.parents]
         stored = _load_rules(self._store).get(str(self.root), [])
-        self._rules = [_parse_rule(rule) for rule in allow]
+        self._rules = [_parse_rule(rule) for rule in self.given]
         self._remembered = [_parse_rule(rule, f" in {self._store}") for rule in stored]
 
+    @property
+    def yes(self) -> bool:
+        return self.mode == "allow-all"
+
     def for_file(self, tool: str, path: Path, *, writes: bool) -> ApprovalAsked | None:
-        if self.yes or not (reason := self._guard(path, opens=True, writes=writes)):
+        if self.yes:
+            return None
+        by_mode = WOULD_CHANGE if writes and self.mode == "ask-edits" else None
+        if not (reason := self._guard(path, opens=True, writes=writes) or by_mode):
             return None
         # Rules see where the path leads, or a link in the workspace could widen them.
         real = real_path(path)
@@ -101,10 +111,33 @@ class Permissions:
         rules = list(rules)
         self._remembered += [_parse_rule(rule) for rule in rules]
         try:
-            _store_rules(self._store, str(self.root), rules)
+            _change_rules(self._store, str(self.root), lambda stored: [*stored, *rules])
         except OSError as error:
             raise SkeinError(
                 f"Cannot write {self._store}: {error.strerror}. The rule holds until Skein exits."
+            ) from error
+
+    def stored(self) -> list[str]:
+        """What "always" has allowed in this workspace, in any Skein."""
+        in_force = (f"{tools}:{pattern}" for tools, pattern in self._remembered)
+        rules: dict[tuple[str, str], str] = {}
+        for rule in (*_load_rules(self._store).get(str(self.root), []), *in_force):
+            rules.setdefault(_parse_rule(rule, f" in {self._store}"), rule)
+        return list(rules.values())
+
+    def forget(self, rules: Iterable[str]) -> None:
+        """Ask about these again."""
+        gone = set(map(_parse_rule, rules))
+        self._remembered = [rule for rule in self._remembered if rule not in gone]
+        try:
+            _change_rules(
+                self._store,
+                str(self.root),
+                lambda stored: [rule for rule in stored if _parse_rule(rule) not in gone],
+            )
+        except OSError as error:
+            raise SkeinError(
+                f"Cannot write {self._store}: {error.strerror}. The next Skein has the rule again."
             ) from error
 
     def _globs(self, tool: str) -> list[str]:
@@ -156,10 +189,10 @@ def _load_rules(store: Path) -> dict[str, list[str]]:
         raise SkeinError(f"Cannot read {store}: {error}. Mend or delete the file.") from error
 
 
-def _store_rules(store: Path, root: str, rules: list[str]) -> None:
+def _change_rules(store: Path, root: str, change: Callable[[list[str]], list[str]]) -> None:
     make_private_folder(store.parent)
     with store.with_suffix(".lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         workspaces = _load_rules(store)
-        workspaces[root] = list(dict.fromkeys([*workspaces.get(root, []), *rules]))
+        workspaces[root] = list(dict.fromkeys(change(workspaces.get(root, []))))
         write_json(store, {"version": 1, "workspaces": workspaces})

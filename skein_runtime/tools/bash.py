@@ -46,7 +46,9 @@ def _judge(call: Bash, context: Context) -> ApprovalAsked | None:
             f"{mask[0]} only stands for a key, and the command would use the mask itself. Take the"
             " key from the variable or file that holds it, or change that file with `edit`."
         )
-    if context.shell.confines or to_stop(call.command, context.shell.jobs):
+    # A command can edit files too, so asking before edits means asking in the sandbox as well.
+    unasked = context.shell.confines and context.permissions.mode != "ask-edits"
+    if unasked or to_stop(call.command, context.shell.jobs):
         return None
     if context.read_only and context.permissions.only_reads(call.command):
         return None
@@ -54,9 +56,15 @@ def _judge(call: Bash, context: Context) -> ApprovalAsked | None:
         raise Refusal(
             "Nothing may be changed here, and there is no sandbox to ensure that, so only commands"
             " that plainly just read can run (ls, cat, git log). Use those or `read`, `list` and"
-            " `grep`. If the job needs this command, say so, or `escalate` if you have that tool."
+            " `grep`. If the job needs this command, say so"
+            + ("." if _by_mode(context) else ", or `escalate` if you have that tool.")
         )
     return context.permissions.for_command(call.command)
+
+
+def _by_mode(context: Context) -> bool:
+    """Whether it is the user's mode that forbids writing, which no other unit would get around."""
+    return context.permissions.mode == "read-only"
 
 
 def _runs_read_only(call: Bash, context: Context) -> bool:
@@ -115,10 +123,12 @@ def _confinement_notes(ran: CommandResult, call: Bash, context: Context) -> list
         notes.append("[The sandbox has no network. Only the user can allow it, with --network.]")
     # Any failure counts, since a program may hide its cause or word it in another language.
     if read_only and (ran.exit_code or _REFUSED_WRITE.search(ran.output)):
+        cause = "The mode is read only" if _by_mode(context) else "This unit changes nothing"
+        way_out = "" if _by_mode(context) else "use `escalate` if you may, or "
         notes.append(
-            "[This unit changes nothing, so the command ran in a sandbox that keeps files only in"
+            f"[{cause}, so the command ran in a sandbox that keeps files only in"
             " $TMPDIR and hides the sockets in /run. If that may explain a failure, do not report"
-            " it as the project's: use `escalate` if you may, or say that it cannot run here.]"
+            f" it as the project's: {way_out}say that it cannot run here.]"
         )
     elif shell.confines and ran.exit_code and _REFUSED_WRITE.search(ran.output):
         notes.append("[The user's sandbox makes that place read-only. $TMPDIR can be written.]")

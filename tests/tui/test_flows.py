@@ -173,7 +173,7 @@ async def test_the_first_start_leads_through_login_and_models_can_be_picked(work
             seat.type("/model\n")
             await seat.sees("small  (in use)")
             await seat.press("down", "enter")
-            await seat.sees("large · ask")
+            await seat.sees("large · default")
     assert endpoint.headers[0]["Authorization"] == f"Bearer {KEY}"
     assert options.connection().model == "small"
     assert KEY not in history_file("tui").read_text()

@@ -128,7 +128,7 @@ async def test_a_long_session_lays_out_only_what_is_in_view_and_reaches_its_star
         agent.append(e.UserRan("echo latest", "", 0))
         await seat.rests()
         assert "latest" not in seat.screen
-        await seat.press("shift+tab", "home")
+        await seat.press("tab", "tab", "tab", "home")
         await seat.sees("echo 0.")
         await seat.press("end")
         await seat.sees("echo latest")

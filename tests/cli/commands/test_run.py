@@ -205,3 +205,19 @@ def test_a_reply_that_the_provider_filtered_still_counts_as_spent(workspace):
     with Endpoint(reply("Half", finish="content_filter", cost=0.25)) as endpoint:
         assert skein("run", *flags(endpoint, workspace), "Go.").returncode == 3
     assert "$0.2500" in skein("stats").stdout
+
+
+@pytest.mark.parametrize(
+    ("mode", "content"),
+    [("read-only", "wrong\n"), ("ask-edits", "wrong\n"), ("ALLOW-ALL", "right\n")],
+)
+def test_the_mode_says_whether_an_edit_is_made_with_nobody_to_ask(workspace, mode, content):
+    with Endpoint(FIX, "Done.", "No check.") as endpoint:
+        done = skein("run", *flags(endpoint, workspace), "--mode", mode, "Mend it.")
+    assert (done.returncode, (workspace / "a.txt").read_text()) == (0, content)
+
+
+@pytest.mark.parametrize("other", [["--yes"], CHECK])
+def test_read_only_refuses_a_flag_that_contradicts_it(workspace, other):
+    done = skein("run", "--dir", workspace, "--mode", "read-only", *other, "Mend it.")
+    assert done.returncode == 2 and "--mode read-only" in done.stderr
