@@ -20,6 +20,7 @@ _PYTHON_TEST = re.compile(
     r"(?m)^(?:@.*(?:\n[ \t)\]].*)*+\n)*+(?:(?:async )?def test_|class Test|class \w+\(.*TestCase\))"
     r".*(?:\n+[ \t)].*)*+\n?"
 )
+_TEST_FUNCTION = re.compile(r"(?m)^(?: {0,4}|\t)(?:async )?def test")
 _IMPORT = re.compile(r"(?m)^(?!from __future__)(?:from \S+ )?import (?:\([^()]*\)|.*)\n?")
 _SCRATCH_TEST = re.compile(r"(?i)(?:^|[/_])(?:repro|check|test|verif)[^/]*$")
 _LONG_STRING = re.compile(r"(?s)[rRuU]?(\"\"\"|''').*?\1")
@@ -72,7 +73,7 @@ def _python(path: str, text: str) -> Parts:
     tests: list[str] = []
 
     def take_test(found: re.Match[str]) -> str:
-        if "def test" not in found[0] or not re.search(r"assert|raises", found[0]):
+        if not (_TEST_FUNCTION.search(found[0]) and re.search(r"assert|raises", found[0])):
             return found[0]  # such as a `TestClient`, or `test_connection` in a driver
         tests.append(found[0])
         return ""

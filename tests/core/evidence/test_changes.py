@@ -18,6 +18,9 @@ BARE = "#[test]\nfn a() {\n    assert_eq!(one(), 1);\n}\n"
 RUST_EXAMPLE = "/// ```\n/// assert_eq!(one(), 1);\n/// ```\n"
 PYTHON = 'def one():\n    """A number.\n\n    >>> one()\n    1\n    """\n    return 0\n'
 PYTEST = "def one():\n    return 0\n\n\ndef test_one():\n    assert one() == 1\n"
+BASE_CLASS = (
+    'class Base(TestCase):\n    """Use:\n        def test_a(): ...\n    """\n    assert 0\n'
+)
 VITEST = "export const one = 0;\nif (import.meta.vitest) {\n  expect(one).toBe(1);\n}\n"
 
 
@@ -63,6 +66,7 @@ def sort(request):
         ("pytest", "testclient.py", "class TestClient:\n    assert 0\n", "0", "1", "code"),
         ("pytest", "one.py", PYTEST.replace("def t", "@mark(\n  7\n)\ndef t"), "7", "8", "test"),
         ("pytest", "one.py", PYTHON, '1\n    """\n    ', '0\n    """\n', "mixed"),
+        ("pytest", "testing.py", BASE_CLASS, "assert 0", "assert 1", "code"),
         ("pytest", "db.py", "def test_connection():\n    return 0\n", "0", "1", "code"),
         ("vitest", "one.ts", VITEST, "(1)", "(0)", "test"),
         ("vitest", "one.ts", VITEST, "= 0", "= 1", "code"),
