@@ -28,9 +28,10 @@ def faint(text: str) -> Text:
     return Text(text, "dim")
 
 
-def diff(text: str) -> Text:
-    colours = {"+": "green", "-": "red", "@": "cyan"}
-    return Text("\n").join(Text(line, colours.get(line[:1], "")) for line in text.split("\n"))
+def diff(text: str) -> RenderableType:
+    from skein_tui.diff import painted  # its lexers would hold up the first paint
+
+    return painted(text)
 
 
 def markdown(text: str) -> RenderableType:
@@ -58,6 +59,7 @@ class Entry:
     open: bool = False
     gap: bool = False  # an empty row above
     leads: bool = False  # as it arrives, its start is shown and not its end
+    abridged: str = ""  # stands for the body while it is folded
     _drawn: tuple[object, list[list[Segment]]] = field(default=(None, []), init=False)
 
     @property
@@ -77,7 +79,9 @@ class Entry:
             cut = options if shown is None else options.update(no_wrap=True, overflow="ellipsis")
             rows += _CONSOLE.render_lines(self.head, cut, pad=False)
         if self.body and shown != 0:
-            body = self.body if shown is None else _clipped(self.body, shown * (width + 1))
+            body = self.body
+            if shown is not None:
+                body = _clipped(self.abridged or body, shown * (width + 1))
             lines = _CONSOLE.render_lines(self.paint(plain(body).strip("\n")), options, pad=False)
             if lines[1:] and not any(segment.text for segment in lines[0]):
                 del lines[0]  # Rich puts an empty row above a leading list, quote or table

@@ -14,6 +14,7 @@ from skein_runtime.shell.output import KEPT
 from skein_tui.entries import COLOURS, Entry, Feed, diff, faint, grid, markdown, styled
 
 LIVE_ROWS = 8  # of output or reasoning, while it is under way
+DIFF_LINES = 24  # of an edit, above which it is folded
 GLIMPSE = 5  # observations shown under the chat, on a narrow screen
 LONG_MESSAGE = 2_000  # characters of the user's, above which it is folded
 LOGIN_HINT = "/login sets the provider and its key, and /model the model."
@@ -152,9 +153,12 @@ class Story:
             case "started", _:
                 self._streaming = "output"
                 self.observations.begin(Entry(_action("running", item), folded=-LIVE_ROWS))
+            case "result", status if item.diff:
+                entry = self._seen(_action(status, item), _long_subject(item) + item.diff)
+                entry.paint, entry.abridged = diff, _start_of(entry.body)
+                entry.folded = 4 * DIFF_LINES if entry.abridged else None  # lines may wrap
             case "result", status:
-                body = _long_subject(item) + (item.diff or item.text)
-                self._seen(_action(status, item), body).paint = diff if item.diff else Text
+                self._seen(_action(status, item), _long_subject(item) + item.text)
             case "check", _:
                 head = _action("error" if item.exit_code else "ok", item)
                 self._seen(head, f"{_long_subject(item)}{item.text}[exit {item.exit_code}]")
@@ -218,6 +222,14 @@ def _action(status: str, action: Item) -> Text:
         added, removed = (change.count(f"\n{s}") - change.count(f"\n{s * 3} ") for s in "+-")
         head += styled((f" +{added}", "green"), (f" -{removed}", "red"))
     return head
+
+
+def _start_of(change: str) -> str:
+    """What stands for a long diff until it is unfolded. Nothing for a short one."""
+    rows, shown = change.removesuffix("\n").split("\n"), DIFF_LINES + 3  # with its header
+    if len(rows) > shown + 1:
+        return "\n".join([*rows[:shown], f"[{len(rows) - shown} more lines. Ctrl-O unfolds.]"])
+    return change if len(change) > LONG_MESSAGE else ""
 
 
 def _long_subject(action: Item) -> str:

@@ -78,4 +78,4 @@ async def test_the_models_question_is_answered_in_the_input(workspace):
 async def test_a_long_diff_does_not_hide_what_always_would_allow(workspace):
     step = call("write", path=str(workspace.parent / "outside.txt"), content="line\n" * 99)
     async with scripted(workspace, step, op="revision", message="go", size=(160, 40)) as seat:
-        await seat.sees("Allow write?", "Always would allow", "+line")
+        await seat.sees("Allow write?", "Always would allow", "1 + line")
