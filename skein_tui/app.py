@@ -20,7 +20,7 @@ from skein_tui.mode_key import ModeKey
 from skein_tui.pane import Pane
 from skein_tui.prompt import Prompt
 from skein_tui.question import Question
-from skein_tui.status import doing, status
+from skein_tui.status import doing, running_jobs, status
 from skein_tui.task import task_entries
 
 WIDE = 100  # columns; below this the panes are tabs
@@ -75,6 +75,7 @@ class Skein(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self._ticker = self.set_interval(FRAME, self._draw)
+        self._job_watch = self.set_interval(1, self._changed, pause=True)  # a job ends in silence
         self.action_tab(0)
         self._draw()
 
@@ -214,6 +215,8 @@ class Skein(App[None], inherit_bindings=False):
             nothing = [Entry(faint("Each action and its result will stand here."))]
             self.observation.show(story.observations.entries or nothing, afresh)
             self.task_pane.show(task_entries(story), afresh)
+            watch = self._job_watch
+            (watch.resume if running_jobs(self.agent.workspace) else watch.pause)()
             rows = 2 if width < WIDE else 1
             line = status(story, talk.model, self.agent.workspace, width - 2, rows)
             self._lines["status"].update(line, layout=False)

@@ -8,7 +8,8 @@ from rich.text import Text
 from skein_core import events as e
 from skein_core.analysis.display import trial_label
 from skein_core.analysis.receipt import Spending
-from skein_core.analysis.text import dollars
+from skein_core.analysis.text import counted, dollars
+from skein_core.analysis.window import window_used
 from skein_core.clips import one_line
 from skein_runtime import Fragment, Retrying
 from skein_runtime.live import Saving, Waiting
@@ -18,6 +19,7 @@ from skein_tui.story import Story
 
 BARS = "▁▂▃▄▅▆▇█"
 LONGEST_CHART = 40  # model calls
+NEARLY_FULL = 0.8  # of the window
 FOLDER_ROOM, CHART_WORDS = 24, 22  # columns kept for the folder, and for the words by the chart
 
 
@@ -62,17 +64,25 @@ def short(number: int) -> str:
     return f"{number / 1e3:.1f}k" if number < 999_950 else f"{number / 1e6:.1f}M"
 
 
+def running_jobs(workspace: Workspace) -> int:
+    return sum(job.exit_code is None for job in workspace.shell.jobs)
+
+
 def status(story: Story, model: str, workspace: Workspace, width: int, rows: int) -> Text:
     spent, right = Spending.of(story.calls), Text()
+    if (used := window_used(story.state)) is not None:
+        right.append(f"window {used:.0%}", "bold red" if used >= NEARLY_FULL else "").append(" · ")
+    colour = "red" if workspace.permissions.yes else ""
+    left = styled(model, (" · ", "dim"), (workspace.mode, colour))
+    if jobs := running_jobs(workspace):
+        left += styled((" · ", "dim"), (f"{counted(jobs, 'job')} running", "cyan"))
+    beside = len(left) + FOLDER_ROOM if rows == 1 else 0
     if usage := spent.usage if spent.usage.input else None:
         tokens = f"{short(usage.input)} in · {usage.cached / usage.input:.0%} cached"
         whole = f"{tokens} · {short(usage.output)} out · "
-        right.append(whole if width > 60 else f"{short(usage.input)} in · ")
+        right.append(whole if width - beside > 60 else f"{short(usage.input)} in · ")
     if spent.calls:
         right.append("cost unknown" if spent.cost is None else dollars(spent.cost))
-    colour = "red" if workspace.permissions.yes else ""
-    left = styled(model, (" · ", "dim"), (workspace.mode, colour))
-    beside = len(left) + FOLDER_ROOM if rows == 1 else 0
     room = min(width - len(right) - beside - CHART_WORDS, LONGEST_CHART)
     if story.calls and room > 0:
         sizes = [call.size for call in story.calls[-room:]]

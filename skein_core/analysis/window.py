@@ -1,0 +1,15 @@
+"""How full the model's window is."""
+
+from skein_core import events as e
+from skein_core.state import State
+
+
+def window_used(state: State) -> float | None:
+    """The share that the latest call and its reply took. None before one, and after `/clear`."""
+    for record in reversed(state.records):
+        if isinstance(record, e.Cleared):
+            break
+        if isinstance(record, e.ModelReplied):
+            sent = record.usage.input or record.size * state.tokens_per_character
+            return (sent + record.usage.output) / state.window
+    return None
