@@ -320,6 +320,15 @@ IS_READ_ONLY = (
     "Not done: the user has set the mode to read only. Do not try another way. Say what you would "
     "change."
 )
+IN_BACKGROUND = (
+    "[The user sent this to the background, so it has not finished. Its output, and at last its "
+    "exit code, go to {log} . `{stop}`, as a command by itself, stops it.]"
+)
+IN_TERMINAL = "[It ran in the terminal, so its output is not recorded.]"
+REWOUND = (
+    "The user went back to this point of the conversation, and kept later changes to these files. "
+    "Read one again before you rely on it: {paths}"
+)
 NOBODY_ANSWERS = "Nobody is there to answer. Decide yourself, and state your assumption."
 INTERRUPTED = "{output}\n[The user interrupted this before it finished.]"
 CHECK_TIMED_OUT = "\n[The check was ended after {seconds} seconds.]"

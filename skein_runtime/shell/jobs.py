@@ -1,5 +1,6 @@
 """Background commands: their logs, and the `kill` that stops one."""
 
+import os
 import re
 from contextlib import suppress
 from io import FileIO
@@ -30,8 +31,9 @@ class Job:
         self.log = logs / f"{self.pid}.log"
         self.stop_command = f"kill -- -{self.pid}"
         self.exit_code: int | None = None  # None until the log is complete
-        self._write("w", "")
-        self._logger = Thread(target=self._follow, args=(process, pipe, output), daemon=True)
+        length = self._write("w", output.text())  # what it printed in the foreground
+        following = process, pipe, output, length
+        self._logger = Thread(target=self._follow, args=following, daemon=True)
         self._logger.start()
 
     def stop(self) -> None:
@@ -40,8 +42,8 @@ class Job:
             processes.end([self.pid], STOP_GRACE)
             self._logger.join(STOP_GRACE)
 
-    def _follow(self, process: Popen[bytes], pipe: FileIO, output: Output) -> None:
-        length = 0
+    def _follow(self, process: Popen[bytes], pipe: FileIO, output: Output, length: int) -> None:
+        os.set_blocking(pipe.fileno(), True)
         with pipe:
             while chunk := pipe.read(processes.CHUNK):
                 text = output.feed(chunk)

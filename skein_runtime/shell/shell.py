@@ -37,6 +37,7 @@ class CommandResult:
     output: str
     exit_code: int  # 128 + n after signal n
     timed_out: bool
+    job: Job | None = None  # it has not ended: the user sent it to the background
 
 
 class Shell:
@@ -58,6 +59,7 @@ class Shell:
         self.has_network = sandbox is None or sandbox.network
         self.partial = ""  # the output of the last run, where it was cancelled
         self.jobs: list[Job] = []  # the background commands, oldest first
+        self._detachable: dict[anyio.CancelScope, str] = {}  # running commands, oldest first
         self._root = root.resolve()
         self._secrets = secrets
         self._sandbox = sandbox
@@ -93,10 +95,12 @@ class Shell:
         read_only: bool = False,
         as_judged: bool = False,
         swaps: Swaps | None = None,
+        detachable: bool = False,
     ) -> CommandResult:
         """`as_judged` leaves out the user's shell functions, for a command that nobody approved.
 
         With `swaps`, run in a fresh side copy, or raise `SkeinError` if none can be made.
+        `detachable` lets `detach` make a job of it.
         """
         self.partial = ""
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -108,10 +112,26 @@ class Shell:
             process, pipe = self._spawn(await self._wrapper(read_only), command, as_judged)
         except OSError as error:
             return CommandResult(self._secrets.mask(str(error)), NOT_STARTED, False)
+        detaching = anyio.CancelScope()
+        if detachable:
+            self._detachable[detaching] = self._secrets.mask(command)
         try:
-            return await self._follow(process, pipe, timeout, show)
+            return await self._follow(process, pipe, timeout, show, detaching)
         finally:
+            self._detachable.pop(detaching, None)
             self._last_run = time.time()
+
+    @property
+    def can_detach(self) -> bool:
+        return any(not scope.cancel_called for scope in self._detachable)
+
+    def detach(self) -> str | None:
+        """Send the latest running command to the background, and return it."""
+        for scope, command in reversed(self._detachable.items()):
+            if not scope.cancel_called:
+                scope.cancel()
+                return command
+        return None
 
     async def _run_in_side_copy(
         self,
@@ -157,26 +177,39 @@ class Shell:
         return caches.cover(self._root, own_folders(), self._layers)
 
     async def _follow(
-        self, process: Popen[bytes], pipe: FileIO, timeout: float, show: Callable[[str], None]
+        self,
+        process: Popen[bytes],
+        pipe: FileIO,
+        timeout: float,
+        show: Callable[[str], None],
+        detaching: anyio.CancelScope | None = None,
     ) -> CommandResult:
         os.set_blocking(pipe.fileno(), False)
         output, live, exited = Output(self._secrets), _Throttle(show), False
+        detaching, job = detaching or anyio.CancelScope(), None
         try:
-            with anyio.move_on_after(timeout):
+            with anyio.move_on_after(timeout), detaching:
                 await _read_until_exit(
                     process, pipe, lambda chunk: live.add(output.feed(chunk)), live.tick
                 )
             exited = process.poll() is not None
+            if detaching.cancelled_caught and not exited:
+                self.partial = output.text()
+                job = Job(self._detachable[detaching], process, pipe, output, self.scratch)
         finally:
-            if not exited:
-                Thread(target=process.wait, daemon=True).start()
-                processes.end([process.pid])
-            if rest := _release(pipe):
-                live.add(output.feed(rest))
-            live.add(output.feed(b""))
-            self.partial = output.text()
+            if not job:
+                if not exited:
+                    Thread(target=process.wait, daemon=True).start()
+                    processes.end([process.pid])
+                if rest := _release(pipe):
+                    live.add(output.feed(rest))
+                live.add(output.feed(b""))
+                self.partial = output.text()
         text, self.partial = self.partial, ""
         live.flush()
+        if job:
+            self.jobs.append(job)
+            return CommandResult(text, 0, False, job)
         return CommandResult(text, exit_code(process) if exited else TIMED_OUT, not exited)
 
     async def start(self, command: str, *, read_only: bool = False, as_judged: bool = False) -> Job:

@@ -5,6 +5,7 @@ import re
 from anyio import to_thread
 from attrs import frozen
 
+from skein_core import prompts
 from skein_core.arguments import ArgumentError, about
 from skein_core.events import ApprovalAsked, Observed
 from skein_runtime.permissions.policy import Permissions
@@ -84,13 +85,16 @@ async def runs_as_judged(command: str, permissions: Permissions) -> bool:
     return await to_thread.run_sync(permissions.only_reads, command, abandon_on_cancel=True)
 
 
-async def run_command(call: Bash, context: Context, *, pipefail: bool) -> CommandResult:
+async def run_command(
+    call: Bash, context: Context, *, pipefail: bool, detachable: bool = False
+) -> CommandResult:
     """Run a call that was judged, in the foreground, and confined as its unit requires."""
     return await context.shell.run(
         call.command,
         timeout=call.seconds,
         show=context.show,
         pipefail=pipefail,
+        detachable=detachable,
         read_only=_runs_read_only(call, context),
         as_judged=await runs_as_judged(call.command, context.permissions),
     )
@@ -99,7 +103,9 @@ async def run_command(call: Bash, context: Context, *, pipefail: bool) -> Comman
 def result_text(ran: CommandResult, call: Bash, context: Context) -> str:
     """What the model is told of a run: the output, how it ended, and what confined it."""
     lines = [ran.output.rstrip("\n")]
-    if ran.timed_out:
+    if ran.job:
+        lines.append(prompts.IN_BACKGROUND.format(log=ran.job.log, stop=ran.job.stop_command))
+    elif ran.timed_out:
         lines.append(
             f"[Timed out after {call.seconds:g} s and was ended. Run less at once, raise `timeout`"
             f" (at most {MAX_TIMEOUT}), or set `background` for what never exits.]"
@@ -142,7 +148,7 @@ async def _run(call: Bash, context: Context) -> Observed:
         return Observed(text, "error" if any(job.exit_code is None for job in jobs) else "ok")
     if call.background:
         return await _start(call, context)
-    ran = await run_command(call, context, pipefail=False)
+    ran = await run_command(call, context, pipefail=False, detachable=True)
     return Observed(result_text(ran, call, context), "error" if ran.exit_code else "ok")
 
 
