@@ -178,6 +178,7 @@ class Configured(Event, frozen=True, tag="configured"):
     protect: tuple[str, ...] = ()  # globs of the files that the agent may not change
     proof: Literal["off", "journal", "trials"] = "off"  # where the evidence may come from
     mode: Mode | None = None  # of permission; None where it was not recorded
+    name: str = ""  # the session's, from `/rename`
 
 
 class UserSaid(Event, frozen=True, tag="user_said"):

@@ -28,7 +28,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.protection import Protection
 from skein_runtime.extensions.instructions import of_program
 from skein_runtime.extensions.loader import Extensions
-from skein_runtime.inbox import Impact, check_message, impact
+from skein_runtime.inbox import Impact, Queued, check_message, impact
 from skein_runtime.live import Live
 from skein_runtime.model import Model
 from skein_runtime.result import Result
@@ -229,6 +229,13 @@ class Agent:
         self.append(*warnings)
         self.waiting.append(e.UserSaid(text, (*attach, *attached), operation, request))
 
+    def take_back(self) -> str | None:
+        """Remove the message that would be read last, and return its text."""
+        if self.queued:
+            return self.queued.pop().text
+        spoken_for = self.working and self._starting  # the work is being set up for the first
+        return self.waiting.pop().text if len(self.waiting) > spoken_for else None
+
     def interrupt(self) -> None:
         """Cut the work short, at once. It can be resumed."""
         self.driver.interrupt()
@@ -298,6 +305,8 @@ class Agent:
     def _enter(self, journal: Journal, model: Model, user: User | None) -> None:
         self.driver = Driver(journal, self.workspace, self.extensions, model, user, self._tell)
         self._log = LogFile(journal.folder / "log.txt", self.workspace.secrets, self._verbose)
+        self.queued: deque[Queued] = deque()  # each is sent once no work is left
+        self._starting = False
         self._cost_limit: float | None = None
         self._said_cost_is_unknown = False
         self._model_warning = ""
@@ -315,6 +324,7 @@ class Agent:
                 yield True
             return
         while waiting or self.state.unit:
+            self._starting = bool(waiting)
             if self._next_impact() == "replaces":
                 await self.wind_up(NEW_MESSAGE, resumable=False)
             elif waiting and self.unfinished and self.unfinished.reply:  # drop its open calls
@@ -329,12 +339,16 @@ class Agent:
                 self._resume(unit)
             if waiting:
                 self.append(waiting.popleft())
+            self._starting = False
             while await self.driver.step():
                 yield True
             if (unit := self.unfinished) and unit is self.state.unit:  # it was cut short
                 while not unit.is_session_agent and self._next_impact() in ("pauses", "steers"):
                     self.append(waiting.popleft())  # it waits in the journal, which outlives Skein
                 return
+            if self.queued and not (waiting or self.unfinished):
+                later = self.queued.popleft()
+                self.steer(later.text, operation=later.operation)
             if not waiting:
                 return
 
@@ -394,6 +408,7 @@ class Agent:
             "protect": self._protect,
             "proof": "trials" if self._trials else "journal",
             "model_chosen": self.model_chosen,
+            "name": self.state.config.name,
             "dialogue_check": _dialogue_check(self.state.config) if self.check_always else None,
         }
 

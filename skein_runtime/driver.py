@@ -74,6 +74,8 @@ class Driver:
         self.blobs = Blobs(journal.folder / "blobs")
         self.inbox: deque[e.UserSaid] = deque()  # messages that wait for the next turn
         self.interruption: e.Halted | None = None
+        # A record in the middle of a model call would seem to have been on that call's tape.
+        self.held: deque[e.UserRan] = deque()  # for the start of the next step
         self._tell = tell
         self._render = Renderer()
         self._scope: anyio.CancelScope | None = None
@@ -109,6 +111,8 @@ class Driver:
     async def step(self) -> bool:
         """Perform one effect. False once there is nothing more to do."""
         self.record_mode()
+        while self.held:
+            self.append(self.held.popleft())
         unit = self.journal.state.unit
         if self.interruption and unit and not unit.ended:
             self.append(self.interruption)

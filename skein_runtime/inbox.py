@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from attrs import frozen
+
 from skein_core.events import UserSaid
 from skein_core.reducer import SESSION_AGENT
 from skein_core.state import Unit
@@ -15,6 +17,14 @@ Impact = Literal[
     "pauses",  # the session agent answers, and the unit waits until the model goes on with it
     "steers",  # the unit goes on, and reads the message at its next turn
 ]
+
+
+@frozen
+class Queued:
+    """A message for after the unit. The files that it mentions are read only when it is sent."""
+
+    text: str
+    operation: str | None
 
 
 def check_message(text: str, operation: str | None) -> None:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from skein_core import events as e
 from skein_core import prompts
+from skein_core.clips import one_line
 from skein_core.journal import codec
 from skein_core.journal.reading import SESSION_FILE
 from skein_core.reducer import apply
@@ -21,6 +22,7 @@ from skein_runtime.history import undo
 from skein_runtime.history.checkpoints import Checkpoints
 from skein_runtime.history.ledger import Direction
 from skein_runtime.model import Model
+from skein_runtime.shell.shell import CommandResult
 from skein_runtime.store.journal import Journal
 
 
@@ -126,6 +128,7 @@ async def start_plan(agent: Agent) -> None:
 async def give_up(agent: Agent) -> None:
     """End the unfinished unit for good, and drop the messages that wait for it."""
     agent.waiting.clear()
+    agent.queued.clear()
     if agent.working:
         agent.driver.interrupt(for_good=True)
     else:
@@ -144,8 +147,33 @@ async def change_model(agent: Agent, model: Model) -> None:
     await old.aclose()
 
 
-async def run_users_command(agent: Agent, command: str) -> None:
-    live = agent.driver.live
-    ran = await agent.workspace.shell.run(command, timeout=CHECK_TIMEOUT, show=live.show)
-    live.flush()
-    agent.append(e.UserRan(command, ran.output, ran.exit_code))
+async def start_servers(agent: Agent, anew: bool) -> None:
+    """Start the MCP servers now, as the next message would."""
+    user = agent.driver.user
+    await agent.extensions.start_servers(user.approve if user else None, anew)
+
+
+async def run_users_command(
+    agent: Agent, command: str, show_beside: Callable[[str], None]
+) -> CommandResult:
+    """While a unit works, the live output goes to `show_beside`, apart from the unit's."""
+    shell, live, beside = agent.workspace.shell, agent.driver.live, agent.working
+    try:
+        show = show_beside if beside else live.show
+        return await shell.run(command, timeout=CHECK_TIMEOUT, show=show, detachable=True)
+    finally:
+        shell.partial = ""  # or the unit's next interrupted action would take it for its own
+        if not beside:
+            live.flush()
+
+
+def record_users_command(agent: Agent, ran: e.UserRan) -> bool:
+    """False where the record has to wait for the end of the unit's present step."""
+    (agent.driver.held.append if agent.working else agent.append)(ran)
+    return not agent.working
+
+
+def send_to_background(agent: Agent) -> str:
+    if (command := agent.workspace.shell.detach()) is None:
+        raise SkeinError("No command runs that can go to the background. A check cannot.")
+    return f"It goes on in the background: {one_line(command, 200)}"

@@ -31,7 +31,9 @@ from skein_runtime.tools.read import load_image
 from skein_runtime.tools.tool import Refusal
 
 ANNOUNCE_AFTER = 0.1  # seconds: an editor drops updates for a session whose id it has yet to learn
-NOT_OFFERED = ("/new", "/quit", "/pause")  # the editor has its own buttons for these
+LEAVE_THE_SESSION = ("/new", "/quit", "/fork", "/rewind")
+# The editor has its own buttons for these.
+NOT_OFFERED = (*LEAVE_THE_SESSION, "/pause", "/queue", "/unqueue", "/copy", "/export")
 AUTH_REQUIRED = -32000  # the error at which an editor offers the ways to log in
 CHOICES = (
     s.PermissionOption(option_id="once", name="Allow once", kind="allow_once"),
@@ -267,7 +269,7 @@ class EditorSession:
 
     async def _enter(self, text: str, attached: list[e.Attachment]) -> None:
         word, *argument = text.lower().split(maxsplit=1) or [""]
-        if word in ("/new", "/quit") or (word == "/resume" and argument):
+        if word in LEAVE_THE_SESSION or (word == "/resume" and argument):
             raise SkeinError("Here the editor opens and closes sessions. Use its own commands.")
         if self._reply and not self._reply.done() and not word.startswith("/"):
             self._reply.set_result(text)

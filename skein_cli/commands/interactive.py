@@ -3,6 +3,8 @@
 import gc
 import sys
 from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 import anyio
 from attrs import evolve
@@ -15,17 +17,20 @@ from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.model import NoModel
 from skein_tui.account import Account
 
+if TYPE_CHECKING:
+    from skein_core.analysis.session import Session
 
-def start(options: Options, plain: bool) -> None:
+
+def start(options: Options, plain: bool, request: str | None = None) -> None:
     options.place()  # a wrong directory is told before any login
     if plain:
-        return _repl(options)
+        return _repl(options, request)
     _need_terminal()
     try:
         agent = options.agent()
     except NotSetUp as why:
         agent = options.agent(NoModel(str(why)))
-    show(agent, options)
+    show(agent, options, request)
 
 
 def show(agent: Agent, options: Options, first_message: str | None = None) -> None:
@@ -65,7 +70,12 @@ def wired(agent: Agent, options: Options) -> tuple[Dialogue, Account]:
             evolve(kept, provider=new.provider, base_url=new.base_url, model=new.model)
         )
 
-    return choice.dialogue(agent), Account(models, log_in)
+    return evolve(choice.dialogue(agent), document=_document), Account(models, log_in)
+
+
+def _document(kind: str, session: "Session") -> str:
+    text: str = import_module(f"skein_cli.exports.{kind}").document(session)
+    return text
 
 
 def _need_terminal() -> None:
@@ -73,7 +83,7 @@ def _need_terminal() -> None:
         raise SkeinError('The interface needs a terminal. Without one, use: skein run "REQUEST"')
 
 
-def _repl(options: Options) -> None:
+def _repl(options: Options, request: str | None) -> None:
     from skein_cli.commands.auth import login_interactively
     from skein_cli.terminal.progress import say
     from skein_cli.terminal.repl import converse
@@ -87,4 +97,6 @@ def _repl(options: Options) -> None:
         say("Skein needs a model. This is asked once; `skein auth login` changes it later.\n")
         login_interactively()
         agent = options.agent()
-    anyio.run(converse, agent, options)
+    with agent:
+        dialogue = evolve(ModelChoice(options).dialogue(agent), document=_document)
+        anyio.run(converse, dialogue, request)

@@ -34,6 +34,10 @@ def say_diff(diff: str, err: bool = False) -> None:
         say(line, err, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
 
 
+def _say_output(output: str, exit_code: int | None) -> None:
+    say(output.rstrip("\n") + (f"\n[exit {exit_code}]" if exit_code else ""))
+
+
 _faint = partial(say, err=True, dim=True)
 _warn = partial(say, err=True, fg="yellow")
 
@@ -44,6 +48,7 @@ class Progress:
     def __init__(self, agent: Agent, *, reports: bool = True, resume: str = "") -> None:
         self._agent, self._reports, self._resume = agent, reports, resume
         self._projection = Projection(agent.state)
+        self._shown_early = 0  # of the user's commands, whose records are still to come
 
     def __call__(self, news: e.Record | Live) -> None:
         if isinstance(news, Waiting):
@@ -57,6 +62,11 @@ class Progress:
                 self._projection = Projection(fold(self._agent.records[:-1]))  # another session
             for item in self._projection.add(news):
                 self._show(item)
+
+    def ran(self, command: e.UserRan) -> None:
+        """Show a command of the user's ahead of its record."""
+        self._shown_early += 1
+        _say_output(command.output, command.exit_code)
 
     def ended(self, unit: Unit) -> None:
         self._report(report(unit), unit)
@@ -87,8 +97,10 @@ class Progress:
                 say(f"    {item.status}{when}", err=True, fg="red" if item.exit_code else "green")
             case "trial", _:
                 _faint(f"    {item.status}")
+            case "command", _ if self._shown_early:
+                self._shown_early -= 1
             case "command", _:
-                say(item.text.rstrip("\n") + (f"\n[{item.status}]" if item.status else ""))
+                _say_output(item.text, item.exit_code)
             case "note", "nobody" if isinstance(question, e.ApprovalAsked):
                 _warn(f"  nobody can approve here; {flag_for(question)} would allow it")
             case "note", "collapse" | "eviction":

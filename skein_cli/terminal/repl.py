@@ -1,9 +1,10 @@
 """`skein --plain`: a dialogue in lines. The prompt stays open while a unit works, for steering."""
 
+import base64
 import re
 import signal
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import anyio
 from anyio.abc import TaskGroup
@@ -16,28 +17,27 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from skein_cli.terminal.asking import TerminalUser
 from skein_cli.terminal.progress import Progress, say, say_diff
 from skein_cli.terminal.signals import on_signals
-from skein_cli.wiring import ModelChoice, Options
 from skein_core import events as e
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
 from skein_runtime.config.folders import history_file
 from skein_runtime.dialogue.questions import is_yes
 from skein_runtime.dialogue.slash import Dialogue, Response
+from skein_runtime.live import Live
+from skein_runtime.shell.processes import BASH
 
 RECAP = 6  # messages and reports shown when a session is opened again
 HOW_TO_GO_ON = "A message or /resume goes on; /cancel gives it up."
 
 
-async def converse(agent: Agent, options: Options) -> None:
-    async with agent:
-        dialogue = ModelChoice(options).dialogue(agent)
-        agent.listen(Progress(agent, resume=HOW_TO_GO_ON))
+async def converse(dialogue: Dialogue, request: str | None = None) -> None:
+    async with (agent := dialogue.agent):
         say(f"Skein in {agent.workspace.root}. /help lists the commands.", dim=True)
         _recap(agent)
         async with anyio.create_task_group() as tasks:
             repl = _TerminalRepl(dialogue, tasks) if sys.stdin.isatty() else _Repl(dialogue)
             await tasks.start(on_signals, repl.signalled)
-            await repl.run()
+            await repl.run(request or "")
             tasks.cancel_scope.cancel()
     if agent.records:
         say(f"To go on: skein --plain --resume {agent.session}", True, dim=True)
@@ -57,9 +57,16 @@ class _Repl:
 
     def __init__(self, dialogue: Dialogue) -> None:
         self.dialogue, self.agent = dialogue, dialogue.agent
-        self.leaving = False
+        self.leaving, self.draft = False, ""
+        self.progress = Progress(self.agent, resume=HOW_TO_GO_ON)
+        self.agent.listen(self.heard)
 
-    async def run(self) -> None:
+    def heard(self, news: e.Record | Live) -> None:
+        self.progress(news)
+
+    async def run(self, first: str) -> None:
+        if await self.enter(first):
+            await self.work()
         while not self.leaving and (line := await anyio.to_thread.run_sync(sys.stdin.readline)):
             if await self.enter(line.removeprefix("\ufeff")):
                 await self.work()
@@ -78,6 +85,9 @@ class _Repl:
         except SkeinError as error:
             say(str(error), True, fg="red")
             return False
+        self.draft = answer.draft or self.draft
+        if answer.ran:
+            self.progress.ran(answer.ran)
         if answer.text:
             (say_diff if answer.is_diff else say)(answer.text)
         if answer.then == "redraw" and not line.lower().startswith("/clear"):
@@ -95,8 +105,9 @@ class _Repl:
 
 class _TerminalRepl(_Repl):
     def __init__(self, dialogue: Dialogue, tasks: TaskGroup) -> None:
-        super().__init__(evolve(dialogue, confirm=self._confirm))
-        self._tasks = tasks
+        super().__init__(evolve(dialogue, confirm=self._confirm, lend=self._lend, copy=_copy))
+        self._missed: list[e.Record | Live] | None = None  # while a program has the terminal
+        self._tasks, self._own_command = tasks, False
         self.agent.set_user(TerminalUser(self._ask))
         names = [command.name for command in dialogue.commands()]
         self._prompt: PromptSession[str] = PromptSession(
@@ -107,10 +118,13 @@ class _TerminalRepl(_Repl):
         self._reading, self._entering = anyio.CancelScope(), anyio.CancelScope()
         self._keyboard = anyio.Lock()
 
-    async def run(self) -> None:
+    def heard(self, news: e.Record | Live) -> None:
+        (self.progress if self._missed is None else self._missed.append)(news)
+
+    async def run(self, first: str) -> None:
         with patch_stdout(raw=True):
             while not self.leaving:
-                line = await self._read()
+                line, first = first or await self._read(), ""
                 with anyio.CancelScope() as self._entering:
                     if await self.enter(line):
                         self._tasks.start_soon(self.work)
@@ -125,17 +139,46 @@ class _TerminalRepl(_Repl):
 
     def signalled(self, number: int) -> None:
         """Ctrl-C is a signal only while no prompt is open, as during a command of the user's."""
-        if number == signal.SIGINT:
-            self._entering.cancel()
-            self.agent.interrupt()
-        else:
+        if number != signal.SIGINT:
             self.leave()
+        elif self._missed is None:  # otherwise it is meant for the program
+            self._entering.cancel()
+            if not self._own_command:
+                self.agent.interrupt()
+
+    async def enter(self, line: str) -> bool:
+        self._own_command = line.lstrip().startswith("!")
+        try:
+            return await super().enter(line)
+        finally:
+            self._own_command = False
+
+    async def _lend(self, command: str) -> int:
+        asking = self._keyboard.statistics().owner == anyio.get_current_task()
+        async with nullcontext() if asking else self._keyboard:
+            self._missed = missed = list[e.Record | Live]()
+            quit_key = signal.signal(signal.SIGQUIT, lambda *_: None)
+            try:
+                async with await anyio.open_process(
+                    [*BASH, command],
+                    stdin=None,
+                    stdout=None,
+                    stderr=None,
+                    cwd=self.agent.workspace.root,
+                ) as program:
+                    return await program.wait()
+            finally:
+                signal.signal(signal.SIGQUIT, quit_key)
+                self._missed = None
+                for news in missed:
+                    self.progress(news)
 
     async def _read(self) -> str:
         with anyio.CancelScope() as self._reading:
             async with self._keyboard:
                 try:
-                    return await self._prompt.prompt_async("> ", handle_sigint=False)
+                    draft, self.draft = self.draft, ""
+                    return await self._prompt.prompt_async("> ", default=draft, handle_sigint=False)
                 except KeyboardInterrupt:
                     self.agent.interrupt()
                 except (EOFError, OSError):
@@ -160,9 +203,10 @@ class _TerminalRepl(_Repl):
             try:
                 while True:
                     line = await PromptSession[str]().prompt_async(prompt, handle_sigint=False)
-                    if not re.fullmatch(r"/\w+( .*)?", line.strip()):
+                    if not re.fullmatch(r"/\w+( .*)?|!.+", line.strip()):
                         return line
-                    await self.enter(line)
+                    with anyio.CancelScope() as self._entering:
+                        await self.enter(line)
                     await anyio.lowlevel.checkpoint()
             except KeyboardInterrupt:
                 self.agent.interrupt()
@@ -170,6 +214,11 @@ class _TerminalRepl(_Repl):
                 self.leave()
         await anyio.sleep_forever()  # until the interrupt arrives
         return None
+
+
+def _copy(text: str) -> None:
+    """By OSC 52, as the full-screen interface does."""
+    print(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a", end="", flush=True)
 
 
 class _MaskedHistory(FileHistory):

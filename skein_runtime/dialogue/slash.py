@@ -1,10 +1,10 @@
 """Slash commands: one table for every frontend that holds a dialogue."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from attrs import frozen
 
@@ -22,6 +22,9 @@ from skein_runtime.history.wording import afterword, nothing_moved, proposal
 from skein_runtime.inbox import operation_for
 from skein_runtime.model import Model
 
+if TYPE_CHECKING:
+    from skein_core.analysis.session import Session
+
 
 @frozen
 class Response:
@@ -30,6 +33,8 @@ class Response:
     text: str = ""
     then: Literal["work", "redraw", "quit"] | None = None  # work: await `agent.run()`
     is_diff: bool = False
+    draft: str = ""  # to be put into the input
+    ran: e.UserRan | None = None  # the user's command, to show now: its record comes later
 
 
 class Efforts(Protocol):
@@ -50,14 +55,20 @@ class Dialogue:
     efforts: Efforts | None = None
     # Asks a question with its details, for a yes or no. None where there is nobody to ask.
     confirm: Callable[[str, str], Awaitable[bool]] | None = None
+    # Given a title, a note and labels by key, it gives the key that was picked, or None.
+    choose: Callable[[str, str, Mapping[str, str]], Awaitable[str | None]] | None = None
+    # Runs a shell command that has the terminal to itself, and gives its exit code.
+    lend: Callable[[str], Awaitable[int]] | None = None
+    show: Callable[[str], None] = lambda _: None  # live output of a command beside a unit
+    copy: Callable[[str], None] | None = None  # to the clipboard
+    document: "Callable[[str, Session], str] | None" = None  # a session in a format of exports
 
     async def enter(self, line: str) -> Response:
         """Raises `SkeinError` for a line that cannot be taken. It never waits for the model."""
         word, argument = [*line.split(maxsplit=1), "", ""][:2]
         if line.startswith("!"):
-            return await _users_command(self.agent, line[1:].strip())
-        # A path such as /etc/hosts starts a message, not a command.
-        if not word.startswith("/") or "/" in word[1:] or "." in word:
+            return await _in("own_commands", "run")(self, line[1:])
+        if is_message(line):
             operation = operation_for(self.agent.unfinished, self.operation, in_dialogue=True)
             return _message(self.agent, line, operation)
         name = "/quit" if word.lower() == "/exit" else word.lower()
@@ -88,6 +99,12 @@ class SlashCommand:
     summary: str
     run: Callable[[Dialogue, str], Awaitable[Response]]
     any_time: bool = False  # also while a unit works
+
+
+def is_message(line: str) -> bool:
+    """A path such as /etc/hosts starts a message, not a command."""
+    word = "".join(line.split(maxsplit=1)[:1])
+    return not line.startswith("!") and (word[:1] != "/" or "/" in word[1:] or "." in word)
 
 
 def checklist(plan: Plan) -> str:
@@ -265,19 +282,16 @@ def _message(agent: Agent, text: str, operation: str | None = None) -> Response:
     return Response(then=None if agent.working else "work")
 
 
-async def _users_command(agent: Agent, command: str) -> Response:
-    if agent.working or not command:
-        raise SkeinError("!COMMAND runs a shell command of yours, while no unit works.")
-    await services.run_users_command(agent, command)
-    return Response()
-
-
 def _in(module: str, function: str) -> Callable[[Dialogue, str], Awaitable[Response]]:
     """A command from another module of this folder, which is imported when it is first used."""
     return lambda *given: getattr(import_module(f"{__package__}.{module}"), function)(*given)
 
 
-OTHER_INPUT = {"@PATH": "Attach a file or an image", "!COMMAND": "Run a shell command yourself"}
+OTHER_INPUT = {
+    "@PATH": "Attach a file or an image",
+    "!COMMAND": "Run a shell command yourself",
+    "!!COMMAND": "Run a program that needs the terminal",
+}
 COMMANDS = (
     SlashCommand("/help", "", "List the commands", _help, any_time=True),
     SlashCommand("/new", "", "Start a new session", _new),
@@ -308,9 +322,36 @@ COMMANDS = (
     SlashCommand("/pause", "", "Interrupt the unit at work", _pause, any_time=True),
     SlashCommand("/resume", "[SESSION]", "Go on with the unit, or open another session", _resume),
     SlashCommand("/cancel", "", "Give up the open unit", _cancel, any_time=True),
+    SlashCommand(
+        "/queue",
+        "[MESSAGE]",
+        "Send after the unit, or list what waits",
+        _in("queueing", "queue"),
+        any_time=True,
+    ),
+    SlashCommand(
+        "/unqueue",
+        "",
+        "Take back the last waiting message",
+        _in("queueing", "unqueue"),
+        any_time=True,
+    ),
+    SlashCommand(
+        "/background",
+        "",
+        "Stop waiting for the running command",
+        _in("own_commands", "background"),
+        any_time=True,
+    ),
+    SlashCommand("/rewind", "[N [WHAT]]", "Go back to a message", _in("rewind", "rewind")),
     SlashCommand("/undo", "[N]", "Take back the last file changes, or unit N's", _undo),
     SlashCommand("/redo", "[N]", "Bring back what /undo took", _redo),
     SlashCommand("/diff", "[N]", "Show the last file changes, or unit N's", _diff, any_time=True),
+    SlashCommand("/copy", "[N]", "Copy the last answer", _in("sharing", "copy"), any_time=True),
+    SlashCommand("/export", "[FILE]", "Write the session to a file", _in("sharing", "export")),
+    SlashCommand("/fork", "[NAME]", "Go on in a copy of the session", _in("branching", "fork")),
+    SlashCommand("/rename", "NAME", "Name the session", _in("branching", "rename")),
+    SlashCommand("/mcp", "[restart]", "Show the MCP servers", _in("servers", "mcp"), any_time=True),
     SlashCommand("/clear", "", "Give up any open unit, and forget the dialogue", _clear),
     SlashCommand("/quit", "", "Leave; the session can be resumed", _quit, any_time=True),
 )

@@ -16,9 +16,10 @@ from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import Workspace
 
 if TYPE_CHECKING:
-    from skein_runtime.extensions.mcp_servers import Servers
+    from skein_runtime.extensions.mcp_servers import RunningServer, Servers
 
 Approve = Callable[[e.ApprovalAsked], Awaitable[e.ApprovalAnswered]]
+_YES = ("once", "always")
 
 
 @frozen
@@ -64,6 +65,20 @@ class Extensions:
             return e.Attachment(f"skill {skill}", found.text)
         raise SkeinError(f"There is no skill {skill}. /help lists them.")
 
+    async def start_servers(self, approve: Approve | None, anew: bool) -> None:
+        """`anew` ends those that run, and asks again about a file that the user declined."""
+        if anew:
+            await anyio.to_thread.run_sync(self.close)
+            self._answers = {file: said for file, said in self._answers.items() if said in _YES}
+        await self._mcp_tools(approve)
+
+    def server(self, name: str) -> "RunningServer | None":
+        return self._servers.named(name) if self._servers else None
+
+    def project_approved(self, servers: dict[str, Server]) -> bool:
+        stored = mcp_config.approval(self._root, servers)
+        return stored.exists() or self._answers.get(stored) in _YES
+
     def close(self) -> None:
         if servers := self._servers:
             self._servers = None
@@ -108,7 +123,7 @@ class Extensions:
                 mcp_config.approve(self._root, servers)
             except OSError as error:
                 self._warn(f"The approval holds only until Skein ends: {error}")
-        return answer in ("once", "always")
+        return answer in _YES
 
     def _warn(self, text: str) -> None:
         if text not in self._warned:

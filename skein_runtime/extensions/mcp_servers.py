@@ -80,10 +80,14 @@ class Servers:
                 warn(f"The MCP server {name} is left out: {running.problem}")
             elif len(more) > MAX_TOOLS or size > MAX_SCHEMAS:
                 limits = f"{MAX_TOOLS} tools or {MAX_SCHEMAS:,} characters of schemas"
-                warn(f"The MCP server {name} is left out: with it there are over {limits}.")
+                running.left_out = f"with it there are over {limits}."
+                warn(f"The MCP server {name} is left out: {running.left_out}")
             else:
-                tools = more
+                tools, running.left_out = more, ""
         return list(tools.values())
+
+    def named(self, name: str) -> "RunningServer | None":
+        return self._running.get(name)
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -98,6 +102,7 @@ class RunningServer:
         self.server, self._workspace, self._portal = server, workspace, portal
         self.tools: list[wire.Tool] = []
         self.started, self.problem = False, ""
+        self.left_out = ""  # why the model is not offered its tools, although it runs
         self.settled = threading.Event()  # it has started, or never will
         self._error_output = Output(workspace.secrets)  # standard error, or HTTP's refusals
         self.task = portal.start_task_soon(self._serve)

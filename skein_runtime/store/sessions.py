@@ -43,7 +43,8 @@ def overview(folder: Path) -> Overview:
     except reading.JournalError as error:
         return Overview(folder.name, root, written, "unreadable", str(error))
     records.sort(key=lambda record: record.seq)
-    title = next((record.text for record in records if isinstance(record, e.UserSaid)), "")
+    first = next((record.text for record in records if isinstance(record, e.UserSaid)), "")
+    title = _name_in(records) or first
     starts_or_ends = e.UnitEnded | e.UserSaid | e.UnitOpened | e.Resumed
     last = next((r for r in reversed(records) if isinstance(r, starts_or_ends)), None)
     outcome: str = last.outcome if isinstance(last, e.UnitEnded) else "unfinished"
@@ -65,7 +66,7 @@ def folders(root: Path | None = None) -> list[Path]:
 
 
 def find(name: str | Path) -> Path:
-    """A session by its id, a unique prefix, `last` or a path. A path may name a single file."""
+    """A session by its id, a unique prefix, `last`, a path (also of one file) or its name."""
     text = str(name).strip()
     if text.lower() == "last":
         for folder in _nearest() or folders():
@@ -76,6 +77,12 @@ def find(name: str | Path) -> Path:
         return matches[0]
     if text and (path := Path(text).expanduser()).exists():
         return path.absolute()
+    named = [folder for folder in folders() if text and _name_of(folder).lower() == text.lower()]
+    if len(named) == 1:
+        return named[0]
+    if named:
+        ids = ", ".join(folder.name for folder in named[:5])
+        raise SkeinError(f"{text!r} is the name of several sessions ({ids}). Give an id.")
     if matches:
         names = ", ".join(folder.name for folder in matches[:5])
         raise SkeinError(f"{text!r} starts the ids of several sessions ({names}). Give more of it.")
@@ -149,6 +156,17 @@ def workspace_of(folder: Path) -> Path | None:
     except OSError:
         return None
     return Path(header.root) if isinstance(header, e.SessionStarted) else None
+
+
+def _name_of(folder: Path) -> str:
+    try:
+        return _name_in(reading.read_journal(folder / reading.SESSION_FILE))
+    except reading.JournalError:
+        return ""
+
+
+def _name_in(records: list[e.Record]) -> str:
+    return next((r.name for r in reversed(records) if isinstance(r, e.Configured)), "")
 
 
 def _nearest() -> list[Path]:
