@@ -1,9 +1,11 @@
 """The entry point. A command's module is imported only when it is called, to keep launch short."""
 
 import importlib
+import os
+import re
 import signal
 import sys
-from pathlib import Path
+import unicodedata
 from typing import Any
 
 import click
@@ -34,6 +36,8 @@ COMMANDS = {
     "acp": "acp",
 }
 
+_STARTS_AS_PATH = re.compile(r"(\.|\.\.|~|/[^/\s]+)/")  # but `/plan a cache` is a request
+
 
 class _Skein(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -47,41 +51,61 @@ class _Skein(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """A first word that is no command is the DIR of `skein [DIR]`."""
-        words = self.make_parser(ctx).parse_args(list(args))[1]
-        if words and words[0] not in COMMANDS and not ctx.resilient_parsing:
-            if not Path(words[0]).is_dir() and "/" not in words[0]:
+        """Words that are no command are the DIR and the REQUEST of `skein [DIR] ["REQUEST"]`."""
+        taken: set[str] = set()
+        while not ctx.resilient_parsing:
+            words = self.make_parser(ctx).parse_args(list(args))[1]
+            if not words or words[0] in COMMANDS:
+                break
+            if (option := _option_for(words[0])) is None:
                 ctx.fail(
                     f"{words[0]!r} is neither a command nor a directory. "
-                    'To give a request: skein run "REQUEST"'
+                    'A request goes in quotes: skein "fix the test"'
                 )
-            args = [*args[: -len(words)], "--dir", *words]
+            if option in taken:
+                ctx.fail(f"Got an extra argument ({words[0]}). Give one DIR and one request.")
+            taken.add(option)
+            before = args[: -len(words)]
+            args = [option, words[0], *before, *words[1:]]
         return super().parse_args(ctx, args)
+
+
+def _option_for(word: str) -> str | None:
+    """None for a single word, since a mistyped command must not be sent to a model."""
+    # Chinese and Japanese have no spaces, and no command has their wide characters.
+    wide = any(unicodedata.east_asian_width(character) == "W" for character in word)
+    if os.path.isdir(word) or _STARTS_AS_PATH.match(word):
+        return "--dir"
+    if len(word.split()) > 1 or wide or word.endswith("?"):
+        return "--request"
+    return "--dir" if "/" in word else None
 
 
 @click.group(
     cls=_Skein,
     invoke_without_command=True,
-    subcommand_metavar="[DIR | COMMAND [ARGS]...]",
+    subcommand_metavar='[[DIR] ["REQUEST"] | COMMAND [ARGS]...]',
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option("--plain", is_flag=True, help="A line REPL in place of the full-screen interface.")
+@click.option("--request", hidden=True)
 @agent_options
 @click.version_option(package_name="skein", message="skein %(version)s")
 @click.pass_context
-def skein(context: click.Context, /, plain: bool, **flags: Any) -> None:
+def skein(context: click.Context, /, plain: bool, request: str | None, **flags: Any) -> None:
     """A coding agent whose engine, not its model, says whether the work passed.
 
-    With no command, it opens a dialogue in DIR. `skein demo` shows a run and needs no key.
+    With no command, it opens a dialogue in DIR, and starts on REQUEST. `skein demo` shows a run and
+    needs no key.
     """
     if command := context.invoked_subcommand:
-        if plain or any(flags.values()):
+        if plain or request or any(flags.values()):
             context.fail(f"Options go after the command: skein {command} [OPTIONS]")
         return
     from skein_cli.commands.interactive import start
     from skein_cli.wiring import Options
 
-    start(Options(**flags), plain)
+    start(Options(**flags), plain, request and request.strip())
 
 
 def main() -> None:
