@@ -16,6 +16,7 @@ from skein_tui.account import Account
 from skein_tui.conversation import Conversation
 from skein_tui.entries import Entry, faint, styled
 from skein_tui.keyboard import Driver
+from skein_tui.lending import suspend
 from skein_tui.mode_key import ModeKey
 from skein_tui.pane import Pane
 from skein_tui.prompt import Prompt
@@ -45,6 +46,7 @@ class Skein(App[None], inherit_bindings=False):
             "ctrl+c": "control_c",
             "ctrl+d": "control_d",
             "ctrl+q": "quit",
+            "ctrl+z": "suspend",
             "ctrl+t": "tape",
             "ctrl+o": "unfold",
             "shift+tab": "mode",
@@ -98,6 +100,11 @@ class Skein(App[None], inherit_bindings=False):
         self.chat.show(self.chat.entries, afresh=True)
         self.talk.send(event.line)
 
+    def on_prompt_failed(self, event: Prompt.Failed) -> None:
+        self.talk.story.note(event.cause, "red", "✗")
+        self.action_tab(0)
+        self._changed()
+
     async def on_event(self, event: events.Event) -> None:
         """Keys are routed as they arrive, so that what is typed in a pane reaches the input."""
         typed = isinstance(event, events.Key) and event.is_printable and event.key != "space"
@@ -137,7 +144,7 @@ class Skein(App[None], inherit_bindings=False):
             self.copy_to_clipboard(text)
             self.screen.clear_selection()
             self._hint("Copied")
-        elif self._main and self.prompt.text:
+        elif self._main and self.prompt.is_in_use:
             self.prompt.put_away()
         elif self.talk.working or self.talk.command or not self._main:
             self.action_escape()
@@ -148,7 +155,10 @@ class Skein(App[None], inherit_bindings=False):
 
     def action_control_d(self) -> None:
         if self._main:
-            (self.prompt.action_delete_right if self.prompt.text else self.exit)()
+            (self.prompt.action_delete_right if self.prompt.is_in_use else self.exit)()
+
+    def action_suspend(self) -> None:
+        self.run_worker(suspend(self), group="suspend")
 
     def action_mode(self) -> None:
         if self._main:

@@ -28,6 +28,9 @@ OWN_COMMANDS = {
 KEYS = OTHER_INPUT | {
     "Enter": "Send; while a unit works, steer it",
     "Ctrl-J": "Add a line, as does Alt-Enter",
+    "Ctrl-G": "Write the draft in $EDITOR",
+    "Ctrl-R": "Search the history",
+    "Ctrl-Z": "Suspend, until the shell's fg. Ctrl-_ undoes an edit of the draft",
     "↑ ↓": "History, completions, or the answers to a question",
     "Esc": "Close a menu, or interrupt the work",
     "Tab": "Complete, or go to the next pane. There ↑ ↓ Home End move, and Enter unfolds",

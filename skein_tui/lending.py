@@ -66,5 +66,6 @@ async def run_in_terminal(
 
 async def suspend(app: App[None]) -> None:
     """Stop as Ctrl-Z stops any job. With no shell to come back from, the system ignores it."""
-    async with terminal_lent(app):
-        os.killpg(0, signal.SIGTSTP)  # the whole job, which may begin with a launcher
+    if isinstance(app._driver, Driver) and not is_lent(app):
+        async with terminal_lent(app):
+            os.killpg(0, signal.SIGTSTP)  # the whole job, which may begin with a launcher

@@ -1,72 +1,98 @@
-"""The input: a draft, its history, and completion of /commands and @paths."""
+"""The input: its keys, the history, and completion of /commands and @paths."""
 
-import heapq
-import json
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 
+from rich.text import Text
 from textual import events
 from textual.message import Message
-from textual.widgets import TextArea
 
-from skein_runtime.config.folders import history_file
+from skein_runtime import SkeinError
+from skein_runtime.attachments.completion import PathIndex, being_typed, opened
 from skein_runtime.shell.output import plain
-from skein_runtime.tools.tool import Refusal
-from skein_runtime.tools.walk import walk
 from skein_runtime.workspace import Workspace
-from skein_tui.entries import styled
+from skein_tui.draft import Draft
+from skein_tui.entries import faint, styled
+from skein_tui.history import History
 from skein_tui.question import Menu, Question
 
-MAX_OFFERS = 50
-_WORD = re.compile(r"\A/[\w-]*\Z|(?<!\S)@\S*\Z")
+SEARCH_TITLE = "Search the history: Ctrl-R next · Enter takes · Esc goes back"
+_COMMAND = re.compile(r"/[\w-]*")
 
 
-class Prompt(TextArea):
+class Prompt(Draft):
     class Sent(Message):
         def __init__(self, line: str) -> None:
             super().__init__()
             self.line = line
 
+    class Failed(Message):
+        def __init__(self, cause: str) -> None:
+            super().__init__()
+            self.cause = cause
+
     def __init__(
         self, question: Question, workspace: Workspace, commands: Callable[[], dict[str, str]]
     ) -> None:
-        super().__init__(highlight_cursor_line=False)
-        self.cursor_blink = False
+        super().__init__(workspace.root)
         self.menu = Menu(id="offers")
         self._question, self._workspace, self._commands = question, workspace, commands
-        self._history: list[str] | None = None  # read when it is first wanted
+        self._entered = History()
         self._back, self._draft = 0, ""  # how far back in it the user is, and what they left
-        self._files: list[str] = []
+        self._before_search: str | None = None  # the draft, while the input holds a query
+        self._paths = PathIndex(workspace.root)
         self._word, self._offers = "", list[str]()
+        self._dismissed = False  # whether the menu was closed since the word last changed
         self._begun = 0.0
 
+    @property
+    def searching(self) -> bool:
+        return self._before_search is not None
+
+    @property
+    def is_in_use(self) -> bool:
+        return self.searching or bool(self.text)
+
     def put(self, text: str) -> None:
-        self.text = text
-        self.move_cursor(self.document.end)
+        if self.searching:  # a line that comes back meanwhile waits for the search to end
+            self._before_search = self._before_search or text
+            return
+        super().put(text)
         self._word = self._word_at_cursor()  # a line from the history opens no menu
         self.close_menu()
 
     def put_away(self) -> None:
         """Empty the input. Its text can be had back from the history."""
-        line, history = self._workspace.secrets.mask(self.text.strip()), self._load_history()
-        if line and [line] != history[-1:]:
-            history.append(line)
-            with suppress(OSError), history_file("tui").open("a") as file:
-                file.write(json.dumps(line) + "\n")
+        if self.searching:
+            return self.close_menu()
+        self._entered.add(self._workspace.secrets.mask(self.whole_text.strip()))
         self._back = 0
         self.put("")
 
     def close_menu(self) -> None:
-        self._offers, self.menu.display = [], False
+        self._offers, self._dismissed, self.menu.display = [], True, False
+        if (draft := self._before_search) is not None:
+            self._before_search, self.border_title = None, None
+            self.put(draft)
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
+        event.prevent_default()
         self._typed(event.time)
+        (self.insert if self.searching else self.paste)(event.text)
 
     def on_key(self, event: events.Key) -> None:
         """Not bindings, which would run after the keys that were typed behind them."""
         self._offer()
+        if self._search_key(event.key) if self.searching else self._draft_key(event):
+            event.stop()
+            event.prevent_default()
+
+    def on_text_area_changed(self) -> None:
+        self._offer()
+
+    def _draft_key(self, event: events.Key) -> bool:
+        """Whether the key is dealt with."""
         step = {"up": -1, "down": 1}.get(event.key, 0)
         navigator, at = self.navigator, self.cursor_location
         edge = navigator.is_first_wrapped_line if step < 0 else navigator.is_last_wrapped_line
@@ -78,80 +104,117 @@ class Prompt(TextArea):
                 self._question.move(step)
             case "up" | "down" if edge(at) and not self._question.pending:
                 self._recall(step)
-            case "tab" | "enter" if self._offers and (event.key == "tab" or not self._is_typed()):
-                self._complete()
+            case "tab" if self._offers:
+                self._complete(into_folder=True)
+            case "enter" if self._offers and self._chosen() != self._word:
+                self._complete(into_folder=False)
             case "enter":
                 self._send()
             case "ctrl+j" | "shift+enter":
                 self._typed(event.time)
                 self.insert("\n")
+            case "ctrl+g":
+                self._typed(event.time)
+                self.run_worker(self._edit_outside(), group="editor")
+            case "ctrl+r":
+                self._begin_search()
             case _:
-                return self._typed(event.time)
-        event.stop()
-        event.prevent_default()
+                self._typed(event.time)
+                return False
+        return True
 
-    def on_text_area_changed(self) -> None:
-        self._offer()
+    def _search_key(self, key: str) -> bool:
+        match key:
+            case "up" | "down" | "ctrl+r":
+                self.menu.move(-1 if key == "up" else 1)
+            case "enter" | "tab" if self._offers:
+                line = self._chosen()
+                self.close_menu()
+                self.put_away()
+                self.put(line)
+                self._begun = 0.0  # it was written before any open question, so answers none
+            case "ctrl+g":
+                self.close_menu()
+            case _:
+                return key in ("enter", "tab", "ctrl+j", "shift+enter")
+        return True
+
+    def _begin_search(self) -> None:
+        draft = self.whole_text
+        self._question.menu.highlighted = None
+        self.put("")
+        self._before_search, self.border_title = draft, SEARCH_TITLE
+        self._offer(again=True)
+
+    async def _edit_outside(self) -> None:
+        try:
+            await self.edit_outside()
+        except SkeinError as error:
+            self.post_message(self.Failed(str(error)))
+        self._word = self._word_at_cursor()
+        self.close_menu()
 
     def _typed(self, when: float) -> None:
         self._question.menu.highlighted = None
-        if not self.text:
+        if not (self.text or self.searching):
             self._begun = when
 
     def _send(self) -> None:
-        line, pending = self.text.strip(), self._question.pending
+        line, pending = self.whole_text.strip(), self._question.pending
         if self._question.take(line, self._begun):
             self.put("")
         elif line and pending == self._question.pending:
             self.put_away()
             self.post_message(self.Sent(line))
 
-    def _load_history(self) -> list[str]:
-        if self._history is None:
-            self._history = []
-            with suppress(OSError):
-                for line in history_file("tui").read_bytes().splitlines():
-                    with suppress(ValueError):  # a line that a crash cut short
-                        self._history.append(plain(str(json.loads(line))))
-        return self._history
-
     def _recall(self, step: int) -> None:
-        if 0 <= self._back - step <= len(self._load_history()):
-            self._draft = self._draft if self._back else self.text
+        if 0 <= self._back - step <= len(self._entered.lines):
+            self._draft = self._draft if self._back else self.whole_text
             self._back -= step
-            self.put(self._load_history()[-self._back] if self._back else self._draft)
+            self.put(self._entered.lines[-self._back] if self._back else self._draft)
 
     def _word_at_cursor(self) -> str:
         row, column = self.cursor_location
-        found = _WORD.search(self.document[row][:column])
-        return found[0] if found and (row == 0 or found[0][0] == "@") else ""
+        before = self.document[row][:column]
+        return before if row == 0 and _COMMAND.fullmatch(before) else being_typed(before)
 
     def _offer(self, again: bool = False) -> None:
-        word = self._word_at_cursor()
+        word = self.text if self.searching else self._word_at_cursor()
         if word == self._word and not again:
             return
-        if word[:1] == "@" and self._word[:1] != "@":
-            self.run_worker(self._find_files(), exclusive=True)
-        self._word, wanted, offers = word, word[1:].lower(), {}
-        if word[:1] == "/":
-            offers = {n: s for n, s in self._commands().items() if n[1:].startswith(wanted)}
-        elif word:
-            names = (name for name in self._files if wanted in name.lower())
-            best = heapq.nsmallest(MAX_OFFERS, names, key=lambda name: (len(name), name))
-            offers = {f'@"{name}"' if " " in name else f"@{name}": "" for name in best}
-        self._offers = [name.partition(" ")[0] if name[0] == "/" else name for name in offers]
-        self.menu.set_options(styled(f"{n:20} ", (s, "dim")) for n, s in offers.items())
-        self.menu.highlighted, self.menu.display = 0, bool(offers)
+        is_new = self._dismissed or self._word[:1] != "@"
+        self._word, self._dismissed = word, False
+        if self.searching:
+            found = self._entered.search(word)
+            self._show(found, found.values() or [faint("No earlier line has that.")])
+        elif word[:1] == "/":
+            fitting = {n: s for n, s in self._commands().items() if n.startswith(word.lower())}
+            rows = (styled(f"{name:20} ", (summary, "dim")) for name, summary in fitting.items())
+            self._show((name.partition(" ")[0] for name in fitting), rows)
+        else:
+            if word and is_new:
+                self.run_worker(self._find_paths(), exclusive=True)
+            offers = self._paths.offers(word) if word else []
+            self._show(offers, map(styled, offers))
 
-    async def _find_files(self) -> None:
-        with suppress(Refusal, OSError):
-            self._files = await walk(self._workspace.root, self._workspace.root)
+    def _show(self, offers: Iterable[str], rows: Iterable[Text]) -> None:
+        self._offers = list(offers)
+        self.menu.set_options(rows)
+        self.menu.highlighted = 0 if self._offers else None
+        self.menu.display = bool(self._offers) or self.searching
+
+    async def _find_paths(self) -> None:
+        self._paths = await PathIndex.of(self._workspace.root)
+        # What the user has closed stays closed, and what they have chosen stays chosen.
+        if self._word[:1] == "@" and not (self.menu.highlighted or self._dismissed):
             self._offer(again=True)
 
-    def _is_typed(self) -> bool:
-        return self._offers[self.menu.highlighted or 0] == self._word
+    def _chosen(self) -> str:
+        return self._offers[self.menu.highlighted or 0]
 
-    def _complete(self) -> None:
+    def _complete(self, into_folder: bool) -> None:
         row, column = self.cursor_location
-        offer = plain(self._offers[self.menu.highlighted or 0])
-        self.replace(f"{offer} ", (row, column - len(self._word)), (row, column))
+        offer = plain(self._chosen())
+        inside = opened(offer) if into_folder else None
+        text = inside if inside and inside != self._word else f"{offer} "
+        self.replace(text, (row, column - len(self._word)), (row, column))
