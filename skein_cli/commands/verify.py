@@ -49,21 +49,23 @@ def verify(
         raise SkeinError("Which command tests this project? Give it, as in --check 'pytest -q'.")
     secrets = Secrets(known_keys(settings.load({}, None)))
     receipt = anyio.run(find_evidence, folder, command, base, protect, secrets, _show)
+    accepted = ("proved", "passed_before") if refactoring else ("proved",)
+    unproved = receipt.outcome == "verified" and receipt.evidence not in accepted
     if as_json:
         facts = {k: v for k, v in receipt.facts().items() if k not in _ONLY_FOR_AGENTS}
         print(json.dumps({"outcome": receipt.outcome} | facts, separators=(",", ":")))
     else:
         say(err=True)
-        say(receipt.summary, fg=OUTCOME_COLOURS[receipt.outcome], bold=True)
+        if unproved:
+            say(receipt.summary.replace("Verified", "Not proved", 1), fg="red", bold=True)
+        else:
+            say(receipt.summary, fg=OUTCOME_COLOURS[receipt.outcome], bold=True)
         for label, value in receipt.rows()[1:]:
             if label not in _ONLY_FOR_AGENTS:
                 say(f"{label:9}{value}")
-    accepted = ("proved", "passed_before") if refactoring else ("proved",)
-    if receipt.outcome == "verified" and receipt.evidence not in accepted:
-        advice = " If no behaviour was to change, --refactoring accepts that."
-        advice = advice if receipt.evidence == "passed_before" else ""
-        say(f"The change is not proved.{advice}", err=True, fg="red")
-    sys.exit(0 if receipt.outcome == "verified" and receipt.evidence in accepted else 1)
+    if unproved and receipt.evidence == "passed_before":
+        say("If no behaviour was to change, --refactoring accepts that.", err=True)
+    sys.exit(1 if unproved or receipt.outcome != "verified" else 0)
 
 
 def _show(record: e.Record) -> None:
