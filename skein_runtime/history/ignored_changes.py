@@ -1,6 +1,7 @@
 """What the agent's own commands did to ignored files, judged by change times."""
 
 import os
+import stat
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
@@ -62,6 +63,12 @@ class Commands:
             and self.own[change.command].means(change.path, change.how)
             and journal_path(change.path) not in self._edited
         ]
+
+    def rewrote(self, path: str, busy: bool) -> bool:
+        """For a file that checkpoints leave out. A busy one has another writer too."""
+        about = lstat(f"{self._root}/{path}")
+        run = about and stat.S_ISREG(about.st_mode) and self._at(about.st_mtime_ns, path)
+        return bool(run and run in self.own and (not busy or run.has_word(os.path.basename(path))))
 
     def _all_changes(self, before: Listing, after: Listing) -> Iterator[Change]:
         old, new = before.files(), after.files()

@@ -12,7 +12,7 @@ from skein_runtime.history import ignored
 from skein_runtime.history.by_products import is_built, is_installed
 from skein_runtime.history.ignored import Listing, is_gone
 from skein_runtime.history.ignored_changes import Change, Commands, folded
-from skein_runtime.history.scan import IGNORED, change_time, lineage
+from skein_runtime.history.scan import BUSY, IGNORED, change_time, lineage
 from skein_runtime.history.snapshots import Snapshot, Snapshots
 
 MAX_NAMED = 20  # in one warning
@@ -50,7 +50,7 @@ class LeftOut:
     async def changed(
         self, records: Sequence[e.Record], since: int, now: Snapshot
     ) -> tuple[tuple[str, ...], list[e.Warned]]:
-        """The ignored files that the agent's commands changed, and warnings of what is lost.
+        """The files that no checkpoint holds and commands changed, and warnings of what is lost.
 
         `records` are the unit's, and `since` is the place of its last checkpoint among them.
         """
@@ -70,16 +70,21 @@ class LeftOut:
 
         warnings = []
         deleted = folded([c.path for c in lost if c.how == "deleted"], gone)
-        if previous.commit != now.commit and is_gone(f"{root}/.git"):
+        then = now
+        if previous.commit != now.commit and (unsaveable(now) or is_gone(f"{root}/.git")):
             then = await self._snapshots.load(str(previous.commit))
-            deleted += [".git/"] if ".git" in then.skipped else []
+            deleted += [".git/"] if ".git" in then.skipped and is_gone(f"{root}/.git") else []
+        unsaved = unsaveable(then) & unsaveable(now)
+        if rewritten := [p for p in unsaved if commands.rewrote(p, now.skipped[p] == BUSY)]:
+            text = "Undo cannot bring back the earlier content of these files, which it leaves out"
+            warnings.append(e.Warned(f"{text}: {listing(_names(rewritten))}"))
         if deleted:
             text = "Undo cannot bring back these ignored files, which are gone"
             warnings.append(e.Warned(f"{text}: {listing(_names(deleted))}"))
         if overwritten := folded([c.path for c in lost if c.how == "edited"]):
             text = "Undo cannot bring back the earlier content of these ignored files"
             warnings.append(e.Warned(f"{text}: {listing(_names(overwritten))}"))
-        return tuple(map(journal_path, names)), warnings
+        return _names([*names, *rewritten]), warnings
 
     def _is_a_loss(self, change: Change) -> bool:
         """Whether the earlier content was the user's, and nothing can make it again."""

@@ -142,6 +142,17 @@ def test_a_file_too_large_for_checkpoints_is_refused_by_name(skein, workspace, m
     assert re.findall(r"Refused (\w+)", skein("undo").out) == ["lost"]
 
 
+@pytest.mark.parametrize("more", ["", "; echo > small"])
+def test_a_change_to_a_file_that_stays_too_large_is_named(skein, workspace, monkeypatch, more):
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 100)
+    user("seq 99 > large; seq 99 > untouched")
+    folder = work(workspace, write("first", "1"), "Done.")
+    work(workspace, bash(f"echo x >> large{more}"), "Done.", session=folder)
+    assert load(folder).units[1].receipt.ignored == ("large",)
+    ran = skein("undo")
+    assert ran.code == (0 if more else 2) and ": large" in ran.out + ran.err and "first" in texts()
+
+
 def test_a_unit_that_changed_only_ignored_files_is_not_passed(skein, workspace):
     user("echo '*.db' > .gitignore; echo 1 > x.db; echo 2 > y.db")
     folder = work(workspace, write("first", "1"), bash("rm y.db"), "Done.")
