@@ -114,7 +114,7 @@ class ModelChoice:
         elif agent.model_chosen:
             with suppress(SkeinError):  # its provider's key may be gone
                 agent.model = self.model_named(agent.model_chosen)
-        return Dialogue(agent, self.model_named, self.options.op, self)
+        return Dialogue(agent, self.model_named, self.options.op, self, self.options.load().notify)
 
     def model_named(self, name: str) -> Model:
         return self.change(evolve(self.options, model=name))

@@ -11,6 +11,7 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
 from skein_core.clips import one_line
+from skein_runtime.dialogue.attention import Attention, Phase
 from skein_runtime.dialogue.slash import Dialogue
 from skein_tui.account import Account
 from skein_tui.conversation import Conversation
@@ -66,6 +67,7 @@ class Skein(App[None], inherit_bindings=False):
         self.question, self._mode_key = Question(), ModeKey(self, self.agent, self._hint)
         self.agent.set_user(self.question)
         self.prompt = Prompt(self.question, self.agent.workspace, self.talk.commands)
+        self._attention = Attention(self.agent, dialogue.notify, self._to_terminal)
         self._lines = {name: Static(id=name) for name in ("activity", "status")}
         self._tab, self._story, self._stale = self.chat, self.talk.story, True
         self._since, self._flash = time.monotonic(), ("", 0.0)  # a hint, and when it ends
@@ -85,6 +87,7 @@ class Skein(App[None], inherit_bindings=False):
         self.talk.begin(self._message)
 
     async def on_unmount(self) -> None:
+        self._attention.close()
         await self.talk.end()
 
     def on_resize(self) -> None:
@@ -208,6 +211,10 @@ class Skein(App[None], inherit_bindings=False):
         self._flash = text, time.monotonic() + 2
         self._changed()
 
+    def _to_terminal(self, text: str) -> None:
+        if self._driver:
+            self._driver.write(text)
+
     def _changed(self) -> None:
         """However much happens in a frame, it is drawn once."""
         self._stale = True
@@ -234,6 +241,8 @@ class Skein(App[None], inherit_bindings=False):
         text, activity = styled(("".join(waiting), "italic")), self._lines["activity"]
         text += self._activity()
         activity.update(text, layout=text.plain.count("\n") + 1 != activity.size.height)
+        busy: Phase = "asks" if self.question.pending else "works"
+        self._attention.show(busy if talk.working else "rests")
         if not (talk.working or talk.command or time.monotonic() < self._flash[1]):
             self._ticker.pause()
 

@@ -1,10 +1,12 @@
 """`skein --plain`: a dialogue in lines. The prompt stays open while a unit works, for steering."""
 
 import base64
+import os
 import re
 import signal
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -21,6 +23,7 @@ from skein_core import events as e
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
 from skein_runtime.config.folders import history_file
+from skein_runtime.dialogue.attention import Attention
 from skein_runtime.dialogue.questions import is_yes
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.live import Live
@@ -117,12 +120,17 @@ class _TerminalRepl(_Repl):
         )
         self._reading, self._entering = anyio.CancelScope(), anyio.CancelScope()
         self._keyboard = anyio.Lock()
+        is_shown = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        # Past `patch_stdout`, which would hold the text back until a line ends.
+        write = partial(print, end="", file=sys.stdout, flush=True)
+        self._attention = Attention(self.agent, dialogue.notify if is_shown else "off", write)
 
     def heard(self, news: e.Record | Live) -> None:
         (self.progress if self._missed is None else self._missed.append)(news)
 
     async def run(self, first: str) -> None:
-        with patch_stdout(raw=True):
+        with closing(self._attention), patch_stdout(raw=True):
+            self._attention.show("rests")
             while not self.leaving:
                 line, first = first or await self._read(), ""
                 with anyio.CancelScope() as self._entering:
@@ -152,6 +160,11 @@ class _TerminalRepl(_Repl):
             return await super().enter(line)
         finally:
             self._own_command = False
+
+    async def work(self) -> None:
+        self._attention.show("works")
+        await super().work()
+        self._attention.show("works" if self.agent.working else "rests")
 
     async def _lend(self, command: str) -> int:
         asking = self._keyboard.statistics().owner == anyio.get_current_task()
@@ -195,6 +208,7 @@ class _TerminalRepl(_Repl):
 
     async def _ask(self, prompt: str) -> str | None:
         """A line that is being typed is finished first, so that its end cannot be an answer."""
+        self._attention.show("asks")
         if self._prompt.app.is_running and self._prompt.default_buffer.text:
             say("Finish your line first.", True, dim=True)
         else:
@@ -212,6 +226,8 @@ class _TerminalRepl(_Repl):
                 self.agent.interrupt()
             except (EOFError, OSError):
                 self.leave()
+            finally:
+                self._attention.show("works")
         await anyio.sleep_forever()  # until the interrupt arrives
         return None
 

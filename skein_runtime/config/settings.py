@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
@@ -20,8 +21,10 @@ MAX_FILE_LENGTH = 1_000_000
 DEFAULT_MAX_TURNS = 200
 # Levels of reasoning effort. With "default" none is sent, so the provider decides.
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
+NOTIFY = ("bell", "desktop", "title", "off")  # how a dialogue calls the user; first the default
 
-_FIELDS = {f.lower(): f for f in ("version", "provider", "providers", "model", "baseURL", "apiKey")}
+_NAMES = "version", "provider", "providers", "model", "baseURL", "apiKey", "notify"
+_FIELDS = {name.lower(): name for name in _NAMES}
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -64,6 +67,7 @@ class Settings:
     max_tokens: Given[int] | None
     temperature: Given[float] | None
     reasoning_effort: Given[str] | None
+    notify: str
 
     @property
     def max_turns(self) -> int:
@@ -83,7 +87,10 @@ def load(flags: Mapping[str, object], env_file: Path | None = None) -> Settings:
     variables = file_variables | _given(os.environ)
     variable = variables.get
     flag = _given({f"--{name.replace('_', '-')}": value for name, value in flags.items()}).get
-    config = _config(_read_document(config_path()))
+    document = _read_document(config_path())
+    config = _config(document)
+    notify = variable("SKEIN_NOTIFY") or _text_field(document, "notify", config_path())
+    notify = _parse(partial(_one_of, NOTIFY), notify)
     turns = _parse(_positive_integer, flag("--max-turns") or variable("SKEIN_MAX_TURNS"))
     return Settings(
         flags=_layer(flag("--provider"), flag("--model"), flag("--base-url")),
@@ -98,8 +105,9 @@ def load(flags: Mapping[str, object], env_file: Path | None = None) -> Settings:
         max_tokens=_parse(_positive_integer, variable("SKEIN_MAX_TOKENS")),
         temperature=_parse(_temperature, variable("SKEIN_TEMPERATURE")),
         # The variable takes any word, since a server may have levels of its own.
-        reasoning_effort=_parse(_effort, flag("--reasoning-effort"))
+        reasoning_effort=_parse(partial(_one_of, EFFORTS), flag("--reasoning-effort"))
         or _parse(str.lower, variable("SKEIN_REASONING_EFFORT")),
+        notify=notify.value if notify else NOTIFY[0],
     )
 
 
@@ -169,9 +177,9 @@ def _temperature(text: str) -> float:
     return number
 
 
-def _effort(text: str) -> str:
-    if text.lower() not in EFFORTS:
-        raise ValueError(f"one of {', '.join(EFFORTS)}")
+def _one_of(words: tuple[str, ...], text: str) -> str:
+    if text.lower() not in words:
+        raise ValueError(f"one of {', '.join(words)}")
     return text.lower()
 
 

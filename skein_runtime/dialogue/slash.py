@@ -53,6 +53,7 @@ class Dialogue:
     model_named: Callable[[str], Model]
     operation: str | None = None  # for every new request, in place of the session agent's choice
     efforts: Efforts | None = None
+    notify: str = "bell"  # one of `settings.NOTIFY`
     # Asks a question with its details, for a yes or no. None where there is nobody to ask.
     confirm: Callable[[str, str], Awaitable[bool]] | None = None
     # Given a title, a note and labels by key, it gives the key that was picked, or None.
