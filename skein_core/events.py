@@ -92,6 +92,14 @@ class Head(Struct, frozen=True, gc=False):
     switch: str = ""  # the reflog's latest checkout of another commit
 
 
+class Commit(Struct, frozen=True, gc=False):
+    """One that a command made in the user's repository."""
+
+    id: str
+    subject: str
+    amends: bool = False
+
+
 class PlanItem(Struct, frozen=True):
     title: str
     detail: str = ""
@@ -421,6 +429,7 @@ class Observed(Event, frozen=True, tag="observed"):
     file: FileUse | None = None
     diff: str = ""  # for people; the model reads `text`
     image: Image | None = None
+    commits: tuple[Commit, ...] = ()
 
 
 class CheckChosen(Event, frozen=True, tag="check_chosen"):

@@ -6,12 +6,14 @@ from rich.text import Text
 
 from skein_core import events as e
 from skein_core.analysis.display import Item, Projection, speaks_to_user
+from skein_core.analysis.quiet import quiet_line
 from skein_core.analysis.receipt import CUT_SHORT, LEAD
 from skein_core.clips import one_line
 from skein_core.state import State, Unit
 from skein_runtime.live import Fragment, Live, Retrying, Saving
 from skein_runtime.shell.output import KEPT
 from skein_tui.entries import COLOURS, Entry, Feed, diff, faint, grid, markdown, styled
+from skein_tui.verdict import verdict_entry
 
 LIVE_ROWS = 8  # of output or reasoning, while it is under way
 DIFF_LINES = 24  # of an edit, above which it is folded
@@ -122,9 +124,10 @@ class Story:
         if item.receipt:
             facts = str(item.receipt)
             rows = [(name, styled(fact)) for name, fact in item.receipt.rows() if name != LEAD]
-            verdict = styled((item.receipt.summary, f"bold {colour}"))
-            folded = 0 if unit.resumable else None
-            self.chat.add(Entry(verdict, facts, lambda _: grid(rows), folded=folded, gap=True))
+            if quiet := quiet_line(unit, item.receipt):
+                self.chat.add(Entry(styled((quiet, "dim")), facts, lambda _: grid(rows), folded=0))
+            else:
+                self.chat.add(verdict_entry(item.receipt, folded=unit.resumable))
             if not unit.is_session_agent:
                 title = f"{unit.number} {unit.operation} ", (outcome, colour)
                 head = styled(*title, (f" {self.purpose(unit)}", "dim"))

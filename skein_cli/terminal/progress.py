@@ -10,6 +10,7 @@ import click
 from skein_core import events as e
 from skein_core import fold
 from skein_core.analysis.display import Item, Projection, report
+from skein_core.analysis.quiet import quiet_line
 from skein_core.analysis.receipt import CUT_SHORT
 from skein_core.clips import one_line
 from skein_core.state import Unit
@@ -123,7 +124,10 @@ class Progress:
         elif self._reports:
             say(err=True)
             say(item.text.strip())
-        if item.receipt:
+        in_dialogue = not self._agent.check_always
+        if item.receipt and in_dialogue and (quiet := quiet_line(unit, item.receipt)):
+            _faint(f"  {quiet}")
+        elif item.receipt:
             first, *rest = str(item.receipt).split("\n")
             say(err=True)
             say(f"  {first}", err=True, fg=OUTCOME_COLOURS.get(outcome, "red"), bold=True)

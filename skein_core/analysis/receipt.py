@@ -58,6 +58,13 @@ class Receipt:
     ignored: tuple[str, ...] = ()  # changed by commands, and in no checkpoint
     unsteady: tuple[str, ...] = ()  # changed while the check ran, so that it ran once more
     knows_evidence: bool = True  # a unit of format 1 keeps the receipt that it had
+    commits: tuple[e.Commit, ...] = ()  # made by its commands
+
+    @property
+    def only_commits(self) -> bool:
+        """Whether it committed, and left nothing that a check could speak for."""
+        idle = not (self.check or self.changed or self.ignored)
+        return bool(self.commits) and idle and self.outcome == "unchecked"
 
     @property
     def evidence(self) -> e.Evidence:
@@ -72,6 +79,9 @@ class Receipt:
         """The outcome and its ground, in one sentence."""
         if self.outcome in CUT_SHORT:
             return f"{self.outcome.title()}: the work was not finished."
+        if self.only_commits:
+            many = counted(len(self.commits), "commit")
+            return f"Committed: {many if self.commits[1:] else _commit(self.commits[0])}"
         flag = ", with changed tests" if self.tests_changed and self.outcome == "verified" else ""
         return f"{self.outcome.title()}{flag}: {self._ground()}."
 
@@ -90,7 +100,8 @@ class Receipt:
 
     def rows(self) -> list[tuple[str, str]]:
         """Labels and values, for any frontend to lay out."""
-        rows = [("Outcome", str(self.outcome)), ("Check", self._check())]
+        rows = [("Outcome", str(self.outcome))]
+        rows += [] if self.only_commits else [("Check", self._check())]
         if self.knows_evidence:
             rows = [(LEAD, self.summary), *rows, *(("Evidence", it) for it in self._evidence())]
         rows += [("Tests", fact) for fact in self._tests()]
@@ -100,8 +111,10 @@ class Receipt:
         if self.refused:
             rows.append(("Refused", listing(self.refused)))
         changed = tuple(dict.fromkeys([*self.tests_changed, *self.changed]))
-        if changed or not self.ignored:
+        if changed or not (self.ignored or self.only_commits):
             rows.append(("Changed", listing(changed) or "nothing"))
+        if self.commits[1:] or not self.only_commits:
+            rows += [("Commit", _commit(commit)) for commit in self.commits]
         if self.ignored:
             rows.append(("Ignored", f"{listing(self.ignored)} changed, beyond the reach of undo"))
         return [*rows, ("Tokens", str(self.spending)), ("Cost", dollars(self.spending.cost))]
@@ -177,6 +190,10 @@ class Receipt:
         )
 
 
+def _commit(commit: e.Commit) -> str:
+    return f"{commit.id[:7]} {commit.subject}{' (amended)' if commit.amends else ''}"
+
+
 def _quoted(command: str) -> str:
     return f"`{one_line(command, 120)}`"
 
@@ -210,4 +227,5 @@ def receipt(unit: Unit) -> Receipt:
         tuple(sorted(unit.ignored - {*unit.changed})),
         tuple(dict.fromkeys(path for run in repeated for path in run.changed)),
         bool(judged) or not (isinstance(header, e.UnitOpened) and header.format == 1),
+        tuple(each for r in unit.records if isinstance(r, e.Observed) for each in r.commits),
     )

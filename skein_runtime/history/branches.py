@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from skein_core.events import Head
+from skein_runtime.shell.commits import git_folder
 
 # A line of HEAD's reflog. `git checkout -b` stays on its commit, and so changes no file.
 _SWITCH = re.compile(r"^(\w+) (?!\1)\w+ .*> (\d+) \S+\tcheckout: (.*)$", re.MULTILINE)
@@ -12,11 +13,8 @@ _SWITCH = re.compile(r"^(\w+) (?!\1)\w+ .*> (\d+) \S+\tcheckout: (.*)$", re.MULT
 
 def head_of(root: Path) -> Head | None:
     """None outside a repository."""
-    for top in (root, *root.parents):
-        with suppress(OSError, ValueError):
-            own = top / ".git"
-            if not own.is_dir():  # a submodule or a linked work tree, if anything
-                own = top / own.read_text().removeprefix("gitdir:").strip()
+    if own := git_folder(root):
+        with suppress(OSError):
             branch = (own / "HEAD").read_text(errors="replace").strip()
             return Head(branch.removeprefix("ref: refs/heads/"), _last_switch(own / "logs/HEAD"))
     return None

@@ -10,6 +10,7 @@ from skein_core.arguments import ArgumentError, about
 from skein_core.events import ApprovalAsked, Observed
 from skein_runtime.permissions.policy import Permissions
 from skein_runtime.shell import environment
+from skein_runtime.shell.commits import Reflog
 from skein_runtime.shell.jobs import Job, to_stop
 from skein_runtime.shell.shell import CommandResult
 from skein_runtime.store.secrets import MASK
@@ -148,8 +149,10 @@ async def _run(call: Bash, context: Context) -> Observed:
         return Observed(text, "error" if any(job.exit_code is None for job in jobs) else "ok")
     if call.background:
         return await _start(call, context)
+    reflog = Reflog(context.root)
     ran = await run_command(call, context, pipefail=False, detachable=True)
-    return Observed(result_text(ran, call, context), "error" if ran.exit_code else "ok")
+    text = result_text(ran, call, context)
+    return Observed(text, "error" if ran.exit_code else "ok", commits=reflog.new_commits())
 
 
 async def _start(call: Bash, context: Context) -> Observed:

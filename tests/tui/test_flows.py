@@ -49,7 +49,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         await seat.press("escape")
         await seat.sees("Cut short", "› keep the name")
         seat.type("/resume\n")
-        await seat.sees("● The name stays.", "● The sum is right now.", "Verified: `grep -q")
+        await seat.sees("● The name stays.", "● The sum is right now.", "Verified  `grep -q")
         await seat.sees("Patch → Verification → End", "✓ passed", "tape ▁")
         assert "● I turned the sign" not in seat.screen
         assert "waiting:" not in seat.screen
@@ -199,7 +199,7 @@ async def test_the_tape_view_shows_any_call_and_what_changed(workspace):
     (workspace / "a.txt").write_text("one\n" * 20 + "needle\n")
     steps = (call("read", path="a.txt"), "Read.")
     async with scripted(workspace, *steps, op="general", message="look", size=(120, 70)) as seat:
-        await seat.sees("Outcome")
+        await seat.sees("No file changed")
         size = seat.agent.model.tapes[1].size
         await seat.press("ctrl+t")
         await seat.sees("Tape of call 2 of 2", f"{size:,} characters", "= system", "+ tool")

@@ -103,7 +103,7 @@ async def test_entries_unfold_by_key_or_click_and_can_be_copied(workspace):
     (workspace / "a.txt").write_text("inside\n")
     steps = (call("read", path="a.txt"), "Pick 日本 these words.")
     async with scripted(workspace, *steps, op="general", message="look") as seat:
-        await seat.sees("Outcome", "read a.txt")
+        await seat.sees("No file changed", "read a.txt")
         assert "inside" not in seat.screen
         await seat.pilot.click(offset=seat.where("read a.txt"))
         await seat.sees("inside")

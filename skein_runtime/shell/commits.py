@@ -1,0 +1,56 @@
+"""The commits that a command made in the user's repository, as HEAD's reflog tells them."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from skein_core.clips import one_line
+from skein_core.events import Commit
+
+MAX_COMMITS = 50  # of one command
+# A rebase only rewrites commits, and a fast-forward makes none.
+_COMMIT = re.compile(
+    rb"^\w+ (\w+) [^\t\n]*\t(?:commit(?: \((\w+)\))?|revert|cherry-pick"
+    rb"|(?:merge|pull)[^\n]*?(?=: Merge made)): (.*)$",
+    re.MULTILINE,
+)
+
+
+def git_folder(root: Path) -> Path | None:
+    """The one with this work tree's HEAD, found without running git. None outside a repository."""
+    for top in (root, *root.parents):
+        with suppress(OSError, ValueError):
+            own = top / ".git"
+            if not own.is_dir():  # a submodule or a linked work tree, if anything
+                own = top / own.read_text().removeprefix("gitdir:").strip()
+            if (own / "HEAD").is_file():
+                return own
+    return None
+
+
+class Reflog:
+    """Made before a command, and asked after it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._size = root, 0
+        with suppress(OSError):
+            self._size = self._file().stat().st_size
+
+    def new_commits(self) -> tuple[Commit, ...]:
+        try:
+            with self._file().open("rb") as file:
+                file.seek(self._size)
+                found = _COMMIT.findall(file.read())
+        except OSError:
+            return ()
+        return tuple(
+            Commit(name.decode(), one_line(subject.decode(errors="replace"), 200), how == b"amend")
+            for name, how, subject in found[-MAX_COMMITS:]
+        )
+
+    def _file(self) -> Path:
+        """Looked for each time, since the command may be the one that makes the repository."""
+        path = (git_folder(self._root) or self._root / ".git") / "logs/HEAD"
+        if not path.is_file():  # opening a pipe would hang
+            raise FileNotFoundError(path)
+        return path

@@ -1,0 +1,100 @@
+"""What follows a report: a quiet line, a commit or the verdict. In the TUI and the line REPL."""
+
+import subprocess
+
+import pytest
+
+from skein_runtime import Agent, ScriptedModel, call
+from tests import endpoint
+from tests.calculator import git
+from tests.command import flags, skein
+from tests.tui.seat import scripted
+
+pytestmark = pytest.mark.anyio
+GIT = "git -c user.name=Test -c user.email=test@example.com"
+
+
+def bash(command):
+    return call("bash", command=command)
+
+
+def head(workspace):
+    return subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=workspace, text=True)[:7]
+
+
+def asked(workspace, *steps, **settings):
+    return scripted(workspace, *steps, message="go", yes=True, strict=False, **settings)
+
+
+async def test_an_answer_gets_one_line_that_unfolds_to_the_receipt(workspace):
+    async with asked(workspace, bash("ls"), "It is empty.") as seat:
+        await seat.sees("It is empty.", "No file changed · 2 model calls")
+        assert "Tokens" not in seat.screen and "Unchecked" not in seat.screen
+        await seat.pilot.click(offset=seat.where("No file changed"))
+        await seat.sees("Tokens")
+
+
+async def test_failed_work_gets_its_own_badge(workspace):
+    async with asked(workspace, bash("touch a"), *["It fails."] * 6, check="false") as seat:
+        await seat.sees("✗ Failed  `false` exits 1")
+        assert "No file changed" not in seat.screen
+
+
+async def test_without_checkpoints_nobody_says_that_no_file_changed(home):
+    async with asked(home, bash("touch made"), "Done.") as seat:
+        await seat.sees("Done.", "? Unchecked")
+        assert "No file changed" not in seat.screen
+
+
+async def test_the_verdict_stands_out_and_its_evidence_comes_next(workspace):
+    check = call("check", command="cat made")
+    async with asked(
+        workspace, call("write", path="made", content="x"), check, *["Done."] * 3
+    ) as seat:
+        await seat.sees("✓ Verified  `cat made`", "Tokens")
+        x, y = seat.where("✓ Verified")
+        assert seat.app.screen.get_style_at(x, y).reverse
+        assert y < seat.where("Evidence")[1] < seat.where("cat made (chosen")[1]
+
+
+async def test_a_commit_is_reported_as_one(workspace):
+    git(workspace, "init")
+    (workspace / "a").touch()
+    async with asked(workspace, bash(f"git add a; {GIT} commit -qm 'Add [a]'"), "Done.") as seat:
+        await seat.sees("Done.", "✓ Committed")
+        await seat.sees(f"✓ Committed  {head(workspace)} Add [a]")
+        assert "Unchecked" not in seat.screen and "No file changed" not in seat.screen
+
+
+@pytest.mark.parametrize(
+    ("command", "subjects"),
+    [
+        ("git checkout -q side; git reset -q --hard main; false", []),
+        ("git merge -q side", []),
+        ("git commit -q", []),
+        ("git commit -q --amend -m 'New: words'; false", ["New: words (amended)"]),
+        ("git cherry-pick side; git revert --no-edit HEAD", ["Side", 'Revert "Side"']),
+        ("git merge -q --no-ff --no-edit side", ["Merge made by the 'ort' strategy."]),
+    ],
+)
+async def test_the_receipt_lists_the_commits_of_the_units_commands(workspace, command, subjects):
+    start = "git init -qb main; :>a; git add a; git commit -qm A; git checkout -qb side; :>b"
+    start += "; git add b; git commit -qm Side; git checkout -q main"
+    subprocess.run(["bash", "-ec", start.replace("git ", f"{GIT} ")], cwd=workspace, check=True)
+    model = ScriptedModel([bash(command.replace("git ", f"{GIT} ") + "; :>c"), "Done."])
+    async with Agent(model, workspace, yes=True) as agent:
+        rows = (await agent.run("Go.", operation="revision")).receipt.rows()
+    assert [text[8:] for label, text in rows if label == "Commit"] == subjects
+
+
+def test_the_line_repl_is_as_quiet_and_skein_run_keeps_its_receipt(workspace):
+    git(workspace, "init")
+    look, commit = "ls", f"{GIT} commit -q --allow-empty -m Empty"
+    steps = [s for c in (look, commit, look) for s in (endpoint.call("bash", command=c), "Done.")]
+    with endpoint.Endpoint(*steps) as server:
+        options = *flags(server, workspace), "--yes"
+        said = skein("--plain", *options, input="look\ncommit\n").stderr
+        ran = skein("run", *options, "look").stderr
+    answer, _, rest = said.partition(f"Committed: {head(workspace)} Empty")
+    assert rest and "No file changed · 2 model calls" in answer and "Outcome" not in answer
+    assert "Outcome  unchecked" in ran
