@@ -73,6 +73,15 @@ EXAMINATION = Brief(
     "Nothing can be written here, by commands either. If the request needs files changed or "
     "commands that write, call `escalate`. Your text is the answer that the user reads.",
 )
+REVIEW = Brief(
+    "Review the changes that the user names, changing nothing.",
+    "Each defect that you report is confirmed in the code, or you have found none.",
+    "Read the diff, and the code around it where that decides, then reply with your findings.",
+    "Look for what the changes break: wrong results, lost data, security holes, callers left "
+    "behind, tests that cannot fail. Give the worst first, each with its path and line, the case "
+    "in which it goes wrong, and a cure in a sentence. Leave out matters of taste, and do not "
+    "retell the diff. If you find nothing, say so, and what you could not judge.",
+)
 REVISION = Brief(
     "Make the small change, or run the commands, that the request spells out.",
     "Exactly that is done.",
@@ -410,6 +419,15 @@ PLAN_ITEM = (
     "Step {number}: {title}\n{detail}"
 )
 ITEM_CHECK = "See for yourself that this passes too: {command}"
+REVIEW_NOW = "Review the uncommitted changes."
+REVIEW_SINCE = "Review this branch's changes since it left {base}, with the uncommitted ones."
+REVIEW_BRANCH = (
+    "Review the changes of {branch} since it left {base}. It need not be checked out: "
+    "`git show {branch}:./PATH` gives its files."
+)
+REVIEW_NEW = "These files are new, and not in the diff. Read them:"
+REVIEW_SECRET = "These files may hold secrets, so they are left out:"
+REVIEW_CUT = "The diff is cut short. `git diff {ends} -- PATH` gives that of any of its files:"
 USE_SKILL = "Follow the attached skill `{name}`. {request}"
 REWORK = "{request}\n\nThat was done once already. Redo it with this correction: {correction}"
 REWORK_SAID = "The user's words then: {text}"

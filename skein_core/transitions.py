@@ -37,6 +37,7 @@ class OperationRow:
     opens_unit: bool = True
     changes_files: bool = True
     commands_write: bool = True
+    offered: bool = True  # to the model, as a tool; otherwise only the user starts it
 
     @property
     def unasked(self) -> str:
@@ -60,6 +61,7 @@ STATES = {
     "Route":        StateRow(prompts.ROUTE,        CHOICES, takes_plan=True),
     "Answer":       StateRow(prompts.ANSWER,       frozenset({"respond"})),
     "Examination":  StateRow(prompts.EXAMINATION,  READING | {"escalate"}, takes_plan=True),
+    "Review":       StateRow(prompts.REVIEW,       READING),
     "Revision":     StateRow(prompts.REVISION,     EDITING, on_failure="Revision"),
     "Planning":     StateRow(prompts.PLANNING,     READING | {"submit_plan"}, text_stops=False),
     "Writing":      StateRow(prompts.WRITING,      READING | {"outline"}, text_stops=False),
@@ -69,6 +71,7 @@ OPERATIONS = {
     SESSION_AGENT:    OperationRow(("Route",),  opens_unit=False, changes_files=False),
     "respond":        OperationRow(("Answer",), opens_unit=False, changes_files=False),
     "general":        OperationRow(("Examination",), changes_files=False, commands_write=False),
+    "review":         OperationRow(("Review",), changes_files=False, commands_write=False, offered=False),
     "revision":       OperationRow(("Revision",)),
     "task":           OperationRow(("Patch", "Construction", "Research")),
     "plan":           OperationRow(("Planning",), changes_files=False, commands_write=False),
@@ -80,7 +83,9 @@ OPERATIONS = {
 FULL_OPERATION = "task"  # for plan items, escalations, and a message that nobody could route
 
 # The operation that a call of each of these tools asks for.
-IMPLIED_OPERATIONS = {name: name for name, row in OPERATIONS.items() if row.opens_unit} | {
+IMPLIED_OPERATIONS = {
+    name: name for name, row in OPERATIONS.items() if row.opens_unit and row.offered
+} | {
     "escalate": FULL_OPERATION,
     "outline": "write_document",
 }

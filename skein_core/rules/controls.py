@@ -279,5 +279,7 @@ CONTROLS = {
     "submit_plan": Control(prompts.SUBMIT_PLAN, SubmitPlan, _submit_plan),
     "outline": Control(prompts.OUTLINE, Outline, _outline),
     "respond": Control(prompts.CHOICES["respond"], Respond, _respond),
-    **{name: _operation(name) for name, row in OPERATIONS.items() if row.opens_unit},
+    **{
+        name: _operation(name) for name, row in OPERATIONS.items() if row.opens_unit and row.offered
+    },
 }
