@@ -226,6 +226,7 @@ class Restored(Event, frozen=True, tag="restored"):
     target: int
     paths: tuple[str, ...]
     refused: dict[str, str]  # the reason, by path
+    partial: bool = False  # the user chose these files, and left others of the unit as they are
 
 
 # A unit and its states

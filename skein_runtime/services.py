@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.clips import one_line
@@ -57,9 +59,13 @@ async def plan_stored_restore(
     return await undo.plan(direction, list(state.records), checkpoints, journal.folder, unit)
 
 
-def restore(agent: Agent, plan: undo.Plan) -> e.Restored:
+def restore(agent: Agent, plan: undo.Plan, partial: bool = False) -> e.Restored:
     """Carry out an undo or a redo. One in which every file was refused is not recorded."""
-    return _restore(plan, agent.driver.journal, agent.append)
+
+    def append(restored: e.Record) -> None:
+        agent.append(replace(restored, partial=partial))
+
+    return _restore(plan, agent.driver.journal, append)
 
 
 def restore_stored(journal: Journal, plan: undo.Plan) -> e.Restored:
@@ -80,17 +86,6 @@ def _restore(plan: undo.Plan, journal: Journal, append: Callable[[e.Record], obj
                 f"cannot be written. Mend that, and repeat the {plan.direction} to finish it."
             ) from None
     return restored
-
-
-def diff_of(agent: Agent, unit: int | None) -> tuple[int, str]:
-    """The changes of that unit, or else of the latest one that made any."""
-    diffs = {r.unit: r.diff for r in agent.records if isinstance(r, e.Checkpointed)}
-    if unit is None:
-        changed = [(number, diff) for number, diff in diffs.items() if diff]
-        return max(changed, default=(0, ""))
-    if not 1 <= unit <= agent.state.units:
-        raise SkeinError(f"This session has no unit {unit}.")
-    return unit, diffs.get(unit, "")
 
 
 def rework(agent: Agent, correction: str) -> None:

@@ -16,7 +16,7 @@ from skein_runtime.diagnostics import log
 from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue
 from skein_runtime.live import Live
 from skein_tui.account import Account
-from skein_tui.entries import Entry, Paint, diff, grid, styled
+from skein_tui.entries import Entry, Paint, grid, styled
 from skein_tui.question import Question
 from skein_tui.story import Story
 
@@ -150,7 +150,7 @@ class Conversation:
             if answer.then == "redraw":
                 self.story = Story(map(_reworded, self.agent.records))
             if answer.text:
-                self._show(answer.text, diff if answer.is_diff else styled)
+                self._show(answer.text, styled)
             if answer.then == "quit":
                 self._app.exit()
             elif answer.then == "work" and not self.working:
@@ -178,6 +178,11 @@ class Conversation:
             rows = [(name, styled(what)) for name, what in (self.commands() | KEYS).items()]
             text = "\n".join(f"{name}  {what}" for name, what in rows)
             self._show(text, lambda _: grid(rows))
+            return None
+        if first == "/diff":
+            from skein_tui.review import open_review
+
+            await open_review(self._app, self.agent, line[len(first) :].strip())
             return None
         if word == "/tape":
             await self._app.run_action("tape")

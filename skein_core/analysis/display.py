@@ -78,6 +78,8 @@ class Projection:
         match record:
             case e.ModelReplied() | e.ModelFailed():
                 self.calls.append(record)
+            case e.Restored(direction="undo", partial=True):
+                pass
             case e.Restored(direction="undo", target=number) if record.paths:
                 self.undone.add(number)
             case e.Restored(target=number, paths=[_, *_]) | e.Resumed(unit=number):

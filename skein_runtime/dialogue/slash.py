@@ -241,7 +241,7 @@ async def _clear(dialogue: Dialogue, _: str) -> Response:
 
 async def _restore(direction: Direction, dialogue: Dialogue, argument: str) -> Response:
     agent = dialogue.agent
-    plan = await services.plan_restore(agent, direction, _unit_number(direction, argument))
+    plan = await services.plan_restore(agent, direction, unit_number(direction, argument))
     uncertain = direction == "undo" and plan.by_timing.intersection(plan.preview().paths)
     question = f"Undo unit {plan.unit}?"
     if uncertain and dialogue.confirm and not await dialogue.confirm(question, proposal(plan)):
@@ -255,16 +255,7 @@ async def _restore(direction: Direction, dialogue: Dialogue, argument: str) -> R
 _undo, _redo = partial(_restore, "undo"), partial(_restore, "redo")
 
 
-async def _diff(dialogue: Dialogue, argument: str) -> Response:
-    unit, diff = services.diff_of(dialogue.agent, _unit_number("diff", argument))
-    if diff:
-        return Response(f"Unit {unit}\n{diff}", is_diff=True)
-    return Response(
-        f"Unit {unit} has changed no file." if unit else "No unit has changed a file yet."
-    )
-
-
-def _unit_number(command: str, argument: str) -> int | None:
+def unit_number(command: str, argument: str) -> int | None:
     if argument and not re.fullmatch("[0-9]{1,9}", argument):
         raise SkeinError(f"Usage: /{command} [N], where N is a unit's number. /tasks lists them.")
     return int(argument) if argument else None
@@ -347,7 +338,23 @@ COMMANDS = (
     SlashCommand("/rewind", "[N [WHAT]]", "Go back to a message", _in("rewind", "rewind")),
     SlashCommand("/undo", "[N]", "Take back the last file changes, or unit N's", _undo),
     SlashCommand("/redo", "[N]", "Bring back what /undo took", _redo),
-    SlashCommand("/diff", "[N]", "Show the last file changes, or unit N's", _diff, any_time=True),
+    SlashCommand(
+        "/diff",
+        "[N]",
+        "Show the session's changes, or unit N's",
+        _in("changes", "diff"),
+        any_time=True,
+    ),
+    SlashCommand("/revert", "PATH", "Take back the changes to one file", _in("changes", "revert")),
+    SlashCommand(
+        "/review",
+        "[BASE]",
+        "Have uncommitted changes or a branch reviewed",
+        _in("review", "review"),
+    ),
+    SlashCommand(
+        "/jobs", "[stop N]", "List or stop background commands", _in("jobs", "jobs"), any_time=True
+    ),
     SlashCommand("/copy", "[N]", "Copy the last answer", _in("sharing", "copy"), any_time=True),
     SlashCommand("/export", "[FILE]", "Write the session to a file", _in("sharing", "export")),
     SlashCommand("/fork", "[NAME]", "Go on in a copy of the session", _in("branching", "fork")),

@@ -28,7 +28,7 @@ class Work:
     unit: int
     steps: list[Step] = field(factory=list)
     taken_back: set[str] = field(factory=set)
-    undone: bool = False  # with no file refused
+    undone: bool = False  # with no file left
     undone_at: int = 0  # the seq of its latest undo, until all of that is redone
 
 
@@ -92,12 +92,13 @@ class Ledger:
     def _restored(self, record: e.Restored) -> None:
         if not (work := self._next(record.direction, record.target)):
             return
+        more_left = bool(record.refused) or record.partial
         if record.direction == "undo":
             work.taken_back.update(record.paths)
-            work.undone, work.undone_at = not record.refused, record.seq
+            work.undone, work.undone_at = not more_left, record.seq
         else:
             work.taken_back.difference_update(record.paths)
-            work.undone, work.undone_at = False, work.undone_at if record.refused else 0
+            work.undone, work.undone_at = False, work.undone_at if more_left else 0
 
     def _checkpointed(self, step: Step) -> None:
         assert step.end

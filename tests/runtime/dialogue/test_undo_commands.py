@@ -40,7 +40,7 @@ async def test_a_number_names_a_unit(agent, workspace):
     for step in (write("a"), write("b"), call("read", path="a")):
         await work(agent, step)
     assert "+text of a" in (diff := await enter(agent, "/diff 1")) and "of b" not in diff
-    assert (await enter(agent, "/diff")).startswith("Unit 2\n")
+    assert (await enter(agent, "/diff")).startswith("This session, 2 files")
     assert await enter(agent, "/diff 3") == "Unit 3 has changed no file."
     assert "`/redo 1` reverses" in await enter(agent, "/undo 1") and names(workspace) == ["b"]
     await enter(agent, "/undo")

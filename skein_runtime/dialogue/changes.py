@@ -1,0 +1,141 @@
+"""/diff and /revert: the session's changes, and taking back those to one file."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+from attrs import evolve, frozen
+
+from skein_core.analysis.text import counted
+from skein_core.journal.codec import journal_path
+from skein_runtime import services
+from skein_runtime.agent import Agent
+from skein_runtime.dialogue.slash import Dialogue, Response, unit_number
+from skein_runtime.errors import SkeinError
+from skein_runtime.history.file_diff import diff_of
+from skein_runtime.history.ledger import Direction
+from skein_runtime.history.mover import same
+from skein_runtime.history.session_diff import Changes, FileChange
+from skein_runtime.history.undo import Plan
+from skein_runtime.shell.output import visible
+
+# In lines there is no scrolling from file to file, so past these the files are only named.
+MAX_LINES, MAX_FILES = 2_000, 100
+BY_TIMING = "It counts as the agent's only because it changed while one of its commands ran."
+
+
+async def changes_of(agent: Agent, unit: int | None) -> Changes:
+    snapshots = agent.workspace.checkpoints.snapshots
+    return await Changes.of(list(agent.records), snapshots, agent.blobs, unit)
+
+
+def summary(changes: Changes) -> str:
+    whose = f"Unit {changes.unit}" if changes.unit else "This session"
+    if not changes.files:
+        return f"{whose} has changed no file."
+    kinds = Counter(map(fate, changes.files))
+    counts = (f"{kinds[k]:,} {k}" for k in ("changed", "new", "deleted", "taken back") if kinds[k])
+    return f"{whose}, {counted(len(changes.files), 'file')}: {', '.join(counts)}"
+
+
+def fate(file: FileChange) -> str:
+    return "taken back" if file.taken_back else file.how
+
+
+def shown_name(file: FileChange) -> str:
+    """On one line, or it could pass for further rows."""
+    return visible(file.name).replace("\n", r"\n")
+
+
+async def diff(dialogue: Dialogue, argument: str) -> Response:
+    agent = dialogue.agent
+    changes = await changes_of(agent, unit_number("diff", argument))
+    lines, unshown = [summary(changes)], False
+    for number, file in enumerate(changes.files):
+        lines += ["", f"{fate(file).capitalize()}: {shown_name(file)}"][unshown:]
+        if not (unshown or file.taken_back):
+            rows = (await diff_of(changes, file, agent.workspace.secrets)).split("\n")[:-1]
+            room = max(MAX_LINES - len(lines), 0) if number < MAX_FILES else 0
+            lines, unshown = lines + rows[:room], len(rows) > room
+    if unshown:
+        unit = f" --unit {changes.unit}" if changes.unit else ""
+        lines.append(f"[Cut short. `skein diff {agent.session}{unit}` prints all of it.]")
+    return Response("\n".join(lines), is_diff=bool(changes.files))
+
+
+async def revert(dialogue: Dialogue, path: str) -> Response:
+    agent, root = dialogue.agent, dialogue.agent.workspace.root
+    typed = {path, path.removeprefix("@").strip('"')}  # as completion writes it
+    places = {journal_path(os.path.normpath(root / each)) for each in typed}
+    files = (await changes_of(agent, None)).files
+    file = next((f for f in files if journal_path(str(root / f.path)) in places), None)
+    if file is None or file.taken_back:
+        raise SkeinError(f"The agent has no change to {path} to take back. /diff lists its files.")
+    reversal = await Reversal.of(agent, file)
+    ask = dialogue.confirm if reversal.by_timing else None
+    if ask and not await ask(reversal.question, BY_TIMING):
+        return Response("Nothing was taken back.")
+    return Response(reversal.carry_out())
+
+
+@frozen
+class Reversal:
+    """An undo of one file, through each unit that changed it. Or the redo, if it is taken back."""
+
+    _agent: Agent
+    _file: FileChange
+    _plans: Sequence[tuple[Plan, bool]]  # each with whether it leaves other files of its unit
+
+    @classmethod
+    async def of(cls, agent: Agent, file: FileChange) -> "Reversal":
+        """It changes nothing yet, and raises `SkeinError` unless the file can go all the way."""
+        if agent.working:
+            raise SkeinError("That has to wait while a unit works.")
+        direction: Direction = "redo" if file.taken_back else "undo"
+        plans = []
+        for unit in file.units if file.taken_back else reversed(file.units):
+            whole = await services.plan_restore(agent, direction, unit)
+            moves = [move for move in whole.moves if journal_path(move.path) == file.name]
+            if file.name in whole.refused:
+                raise _refusal(file, whole.refused[file.name])
+            if not moves:
+                raise _refusal(file, file.withheld or f"the next /{direction} {unit} lacks it")
+            partial = bool(whole.refused) or moves != whole.moves
+            plans.append((evolve(whole, moves=moves, refused={}), partial))
+        if why := plans[0][0].preview().refused.get(file.name):
+            raise _refusal(file, why)
+        for (one, _), (other, _) in pairwise(plans):
+            if not same(one.moves[0].to, other.moves[0].expected):
+                raise _refusal(
+                    file,
+                    f"somebody else changed it between units {one.unit} and {other.unit}. "
+                    f"Unit {one.unit} alone can be {_done(file)}",
+                )
+        return cls(agent, file, plans)
+
+    @property
+    def question(self) -> str:
+        verb = "Bring" if self._file.taken_back else "Take"
+        return f"{verb} back the changes to {shown_name(self._file)}?"
+
+    @property
+    def by_timing(self) -> bool:
+        timed = any(self._file.name in plan.by_timing for plan, _ in self._plans)
+        return timed and not self._file.taken_back
+
+    def carry_out(self) -> str:
+        """Returns where the copy is of what it replaced, if it replaced anything."""
+        for plan, partial in self._plans:
+            if why := services.restore(self._agent, plan, partial).refused.get(self._file.name):
+                raise _refusal(self._file, why)
+        kept = self._plans[0][0].mover.kept
+        return f"A copy of the file as it was is in {kept}" if kept.is_dir() else ""
+
+
+def _done(file: FileChange) -> str:
+    return "brought back" if file.taken_back else "taken back"
+
+
+def _refusal(file: FileChange, why: str) -> SkeinError:
+    return SkeinError(f"{shown_name(file)} cannot be {_done(file)}: {why}.")

@@ -1,0 +1,175 @@
+"""The review screen: the files that the session or a unit changed, and each one's diff."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.binding import BindingType
+from textual.containers import Container
+from textual.screen import Screen
+from textual.widgets import Static
+
+from skein_runtime import Agent, SkeinError
+from skein_runtime.dialogue.changes import (
+    BY_TIMING,
+    Reversal,
+    changes_of,
+    fate,
+    shown_name,
+    summary,
+)
+from skein_runtime.dialogue.slash import unit_number
+from skein_runtime.history.file_diff import diff_of
+from skein_runtime.history.session_diff import Changes, FileChange
+from skein_tui.diff import counts, in_entries
+from skein_tui.entries import Entry, faint, styled
+from skein_tui.pane import Pane
+from skein_tui.question import Question
+
+_MARKS = {"changed": ("M", "cyan"), "new": ("A", "green"), "deleted": ("D", "red")}  # git's
+
+
+async def open_review(app: App[None], agent: Agent, argument: str) -> None:
+    changes = await changes_of(agent, unit_number("diff", argument))
+    if not (changes.files or (changes.units and not changes.unit)):
+        raise SkeinError(summary(changes))
+    await app.push_screen(Review(agent, changes, app.query_one(Question)))
+
+
+class _Files(Pane):
+    """The page keys are for the diff, wherever the focus is."""
+
+    def page(self, direction: int) -> None:
+        self.screen.query_one("#diff", Pane).page(direction)
+
+
+class Review(Screen[None]):
+    AUTO_FOCUS = "#files"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("left", "scope(-1)"),
+        ("right", "scope(1)"),
+        ("u", "reverse"),
+        ("q", "dismiss"),
+    ]
+
+    def __init__(self, agent: Agent, changes: Changes, question: Question) -> None:
+        super().__init__()
+        self._agent, self._changes, self._question = agent, changes, question
+        self._unit = changes.unit  # the one that is wanted, which may still be loading
+        self._files = _Files("Files", id="files", follows=False).add_class("list")
+        self._diff = Pane(id="diff", follows=False)
+        self._summary, self._message, self._keys = Static(), Static(id="message"), Static()
+        self._shown: FileChange | None = None
+        self._asked: Reversal | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._summary, Container(self._files, self._diff), self._message, self._keys)
+
+    def on_mount(self) -> None:
+        self._list(self._changes)
+        self.set_interval(0.5, self._show_keys)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._list_names)
+
+    async def on_event(self, event: events.Event) -> None:
+        """Only the very next key answers, so that words typed here by mistake change no file."""
+        if isinstance(event, events.Key) and (asked := self._asked):
+            self._say()
+            if event.key.lower() == "y":
+                self._start("reverse", partial(self._reverse, asked))
+        await super().on_event(event)
+
+    def on_pane_pointed(self) -> None:
+        file = self._file
+        if file is not self._shown:
+            self._shown, self._diff.border_title = file, styled(shown_name(file) if file else "")
+            self._diff.show([], afresh=True)
+            self._say()
+            self._start("diff", self._load_diff)
+
+    def action_scope(self, step: int) -> None:
+        scopes = [None, *self._changes.units]
+        self._unit = scopes[(scopes.index(self._unit) + step) % len(scopes)]
+        self._start("list", self._load_list)
+
+    def action_reverse(self) -> None:
+        self._start("ask", self._ask)
+
+    @property
+    def _file(self) -> FileChange | None:
+        return next(iter(self._changes.files[self._files.cursor or 0 :][:1]), None)
+
+    def _start(self, group: str, job: Callable[[], Awaitable[None]]) -> None:
+        """Beside the keyboard. A later job of the group ends the earlier one."""
+
+        async def guarded() -> None:
+            try:
+                await job()
+            except (SkeinError, OSError) as error:
+                self._say(styled((str(error), "red")))
+
+        self.run_worker(guarded(), group=group, exclusive=True)
+
+    async def _load_list(self) -> None:
+        self._list(await changes_of(self._agent, self._unit))
+
+    def _list(self, changes: Changes) -> None:
+        before, self._changes = self._file, changes
+        self._summary.update(styled((summary(changes), "bold")))
+        self._list_names()
+        names = [file.name for file in changes.files]
+        self._files.point(names.index(before.name) if before and before.name in names else 0)
+        self.on_pane_pointed()
+
+    def _list_names(self) -> None:
+        """A long path loses its start, since its end tells more."""
+        room, entries = max(self._files.size.width - 4, 2), []
+        for file in self._changes.files:
+            name = shown_name(file)
+            head = Text(name if len(name) <= room else f"…{name[1 - room :]}")
+            head.style = "dim strike" if file.taken_back else ""
+            mark = Text("↺") if file.taken_back else Text(*_MARKS[file.how])
+            head.no_wrap, head.overflow = True, "ellipsis"
+            entries.append(Entry(head, mark=mark, folded=0))
+        self._files.show(entries)
+
+    async def _load_diff(self) -> None:
+        if file := self._shown:
+            diff = await diff_of(self._changes, file, self._agent.workspace.secrets)
+            title = styled(shown_name(file), (f" {fate(file)}", "not bold"))
+            self._diff.border_title = title + counts(diff)
+            self._diff.show(in_entries(diff, file.name), afresh=True)
+
+    async def _ask(self) -> None:
+        if file := self._file:
+            reversal = await Reversal.of(self._agent, file)
+            if file is self._file:
+                doubt = f"\n{BY_TIMING}" if reversal.by_timing else ""
+                self._say(styled((reversal.question, "bold reverse"), doubt), reversal)
+
+    async def _reverse(self, reversal: Reversal) -> None:
+        try:
+            note = reversal.carry_out()
+        finally:
+            await self._load_list()
+        self._say(styled(note))
+
+    def _say(self, text: Text | None = None, asked: Reversal | None = None) -> None:
+        self._asked, self._message.display = asked, bool(text)
+        self._message.update(text or "")
+        self._show_keys()
+
+    def _show_keys(self) -> None:
+        verb = "brings" if self._file and self._file.taken_back else "takes"
+        keys = faint(
+            f"↑ ↓ file · PgUp PgDn scroll · ← → unit · u {verb} the file back · Esc closes"
+        )
+        if self._asked:
+            keys = Text("y does it, and keeps a copy. Any other key does not.", "bold")
+        elif self._question.pending:
+            keys = Text("Skein needs an answer. Esc goes back to it.", "bold reverse")
+        self._keys.update(keys, layout=False)
