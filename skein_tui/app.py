@@ -23,6 +23,7 @@ from skein_tui.pane import Pane
 from skein_tui.prompt import Prompt
 from skein_tui.question import Question
 from skein_tui.status import doing, running_jobs, status
+from skein_tui.steering_keys import SteeringKeys
 from skein_tui.task import task_entries
 
 WIDE = 100  # columns; below this the panes are tabs
@@ -51,6 +52,7 @@ class Skein(App[None], inherit_bindings=False):
             "ctrl+t": "tape",
             "ctrl+o": "unfold",
             "shift+tab": "mode",
+            "ctrl+b": "background",
             "pageup": "page(-1)",
             "pagedown": "page(1)",
         }.items()
@@ -68,6 +70,7 @@ class Skein(App[None], inherit_bindings=False):
         self.agent.set_user(self.question)
         self.prompt = Prompt(self.question, self.agent.workspace, self.talk.commands)
         self._attention = Attention(self.agent, dialogue.notify, self._to_terminal)
+        self._steering = SteeringKeys(self.talk, self.prompt, self.question, self._hint)
         self._lines = {name: Static(id=name) for name in ("activity", "status")}
         self._tab, self._story, self._stale = self.chat, self.talk.story, True
         self._since, self._flash = time.monotonic(), ("", 0.0)  # a hint, and when it ends
@@ -98,7 +101,7 @@ class Skein(App[None], inherit_bindings=False):
         self._mode_key.settle()
         if not self.talk.working:
             self._since = time.monotonic()
-        if not self.talk.working or event.line.startswith("/"):
+        if not self.talk.working or event.line.startswith(("/", "!")):
             self.action_tab(0)
         self.chat.show(self.chat.entries, afresh=True)
         self.talk.send(event.line)
@@ -113,12 +116,15 @@ class Skein(App[None], inherit_bindings=False):
         typed = isinstance(event, events.Key) and event.is_printable and event.key != "space"
         if (typed or isinstance(event, events.Paste)) and not event.is_forwarded and self._main:
             self.screen.set_focus(self.prompt)
-        await super().on_event(event)
+        is_up = isinstance(event, events.Key) and event.key == "up" and not event.is_forwarded
+        if not (is_up and self._main and self._steering.take_back()):
+            await super().on_event(event)
 
     def on_key(self, event: events.Key) -> None:
         if self._main and event.key == "tab":
             event.prevent_default()
-            self._next_pane()
+            if not self._steering.queue():
+                self._next_pane()
 
     def action_tab(self, index: int) -> None:
         self._tab = self.panes[index]
@@ -137,6 +143,7 @@ class Skein(App[None], inherit_bindings=False):
         elif self.prompt.menu.display:
             self.prompt.close_menu()
         else:
+            self._steering.escape()
             self.talk.interrupt()
             self.action_tab(0)
             self.screen.set_focus(self.prompt)
@@ -166,6 +173,9 @@ class Skein(App[None], inherit_bindings=False):
     def action_mode(self) -> None:
         if self._main:
             self._mode_key.press()
+
+    def action_background(self) -> None:
+        self._steering.to_background()
 
     def action_tape(self) -> None:
         from skein_core.analysis.session import Session
@@ -228,7 +238,9 @@ class Skein(App[None], inherit_bindings=False):
             welcome = [Entry(Text("Skein", "bold magenta"), WELCOME, faint, gap=True)]
             # With the other panes out of sight, the chat ends in a glimpse of the work.
             glimpse = story.glimpse() if talk.working and width < WIDE else []
-            self.chat.show(story.chat.entries + glimpse or welcome, afresh)
+            self.chat.show(
+                story.chat.entries + glimpse + talk.unrecorded.entries or welcome, afresh
+            )
             nothing = [Entry(faint("Each action and its result will stand here."))]
             self.observation.show(story.observations.entries or nothing, afresh)
             self.task_pane.show(task_entries(story), afresh)
@@ -237,8 +249,7 @@ class Skein(App[None], inherit_bindings=False):
             rows = 2 if width < WIDE else 1
             line = status(story, talk.model, self.agent.workspace, width - 2, rows)
             self._lines["status"].update(line, layout=False)
-        waiting = (f"waiting: {one_line(said.text, 200)}\n" for said in self.agent.waiting)
-        text, activity = styled(("".join(waiting), "italic")), self._lines["activity"]
+        text, activity = self._steering.unread(), self._lines["activity"]
         text += self._activity()
         activity.update(text, layout=text.plain.count("\n") + 1 != activity.size.height)
         busy: Phase = "asks" if self.question.pending else "works"
@@ -248,7 +259,7 @@ class Skein(App[None], inherit_bindings=False):
 
     def _activity(self) -> Text:
         now = time.monotonic()
-        if now < self._flash[1]:
+        if self._flash[0] and now < self._flash[1]:
             return Text(self._flash[0], "bold")
         if self.question.pending:
             return faint("Type an answer, or choose with ↑ ↓; then Enter · Esc interrupts")
@@ -256,7 +267,7 @@ class Skein(App[None], inherit_bindings=False):
             what = one_line(doing(self.talk.story) if self.talk.working else self.talk.command, 200)
             clock = f"{now - self._since:.0f} s"
             if self.size.width > 60:
-                clock += " · Esc interrupts"
+                clock += f" · Esc interrupts{self._steering.advice()}"
             what = one_line(what, max(self.size.width - len(clock) - 7, 2))
             return styled((SPINNER[int(now * 10) % 10], "cyan"), f" {what}", (f" · {clock}", "dim"))
         if self.agent.unfinished or self.agent.waiting:

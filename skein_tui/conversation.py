@@ -1,7 +1,8 @@
 """What becomes of an entered line: a picker, a command or work. It runs beside the keyboard."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 
 import anyio
@@ -17,6 +18,7 @@ from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue
 from skein_runtime.live import Live
 from skein_tui.account import Account
 from skein_tui.entries import Entry, Paint, grid, styled
+from skein_tui.own_command import Unrecorded, lend
 from skein_tui.question import Question
 from skein_tui.story import Story
 
@@ -31,9 +33,11 @@ KEYS = OTHER_INPUT | {
     "Ctrl-G": "Write the draft in $EDITOR",
     "Ctrl-R": "Search the history",
     "Ctrl-Z": "Suspend, until the shell's fg. Ctrl-_ undoes an edit of the draft",
-    "↑ ↓": "History, completions, or the answers to a question",
-    "Esc": "Close a menu, or interrupt the work",
+    "↑ ↓": "History, completions, or the answers to a question. ↑ takes back a waiting message",
+    "Esc": "Close a menu, or interrupt the work. Twice at rest: /rewind",
     "Tab": "Complete, or go to the next pane. There ↑ ↓ Home End move, and Enter unfolds",
+    "Tab, at work": "Queue the draft for after the unit",
+    "Ctrl-B": "Send the running command to the background",
     "Shift-Tab": "Go to the next permission mode",
     "PgUp PgDn": "Scroll",
     "Ctrl-O": "Unfold or fold all observations",
@@ -53,7 +57,15 @@ class Conversation:
         give_back: Callable[[str], None],
     ) -> None:
         self._app, self._account = app, account
-        self._dialogue = evolve(dialogue, confirm=self._confirm)
+        self.unrecorded = Unrecorded()
+        self._dialogue = evolve(
+            dialogue,
+            confirm=self._confirm,
+            choose=self._choose,
+            lend=partial(lend, app, dialogue.agent.workspace.root),
+            show=self._show_output,
+            copy=app.copy_to_clipboard,
+        )
         self._changed, self._give_back = changed, give_back
         self.agent, self.story = dialogue.agent, Story(map(_reworded, dialogue.agent.records))
         self.model = "loading the model…"
@@ -68,17 +80,22 @@ class Conversation:
         return shared | OWN_COMMANDS
 
     def begin(self, message: str | None) -> None:
-        self._start(self._load_model, "")
-        if message:
-            self.send(message)
+        async def load_and_send() -> None:
+            await self._load_model()
+            if message:  # with no model, it waits in the input for the login to end
+                (self._give_back if self._no_model else self.send)(message)
+
+        self._start(load_and_send, message or "")
 
     def send(self, line: str) -> None:
         self._start(partial(self._enter, line), line)
 
     def interrupt(self) -> None:
-        self.agent.interrupt()
-        if self.command.startswith("!") or self._confirming:
+        """A command of the user's is ended alone, and the unit beside it goes on."""
+        if self.command.lower().startswith(("!", "/mcp")) or self._confirming:
             self._scope.cancel()
+        else:
+            self.agent.interrupt()
 
     async def end(self) -> None:
         """Returns once the journal says that the work was interrupted."""
@@ -96,7 +113,18 @@ class Conversation:
         finally:
             self._confirming = False
 
+    async def _choose(self, title: str, note: str, options: Mapping[str, str]) -> str | None:
+        from skein_tui import dialogs
+
+        return await dialogs.ask(self._app, title, note, options)
+
+    def _show_output(self, output: str) -> None:
+        self.unrecorded.show(output)
+        self._changed()
+
     def _heard(self, item: e.Record | Live) -> None:
+        if isinstance(item, e.UserRan):
+            self.unrecorded.recorded()
         self.story.add(item if isinstance(item, Live) else _reworded(item))
         self._changed()
 
@@ -137,18 +165,25 @@ class Conversation:
             line = "/login"
         self.command = line
         self._changed()
+        beside = self.working and line.startswith("!")
+        shown = self.unrecorded.running(self.agent.workspace.secrets.mask(line))
         try:
-            with anyio.CancelScope() as self._scope:
+            with shown if beside else nullcontext(), anyio.CancelScope() as self._scope:
                 chosen = await self._own_command(line)
                 answer = await self._dialogue.enter(chosen) if chosen else None
         finally:
             self.command = ""
         if self._scope.cancelled_caught:
-            self.story.chat.void()
+            if not self.working:
+                self.story.chat.void()
             self.story.note(f"{line} was interrupted.", "yellow", "■")
         elif answer:
             if answer.then == "redraw":
                 self.story = Story(map(_reworded, self.agent.records))
+            if answer.ran:
+                self.unrecorded.ended(answer.ran)
+            if answer.draft:
+                self._give_back(answer.draft)
             if answer.text:
                 self._show(answer.text, styled)
             if answer.then == "quit":

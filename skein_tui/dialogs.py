@@ -57,7 +57,7 @@ class Picker(Screen[str | None]):
         self.dismiss(self._shown[event.option_index])
 
 
-async def _ask(
+async def ask(
     app: App[None], title: str, note: str, options: Mapping[str, str], hidden: bool = False
 ) -> str | None:
     picker = Picker(title, for_dialogue(note), options, hidden)
@@ -77,7 +77,7 @@ async def pick_session(app: App[None], agent: Agent) -> str | None:
     }
     if not options:
         raise SkeinError("This workspace has no other session.")
-    return await _ask(app, "Sessions", "Type to narrow the list.", options)
+    return await ask(app, "Sessions", "Type to narrow the list.", options)
 
 
 async def pick_model(app: App[None], account: Account, in_use: str) -> str | None:
@@ -87,7 +87,7 @@ async def pick_model(app: App[None], account: Account, in_use: str) -> str | Non
     except (ModelError, SkeinError) as error:
         note = f"{error}\nYou can type a model's name."
     options = {name: f"{name}  (in use)" if name == in_use else name for name in names}
-    return await _ask(app, "Model", note, options)
+    return await ask(app, "Model", note, options)
 
 
 async def log_in(app: App[None], account: Account) -> Model | None:
@@ -132,7 +132,7 @@ class _LoginForm:
     def _show(self, question: str, options: Mapping[str, str], hidden: bool) -> str:
         note, self._notes = "\n".join(self._notes), []
         self.asked.add(question)
-        answer = anyio.from_thread.run(_ask, self._app, question, note, options, hidden)
+        answer = anyio.from_thread.run(ask, self._app, question, note, options, hidden)
         if answer is None:
             raise _Escaped
         return answer

@@ -76,7 +76,7 @@ class Question(Vertical):
         if self.pending and self.menu.highlighted is not None:
             self.close(self._choices[self.menu.highlighted])
             return False
-        fits = parse_approval(line, self._approval) if self._approval else line[:1] not in ("", "/")
+        fits = parse_approval(line, self._approval) if self._approval else line[:1] not in "/!"
         if answers := bool(self.pending and fits and begun > self._since):
             self.close(line)
         return answers
