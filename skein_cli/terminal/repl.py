@@ -12,17 +12,15 @@ import anyio
 from anyio.abc import TaskGroup
 from attrs import evolve
 from prompt_toolkit import PromptSession
-from prompt_toolkit.completion import WordCompleter
-from prompt_toolkit.history import FileHistory
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from skein_cli.terminal.asking import TerminalUser
+from skein_cli.terminal.line_editor import LineEditor
 from skein_cli.terminal.progress import Progress, say, say_diff
 from skein_cli.terminal.signals import on_signals
 from skein_core import events as e
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
-from skein_runtime.config.folders import history_file
 from skein_runtime.dialogue.attention import Attention
 from skein_runtime.dialogue.questions import is_yes
 from skein_runtime.dialogue.slash import Dialogue, Response
@@ -113,11 +111,7 @@ class _TerminalRepl(_Repl):
         self._tasks, self._own_command = tasks, False
         self.agent.set_user(TerminalUser(self._ask))
         names = [command.name for command in dialogue.commands()]
-        self._prompt: PromptSession[str] = PromptSession(
-            history=_MaskedHistory(self.agent),
-            completer=WordCompleter(names, sentence=True),
-            complete_while_typing=False,
-        )
+        self._input = LineEditor(self.agent.workspace, names)
         self._reading, self._entering = anyio.CancelScope(), anyio.CancelScope()
         self._keyboard = anyio.Lock()
         is_shown = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
@@ -149,7 +143,7 @@ class _TerminalRepl(_Repl):
         """Ctrl-C is a signal only while no prompt is open, as during a command of the user's."""
         if number != signal.SIGINT:
             self.leave()
-        elif self._missed is None:  # otherwise it is meant for the program
+        elif self._missed is None and not self._input.is_lent:  # or it is meant for that program
             self._entering.cancel()
             if not self._own_command:
                 self.agent.interrupt()
@@ -191,7 +185,7 @@ class _TerminalRepl(_Repl):
             async with self._keyboard:
                 try:
                     draft, self.draft = self.draft, ""
-                    return await self._prompt.prompt_async("> ", default=draft, handle_sigint=False)
+                    return await self._input.read(draft)
                 except KeyboardInterrupt:
                     self.agent.interrupt()
                 except (EOFError, OSError):
@@ -202,21 +196,22 @@ class _TerminalRepl(_Repl):
         say(details)
         with suppress(KeyboardInterrupt, EOFError, OSError):
             async with self._keyboard:
-                prompt = PromptSession[str](f"{question} [y]es; [n]o: ")
+                prompt = PromptSession[str](f"{question} [y]es; [n]o: ", enable_suspend=True)
                 return is_yes(await prompt.prompt_async(handle_sigint=False))
         return False
 
     async def _ask(self, prompt: str) -> str | None:
         """A line that is being typed is finished first, so that its end cannot be an answer."""
         self._attention.show("asks")
-        if self._prompt.app.is_running and self._prompt.default_buffer.text:
+        if self._input.is_in_use:
             say("Finish your line first.", True, dim=True)
         else:
             self._reading.cancel()
         async with self._keyboard:
             try:
                 while True:
-                    line = await PromptSession[str]().prompt_async(prompt, handle_sigint=False)
+                    asking = PromptSession[str](prompt, enable_suspend=True)
+                    line = await asking.prompt_async(handle_sigint=False)
                     if not re.fullmatch(r"/\w+( .*)?|!.+", line.strip()):
                         return line
                     with anyio.CancelScope() as self._entering:
@@ -235,12 +230,3 @@ class _TerminalRepl(_Repl):
 def _copy(text: str) -> None:
     """By OSC 52, as the full-screen interface does."""
     print(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a", end="", flush=True)
-
-
-class _MaskedHistory(FileHistory):
-    def __init__(self, agent: Agent) -> None:
-        super().__init__(history_file("plain"))
-        self._mask = agent.workspace.secrets.mask
-
-    def store_string(self, string: str) -> None:
-        super().store_string(self._mask(string))
