@@ -1,22 +1,27 @@
 """The full-screen interface in a pseudo-terminal: its first paint beside pi's, and a keystroke
-with a long session loaded beside one in an empty session."""
+with a long session loaded beside one in an empty session, and the review screen on 500 changed
+files beside that on five."""
 
 import json
+import os
 import signal
 import statistics
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pexpect
 from attrs import evolve
 
 from bench import fold, peers
 from skein_core import events as e
+from skein_runtime import Agent, ScriptedModel, call
 
 LAUNCHES = 9
 TURNS = 5_000  # model calls
+CHANGED = 500  # files
 KEYS = "абвгдежзийклмнопрстуфхцчшщъыьэюя"  # on no screen until they are typed
 FOLDER = "painted"  # both show the workspace's name under the input, in their first whole frame
 PROVIDER = peers.Provider("http://127.0.0.1:9/v1")  # never called
@@ -60,6 +65,47 @@ def long_session(folder: Path, workspace: Path) -> None:
     fold.build(folder, TURNS * len(task) // turns, str(workspace))
 
 
+def changed_files(home: Path, count: int) -> tuple[Path, Path]:
+    """A workspace, and a session that changed that many of its files, one huge and one binary."""
+    workspace = home / str(count) / FOLDER
+    workspace.mkdir(parents=True)
+    for number in range(count - 2):
+        (workspace / f"file{number}.py").write_text(f"value = {number}\n" * 200)
+    command = r"sed -i '1s/value/altered/' *.py; seq 1000000 > huge; printf '\0' > picture"
+    model = ScriptedModel([call("bash", command=command), "Done."])
+    with (
+        patch.dict(os.environ, skein(home).env, clear=True),
+        Agent(model, workspace, yes=True) as agent,
+    ):
+        result = agent.run_sync("Change them.", operation="revision")
+    assert len(result.receipt.changed) == count
+    return workspace, agent.folder
+
+
+def review(home: Path, workspace: Path, session: Path) -> float:
+    """From Enter on a launch's first `/diff`, until the first file's diff is on the screen."""
+    child, _ = opened(skein(home, "--resume", str(session)), workspace)
+    with closing(child):
+        child.send("/diff ")
+        child.expect([pexpect.TIMEOUT], timeout=1)
+        start = time.perf_counter()
+        child.send("\r")
+        child.expect_exact("Files")
+        child.expect_exact("altered")
+        return time.perf_counter() - start
+
+
+def measure_review(home: Path) -> dict[str, object]:
+    sides = [changed_files(home, count) for count in (5, CHANGED)]
+    rounds = [[review(home, *side) for side in sides] for _ in range(LAUNCHES + 1)]
+    few, many = map(statistics.median, zip(*rounds[1:], strict=True))
+    return {
+        "review_few_files_s": round(few, 3),
+        "review_500_files_s": round(many, 3),
+        "review_ratio": round(many / few, 2),
+    }
+
+
 def measure() -> dict[str, object]:
     """Medians. The sides take turns, so that the machine's other work falls on all alike."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -73,6 +119,7 @@ def measure() -> dict[str, object]:
         loaded, resume = opened(skein(home, "--resume", str(session)), workspace)
         with closing(empty), closing(loaded):
             keys = [[keystroke(child, key) for child in (empty, loaded)] for key in KEYS]
+        reviews = measure_review(home)
     # The first round fills the caches of the disk and of Python.
     ours, with_litellm, theirs = map(statistics.median, zip(*paints[1:], strict=True))
     short, long = map(statistics.median, zip(*keys, strict=True))
@@ -86,6 +133,7 @@ def measure() -> dict[str, object]:
         "keystroke_empty_ms": round(short * 1000, 1),
         "keystroke_loaded_ms": round(long * 1000, 1),
         "keystroke_ratio": round(long / short, 2),
+        **reviews,
     }
 
 
