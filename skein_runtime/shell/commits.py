@@ -6,12 +6,13 @@ from pathlib import Path
 
 from skein_core.clips import one_line
 from skein_core.events import Commit
+from skein_runtime.store.secrets import Secrets
 
 MAX_COMMITS = 50  # of one command
 # A rebase only rewrites commits, and a fast-forward makes none.
 _COMMIT = re.compile(
-    rb"^\w+ (\w+) [^\t\n]*\t(?:commit(?: \((\w+)\))?|revert|cherry-pick"
-    rb"|(?:merge|pull)[^\n]*?(?=: Merge made)): (.*)$",
+    r"^\w+ (\w+) [^\t\n]*\t(?:commit(?: \((\w+)\))?|revert|cherry-pick"
+    r"|(?:merge|pull)[^\n]*?(?=: Merge made)): (.*)$",
     re.MULTILINE,
 )
 
@@ -36,15 +37,15 @@ class Reflog:
         with suppress(OSError):
             self._size = self._file().stat().st_size
 
-    def new_commits(self) -> tuple[Commit, ...]:
+    def new_commits(self, secrets: Secrets) -> tuple[Commit, ...]:
         try:
             with self._file().open("rb") as file:
                 file.seek(self._size)
-                found = _COMMIT.findall(file.read())
+                found = _COMMIT.findall(file.read().decode(errors="replace"))
         except OSError:
             return ()
         return tuple(
-            Commit(name.decode(), one_line(subject.decode(errors="replace"), 200), how == b"amend")
+            Commit(name, one_line(secrets.mask(subject), 200), how == "amend")
             for name, how, subject in found[-MAX_COMMITS:]
         )
 

@@ -151,8 +151,8 @@ async def _run(call: Bash, context: Context) -> Observed:
         return await _start(call, context)
     reflog = Reflog(context.root)
     ran = await run_command(call, context, pipefail=False, detachable=True)
-    text = result_text(ran, call, context)
-    return Observed(text, "error" if ran.exit_code else "ok", commits=reflog.new_commits())
+    text, commits = result_text(ran, call, context), reflog.new_commits(context.secrets)
+    return Observed(text, "error" if ran.exit_code else "ok", commits=commits)
 
 
 async def _start(call: Bash, context: Context) -> Observed:
