@@ -11,8 +11,10 @@ from textual.binding import BindingType
 from textual.containers import Container
 from textual.screen import Screen
 from textual.widgets import Static
+from textual.worker import Worker
 
 from skein_runtime import Agent, SkeinError
+from skein_runtime.diagnostics import log
 from skein_runtime.dialogue.changes import (
     BY_TIMING,
     Reversal,
@@ -109,10 +111,12 @@ class Review(Screen[None]):
         async def guarded() -> None:
             try:
                 await job()
-            except (SkeinError, OSError) as error:
-                self._say(styled((str(error), "red")))
+            except Exception as error:  # whatever it is, the interface stays
+                log.info("review failed", exc_info=True)
+                cause = str(error) if isinstance(error, SkeinError) else repr(error)
+                self._say(styled((self._agent.workspace.secrets.mask(cause), "red")))
 
-        self.run_worker(guarded(), group=group, exclusive=True)
+        _: Worker[None] = self.run_worker(guarded, group=group, exclusive=True)
 
     async def _load_list(self) -> None:
         self._list(await changes_of(self._agent, self._unit))
@@ -169,7 +173,9 @@ class Review(Screen[None]):
             f"↑ ↓ file · PgUp PgDn scroll · ← → unit · u {verb} the file back · Esc closes"
         )
         if self._asked:
-            keys = Text("y does it, and keeps a copy. Any other key does not.", "bold")
+            keys = Text(
+                "y confirms, and any other key cancels. A copy is kept of what it replaces.", "bold"
+            )
         elif self._question.pending:
             keys = Text("Skein needs an answer. Esc goes back to it.", "bold reverse")
         self._keys.update(keys, layout=False)

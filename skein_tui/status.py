@@ -78,9 +78,11 @@ def status(story: Story, model: str, workspace: Workspace, width: int, rows: int
         left += styled((" · ", "dim"), (f"{counted(jobs, 'job')} running", "cyan"))
     beside = len(left) + FOLDER_ROOM if rows == 1 else 0
     if usage := spent.usage if spent.usage.input else None:
-        tokens = f"{short(usage.input)} in · {usage.cached / usage.input:.0%} cached"
-        whole = f"{tokens} · {short(usage.output)} out · "
-        right.append(whole if width - beside > 60 else f"{short(usage.input)} in · ")
+        right.append(f"{short(usage.input)} in · ")
+        if width - beside > 60:
+            right.append(f"{usage.cached / usage.input:.0%} cached · ")
+        if width - beside > 85:
+            right.append(f"{short(usage.output)} out · ")
     if spent.calls:
         right.append("cost unknown" if spent.cost is None else dollars(spent.cost))
     room = min(width - len(right) - beside - CHART_WORDS, LONGEST_CHART)

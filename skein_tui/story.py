@@ -13,7 +13,7 @@ from skein_core.state import State, Unit
 from skein_runtime.live import Fragment, Live, Retrying, Saving
 from skein_runtime.shell.output import KEPT
 from skein_tui.entries import COLOURS, Entry, Feed, diff, faint, grid, markdown, styled
-from skein_tui.verdict import verdict_entry
+from skein_tui.verdict import ending, verdict_entry
 
 LIVE_ROWS = 8  # of output or reasoning, while it is under way
 DIFF_LINES = 24  # of an edit, above which it is folded
@@ -35,6 +35,7 @@ class Story:
         self.chat, self.observations = Feed(), Feed()
         self.latest: Unit | None = None  # other than the session agent
         self.units: dict[int, Entry] = {}
+        self.endings: dict[int, tuple[str, str]] = {}  # each unit's, as a word and its style
         self.undone = self._projection.undone
         self.last: e.Record | Live | None = None
         self.unfolded = False
@@ -129,7 +130,8 @@ class Story:
             else:
                 self.chat.add(verdict_entry(item.receipt, folded=unit.resumable))
             if not unit.is_session_agent:
-                title = f"{unit.number} {unit.operation} ", (outcome, colour)
+                self.endings[unit.number] = ending(item.receipt, bool(quiet))
+                title = f"{unit.number} {unit.operation} ", self.endings[unit.number]
                 head = styled(*title, (f" {self.purpose(unit)}", "dim"))
                 self.units[unit.number] = Entry(head, facts, lambda _: grid(rows), folded=0)
 
@@ -176,8 +178,9 @@ class Story:
                 self._seen(faint(item.text))
             case "note", "resumed" if not unit.is_session_agent:
                 self._seen(faint("resumed"))
-            case "report", outcome if not (unit.is_session_agent or unit.resumable):
-                self._seen(Text(outcome, f"bold {COLOURS.get(outcome, 'yellow')}"))
+            case "report", _ if not (unit.is_session_agent or unit.resumable):
+                word, style = self.endings[unit.number]
+                self._seen(Text(word, f"bold {style}"))
 
     def _seen(self, head: Text | None, body: str = "", rows: int = 0, gap: bool = False) -> Entry:
         entry = Entry(head, body, folded=rows, open=self.unfolded, gap=gap)

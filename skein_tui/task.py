@@ -7,7 +7,7 @@ from skein_core.rules import checks
 from skein_core.state import Unit
 from skein_core.transitions import STATES, brief_of, goal_of
 from skein_runtime.dialogue.slash import checklist
-from skein_tui.entries import COLOURS, Entry, faint, grid, styled
+from skein_tui.entries import Entry, faint, grid, styled
 from skein_tui.story import Story
 
 
@@ -15,9 +15,9 @@ def task_entries(story: Story) -> list[Entry]:
     unit = story.latest
     if unit is None:
         return [Entry(faint("A unit's route, goal and check will stand here."))]
-    outcome = unit.ended.outcome if unit.ended else "open"
+    ending = story.endings.get(unit.number) if unit.ended else None
     title = styled((f"{unit.operation} {unit.number} ", "bold magenta"))
-    title += styled((outcome, COLOURS.get(outcome, "yellow" if unit.ended else "cyan")))
+    title += styled(ending or (unit.ended.outcome if unit.ended else "open", "cyan"))
     if unit.number in story.undone:
         title += faint(" · undone; /redo brings it back")
     rows = [("Route", _route(unit)), ("Check", _check(unit))]

@@ -5,16 +5,23 @@ from rich.text import Text
 from skein_core.analysis.receipt import LEAD, Receipt
 from skein_tui.entries import COLOURS, Entry, grid, styled
 
-_SIGNS = {"verified": "✓", "failed": "✗", "unchecked": "?"}
+_SIGNS = {"verified": "✓", "committed": "✓", "failed": "✗", "unchecked": "?"}
 _STYLES = {"Evidence": "bold", "Tokens": "dim", "Cost": "dim"}
 
 
-def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
-    colour, sign = COLOURS.get(receipt.outcome, "yellow"), _SIGNS.get(receipt.outcome, "■")
+def ending(receipt: Receipt, quiet: bool) -> tuple[str, str]:
+    """The outcome in a word, with its style. Where nothing needed a check, none is missed."""
     if receipt.only_commits:
-        colour, sign = "cyan", "✓"
-    elif receipt.tests_changed and receipt.outcome == "verified":
-        colour = "yellow"
+        return "committed", "cyan"
+    if quiet and receipt.outcome == "unchecked":
+        return "answered", "dim"
+    doubtful = receipt.tests_changed and receipt.outcome == "verified"
+    return receipt.outcome, "yellow" if doubtful else COLOURS.get(receipt.outcome, "yellow")
+
+
+def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
+    outcome, colour = ending(receipt, quiet=False)
+    sign = _SIGNS.get(outcome, "■")
     word, _, ground = receipt.summary.partition(": ")
     head = styled((f" {sign} {word} ", f"bold reverse {colour}"), (f" {ground}", "bold"))
 

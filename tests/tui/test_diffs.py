@@ -46,3 +46,13 @@ async def test_an_edit_is_unfolded_and_a_long_one_up_to_a_point(workspace):
         assert "row 25." not in seat.screen
         await seat.press("ctrl+o")
         await seat.sees("row 100.")
+
+
+async def test_an_approval_shows_the_changed_lines_on_a_small_terminal(workspace):
+    (workspace / "calc.py").write_text("\n" * 9 + "def add(a, b):\n    return a - b\n")
+    steps = call("read", path="calc.py"), FIX
+    async with scripted(workspace, *steps, op="revision", size=(80, 24)) as seat:
+        seat.type("/mode ask-edits\n")
+        await seat.sees("The mode is")
+        seat.type("go\n")
+        await seat.sees("Allow edit?", "11 +     return a + b", "Refuse", "window")

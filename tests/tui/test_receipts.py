@@ -28,8 +28,8 @@ def asked(workspace, *steps, **settings):
 
 async def test_an_answer_gets_one_line_that_unfolds_to_the_receipt(workspace):
     async with asked(workspace, bash("ls"), "It is empty.") as seat:
-        await seat.sees("It is empty.", "No file changed · 2 model calls")
-        assert "Tokens" not in seat.screen and "Unchecked" not in seat.screen
+        await seat.sees("It is empty.", "No file changed · 2 model calls", "task 1 answered")
+        assert "Tokens" not in seat.screen and "unchecked" not in seat.screen.lower()
         await seat.pilot.click(offset=seat.where("No file changed"))
         await seat.sees("Tokens")
 
@@ -63,7 +63,7 @@ async def test_a_commit_is_reported_as_one(workspace):
     async with asked(workspace, bash(f"git add a; {GIT} commit -qm 'Add [a]'"), "Done.") as seat:
         await seat.sees("Done.", "✓ Committed")
         await seat.sees(f"✓ Committed  {head(workspace)} Add [a]")
-        assert "Unchecked" not in seat.screen and "No file changed" not in seat.screen
+        assert "unchecked" not in seat.screen.lower() and "No file changed" not in seat.screen
 
 
 @pytest.mark.parametrize(
