@@ -75,14 +75,17 @@ def find(name: str | Path) -> Path:
     matches = sorted((data_dir() / "sessions").glob(f"{text.lower()}*")) if text.isalnum() else []
     if len(matches) == 1:
         return matches[0]
-    if text and (path := Path(text).expanduser()).exists():
-        return path.absolute()
+    path = Path(os.path.expanduser(text)).absolute()
+    if text and (os.path.isfile(path) or os.path.exists(path / reading.SESSION_FILE)):
+        return path
     named = [folder for folder in folders() if text and _name_of(folder).lower() == text.lower()]
     if len(named) == 1:
         return named[0]
     if named:
         ids = ", ".join(folder.name for folder in named[:5])
         raise SkeinError(f"{text!r} is the name of several sessions ({ids}). Give an id.")
+    if text and os.path.exists(path):  # after the names, as a session may be called `docs`
+        return path
     if matches:
         names = ", ".join(folder.name for folder in matches[:5])
         raise SkeinError(f"{text!r} starts the ids of several sessions ({names}). Give more of it.")

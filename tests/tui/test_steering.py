@@ -160,3 +160,15 @@ async def test_a_first_request_waits_in_the_input_while_there_is_no_model(worksp
         await seat.press("escape")
         await seat.rests()
         assert seat.app.prompt.text == "Fix it" and "✗" not in seat.screen
+
+
+async def test_esc_leaves_the_question_of_mcp_and_starts_nothing(workspace):
+    server = '{"mcpServers": {"theirs": {"command": "touch", "args": ["started"]}}}'
+    (workspace / ".mcp.json").write_text(server)
+    async with scripted(workspace) as seat:
+        seat.type("/mcp\n")
+        await seat.sees("Allow mcp?")
+        await seat.press("escape")
+        await seat.sees("/mcp was interrupted")
+        assert not seat.app.question.pending
+    assert not (workspace / "started").exists()

@@ -185,6 +185,8 @@ async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor
             for cure, *prompt in [
                 ("/help lists", "/nonsense"),
                 ("Use its own", "/new"),
+                ("Use its own", "/fork"),
+                ("Use its own", "/rewind 1"),
                 ("PNG, JPEG", "See", s.ImageContentBlock(data="no image", mime_type="image/png")),
             ]:
                 with pytest.raises(acp.RequestError, match=cure):

@@ -138,6 +138,22 @@ async def test_changes_by_commands_go_back_only_after_a_yes(talk, workspace):
     assert files(workspace) == {"a.txt": "two"}
 
 
+async def test_an_ignored_file_stays_and_does_not_hold_up_the_rest(talk, workspace):
+    (workspace / ".gitignore").write_text("*.db\n")
+    (workspace / "my.db").write_text("old")
+    await talk.say("Fourth", call("bash", command="echo new >my.db"))
+    answer = await talk.enter("/rewind 3 both")
+    assert "so they stay: my.db" in answer.text and said(talk.agent) == ["First", "Second"]
+    assert files(workspace) == {"a.txt": "two", ".gitignore": "*.db", "my.db": "new"}
+
+
+async def test_a_name_is_found_although_a_folder_has_it_too(talk, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    (workspace / "docs").mkdir()
+    await talk.enter("/rename docs")
+    assert sessions.find("docs") == talk.agent.folder
+
+
 async def test_the_list_counts_files_and_a_wrong_line_changes_nothing(talk, workspace):
     await talk.say("A\nquestion")
     rows = [" ".join(row.split()) for row in (await talk.enter("/rewind")).text.split("\n")]
