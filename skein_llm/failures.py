@@ -168,7 +168,7 @@ def _about_the_proxy(connection: Connection) -> str | None:
     """Over plain HTTP, a proxy's own error page arrives where the server's answer would."""
     from httpx import URL  # not before the first request needs it
 
-    from skein_llm.proxies import proxy_for
+    from skein_runtime.config.proxies import proxy_for
 
     url = URL(connection.url or "")
     if url.scheme != "http" or not (proxy := proxy_for(url)):

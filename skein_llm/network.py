@@ -11,8 +11,8 @@ from skein_core.cures import Cure
 from skein_llm.connection import Connection
 from skein_llm.failures import ProviderError, Transient, quote, unavailable
 from skein_llm.presets import PRESETS
-from skein_llm.proxies import Proxy, proxy_for
 from skein_llm.routes import CONNECT_TIMEOUT, Routes, causes, connect_reason
+from skein_runtime.config.proxies import Proxy, proxy_for
 from skein_runtime.model import ModelError
 
 DRAIN_TIMEOUT = 0.5  # seconds

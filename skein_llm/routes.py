@@ -11,7 +11,7 @@ import httpx
 
 from skein_llm.connection import Connection
 from skein_llm.failures import quote, unavailable
-from skein_llm.proxies import Proxy, proxy_for
+from skein_runtime.config.proxies import Proxy, proxy_for
 from skein_runtime.model import ModelError
 
 CONNECT_TIMEOUT = 15.0  # seconds

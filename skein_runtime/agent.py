@@ -38,6 +38,7 @@ from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.secrets import Secrets
+from skein_runtime.tools import fetch
 from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import BUILT_IN, Workspace
 
@@ -87,6 +88,8 @@ class Agent:
         names = [*(CONTROLS.keys() - NEWER_TOOLS), *(tool.spec.name for tool in self._tools)]
         if doubled := [name for name in names if names.count(name) > 1]:
             raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
+        if fetch.NAME not in names and (network or not sandbox):  # a program's own hides it
+            self._tools += (fetch.tool(),)
         lists = ([one] if isinstance(one, str) else one for one in (allow, secrets, protect))
         allow, secrets, protect = lists
         root, instructions = existing_workspace(workspace), of_program(instructions)

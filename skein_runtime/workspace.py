@@ -25,7 +25,7 @@ class Workspace:
         self, root: Path, secrets: Secrets, sandbox: Sandbox | None, yes: bool, allow: Iterable[str]
     ) -> None:
         self.root, self.secrets, self.sandbox = root, secrets, sandbox
-        names = [tool.spec.name for tool in BUILT_IN if tool is not APPEND]
+        names = [tool.spec.name for tool in BUILT_IN if tool is not APPEND] + ["fetch"]
         for rule in (allow := list(allow)):
             named, colon, _ = rule.strip().lower().partition(":")
             if colon and not (named.startswith("mcp") or fnmatch.filter(names, named.strip())):

@@ -22,6 +22,7 @@ KINDS: dict[str, s.ToolKind] = {
     "read": "read",
     "list": "search",
     "grep": "search",
+    "fetch": "fetch",
     "edit": "edit",
     "write": "edit",
     "bash": "execute",

@@ -13,8 +13,8 @@ import pytest
 import trustme
 
 from skein_llm import Connection, connect, routes
-from skein_llm.proxies import proxy_for
 from skein_llm.transports import TRANSPORTS
+from skein_runtime.config.proxies import proxy_for
 from skein_runtime.model import ModelError
 from tests.llm.detours import Proxy
 from tests.llm.wire import KEY, tape

@@ -3,10 +3,21 @@
 import os
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
+from typing import Protocol
 from urllib.request import getproxies
 
-import httpx
 from attrs import field, frozen
+
+
+class Address(Protocol):
+    """A URL, as httpx or httpx2 has parsed it."""
+
+    @property
+    def scheme(self) -> str: ...
+    @property
+    def host(self) -> str: ...
+    @property
+    def port(self) -> int | None: ...
 
 
 @frozen
@@ -19,7 +30,7 @@ class Proxy:
         return f"{scheme}://{rest.rpartition('@')[2]}"
 
 
-def proxy_for(url: httpx.URL) -> Proxy | None:
+def proxy_for(url: Address) -> Proxy | None:
     """Unlike curl, it never sends a request for this machine through a proxy."""
     proxies = getproxies()
     entries = proxies.get("no", "").lower().replace(",", " ").split()
@@ -35,7 +46,7 @@ def proxy_for(url: httpx.URL) -> Proxy | None:
     return None
 
 
-def _covers(entry: str, url: httpx.URL) -> bool:
+def _covers(entry: str, url: Address) -> bool:
     """Whether an entry of no_proxy, a domain, an address or a range, stands for this URL."""
     host = url.host.rstrip(".")
     with suppress(ValueError):
