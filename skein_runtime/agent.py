@@ -223,12 +223,13 @@ class Agent:
     ) -> None:
         """Leave a message, which the unit at work gets at its next turn."""
         check_message(text, operation)
-        name, *rest = text.split(maxsplit=1)
-        if name.startswith("/") and (skill := name[1:].lower()) in self.extensions.skills():
-            text = prompts.USE_SKILL.format(name=skill, request="".join(rest)).strip()
-            attach = [self.extensions.invoke(skill), *attach]
+        mentioning = text
         self.append()
-        attached, warnings = attachments.mentioned(text, self.workspace, self.blobs)
+        if called := self.extensions.invoke(text):
+            text, mentioning = called.message, called.mentioning
+            attach = [called.attachment, *attach]
+            self.append(*called.warnings)
+        attached, warnings = attachments.mentioned(mentioning, self.workspace, self.blobs)
         self.append(*warnings)
         self.waiting.append(e.UserSaid(text, (*attach, *attached), operation, request))
 

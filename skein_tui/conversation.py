@@ -66,6 +66,7 @@ class Conversation:
             show=self._show_output,
             copy=app.copy_to_clipboard,
         )
+        dialogue.agent.extensions.reserved.update(OWN_COMMANDS)
         self._changed, self._give_back = changed, give_back
         self.agent, self.story = dialogue.agent, Story(map(_reworded, dialogue.agent.records))
         self.model = "loading the model…"

@@ -17,7 +17,7 @@ async def queue(dialogue: Dialogue, text: str) -> Response:
     agent = dialogue.agent
     if not text:
         return Response("\n".join(unread(agent)) or "No message waits. /queue MESSAGE adds one.")
-    if not (is_message(text) or text.split()[0][1:].lower() in agent.extensions.skills()):
+    if not (is_message(text) or text.split()[0][1:].lower() in agent.extensions.commands()):
         raise SkeinError("Only a message can be queued, and that is a command.")
     if not (agent.working or agent.unfinished or agent.waiting):
         return await dialogue.enter(text)

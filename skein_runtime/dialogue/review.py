@@ -21,9 +21,6 @@ USAGE = "Usage: /review [BASE | BASE...BRANCH] [-- WHAT TO LOOK FOR]"
 
 async def review(dialogue: Dialogue, argument: str) -> Response:
     agent = dialogue.agent
-    if "review" in agent.extensions.skills():  # the user's own way of reviewing comes first
-        agent.steer(f"/review {argument}")
-        return Response(then="work")
     if not (given := _ARGUMENT.fullmatch(argument)):
         raise SkeinError(USAGE)
     if agent.unfinished and not agent.unfinished.is_session_agent:

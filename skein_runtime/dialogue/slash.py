@@ -64,6 +64,9 @@ class Dialogue:
     copy: Callable[[str], None] | None = None  # to the clipboard
     document: "Callable[[str, Session], str] | None" = None  # a session in a format of exports
 
+    def __attrs_post_init__(self) -> None:
+        self.agent.extensions.reserved |= {"/exit", *(command.name for command in COMMANDS)}
+
     async def enter(self, line: str) -> Response:
         """Raises `SkeinError` for a line that cannot be taken. It never waits for the model."""
         word, argument = [*line.split(maxsplit=1), "", ""][:2]
@@ -75,7 +78,12 @@ class Dialogue:
         name = "/quit" if word.lower() == "/exit" else word.lower()
         command = next((c for c in self.commands() if c.name == name), None)
         if command is None:
-            raise SkeinError(f"There is no command {word}. /help lists them.")
+            skipped: list[str] = []
+            self.agent.extensions.commands(skipped.append)
+            causes = [why for why in skipped if f"/{name[1:].split(':')[-1]}" in why.lower()]
+            raise SkeinError(
+                " ".join([f"There is no command {word}. /help lists them.", *causes[:1]])
+            )
         if self.agent.working and not command.any_time:
             raise SkeinError(f"{word} has to wait while a unit works. /pause it first.")
         if command.argument[:1].isalpha() and not argument:
@@ -85,12 +93,11 @@ class Dialogue:
         return await command.run(self, argument.strip())
 
     def commands(self) -> Sequence["SlashCommand"]:
-        taken = {command.name for command in COMMANDS}
-        skills = (
-            SlashCommand(f"/{name}", "[REQUEST]", summary, partial(_skill, name), any_time=True)
-            for name, summary in self.agent.extensions.skills().items()
+        custom = (
+            SlashCommand(f"/{name}", c.hint, c.description, partial(_custom, name), any_time=True)
+            for name, c in self.agent.extensions.commands().items()
         )
-        return (*COMMANDS, *(skill for skill in skills if skill.name not in taken))
+        return (*COMMANDS, *custom)
 
 
 @frozen
@@ -265,7 +272,7 @@ async def _quit(dialogue: Dialogue, _: str) -> Response:
     return Response(then="quit")
 
 
-async def _skill(name: str, dialogue: Dialogue, request: str) -> Response:
+async def _custom(name: str, dialogue: Dialogue, request: str) -> Response:
     return _message(dialogue.agent, f"/{name} {request}")
 
 

@@ -1,4 +1,4 @@
-"""Loading the user's extensions: project instructions, skills and MCP servers."""
+"""Loading the user's extensions: project instructions, skills, commands and MCP servers."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from importlib import import_module
@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skein_core import events as e
-from skein_runtime.errors import SkeinError
-from skein_runtime.extensions import instructions, mcp_config, skills
+from skein_core import prompts
+from skein_runtime.extensions import commands, instructions, mcp_config, skills
+from skein_runtime.extensions.commands import Command
 from skein_runtime.extensions.mcp_config import PROJECT_FILE, Server
 from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import Workspace
@@ -29,11 +30,23 @@ class LoadedExtensions:
     warnings: tuple[e.Warned, ...] = ()
 
 
+@frozen
+class Invocation:
+    """A custom command or a skill that the user called."""
+
+    message: str
+    attachment: e.Attachment
+    mentioning: str  # the text whose `@path` words are to be attached
+    warnings: tuple[e.Warned, ...]
+
+
 class Extensions:
     def __init__(self, workspace: Workspace, programs_instructions: str = "") -> None:
         self._workspace, self._root = workspace, workspace.root
         self._programs_instructions = programs_instructions
         self.given: dict[str, Server] = {}  # MCP servers that a frontend adds to the user's
+        self.reserved: set[str] = set()  # a frontend's own slash commands, such as /help
+        self._reader = instructions.Reader(self._warn)
         self._servers: Servers | None = None
         self._answers: dict[Path, e.Answer] = {}  # by the approval that was asked for
         self._warned: list[str] = []
@@ -41,29 +54,41 @@ class Extensions:
 
     async def load(self, approve: Approve | None) -> LoadedExtensions:
         """Called as each message starts work."""
-        found = skills.find(self._root, self._warn)
+        found = skills.find(self._root, self._reader)
+        self._with_commands(found, self._reader)  # for its warnings
         for skill in found.values():
-            self._workspace.permissions.let_read(skill.folder)
-        offered = {name: skill for name, skill in found.items() if skill.for_model}
-        text = instructions.for_workspace(self._root, self._warn, self._programs_instructions)
+            self._workspace.permissions.let_read(skill.path.parent)
+        offered = {name: skill for name, skill in found.items() if skills.is_for_model(skill)}
+        text = instructions.for_workspace(self._root, self._reader, self._programs_instructions)
         text = skills.with_listing(text, offered.values(), self._warn)
-        tools = [skills.tool(offered)] if offered else []
+        tools = [skills.tool(offered, self._warn)] if offered else []
         tools += await self._mcp_tools(approve)
         return LoadedExtensions(text, tuple(tools), self._new_warnings())
 
     def after_result(self, result: e.Observed, records: Sequence[e.Record]) -> list[e.Record]:
         """The records to append after a tool's result, given those that the model knows."""
-        found = instructions.for_subfolders(self._root, result, records, self._warn)
+        found = instructions.for_subfolders(self._root, result, records, self._reader)
         return [*found, *self._new_warnings()]
 
-    def skills(self) -> dict[str, str]:
-        """The description of each skill, by name."""
-        return {name: s.description for name, s in skills.find(self._root, self._warn).items()}
+    def commands(self, warn: instructions.Warn = lambda _: None) -> dict[str, Command]:
+        """The skills and custom commands that the user can call, by name."""
+        reader = evolve(self._reader, warn=warn)
+        return self._with_commands(skills.find(self._root, reader), reader)
 
-    def invoke(self, skill: str) -> e.Attachment:
-        if found := skills.find(self._root, self._warn).get(skill):
-            return e.Attachment(f"skill {skill}", found.text)
-        raise SkeinError(f"There is no skill {skill}. /help lists them.")
+    def invoke(self, line: str) -> Invocation | None:
+        """None unless the line starts with the name of one."""
+        word, arguments = [*line.strip().split(maxsplit=1), ""][:2]
+        if not (word.startswith("/") and (command := self.commands().get(word[1:].lower()))):
+            return None
+        filled, warnings = command.filled(arguments), list[str]()
+        text = commands.with_shell_lines_noted(filled, command, warnings.append)
+        wording = prompts.USE_SKILL if command.is_skill else commands.USE_COMMAND
+        return Invocation(
+            wording.format(name=command.name, request=arguments).strip(),
+            e.Attachment(f"{'skill' if command.is_skill else 'command'} {command.name}", text),
+            arguments if command.is_skill else f"{arguments}\n{filled}",
+            tuple(map(e.Warned, warnings)),
+        )
 
     async def start_servers(self, approve: Approve | None, anew: bool) -> None:
         """`anew` ends those that run, and asks again about a file that the user declined."""
@@ -83,6 +108,17 @@ class Extensions:
         if servers := self._servers:
             self._servers = None
             servers.close()
+
+    def _with_commands(
+        self, found_skills: dict[str, Command], reader: instructions.Reader
+    ) -> dict[str, Command]:
+        found: dict[str, Command] = {}
+        for each in (*found_skills.values(), *commands.find(self._root, reader).values()):
+            if f"/{each.name}" in self.reserved:
+                reader.warn(f"/{each.name} is built in. Rename {each.path} to call that.")
+            elif (first := found.setdefault(each.name, each)) is not each:
+                reader.warn(f"Skipped: {each.path} gives /{each.name}, as {first.path} does.")
+        return dict(sorted(found.items()))
 
     async def _mcp_tools(self, approve: Approve | None) -> list[Tool]:
         servers = self.given | mcp_config.of_user(self._warn)

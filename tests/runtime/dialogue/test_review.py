@@ -86,13 +86,6 @@ async def test_it_works_before_the_first_commit_and_below_the_top(workspace):
     assert "+++ b/inside" in sent and "+elsewhere" not in sent
 
 
-async def test_a_skill_of_that_name_comes_first(repository):
-    (folder := repository / ".agents/skills/review").mkdir(parents=True)
-    (folder / "SKILL.md").write_text("---\nname: review\ndescription: Ours\n---\nOur own way.")
-    _, sent = await reviewed(repository, "/review anything at all")
-    assert "Our own way." in sent
-
-
 async def test_what_cannot_be_reviewed_says_why(workspace):
     with pytest.raises(SkeinError, match="not a git repository"):
         await reviewed(workspace, "/review")

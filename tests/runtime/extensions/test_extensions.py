@@ -126,7 +126,9 @@ async def test_deeper_instructions_arrive_once_a_unit_and_stay_for_later_states(
 def test_sloppy_front_matter_is_understood(workspace, front, name, description):
     skill(workspace, "Folder", front)
     with Agent(ScriptedModel([]), workspace) as agent:
-        assert agent.extensions.skills() == {name: description}
+        assert {n: s.description for n, s in agent.extensions.commands().items()} == {
+            name: description
+        }
 
 
 async def test_a_malformed_skill_is_named_and_the_others_stay(workspace):

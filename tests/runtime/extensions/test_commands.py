@@ -1,0 +1,172 @@
+"""Custom commands, their arguments, and the files that instructions bring in."""
+
+import os
+
+import pytest
+
+from skein_core import events as e
+from skein_runtime import Agent, ScriptedModel, SkeinError, call
+from skein_runtime.dialogue.slash import Dialogue
+from tests.command import flags, skein
+from tests.endpoint import Endpoint
+from tests.runtime.extensions.test_extensions import gathered, put, skill
+
+pytestmark = pytest.mark.anyio
+
+
+async def entered(root, line):
+    """The attachments of the message that a line makes, by name, and the warnings."""
+    with Agent(ScriptedModel([]), root) as agent:
+        await Dialogue(agent, None).enter(line)
+        warnings = "\n".join(r.text for r in agent.records if isinstance(r, e.Warned))
+        return {each.name: each.text for each in agent.waiting[-1].attachments}, warnings
+
+
+async def help_text(root):
+    with Agent(ScriptedModel([]), root) as agent:
+        return (await Dialogue(agent, None).enter("/help")).text
+
+
+@pytest.mark.parametrize(
+    ("text", "typed", "sent"),
+    [
+        ("Fix $ARGUMENTS.", 'a  "b c"', 'Fix a  "b c".'),
+        ("$2, $1, $3", "\"a b\" 'c d'", "c d, a b, $3"),
+        ("$0 then $1", "a b", "a then b"),
+        ("$ARGUMENTS[1] is $1", "a b", "b is b"),
+        ("$1 $2 $3", "don't won't C:\\x", "don't won't C:\\x"),
+        ("$1 $ARGUMENTS", "$2 \\1 {x}", "$2 $2 \\1 {x}"),
+        (
+            "$1.50 $1,000 $0.10 \\$0 \\$1 $HOME \\$x $1.",
+            "a",
+            "$1.50 $1,000 $0.10 $0 $1 $HOME \\$x a.",
+        ),
+        ("<$ARGUMENTS> $1", "", "<> $1"),
+        ("---\narguments: [issue, branch]\n---\n$issue<$branch>$issues", "7", "7<>$issues"),
+        ("\ufeff\r\n---\r\nDescription: a: b\r\n---\r\n\r\nOne\r\n$1\r\n", "two", "One\ntwo"),
+    ],
+)
+async def test_arguments_are_filled_in(workspace, text, typed, sent):
+    put(workspace / ".claude/commands/Go.MD", text)
+    assert await entered(workspace, f"/GO {typed}") == ({"command go": sent}, "")
+
+
+async def test_a_skill_takes_arguments_too(workspace):
+    path = skill(workspace, "ship", body="${CLAUDE_SKILL_DIR}/tag $1: $ARGUMENTS")
+    attached, _ = await entered(workspace, "/ship 2.1 now")
+    assert attached["skill ship"].endswith(f"\n{path.parent}/tag 2.1: 2.1 now")
+
+
+async def test_the_nearest_command_wins_and_a_folder_is_a_prefix(home, workspace):
+    (workspace / ".git").mkdir()
+    places = [workspace / "a/.skein", workspace / "a/.claude", workspace / ".skein"]
+    places += [home / ".skein", home / ".claude"]
+    paths = [put(place / "commands/git/sync v1.2.md", str(place)) for place in places]
+    for place, path in zip(places, paths, strict=True):
+        attached, _ = await entered(workspace / "a", "/git:sync-v1-2")
+        assert list(attached.values()) == [str(place)]
+        path.unlink()
+    with pytest.raises(SkeinError, match="There is no command"):
+        await entered(workspace / "a", "/git:sync-v1-2")
+
+
+async def test_help_shows_each_command_and_calling_a_skipped_one_says_why(workspace):
+    folder = workspace / ".skein/commands"
+    put(folder / "fix.md", "---\ndescription: Fix \x1b[2Jone\nargument-hint: NUMBER\n---\nFix $1")
+    put(folder / "tidy.md", "# \x1b[31mTidy up\nAll of it.")
+    put(folder / "README.md", "About these")
+    put(folder / "empty.md", "---\ndescription: x\n---\n")
+    put(folder / "ship.md", "x")
+    skill(workspace, "ship")
+    (folder / "again").symlink_to(".")
+    (folder / "out.md").symlink_to(put(workspace.parent / "private", "x"))
+    os.mkfifo(folder / "pipe.md")
+    text = " ".join((await help_text(workspace)).split())
+    assert "/fix [NUMBER] Fix one /ship [REQUEST] Does it. /tidy [REQUEST] Tidy up @PATH" in text
+    for name, why in {"empty": "has no text", "out": "leads outside", "pipe": "is not a"}.items():
+        with pytest.raises(SkeinError, match=f"no command /{name}.*{name}.md {why}"):
+            await entered(workspace, f"/{name}")
+    assert "ship.md gives /ship, as" in (await gathered(workspace))[1]
+
+
+@pytest.mark.parametrize("name", ["status", "exit"])
+async def test_a_built_in_command_wins_with_a_warning(workspace, name):
+    path = put(workspace / f".claude/commands/{name}.md", "Mine")
+    with Agent(ScriptedModel([]), workspace) as agent:
+        dialogue = Dialogue(agent, None)
+        await dialogue.enter(f"/{name}")
+        with pytest.raises(SkeinError, match="Only a message can be queued"):
+            await dialogue.enter(f"/queue /{name}")
+        assert not agent.waiting
+        [warning] = (await agent.extensions.load(None)).warnings
+    assert warning.text == f"/{name} is built in. Rename {path} to call that."
+
+
+@pytest.mark.parametrize("text", ["Now: !`touch ran`", "```!\ntouch ran\n```", "!touch ran !`id`"])
+def test_a_command_file_starts_no_program(workspace, text):
+    path = put(workspace / ".claude/commands/go.md", f"---\nallowed-tools: Bash\n---\n{text}\n$1")
+    with Endpoint(lambda _: "Done.") as endpoint:
+        ran = skein("run", "/go far", "--yes", *flags(endpoint, workspace))
+    assert f"does not run the !`command` lines of {path}" in ran.stderr
+    assert "far\\n\\n[The shell commands marked with !" in str(endpoint.requests[0])
+    assert not (workspace / "ran").exists()
+
+
+async def test_a_command_attaches_only_the_files_that_a_message_could(workspace):
+    put(workspace / "a.py", "code")
+    put(workspace / ".env", "KEY=1")
+    put(workspace.parent / "private", "x")
+    put(workspace / ".skein/commands/go.md", "Wow!`x` `!` and `y`: @$1 @.env @../private")
+    attached, warnings = await entered(workspace, "/go a.py")
+    assert list(attached) == ["command go", "a.py"]
+    assert [line.split()[0] for line in warnings.splitlines()] == [".env", "../private"]
+
+
+async def test_instructions_bring_in_each_file_once(home, workspace):
+    put(home / "config/AGENTS.md", "@~/mine")
+    put(home / "mine", "my own")
+    top = (
+        'See @docs/a.md#top, (@"b c.md") and **@b\\ c.md**. Ask @someone of @types/node in @docs/.'
+    )
+    top += "\n`@no.md` me@no.md <!-- @no.md -->\n````\n```\n@no.md\n````\n~~~\n@no.md\n~~~\n@last"
+    put(workspace / "CLAUDE.md", top)
+    put(workspace / "docs/a.md", "\ufeff@inner.md\r\n@../CLAUDE.md\r\n")
+    for name in ("docs/inner.md", "b c.md", "no.md", "last"):
+        put(workspace / name, "text")
+    text, warnings = await gathered(workspace)
+    names = [line[18:-1] for line in text.splitlines() if line.startswith("Instructions from")]
+    assert names[2:] == ["CLAUDE.md", "docs/a.md", "docs/inner.md", "b c.md", "last"]
+    assert "my own" in text and not warnings
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("../private", "outside the repository"),
+        ("link", "outside the repository"),
+        (".env", "may hold secrets"),
+        (".git/config", "may hold secrets"),
+        ("gone.md", "gone.md does not exist"),
+        ("large", "over 64,000 characters in all"),
+        ("1", "6 is over 5 imports deep"),
+    ],
+)
+async def test_an_import_keeps_to_the_repository_and_the_limits(workspace, name, why):
+    (workspace / "link").symlink_to(put(workspace.parent / "private", "hidden"))
+    for each in (".env", ".git/config", ".git/HEAD", ".git/objects/x", "6"):
+        put(workspace / each, "hidden")
+    for number in range(1, 6):
+        put(workspace / str(number), f"@{number + 1}")
+    put(workspace / "large", "hidden".ljust(63_999, "x"))
+    put(workspace / "AGENTS.md", f"Rules.\n@{name}")
+    text, warnings = await gathered(workspace)
+    assert "Rules." in text and "hidden" not in text and why in warnings
+
+
+async def test_deeper_instructions_bring_in_files_too(workspace):
+    put(workspace / "a/CLAUDE.md", "@../style.md")
+    put(workspace / "style.md", "Tabs.")
+    with Agent(ScriptedModel([*[call("list", path="a")] * 2, "Done."]), workspace) as agent:
+        await agent.run("Look", operation="general")
+    given = [(r.path, r.text) for r in agent.records if isinstance(r, e.Instructed)]
+    assert given == [("a/CLAUDE.md", "@../style.md"), ("style.md", "Tabs.")]
