@@ -39,6 +39,13 @@ class Draft(TextArea):
     def action_paste(self) -> None:
         self.paste(self.app.clipboard)
 
+    async def edit_by_key(self, key: str) -> bool:
+        """Run a key's binding at once. Left to Textual, a Backspace would hit later letters."""
+        for binding in self._bindings.key_to_bindings.get(key, ()):
+            if await self.app.run_action(binding.action, self):
+                return True
+        return False
+
     async def edit_outside(self) -> None:
         """Raises `SkeinError`, with the draft as it was, if the editor fails."""
         from skein_runtime.dialogue.editor import edited

@@ -1,11 +1,14 @@
 """Markdown that hides nothing: HTML is shown as text, and a link as its address."""
 
+import re
 from typing import ClassVar
 
+from markdown_it.token import Token
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
 from rich.syntax import Syntax
 from rich.table import Table
+from rich.text import Text
 
 from skein_tui.markdown_rules import parser
 
@@ -19,7 +22,18 @@ class _Heading(Heading):
 
 
 class _Code(CodeBlock):
+    caption = ""  # what follows the opening fence, if that is more than a language
+
+    @classmethod
+    def create(cls, markdown: Markdown, token: Token) -> "_Code":
+        info = token.info.strip()
+        block = cls(info.partition(" ")[0] or "text", markdown.code_theme)
+        block.caption = "" if re.fullmatch(r"[\w+#-]*", info) else info
+        return block
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if self.caption:
+            yield Text(self.caption, "dim")
         yield Syntax(self.text.plain.rstrip(), self.lexer_name, theme="ansi_light", word_wrap=True)
 
 

@@ -81,10 +81,11 @@ class Prompt(Draft):
         self._typed(event.time)
         (self.insert if self.searching else self.paste)(event.text)
 
-    def on_key(self, event: events.Key) -> None:
+    async def on_key(self, event: events.Key) -> None:
         """Not bindings, which would run after the keys that were typed behind them."""
         self._offer()
-        if self._search_key(event.key) if self.searching else self._draft_key(event):
+        is_taken = self._search_key(event.key) if self.searching else self._draft_key(event)
+        if is_taken or await self.edit_by_key(event.key):
             event.stop()
             event.prevent_default()
 

@@ -97,7 +97,8 @@ class PathIndex:
                 and (start or not entry.name.startswith("."))
                 and _only_spaces_are_odd(entry.name)
             ]
-            return [folder] * bool(folder and not start) + sorted(names, key=str.lower)
+            names.sort(key=lambda name: name.lower().rstrip("/"))
+            return [folder, *names] if folder and not start else names
         return []
 
 

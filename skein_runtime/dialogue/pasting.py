@@ -50,7 +50,7 @@ class Pastes:
                     break
         if line.count("\n") > 20 * MOST_LINES or len(line) > 20 * MOST_CHARACTERS:
             line = self.unfold(line)  # from an earlier session, whose pastes are not known
-            cut = len(line[:80].partition("\n")[0])
+            cut = line[:80].partition("\n")[0].rfind(" ") + 1  # its first words stay in sight
             return line[:cut] + self._label(line[cut:])
         return line
 

@@ -61,6 +61,8 @@ def test_emphasis_around_words_still_works(text, style, marked):
 
 
 def test_lines_addresses_and_cells_stay_whole():
+    assert drawn("```src/a.py\nx\n```") == ["src/a.py", "x"]
+    assert drawn("```c++\nx\n```") == ["x"]
     assert drawn("src/a.py\nsrc/b.py") == ["src/a.py", "src/b.py"]
     assert drawn(r"[it](src/é.py) is \_\_init\_\_.py") == ["it (src/é.py) is __init__.py"]
     *_, code, more, escaped = drawn(

@@ -53,7 +53,7 @@ async def test_a_long_paste_is_one_label_and_is_sent_and_remembered_whole(worksp
         await holds(seat, f"Why:{LABEL}end")
     async with scripted(workspace, "Again.") as seat:
         await seat.press("up")
-        await holds(seat, "Why:  line 0[Paste 1: 120 lines]")
+        await holds(seat, "Why:  line [Paste 1: 121 lines]")
         seat.type("\n")
         await seat.sees("Again.")
         assert said(seat) == [f"Why:{LOG}end"]
@@ -75,6 +75,29 @@ async def test_a_label_is_one_piece_and_a_second_paste_unfolds_it(workspace):
         await seat.press("backspace")
         paste(seat, LOG)
         await holds(seat, f"a {LOG}")
+
+
+async def test_editing_keys_keep_their_order_in_a_burst_of_typing(workspace):
+    async with scripted(workspace, "Seen.") as seat:
+        for text, key in ("fix thw", "backspace"), ("e wrong", "ctrl+w"), ("bug", "home"):
+            seat.type(text)
+            seat.app.post_message(events.Key(key, None))
+        seat.type("Now \n")
+        await seat.sees("Seen.")
+        assert said(seat) == ["Now fix the bug"]
+
+
+async def test_a_folded_paste_is_queued_and_taken_back_whole(workspace):
+    step = call("bash", command="sleep 60")
+    async with scripted(workspace, step, op="revision", message="go", yes=True) as seat:
+        await seat.sees("sleep 60")
+        seat.type("Why:")
+        paste(seat, LOG)
+        seat.type("end\t")
+        await seat.until(lambda: seat.agent.queued)
+        await seat.press("up")
+        await holds(seat, f"Why:{LABEL}end")
+        assert seat.app.prompt.whole_text == f"Why:{LOG}end"
 
 
 async def test_a_dropped_image_is_attached(workspace, tmp_path):
