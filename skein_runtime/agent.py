@@ -20,7 +20,7 @@ from skein_core.rules.effects import Done
 from skein_core.rules.wording import reworded
 from skein_core.state import State, Unit, user_check
 from skein_core.transitions import CHECK_AGAIN, OPERATIONS
-from skein_runtime import attachments
+from skein_runtime.attachments.contents import mentioned
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
@@ -229,7 +229,7 @@ class Agent:
             text, mentioning = called.message, called.mentioning
             attach = [called.attachment, *attach]
             self.append(*called.warnings)
-        attached, warnings = attachments.mentioned(mentioning, self.workspace, self.blobs)
+        attached, warnings = mentioned(mentioning, self.workspace, self.blobs)
         self.append(*warnings)
         self.waiting.append(e.UserSaid(text, (*attach, *attached), operation, request))
 
