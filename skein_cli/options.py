@@ -65,6 +65,9 @@ _WORK = (
     click.option(
         "--allow", multiple=True, metavar="RULE", help="Allow without asking: 'bash:git log*'."
     ),
+    click.option(
+        "--deny", multiple=True, metavar="RULE", help="Forbid, also with --yes: 'bash:git push*'."
+    ),
     click.option("--sandbox", is_flag=True, help="Run commands unasked, confined by bubblewrap."),
     click.option("--network", is_flag=True, help="Give the sandbox the network."),
     click.option("--continue", "-c", "last", is_flag=True, help="This directory's last session."),

@@ -42,6 +42,7 @@ class Options:
     env_file: Path | None = None
     protect: tuple[str, ...] = ()
     no_proof: bool = False
+    deny: tuple[str, ...] = ()
     mode: Mode | None = None
 
     def load(self) -> settings.Settings:
@@ -82,6 +83,7 @@ class Options:
             check=self.check,
             yes=self.yes or self.mode == "allow-all",
             allow=self.allow,
+            deny=self.deny,
             sandbox=self.sandbox,
             network=self.network,
             max_turns=found.max_turns,

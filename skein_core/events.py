@@ -183,6 +183,8 @@ class Configured(Event, frozen=True, tag="configured"):
     strict: bool = True  # the model is asked for every operation and move
     model_chosen: str = ""  # the name that the user gave to `/model`
     dialogue_check: str | None = None  # outside a dialogue, the check that the next one gets back
+    default_check: str | None = None  # the set-up's, for a unit that changes files
+    trusted: str = ""  # the digest of the repository's set-up, where the user has approved it
     protect: tuple[str, ...] = ()  # globs of the files that the agent may not change
     proof: Literal["off", "journal", "trials"] = "off"  # where the evidence may come from
     mode: Mode | None = None  # of permission; None where it was not recorded
@@ -380,7 +382,7 @@ class Collapsed(Event, frozen=True, tag="collapsed"):
 class Noted(Event, frozen=True, tag="noted"):
     """The engine's answer to a reply, other than the result of a call."""
 
-    reason: Literal["blank", "stray", "loop", "aside", "check"]
+    reason: Literal["blank", "stray", "loop", "aside", "check", "hook"]
     text: str
 
 

@@ -338,6 +338,16 @@ REWOUND = (
     "The user went back to this point of the conversation, and kept later changes to these files. "
     "Read one again before you rely on it: {paths}"
 )
+IS_DENIED = (
+    "Not done: the user's rule `{rule}` forbids it. Do not reach the same end in another way. If "
+    "the request needs it, say so."
+)
+HOOK_REFUSED = "Not done: a hook of the user's refused it. {reason}"
+HOOK_STOPPED = "It stopped the work."
+HOOK_SAYS = "[A hook of the user's says:]\n{text}"
+HOOK_SENDS_BACK = "A hook of the user's does not let the work end yet. It says:\n{text}"
+NEW_FINDINGS = "[The project's linter finds this in {path}, new since your edit:]\n{findings}"
+REFORMATTED = "[The project's formatter then changed the file.]"
 NOBODY_ANSWERS = "Nobody is there to answer. Decide yourself, and state your assumption."
 INTERRUPTED = "{output}\n[The user interrupted this before it finished.]"
 CHECK_TIMED_OUT = "\n[The check was ended after {seconds} seconds.]"

@@ -359,6 +359,8 @@ def _noted(unit: Unit, record: e.Noted) -> Unit:
             return _settled(unit)
         case "check":
             return replace(unit, move=None)
+        case "hook":
+            return replace(unit, partial="")
         case "loop":
             return unit
 

@@ -12,10 +12,17 @@ from skein_core.chain import Chain
 Kept = e.UserSaid | e.Instructed | e.Outlined | e.Observed
 
 
+def checks_answers(config: e.Configured) -> bool:
+    """Whether the check also holds for work that changed nothing, as `skein run --check` does."""
+    return config.check_always and config.check is not None
+
+
 def user_check(config: e.Configured, changes_files: bool) -> e.Check | None:
-    """The user's check, if it applies to work of this kind. Outside a dialogue it always does."""
-    applies = changes_files or config.check_always
-    return e.Check(config.check, "user") if config.check and applies else None
+    """The user's check or else the set-up's, if it applies to work of this kind."""
+    command = config.check or config.default_check
+    return (
+        e.Check(command, "user") if command and (changes_files or checks_answers(config)) else None
+    )
 
 
 def may_change_files(record: e.Record) -> bool:

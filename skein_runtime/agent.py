@@ -31,6 +31,7 @@ from skein_runtime.extensions.loader import Extensions
 from skein_runtime.inbox import Impact, Queued, check_message, impact
 from skein_runtime.live import Live
 from skein_runtime.model import Model
+from skein_runtime.project.setup import SetUp
 from skein_runtime.result import Result
 from skein_runtime.scripted import ScriptedModel
 from skein_runtime.shell.sandbox import Sandbox
@@ -77,6 +78,7 @@ class Agent:
         protect: Iterable[str] = (),
         trials: bool = True,
         instructions: str = "",
+        deny: Iterable[str] = (),
     ) -> None:
         if not isinstance(model, Model):
             raise SkeinError(
@@ -90,11 +92,12 @@ class Agent:
             raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
         if fetch.NAME not in names and (network or not sandbox):  # a program's own hides it
             self._tools += (fetch.tool(),)
-        lists = ([one] if isinstance(one, str) else one for one in (allow, secrets, protect))
-        allow, secrets, protect = lists
+        lists = ([one] if isinstance(one, str) else one for one in (allow, secrets, protect, deny))
+        allow, secrets, protect, deny = lists
         root, instructions = existing_workspace(workspace), of_program(instructions)
         self._protect, self._trials = Protection(root, protect).globs, trials
         self.check = check
+        self.uses_default_check = True  # the set-up's, where `check` is None
         self.check_always = True  # also after an answer that changed nothing
         # A script answers a fixed sequence of questions, so it has to be asked them all.
         self.strict = isinstance(model, ScriptedModel) if strict is None else strict
@@ -103,9 +106,10 @@ class Agent:
         self._max_turns, self._max_cost, self._verbose = max_turns, max_cost, verbose
         self._listeners: list[Listener] = []
         confined = Sandbox(network, commits=yes) if sandbox else None
-        self.workspace = Workspace(root, Secrets(secrets), confined, yes, allow)
+        self.workspace = Workspace(root, Secrets(secrets), confined, yes, allow, deny)
         self.extensions = Extensions(self.workspace, instructions)
         try:
+            self.setup = SetUp(self.workspace)
             self._enter(self._journal(session), model, user)
         except BaseException:
             self.workspace.shell.close()
@@ -146,6 +150,10 @@ class Agent:
     def waiting(self) -> deque[e.UserSaid]:
         """The messages that no unit has read yet."""
         return self.driver.inbox
+
+    @property
+    def default_check(self) -> str | None:
+        return self.setup.check if self.uses_default_check else None
 
     @property
     def blobs(self) -> Blobs:
@@ -273,13 +281,13 @@ class Agent:
         """Go over to another session of this workspace, or to a new one."""
         if session is None or sessions.find(session) != self.folder:
             old, journal = self.driver, self._journal(session)
-            old.journal.close()
+            old.close()
             self._enter(journal, old.model, old.user)
 
     def close(self) -> None:
         self.extensions.close()
         self.workspace.shell.close()
-        self.driver.journal.close()
+        self.driver.close()
 
     def __enter__(self) -> Self:
         return self
@@ -335,6 +343,8 @@ class Agent:
                 await self.wind_up(NEW_MESSAGE, resumable=True)
             with self.driver.interruptible():  # the unit then halts at its first step
                 await self._configure()
+                if (hooks := self.driver.automation) and (refusal := await hooks.screen(waiting)):
+                    raise SkeinError(refusal)
             if (unit := self.unfinished) and self._next_impact() == "pauses":
                 if not unit.ended:
                     await self.wind_up(CRASHED, resumable=True)
@@ -348,7 +358,9 @@ class Agent:
                 yield True
             if (unit := self.unfinished) and unit is self.state.unit:  # it was cut short
                 while not unit.is_session_agent and self._next_impact() in ("pauses", "steers"):
-                    self.append(waiting.popleft())  # it waits in the journal, which outlives Skein
+                    if self.driver.automation and self.driver.interruption:
+                        break
+                    await self.driver.admit()  # it waits in the journal, which outlives Skein
                 return
             if self.queued and not (waiting or self.unfinished):
                 later = self.queued.popleft()
@@ -388,6 +400,14 @@ class Agent:
         )
         if self._max_cost is not None and spent:
             self._cost_limit = self.state.cost + self._max_cost
+        user = self.driver.user
+        await self.setup.load(user.approve if user else None)
+        if self.setup.runs_commands and not self.driver.automation:
+            from skein_runtime.project.automation import Automation  # launch does without it
+
+            self.driver.automation = Automation(
+                self.setup, workspace, self.driver.journal, self.append
+            )
         model = info.provider, info.name, info.window, info.sees_images
         self._record(e.Configured(*model, self._max_turns, self._cost_limit, **self._choices()))
         if self.state.thread is None:
@@ -395,9 +415,8 @@ class Agent:
         if info.warning and info.warning != self._model_warning:
             self._model_warning = info.warning
             self.append(e.Warned(info.warning))
-        user = self.driver.user
         loaded = await self.extensions.load(user.approve if user else None)
-        self.append(*loaded.warnings)
+        self.append(*self.setup.new_warnings(), *loaded.warnings)
         self.driver.tools = {tool.spec.name: tool for tool in (*self._tools, *loaded.tools)}
         specs = [tool.spec for tool in self.driver.tools.values()]
         if worded := reworded(self.state, specs, loaded.instructions):
@@ -409,7 +428,9 @@ class Agent:
             "check_always": self.check_always,
             "strict": self.strict,
             "mode": self.workspace.permissions.mode,
-            "protect": self._protect,
+            "default_check": self.default_check,
+            "trusted": self.setup.trusted,
+            "protect": tuple(dict.fromkeys([*self._protect, *self.setup.protect])),
             "proof": "trials" if self._trials else "journal",
             "model_chosen": self.model_chosen,
             "name": self.state.config.name,
@@ -417,7 +438,7 @@ class Agent:
         }
 
     def _record(self, config: e.Configured) -> None:
-        self.driver.checker.remember(config.check or "")
+        self.driver.checker.remember(config.check or config.default_check or "")
         known, config = self.state.config, map_text(config, self.workspace.secrets.mask)
         if replace(config, seq=known.seq, at=known.at) != known:
             self.append(config)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Protocol, assert_never
+from typing import TYPE_CHECKING, Protocol, assert_never
 
 import anyio
 from attrs import evolve
@@ -40,6 +40,9 @@ from skein_runtime.store.journal import Journal
 from skein_runtime.tools import bash
 from skein_runtime.tools.tool import Context, Refusal, Tool
 from skein_runtime.workspace import Workspace
+
+if TYPE_CHECKING:
+    from skein_runtime.project.automation import Automation, Ruling
 
 INTERRUPTED = "The user interrupted the work."
 GIVEN_UP = "The user gave up the work."
@@ -76,6 +79,7 @@ class Driver:
         self.interruption: e.Halted | None = None
         # A record in the middle of a model call would seem to have been on that call's tape.
         self.held: deque[e.UserRan] = deque()  # for the start of the next step
+        self.automation: Automation | None = None  # where the set-up has hooks or formatters
         self._tell = tell
         self._render = Renderer()
         self._scope: anyio.CancelScope | None = None
@@ -85,6 +89,11 @@ class Driver:
     def append(self, *events: e.Record) -> None:
         for event in events:
             self._tell(self.journal.append(event))
+
+    def close(self) -> None:
+        if self.automation:
+            self.automation.hooks.close()
+        self.journal.close()
 
     def record_mode(self) -> None:
         """The user can switch at any moment. The journal says so before anything acts on it."""
@@ -114,12 +123,14 @@ class Driver:
         while self.held:
             self.append(self.held.popleft())
         unit = self.journal.state.unit
+        if self.automation and (halt := self.automation.take_halt()):
+            self.interruption = self.interruption or halt
         if self.interruption and unit and not unit.ended:
             self.append(self.interruption)
             self.interruption = None
         effect = decide(self.journal.state, self._render)
         if isinstance(effect, effects.CallModel) and self.inbox and can_be_steered(unit):
-            self.append(self.inbox.popleft())
+            await self.admit()
         elif isinstance(effect, effects.Done):
             return False
         else:
@@ -128,12 +139,25 @@ class Driver:
                 await self._perform(effect)
         return True
 
+    async def admit(self) -> None:
+        """Give the unit the next message, unless a hook refuses it."""
+        refusal = None
+        if self.automation:
+            with self.interruptible():
+                refusal = await self.automation.screen(self.inbox)
+        if refusal:
+            self.append(e.Warned(refusal))
+        elif self.inbox and not (self.automation and self.interruption):
+            self.append(self.inbox.popleft())
+
     async def _perform(self, effect: effects.Effect) -> None:
         match effect:
             case effects.Append():
                 self.append(*effect.events)
             case effects.CallModel():
                 await self._call_model(effect.tape)
+                if self.automation:
+                    await self.automation.after_reply()
             case effects.RunTool():
                 await self._run_tool(effect, self.tools[effect.name])
             # A run that fails only because it cannot write must not count as evidence.
@@ -194,6 +218,10 @@ class Driver:
             result = replace(result, tool=call.name, subject=call.subject)
             self.append(result, *self._extensions.after_result(result, context.records))
 
+        ruling = await self.automation.before(call, tool) if self.automation else None
+        if ruling and ruling.refusal:
+            return observe(e.Observed(ruling.refusal, "refused"))
+        call = ruling.call if ruling else call
         if tool.spec.group in WRITES and self._protected(call):
             return observe(e.Observed(prompts.IS_PROTECTED.format(path=call.subject), "refused"))
         if self._read_only and tool.spec.group not in READING:
@@ -206,13 +234,14 @@ class Driver:
                 question = judge() if quick else await in_thread(judge)
             except Exception as error:
                 return observe(_failure(error))
-            if question and not call.approved:
+            if (question := _with_hooks(question, ruling)) and not call.approved:
                 return self.append(replace(question, tool=call.name) if as_check else question)
         if call.resumes and (call.name != "bash" or not await self._only_reads(call)):
             return self.append(e.Resumed(takes_over=True))
         may_write = not call.resumes and await self._before_writing(call, tool.spec.group)
         if self.workspace.permissions.mode != mode:  # switched meanwhile, so it is judged anew
             return None
+        may_write |= bool(self.automation and self.automation.may_change_files(call, tool))
         self.append(e.ActionStarted(call.name, call.subject, may_write, as_check))
         shell.partial = ""
         try:
@@ -223,7 +252,11 @@ class Driver:
             text = prompts.INTERRUPTED.format(output=shell.partial).strip()
             observe(e.Observed(text, "interrupted"))
             raise
-        observe(result)
+        try:
+            if self.automation:
+                result = await self.automation.after(call, tool, result, context)
+        finally:  # an interruption of a formatter must not lose the edit's result
+            observe(result)
 
     async def _before_writing(self, call: effects.RunTool, group: str) -> bool:
         """Whether the call may change any file. Reading never waits for the first checkpoint."""
@@ -259,13 +292,26 @@ class Driver:
 
     async def _run_check(self, run: effects.RunCheck) -> None:
         mode = self.workspace.permissions.mode
-        if not (run.approved or (self.workspace.shell.confines and mode != "ask-edits")):
-            judge = self.workspace.permissions.for_command
-            if question := await in_thread(judge, run.check.command):
+        try:
+            if not run.approved and (question := await self._judge_check(run.check.command)):
                 return self.append(replace(question, tool="check"))
+        except Refusal as refusal:
+            return self.append(e.CheckChosen(None), e.Noted("check", str(refusal)))
         await self._first_checkpoint()
         if self.workspace.permissions.mode == mode:
             await self.checker.run(self._unit, run)
+
+    async def _judge_check(self, command: str) -> e.ApprovalAsked | None:
+        """One that the model or a plan chose is judged as a command is."""
+        permissions = self.workspace.permissions
+        call = effects.RunTool("check", {"command": command}, command, False, False, False)
+        ruling = await self.automation.before(call, bash.BASH) if self.automation else None
+        if ruling and ruling.refusal:
+            raise Refusal(ruling.refusal)
+        await in_thread(permissions.denials.check_command, command)
+        unasked = self.workspace.shell.confines and permissions.mode != "ask-edits"
+        question = None if unasked else await in_thread(permissions.for_command, command)
+        return _with_hooks(question, ruling)
 
     async def _call_check(
         self, call: effects.RunCheckCall, _: object, context: Context
@@ -273,6 +319,8 @@ class Driver:
         return await self.checker.call(self.journal.state, call, context)
 
     async def _ask_approval(self, question: e.ApprovalAsked) -> None:
+        if self.automation and self.user:
+            await self.automation.hooks.on_question(question)
         answer = await self.user.approve(question) if self.user else e.ApprovalAnswered("nobody")
         self.append(answer)
         if answer.answer == "always":
@@ -315,6 +363,14 @@ class Driver:
         state = self.journal.state
         start = min(state.thread.cut, state.unit.opened) if state.thread and state.unit else 1
         return self.journal.records[start - 1 :]
+
+
+def _with_hooks(
+    question: e.ApprovalAsked | None, ruling: "Ruling | None"
+) -> e.ApprovalAsked | None:
+    if ruling and ruling.question:
+        return replace(ruling.question, diff=question.diff if question else "")
+    return None if ruling and ruling.allows else question
 
 
 def _failure(error: Exception) -> e.Observed:

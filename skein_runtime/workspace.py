@@ -6,6 +6,7 @@ from pathlib import Path
 
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.checkpoints import Checkpoints
+from skein_runtime.permissions.deny import DenyRule
 from skein_runtime.permissions.modes import MODES
 from skein_runtime.permissions.policy import Permissions
 from skein_runtime.shell.sandbox import Sandbox
@@ -20,18 +21,27 @@ from skein_runtime.tools.write import APPEND, WRITE
 BUILT_IN = (READ, LIST, GREP, BASH, EDIT, WRITE, APPEND)
 
 
+def check_rule_names(rules: Iterable[str]) -> None:
+    names = [tool.spec.name for tool in BUILT_IN if tool is not APPEND] + ["fetch"]
+    for rule in rules:
+        named, colon, _ = rule.strip().lower().partition(":")
+        if colon and not (named.startswith("mcp") or fnmatch.filter(names, named.strip())):
+            raise SkeinError(f"The rule {rule!r} names no tool. Use {', '.join(names)} or mcp__….")
+
+
 class Workspace:
     def __init__(
-        self, root: Path, secrets: Secrets, sandbox: Sandbox | None, yes: bool, allow: Iterable[str]
+        self,
+        root: Path,
+        secrets: Secrets,
+        sandbox: Sandbox | None,
+        yes: bool,
+        allow: Iterable[str],
+        deny: Iterable[str] = (),
     ) -> None:
         self.root, self.secrets, self.sandbox = root, secrets, sandbox
-        names = [tool.spec.name for tool in BUILT_IN if tool is not APPEND] + ["fetch"]
-        for rule in (allow := list(allow)):
-            named, colon, _ = rule.strip().lower().partition(":")
-            if colon and not (named.startswith("mcp") or fnmatch.filter(names, named.strip())):
-                raise SkeinError(
-                    f"The rule {rule!r} names no tool. Use {', '.join(names)} or mcp__…."
-                )
+        check_rule_names([*(allow := list(allow)), *(deny := list(deny))])
+        denied = [DenyRule.parse(rule, root) for rule in deny]
         self.checkpoints = Checkpoints(root)
         self.shell = Shell(
             root, secrets, sandbox=sandbox, crash_marker=self.checkpoints.crash_marker
@@ -43,6 +53,8 @@ class Workspace:
         except SkeinError:
             self.shell.close()
             raise
+        self.permissions.denials.add(denied)
+        self.shell.unreadable = self.permissions.denials.unreadable
 
     @property
     def mode(self) -> str:

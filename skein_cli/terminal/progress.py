@@ -103,7 +103,9 @@ class Progress:
             case "command", _:
                 _say_output(item.text, item.exit_code)
             case "note", "nobody" if isinstance(question, e.ApprovalAsked):
-                _warn(f"  nobody can approve here; {flag_for(question)} would allow it")
+                by_a_hook = self._agent.workspace.permissions.yes  # nothing else asks then
+                cure = question.reason if by_a_hook else f"{flag_for(question)} would allow it"
+                _warn(f"  nobody can approve here; {cure}")
             case "note", "collapse" | "eviction":
                 _faint(f"  {item.text}")
             case ("note", "images") | ("failure", "rejected" | "overflow"):

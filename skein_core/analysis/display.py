@@ -112,7 +112,7 @@ class Projection:
                 label = f"Call {len(self.calls)}"
                 yield Item("failure", label, record.message, record.kind, "failed", record.kind)
             case e.Noted():
-                if record.reason == "stray":
+                if record.reason in ("stray", "hook"):
                     yield Item("retraction")
                 if record.reason == "aside" and before.reply:
                     yield Item("answer", text=before.partial + before.reply.text)

@@ -93,6 +93,7 @@ class Receipt:
             "check": self.check and self.check.command,
             "changed": list(self.changed),
             "tests_changed": list(self.tests_changed),
+            "ignored": list(self.ignored),
             "refused": list(self.refused),
             "tokens": to_builtins(self.spending.usage),
             "cost": self.spending.cost,

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.rules.effects import Append, Effect, RunCheck
-from skein_core.state import State, Unit
+from skein_core.state import State, Unit, checks_answers
 from skein_core.transitions import OPERATIONS, STATES
 
 MAX_FAILURES = 5  # of a check that the model did not choose
@@ -119,7 +119,7 @@ def says_nothing(state: State, unit: Unit) -> bool:
         return False
     if unit.check.by == "model":
         return not (unit.chosen or unit.ignored)
-    return not state.config.check_always
+    return not checks_answers(state.config)
 
 
 def is_prose(path: str) -> bool:

@@ -10,7 +10,7 @@ from skein_core import prompts
 from skein_core.rules import checks, proof
 from skein_core.rules.controls import close, is_built_in, open_unit
 from skein_core.rules.effects import Append, Effect, RunCheck, TakeCheckpoint
-from skein_core.state import State, Unit, Visit
+from skein_core.state import State, Unit, Visit, checks_answers
 from skein_core.transitions import (
     COMMANDS,
     FULL_OPERATION,
@@ -40,7 +40,7 @@ def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Eff
             return Append(e.Accepted(tool.name, prompts.UNIT_IS_OPEN))
     # In a dialogue a command may only serve a question, which must not start the user's check.
     # A `check` call is likely to be that very command.
-    may_write = WRITES | COMMANDS - {"check"} if state.config.check_always else WRITES
+    may_write = WRITES | COMMANDS - {"check"} if checks_answers(state.config) else WRITES
     writes = tool.group in may_write and state.config.mode != "read-only"
     if writes and unit.check and checks.lacks_baseline(unit):
         if unit.touched > unit.checkpointed:

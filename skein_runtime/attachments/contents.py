@@ -12,6 +12,7 @@ from skein_core.analysis.text import counted
 from skein_core.clips import listing
 from skein_core.events import Attachment, Warned
 from skein_runtime.attachments.mentions import Mention, mentions
+from skein_runtime.permissions.deny import Denials
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import files
@@ -67,14 +68,16 @@ def _load(
             raise Refusal("It is a link that leads nowhere.")
         near = _near(mention, path) if suggests else ""
         raise Refusal(f"There is no such file or folder.{near}")
+    tool, denials = "list" if path.is_dir() else "read", workspace.permissions.denials
+    if rule := denials.against(tool, path):
+        raise Refusal(f"The rule `{rule.text}` denies it.")
     if image := load_image(path, blobs):
         return Attachment(mention.name, image=image), ""
     # A request may be pasted from anywhere, so a mention is no approval.
-    tool = "list" if path.is_dir() else "read"
     if question := workspace.permissions.for_file(tool, path, writes=False):
         raise Refusal(f"{question.reason}. The model can ask to read it.")
     if path.is_dir():
-        return _folder(mention, path)
+        return _folder(mention, path, denials)
     if not path.is_file():
         raise Refusal("It is a pipe, socket or device, not a file.")
     with path.open("rb") as file:
@@ -91,11 +94,12 @@ def _near(mention: Mention, path: Path) -> str:
     return ""
 
 
-def _folder(mention: Mention, path: Path) -> tuple[Attachment, str]:
+def _folder(mention: Mention, path: Path, denials: Denials) -> tuple[Attachment, str]:
     if mention.first is not None:
         raise Refusal("It is a folder, which has no lines.")
     with os.scandir(path) as entries:
-        names = sorted(entry.name + "/" * os.path.isdir(entry) for entry in entries)
+        shown = (entry for entry in entries if not denials.against("list", Path(entry)))
+        names = sorted(entry.name + "/" * os.path.isdir(entry) for entry in shown)
     rows, shortfall = [files.quoted(name) for name in names[:MAX_NAMES]], ""
     if len(names) > MAX_NAMES:
         rows.append(MORE_NAMES.format(count=len(names) - MAX_NAMES))

@@ -28,7 +28,10 @@ async def permissions(dialogue: Dialogue, argument: str) -> Response:
     numbered = {str(number): rule for number, rule in enumerate(rules, 1)}
     match argument.lower().split():
         case []:
-            return Response(_listing(rules, policy.given))
+            denied = [f"Denied: {_shown(rule.text)}" for rule in policy.denials.rules]
+            parts = dialogue.agent.setup.parts
+            set_up = [f"Allowed by {part.path}: {_shown(r)}" for part in parts for r in part.allow]
+            return Response("\n".join([_listing(rules, policy.given), *set_up, *denied]))
         case ["remove", "all"]:
             unwanted = rules
         case ["remove", *numbers] if numbers:
@@ -43,10 +46,10 @@ async def permissions(dialogue: Dialogue, argument: str) -> Response:
 
 
 def _listing(stored: list[str], given: list[str]) -> str:
-    lines = ["No rule is stored for this workspace."]
+    lines = ["No rule is stored for this project."]
     if stored:
         rows = (f"{number:>3}  {_shown(rule)}" for number, rule in enumerate(stored, 1))
-        lines = ["Always allowed in this workspace:", *rows, USAGE]
+        lines = ["Always allowed in this project:", *rows, USAGE]
     return "\n".join(lines + [f"Allowed by --allow: {_shown(rule)}" for rule in given])
 
 

@@ -157,7 +157,7 @@ async def _status(dialogue: Dialogue, _: str) -> Response:
         "Workspace": agent.workspace.root,
         "Model": f"{info.provider} / {info.name}, with {window} window of {info.window:,} tokens",
         "Permission": agent.workspace.mode,
-        "Check": agent.check or "none",
+        "Check": agent.check or agent.default_check or "none",
         "Open unit": f"{unit.number} ({unit.operation}), {_progress(agent, unit)}"
         if unit
         else "none",
@@ -190,14 +190,15 @@ async def _effort(dialogue: Dialogue, level: str) -> Response:
 async def _check(dialogue: Dialogue, command: str) -> Response:
     agent = dialogue.agent
     if command.lower() == "off":
-        agent.check = None
+        agent.check, agent.uses_default_check = None, False
         if (unit := agent.unfinished) and unit.check and unit.check.by == "user":
             agent.append(e.CheckChosen(None))
     elif command:
         agent.check = command
     if command:
         agent.record_choices()
-    return Response(f"The check is: {agent.check}" if agent.check else "You have set no check.")
+    check = agent.check or agent.default_check
+    return Response(f"The check is: {check}" if check else "You have set no check.")
 
 
 async def _plan(dialogue: Dialogue, request: str) -> Response:

@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -18,8 +19,12 @@ from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.disk import make_private_folder, real_path, write_json
 from skein_runtime.errors import SkeinError
 from skein_runtime.permissions import git_settings
+from skein_runtime.permissions.deny import Denials
 from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder, is_secret_file
+from skein_runtime.permissions.rules import parse_rule
+from skein_runtime.shell import repository
 
+_SET_UP = re.compile(r"(?i)/\.skein/config\.toml\Z|/\.claude/(settings(\.local)?\.json\Z|hooks/)")
 WOULD_CHANGE = "would be changed, and the mode is to ask before edits"
 
 
@@ -29,7 +34,10 @@ def flag_for(question: ApprovalAsked) -> str:
 
 
 class Permissions:
-    """Each `for_` method returns the question to ask, or None where the action may just run."""
+    """Each `for_` method returns the question to ask, or None where the action may just run.
+
+    `for_file` and `for_tool` raise `Refusal` for what a deny rule forbids.
+    """
 
     def __init__(
         self,
@@ -51,15 +59,20 @@ class Permissions:
         ]
         own = map(real_path, (config_dir(), data_dir(), *config_dir().glob("*.json")))
         self._own = [f"{path}/".lower() for path in own if path not in self.root.parents]
-        stored = _load_rules(self._store).get(str(self.root), [])
-        self._rules = [_parse_rule(rule) for rule in self.given]
-        self._remembered = [_parse_rule(rule, f" in {self._store}") for rule in stored]
+        self.denials = Denials(self.root)
+        self.configure(())
+        self._remembered = [parse_rule(rule, f" in {self._store}") for rule in self._on_disk()]
+
+    def configure(self, allow: Iterable[str]) -> None:
+        """Take these rules of a set-up, in place of those that it had before."""
+        self._rules = [parse_rule(rule) for rule in (*self.given, *allow)]
 
     @property
     def yes(self) -> bool:
         return self.mode == "allow-all"
 
     def for_file(self, tool: str, path: Path, *, writes: bool) -> ApprovalAsked | None:
+        self.denials.check_file(tool, path)
         if self.yes:
             return None
         by_mode = WOULD_CHANGE if writes and self.mode == "ask-edits" else None
@@ -92,6 +105,7 @@ class Permissions:
         return objections.only_reads(command, self.root, self._guard)
 
     def for_tool(self, name: str, subject: str) -> ApprovalAsked | None:
+        self.denials.check_tool(name, subject)
         if self.yes or any(fnmatchcase(subject, pattern) for pattern in self._globs(name)):
             return None
         reason = f"{name} is an external tool"
@@ -107,38 +121,46 @@ class Permissions:
             self._readable.append(folder)
 
     def remember(self, rules: Iterable[str]) -> None:
-        """Allow these in this workspace from now on."""
+        """Allow these in this project from now on."""
         rules = list(rules)
-        self._remembered += [_parse_rule(rule) for rule in rules]
+        self._remembered += [parse_rule(rule) for rule in rules]
         try:
-            _change_rules(self._store, str(self.root), lambda stored: [*stored, *rules])
+            _change_rules(self._store, self._keys[-1], lambda stored: [*stored, *rules])
         except OSError as error:
             raise SkeinError(
                 f"Cannot write {self._store}: {error.strerror}. The rule holds until Skein exits."
             ) from error
 
     def stored(self) -> list[str]:
-        """What "always" has allowed in this workspace, in any Skein."""
+        """What "always" has allowed in this project, in any Skein."""
         in_force = (f"{tools}:{pattern}" for tools, pattern in self._remembered)
         rules: dict[tuple[str, str], str] = {}
-        for rule in (*_load_rules(self._store).get(str(self.root), []), *in_force):
-            rules.setdefault(_parse_rule(rule, f" in {self._store}"), rule)
+        for rule in (*self._on_disk(), *in_force):
+            rules.setdefault(parse_rule(rule, f" in {self._store}"), rule)
         return list(rules.values())
 
     def forget(self, rules: Iterable[str]) -> None:
         """Ask about these again."""
-        gone = set(map(_parse_rule, rules))
+        gone = set(map(parse_rule, rules))
         self._remembered = [rule for rule in self._remembered if rule not in gone]
         try:
-            _change_rules(
-                self._store,
-                str(self.root),
-                lambda stored: [rule for rule in stored if _parse_rule(rule) not in gone],
-            )
+            for key in self._keys:
+                _change_rules(
+                    self._store, key, lambda rules: [r for r in rules if parse_rule(r) not in gone]
+                )
         except OSError as error:
             raise SkeinError(
                 f"Cannot write {self._store}: {error.strerror}. The next Skein has the rule again."
             ) from error
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        """Release 0.2.0 stored rules by workspace. New ones go under the last key."""
+        return list(dict.fromkeys(map(str, (self.root, project_of(self.root)))))
+
+    def _on_disk(self) -> list[str]:
+        stored = _load_rules(self._store)
+        return [rule for key in (self._keys if stored else ()) for rule in stored.get(key, [])]
 
     def _globs(self, tool: str) -> list[str]:
         return _globs_for(tool, self._rules + self._remembered)
@@ -158,6 +180,8 @@ class Permissions:
             names = {name.casefold() for name in (*path.parts, *real.parts)}
             if ".git" in names or in_git_folder(real):
                 return "is among git's own files"
+            if any(_SET_UP.search(str(each)) for each in (path, real)):
+                return "holds rules or hooks that bind the agent"
             return git_settings.role_of(real, self.root)
         return None
 
@@ -166,11 +190,14 @@ def _globs_for(tool: str, rules: list[tuple[str, str]]) -> list[str]:
     return [pattern for tools, pattern in rules if fnmatchcase(tool.lower(), tools)]
 
 
-def _parse_rule(rule: str, place: str = "") -> tuple[str, str]:
-    tools, _, pattern = (part.strip(" \t\r\n") for part in rule.partition(":"))
-    if len(tools.split()) != 1 or not pattern:
-        raise SkeinError(f"The rule {rule!r}{place} is not TOOL:GLOB, such as 'bash:git log*'.")
-    return tools.lower(), pattern
+def project_of(root: Path) -> Path:
+    """What stored approvals are kept under: a repository with its subfolders and worktrees."""
+    found = repository.around(root)
+    if found is None or (
+        found.top != root and found.top == real_path(Path(os.path.expanduser("~")))
+    ):
+        return root  # a home folder under git is no project
+    return found.shared.parent if found.shared.name == ".git" else found.shared
 
 
 class _Stored(msgspec.Struct, forbid_unknown_fields=True):

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from skein_runtime.shell.processes import capture, own_environment
 from skein_runtime.shell.repository import Repository
 
 TRIAL_TIMEOUT = 5  # seconds
+MAX_HIDDEN = 1000  # files and folders that deny rules cover; each takes a mount
 MAX_OF_TMP = 200  # entries of the real /tmp that a read-only command sees; each takes a mount
 
 TMP, _RUN = Path("/tmp"), Path("/run")
@@ -96,6 +97,21 @@ def arguments(
     for name in moved:
         words += ["--setenv", name, tmp / name.lower()]
     return [*map(str, words), "--setenv", "TMPDIR", str(tmp), "--chdir", str(root), "--"]
+
+
+def hiding(paths: Iterable[Path]) -> list[str]:
+    """More options for bubblewrap. Reading fails, so that git takes no file for deleted."""
+    real = {path for path in map(real_path, paths) if path.exists()}
+    if len(real) > MAX_HIDDEN:
+        raise OSError(
+            f"Nothing was run: the sandbox cannot hide over {MAX_HIDDEN:,} files. "
+            "The user's deny rules have to name their folders instead."
+        )
+    words: list[str] = []
+    for path in sorted(path for path in real if real.isdisjoint(path.parents)):
+        folder = "--perms", "000", "--tmpfs", str(path), "--remount-ro", str(path)
+        words += folder if path.is_dir() else ("--ro-bind", os.devnull, str(path))
+    return words
 
 
 def own_folders() -> list[Path]:

@@ -4,7 +4,7 @@ import errno
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from io import FileIO
@@ -21,7 +21,14 @@ from skein_runtime.shell.caches import Caches
 from skein_runtime.shell.jobs import Job
 from skein_runtime.shell.output import Output
 from skein_runtime.shell.processes import BASH, CHUNK, exit_code
-from skein_runtime.shell.sandbox import TMP, Sandbox, own_folders, problem, read_only_wrapper
+from skein_runtime.shell.sandbox import (
+    TMP,
+    Sandbox,
+    hiding,
+    own_folders,
+    problem,
+    read_only_wrapper,
+)
 from skein_runtime.shell.side_copy import SideCopy, Swaps
 from skein_runtime.shell.temporary import TemporaryFolder
 from skein_runtime.store.secrets import Secrets
@@ -60,6 +67,7 @@ class Shell:
         self.partial = ""  # the output of the last run, where it was cancelled
         self.jobs: list[Job] = []  # the background commands, oldest first
         self._detachable: dict[anyio.CancelScope, str] = {}  # running commands, oldest first
+        self.unreadable: Callable[[], Iterable[Path]] = tuple  # what the sandbox is to hide
         self._root = root.resolve()
         self._secrets = secrets
         self._sandbox = sandbox
@@ -258,7 +266,9 @@ class Shell:
                     self._root, self._tmp, self.scratch, self._caches, read_only
                 )
             )
-        return self._wrappers[read_only]
+        # Hiding more can do no harm, so these are looked for each time.
+        hidden = await anyio.to_thread.run_sync(lambda: hiding(self.unreadable()))
+        return [*self._wrappers[read_only][:-1], *hidden, "--"]
 
     def _environment(self, as_judged: bool) -> dict[str, str]:
         key = self.key_in_use or None

@@ -48,6 +48,7 @@ def _judge(call: Bash, context: Context) -> ApprovalAsked | None:
             f"{mask[0]} only stands for a key, and the command would use the mask itself. Take the"
             " key from the variable or file that holds it, or change that file with `edit`."
         )
+    context.permissions.denials.check_command(call.command)
     # A command can edit files too, so asking before edits means asking in the sandbox as well.
     unasked = context.shell.confines and context.permissions.mode != "ask-edits"
     if unasked or to_stop(call.command, context.shell.jobs):

@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -16,6 +17,7 @@ from anyio import from_thread, to_thread
 from anyio.streams.buffered import BufferedByteReceiveStream
 from attrs import frozen
 
+from skein_core.analysis.text import counted
 from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, Observed
 from skein_core.rules.patterns import linear_regex
@@ -118,9 +120,19 @@ async def _files_for(call: List | Grep, context: Context) -> tuple[Path, list[st
         ignored = [
             files.relative(path / name, context.root) + "/" * name.endswith("/")
             for name in filter(wanted, left_out(path, every))
+            if not context.permissions.denials.hides("list", path / name)
         ]
         note = _note("Skipped (ignored or unreadable; give one as `path` to look in it)", ignored)
-        return path, sorted(filter(wanted, every)), note
+        names = sorted(filter(wanted, every))
+        if context.permissions.denials.rules:
+            hides = partial(context.permissions.denials.hides, type(call).__name__.lower())
+            shown = [name for name in names if not hides(path / name)]
+            if left := len(names) - len(shown):
+                note.append(
+                    f"[Skipped (a rule of the user's denies them): {counted(left, 'file')}]"
+                )
+            names = shown
+        return path, names, note
 
     return await to_thread.run_sync(choose, abandon_on_cancel=True)
 

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from skein_core import arguments
 from skein_core.events import ApprovalAsked, Observed, Record, ToolSpec
+from skein_runtime.errors import Refusal as Refusal
 from skein_runtime.permissions.policy import Permissions
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.blobs import Blobs
@@ -16,10 +17,6 @@ from skein_runtime.store.secrets import Secrets
 A = TypeVar("A")
 Arguments = Mapping[str, Any]
 Group = Literal["reading", "shell", "edit", "write", "external", "engine"]
-
-
-class Refusal(Exception):
-    """Nothing was done. The message is for the model, and says what to do instead."""
 
 
 @frozen

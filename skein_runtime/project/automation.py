@@ -1,0 +1,165 @@
+"""What hooks and formatters make of a session's messages, calls and answers."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import evolve, frozen
+from msgspec.structs import replace
+
+from skein_core import arguments, prompts
+from skein_core import events as e
+from skein_core.analysis.display import speaks_to_user
+from skein_core.rules.effects import RunTool
+from skein_core.rules.replies import subject_of
+from skein_core.transitions import WRITES
+from skein_runtime.disk import real_path
+from skein_runtime.errors import SkeinError
+from skein_runtime.project import hook_names
+from skein_runtime.project.after_edit import AfterEdits
+from skein_runtime.project.hook_runner import Said
+from skein_runtime.project.hooks import Hooks
+from skein_runtime.project.setup import SetUp
+from skein_runtime.store.journal import Journal
+from skein_runtime.tools import diffs, files
+from skein_runtime.tools.tool import Context, Tool
+from skein_runtime.workspace import Workspace
+
+_AFTER = ("PostToolUse", "PostToolUseFailure")
+
+
+@frozen
+class Ruling:
+    """Of the PreToolUse hooks, on one call."""
+
+    call: RunTool  # as they rewrote it
+    refusal: str = ""
+    question: e.ApprovalAsked | None = None  # to be asked, whatever the mode and the rules
+    allows: bool = False
+
+
+class Automation:
+    def __init__(
+        self, setup: SetUp, workspace: Workspace, journal: Journal, append: Callable[..., None]
+    ) -> None:
+        self.hooks = Hooks(setup, workspace, journal, append)
+        self._after_edits = AfterEdits(setup)
+        self._setup, self._root = setup, workspace.root
+        self._journal, self._append = journal, append
+        self._screened: list[e.UserSaid] = []
+        self._halt: e.Halted | None = None
+        # A call comes by again after an approval, and its hooks must not run twice.
+        self._ruled: tuple[object, Said] = None, Said()
+
+    async def screen(self, inbox: deque[e.UserSaid]) -> str | None:
+        """Show the next message to the hooks. One that they refuse is dropped, with this reason."""
+        await self.hooks.on_start()
+        if not inbox or any(inbox[0] is seen for seen in self._screened):
+            return None
+        message, refusal = inbox[0], None
+        try:
+            screened = await self.hooks.on_message(message)
+        except SkeinError as error:
+            refusal = str(error)
+        if inbox and inbox[0] is message:  # or else the user has taken it back meanwhile
+            inbox.popleft()
+            self._screened = [] if refusal else [screened]
+            inbox.extendleft(self._screened)
+        return refusal
+
+    async def before(self, call: RunTool, tool: Tool) -> Ruling:
+        unit = self._journal.state.unit
+        key = unit and (unit.replied, unit.answered), call.name, call.arguments
+        if self._ruled[0] != key:
+            self._ruled = key, await self.hooks.before_tool(tool.spec.name, call.arguments)
+            self._stop_for(self._ruled[1])
+        said = self._ruled[1]
+        if reasons := said.blocks + [prompts.HOOK_STOPPED] * bool(said.stops):
+            return Ruling(call, prompts.HOOK_REFUSED.format(reason="\n".join(reasons)))
+        allows = said.allows
+        if said.updated_input and call.name != tool.spec.name:
+            allows = False  # a check has to stay as it is, and they allowed something else
+        elif said.updated_input:
+            known = tool.spec.parameters.get("properties", {})
+            values = call.arguments | hook_names.arguments(call.name, said.updated_input, known)
+            call = evolve(call, arguments=values, subject=subject_of(values))
+        # A guard that failed has not agreed.
+        reasons = [f"A hook asks: {reason}" for reason in said.asks] + said.failures
+        question = e.ApprovalAsked(call.name, call.subject, " ".join(reasons)) if reasons else None
+        return Ruling(call, question=question, allows=allows)
+
+    def may_change_files(self, call: RunTool, tool: Tool) -> bool:
+        """Whether a command may follow this edit, so that what it changes is the unit's."""
+        return tool.spec.group in WRITES and (
+            self._after_edits.concern(self._locate(call.subject))
+            or any(self.hooks.watch(event, tool.spec.name) for event in _AFTER)
+        )
+
+    async def after(
+        self, call: RunTool, tool: Tool, result: e.Observed, context: Context
+    ) -> e.Observed:
+        """The result, with what the model is to know."""
+        told, use = list(self._ruled[1].context), result.file
+        if tool.spec.group in WRITES:
+            told.append(await self._after_edits.run(use, set(self._later_edits()), context))
+        said = await self.hooks.after_tool(tool.spec.name, call.arguments, result)
+        told += [prompts.HOOK_SAYS.format(text=text) for text in said.blocks + said.context]
+        self._stop_for(said)
+        if use and use.wrote:
+            with suppress(OSError):
+                result = _as_reformatted(result, use, context)
+        self._append(*self._setup.new_warnings())
+        return replace(result, text="\n".join(filter(None, [result.text, *told])))
+
+    async def after_reply(self) -> None:
+        """Stop hooks hear of a reply that ends the work, and can send it on."""
+        state = self._journal.state
+        unit = state.unit
+        if not (unit and (reply := unit.reply) and speaks_to_user(state)):
+            return
+        if reply.calls or reply.cut_off or not reply.text.strip() or unit.asked:
+            return
+        sent_back = sum(isinstance(r, e.Noted) and r.reason == "hook" for r in unit.records)
+        if reasons := await self.hooks.on_stop(reply.text, sent_back):
+            self._append(e.Noted("hook", prompts.HOOK_SENDS_BACK.format(text="\n".join(reasons))))
+
+    def take_halt(self) -> e.Halted | None:
+        """Where a hook wants the work to stop, once the call has its result."""
+        halt, self._halt = self._halt, None
+        return halt
+
+    def _stop_for(self, said: Said) -> None:
+        if said.stops:
+            self._halt = e.Halted("stopped", f"A hook stopped the work: {' '.join(said.stops)}")
+
+    def _later_edits(self) -> Iterator[Path]:
+        unit = self._journal.state.unit
+        for call in unit.reply.calls[unit.answered + 1 :] if unit and unit.reply else ():
+            with suppress(arguments.ArgumentError):
+                path = arguments.parse(call.arguments).get("path")
+                if call.name in ("edit", "write") and isinstance(path, str):
+                    yield self._locate(path)
+
+    def _locate(self, path: str) -> Path:
+        return real_path(self._root / os.path.expanduser(path.replace("\0", "")))
+
+
+def _as_reformatted(result: e.Observed, use: e.FileUse, context: Context) -> e.Observed:
+    """The edit and its formatting count as one write, so that undo knows it exactly."""
+    content, written = (context.root / use.path).read_bytes(), context.blobs.get(use.digest)
+    if content == written:
+        return result
+
+    def diff(old: bytes) -> str:
+        texts = files.decode(old), files.decode(content)
+        return diffs.unified(use.path, *texts, context.secrets, diffs.IN_THE_FILE)
+
+    result = replace(result, file=replace(use, digest=context.blobs.put(content)))
+    if files.is_secret(use.path, context):
+        return replace(result, text=f"{result.text}\n{prompts.REFORMATTED}")
+    text = f"{result.text}\n{prompts.REFORMATTED}\n{diff(written).rstrip()}"
+    return replace(
+        result, text=text, diff=diff(context.blobs.get(use.before) if use.before else b"")
+    )

@@ -1,0 +1,38 @@
+"""What one file of settings holds, whichever its format."""
+
+from pathlib import Path
+
+from attrs import frozen
+
+from skein_runtime.permissions.deny import DenyRule
+
+
+@frozen
+class AfterEdit:
+    files: tuple[str, ...]  # globs as in .gitignore
+    run: str  # {file} stands for the file's name
+    timeout: float = 60  # seconds
+
+
+@frozen
+class Hook:
+    event: str
+    matcher: str
+    command: str
+    timeout: float  # seconds
+    background: bool = False
+
+
+@frozen
+class Part:
+    path: Path
+    base: Path  # where its commands run, and its relative paths start
+    own: bool  # it is the user's, and so needs no approval
+    # These only restrict, so they hold at once.
+    protect: tuple[str, ...] = ()
+    deny: tuple[DenyRule, ...] = ()
+    # These wait until the user trusts them.
+    check: str | None = None
+    allow: tuple[str, ...] = ()
+    after_edit: tuple[AfterEdit, ...] = ()
+    hooks: tuple[Hook, ...] = ()

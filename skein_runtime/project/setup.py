@@ -1,0 +1,155 @@
+"""The set-up in force: the user's own, a repository's restrictions, and the rest once trusted."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skein_core import events as e
+from skein_runtime.config.folders import config_dir
+from skein_runtime.errors import SkeinError
+from skein_runtime.extensions.instructions import Warn, home, project_folders, read_unasked
+from skein_runtime.extensions.loader import Approve
+from skein_runtime.workspace import Workspace
+
+if TYPE_CHECKING:  # without a file of settings, launch imports no more of this folder
+    from skein_runtime.project.parts import Part
+    from skein_runtime.project.trust import Offer
+
+CONFIG = ".skein/config.toml"
+CLAUDE_FILES = (".claude/settings.json", ".claude/settings.local.json")
+MAX_FILE = 1_000_000  # characters
+NOT_TRUSTED = (
+    "This project's check, formatters, hooks and allow rules are off until you run `skein trust`. "
+    "Its deny rules and protected files hold."
+)
+
+
+def read_parts(root: Path, warn: Warn) -> list[Part]:
+    """The user's first, and the nearest folder's last. A bad config.toml raises `SkeinError`."""
+    folders, parts = project_folders(root), []
+    top = folders[0]
+    places = [(config_dir() / "config.toml", top, True), (home() / CLAUDE_FILES[0], top, True)]
+    for folder in folders:
+        names = (CONFIG, *CLAUDE_FILES[folder == home() :])  # there, the first is the user's own
+        places += [(folder / name, folder, False) for name in names]
+    for path, base, own in (place for place in places if os.path.lexists(place[0])):
+        from skein_runtime.project import claude_settings, config_file
+
+        try:
+            text = read_unasked(path, MAX_FILE, None if own else top)
+            if path.suffix == ".toml":
+                parts.append(config_file.parse(text, path, base, own))
+            else:
+                parts.append(claude_settings.parse(text, path, base, own, warn))
+        except SkeinError as error:
+            if path.suffix == ".toml":
+                raise
+            warn(f"{error} Its hooks and deny rules do not hold.")
+    return parts
+
+
+class SetUp:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._root = workspace, workspace.root
+        self._top = project_folders(self._root)[0]
+        self._warned: list[str] = []
+        self._warnings_given = 0
+        self._answers: dict[str, e.Answer] = {}  # by the digest that was asked about
+        self.protect: tuple[str, ...] = ()  # counted from the workspace; it only ever grows
+        self.trusted = ""  # the digest of the repository's set-up, while that is in force
+        self.parts: list[Part] = []  # those whose commands may run
+        self._use(*self._read())
+
+    @property
+    def check(self) -> str | None:
+        """The nearest one."""
+        for part in reversed(self.parts):
+            if part.check and (part.own or part.base == self._root):
+                return part.check
+            if part.check:
+                return f"cd {shlex.quote(os.path.relpath(part.base, self._root))} && {part.check}"
+        return None
+
+    @property
+    def runs_commands(self) -> bool:
+        return any(part.hooks or part.after_edit for part in self.parts)
+
+    async def load(self, approve: Approve | None) -> None:
+        """Called as each message starts work. No flag or rule can stand in for the approval."""
+        try:
+            found, offer = self._read()
+        except SkeinError as error:
+            return self.warn(f"{error} Until it is mended, the set-up stays as it was.")
+        if offer and approve and not (offer.digest in self._answers or self._trusts(offer)):
+            await self._ask(offer, approve)
+        self._use(found, offer)
+        if offer and not self.trusted:
+            self.warn(NOT_TRUSTED)
+
+    def may_run(self, part: Part) -> bool:
+        """Whether the scripts are still those that the user trusted."""
+        return part.own or self._offer(self.parts).digest == self.trusted
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.append(text)
+
+    def new_warnings(self) -> tuple[e.Warned, ...]:
+        new, self._warnings_given = self._warned[self._warnings_given :], len(self._warned)
+        return tuple(map(e.Warned, new))
+
+    def _offer(self, parts: list[Part]) -> Offer:
+        from skein_runtime.project.trust import Offer
+
+        return Offer.of(parts, self._top)
+
+    def _read(self) -> tuple[list[Part], Offer | None]:
+        """The restrictions hold from now on. The offer is what needs trust."""
+        parts = read_parts(self._root, self.warn)
+        for part in parts:
+            self._workspace.permissions.denials.add(part.deny)
+            inside = self._root.relative_to(part.base).parts
+            globs = (form for glob in part.protect for form in _seen_from(inside, glob))
+            self.protect = tuple(dict.fromkeys([*self.protect, *globs]))
+        offer = self._offer(parts) if parts else None
+        return parts, offer if offer and offer.text else None
+
+    def _use(self, found: list[Part], offer: Offer | None) -> None:
+        self.trusted = offer.digest if offer and self._trusts(offer) else ""
+        self.parts = [part for part in found if part.own or self.trusted]
+        self._workspace.permissions.configure(rule for part in self.parts for rule in part.allow)
+
+    def _trusts(self, offer: Offer) -> bool:
+        return self._answers.get(offer.digest) in ("once", "always") or offer.is_stored(self._root)
+
+    async def _ask(self, offer: Offer, approve: Approve) -> None:
+        reason = "Settings that came with this project would run these without asking"
+        question = e.ApprovalAsked("set-up", offer.text, reason, rules=("these, as they are now",))
+        answer = self._answers[offer.digest] = (await approve(question)).answer
+        if answer == "always":
+            try:
+                offer.store(self._root)
+            except OSError as error:
+                self.warn(f"The approval holds only until Skein ends: {error}")
+
+
+def _seen_from(folders: tuple[str, ...], glob: str) -> Iterator[str]:
+    """A glob of .gitignore's kind, as it reads from a folder further down."""
+    first, _, rest = glob.lstrip("/").partition("/")
+    if not folders:
+        yield glob
+    elif glob.startswith("!"):
+        yield from (f"!{form}" for form in _seen_from(folders, glob[1:]))
+    elif "/" not in glob.rstrip("/"):  # it holds at any depth
+        yield "*" if any(fnmatchcase(name, first) for name in folders) else glob
+    elif first == "**":
+        yield glob
+        for depth in range(len(folders)):
+            yield from _seen_from(folders[depth:], f"/{rest}")
+    elif fnmatchcase(folders[0], first):
+        yield from _seen_from(folders[1:], f"/{rest}") if rest else ["*"]
