@@ -150,6 +150,7 @@ class Review(Screen[None]):
 
     async def _ask(self) -> None:
         if file := self._file:
+            self._say(faint("Looking at the file…"))
             reversal = await Reversal.of(self._agent, file)
             if file is self._file:
                 doubt = f"\n{BY_TIMING}" if reversal.by_timing else ""

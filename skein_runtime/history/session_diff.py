@@ -29,7 +29,7 @@ _Span = tuple[str, str]  # the commits of two checkpoints
 @frozen
 class FileChange:
     path: str  # as on disk
-    units: tuple[int, ...]  # that changed it, the earliest first
+    units: tuple[int, ...]  # that changed it, in the order in which they took effect
     taken_back: bool
     before: Version | None = None
     after: Version | None = None
@@ -51,6 +51,7 @@ class _Step:
     """One file's change from a checkpoint to the next."""
 
     unit: int
+    seq: int  # at its end
     span: _Span | None  # None where either is missing
     edits: Sequence[e.FileUse]
     taken_back: bool = False
@@ -79,7 +80,7 @@ class Changes:
         """From each file's content before the agent's first change to that after its last."""
         if unit is not None and not (unit and any(record.unit == unit for record in records)):
             raise SkeinError(f"This session has no unit {unit}.")
-        every, steps = list(_steps(records)), dict[str, list[_Step]]()
+        every, steps = _in_order_of_effect(records), dict[str, list[_Step]]()
         for name, step in every:
             if unit in (None, step.unit):
                 steps.setdefault(name, []).append(step)
@@ -161,6 +162,8 @@ class Changes:
             pair = self._stored[step.span].get(path)
             if pair and pair[side]:
                 return pair[side]
+            if not side and step.edits and step.edits[0].before is None:
+                return None  # `write` made it, which spares loading the snapshot
             snapshot = await self._snapshot(step.span[side])
             if snapshot.covers(path) and (pair or not step.edits):
                 return None
@@ -183,15 +186,26 @@ class Changes:
         return self._loaded[commit]
 
 
+def _in_order_of_effect(records: Sequence[e.Record]) -> list[tuple[str, _Step]]:
+    """Each step with its file's name. A redo can put an earlier unit's change on a later one's."""
+    redos = (r for r in records if isinstance(r, e.Restored) and r.direction == "redo")
+    redone = {(name, redo.target): redo.seq for redo in redos for name in redo.paths}
+
+    def took_effect(named: tuple[str, _Step]) -> int:
+        name, step = named
+        return max(step.seq, redone.get((name, step.unit), 0))
+
+    return sorted(_steps(records), key=took_effect)
+
+
 def _steps(records: Sequence[e.Record]) -> Iterator[tuple[str, _Step]]:
-    """Each with its file's name, the earliest first."""
     for work in Ledger(records).works:
         for step in work.steps:
             if step.end is None:  # the unit is at work, and has no checkpoint of these yet
                 own = (record for record in reversed(records) if record.unit == work.unit)
                 latest = [*takewhile(lambda record: not isinstance(record, e.Checkpointed), own)]
                 for name, uses in writes(reversed(latest)).items():
-                    yield name, _Step(work.unit, None, uses)
+                    yield name, _Step(work.unit, records[-1].seq, None, uses)
                 continue
             start, end = step.start and step.start.commit, step.end.commit
             span, edits = (start, end) if start and end else None, writes(step.records)
@@ -199,7 +213,7 @@ def _steps(records: Sequence[e.Record]) -> Iterator[tuple[str, _Step]]:
             files = (name for name in step.end.changed if not name.endswith("/"))
             for name in {*files, *ignored, *edits}:
                 facts = edits.get(name, ()), name in work.taken_back, name in ignored
-                yield name, _Step(work.unit, span, *facts)
+                yield name, _Step(work.unit, step.end.seq, span, *facts)
 
 
 def _version(mode: str, blob: str) -> Version | None:

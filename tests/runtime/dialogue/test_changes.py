@@ -1,5 +1,8 @@
 """/diff in lines, and taking back one file."""
 
+import random
+from contextlib import suppress
+
 import anyio
 import pytest
 
@@ -132,3 +135,25 @@ async def test_a_commands_change_is_asked_about_and_a_save_meanwhile_stays(agent
     with pytest.raises(SkeinError, match="a cannot be taken back: it has changed since"):
         await enter(agent, "/revert a", save_and_agree)
     assert (workspace / "a").read_text() == "mine"
+
+
+@pytest.mark.parametrize("seed", [0, 1, 10])  # the last redoes a unit after later ones
+async def test_the_changes_match_the_files_after_any_mix_of_work_and_undo(agent, workspace, seed):
+    chance = random.Random(seed)
+    for turn in range(14):
+        one, other = chance.sample("abc", 2)
+        files = (await changes_of(agent, None)).files
+        with suppress(SkeinError):  # a refusal must leave them matching too
+            match chance.choice(["work", "work", "file", "file", "/undo", "/redo"]):
+                case "work":
+                    also = chance.choice([append(other, turn), bash(f"rm -f {other}")])
+                    await work(agent, append(one, turn), also)
+                case "file" if files:
+                    await toggle(agent, chance.choice(files).name)
+                case "/undo" | "/redo" as command:
+                    await enter(agent, command)
+        changes = await changes_of(agent, None)
+        standing = [file for file in changes.files if not file.taken_back]
+        shown = await changes.contents([file.after for file in standing])
+        on_disk = [(name, (workspace / name).read_bytes()) for name in names(workspace)]
+        assert [*zip((file.name for file in standing), shown, strict=True)] == on_disk
