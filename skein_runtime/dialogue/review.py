@@ -12,6 +12,7 @@ from skein_runtime.evidence.from_git import Repository
 from skein_runtime.history.scan import lineage, split_names
 from skein_runtime.history.snapshots import is_junk
 from skein_runtime.permissions.paths import is_secret_file
+from skein_runtime.store.secrets import Secrets
 
 MAX_DIFF = 400_000  # characters
 MAX_NAMES = 500
@@ -26,8 +27,8 @@ async def review(dialogue: Dialogue, argument: str) -> Response:
     if agent.unfinished and not agent.unfinished.is_session_agent:
         raise SkeinError("A unit was cut short. /resume or /cancel it first.")
     base, _, branch = (given["range"] or "").partition("...")
-    repository = _Repository(agent.workspace.root)
-    changes = await repository.changes(await repository.ends(base, branch))
+    repository, secrets = _Repository(agent.workspace.root), agent.workspace.secrets
+    changes = await repository.changes(await repository.ends(base, branch), secrets)
     if not changes:
         raise SkeinError(_nothing(base, branch))
     what = prompts.REVIEW_BRANCH if branch else prompts.REVIEW_SINCE if base else prompts.REVIEW_NOW
@@ -67,7 +68,7 @@ class _Repository(Repository):
         except SkeinError:  # there is no commit yet
             return [await self._line("hash-object", "-t", "tree", "--stdin")]
 
-    async def changes(self, ends: list[str]) -> str:
+    async def changes(self, ends: list[str], secrets: Secrets) -> str:
         on_disk = len(ends) == 1
         # Unlike `git diff`, these write no index, and run no diff program that settings name.
         compare = "diff-index" if on_disk else "diff-tree", "-r", "--relative", *ends
@@ -75,7 +76,7 @@ class _Repository(Repository):
         secret = [name for name in names if is_secret_file(Path(name))]
         shown = "--", ".", *(f":(exclude,literal){name}" for name in secret)
         patch = await self._git(*compare, "--patch", "-M", *shown)
-        diff, new = patch.decode(errors="backslashreplace"), []
+        diff, new = secrets.mask(patch.decode(errors="backslashreplace")), []
         if on_disk:
             others = await self._git("ls-files", "-z", "--others", "--exclude-standard")
             new = [name for name in split_names(others) if not any(map(is_junk, lineage(name)))]

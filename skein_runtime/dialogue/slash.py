@@ -11,6 +11,7 @@ from attrs import frozen
 from skein_core import events as e
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import dollars
+from skein_core.analysis.window import window_used
 from skein_core.clips import one_line
 from skein_core.state import Plan, Unit
 from skein_runtime import services
@@ -156,6 +157,7 @@ async def _status(dialogue: Dialogue, _: str) -> Response:
         "Session": agent.session,
         "Workspace": agent.workspace.root,
         "Model": f"{info.provider} / {info.name}, with {window} window of {info.window:,} tokens",
+        "In use": f"{window_used(agent.state) or 0:.0%} of the window",
         "Permission": agent.workspace.mode,
         "Check": agent.check or agent.default_check or "none",
         "Open unit": f"{unit.number} ({unit.operation}), {_progress(agent, unit)}"

@@ -28,6 +28,8 @@ async def test_the_share_of_the_window_is_that_of_the_latest_call(workspace, siz
                 shares.append(f"window {(usage.input + usage.output) / 20_000:.0%}")
                 await seat.sees(shares[-1], "cost unknown")
             assert shares[0] != shares[1]
+            seat.type("/status\n")
+            await seat.sees(f"In use     {shares[1].removeprefix('window ')} of the")
             seat.type("/clear\n")
             await seat.until(lambda: not re.search(r"window \d", seat.screen))
 
