@@ -11,8 +11,9 @@ from skein_core.clips import MAX_RESULT
 from skein_core.journal.codec import journal_path
 from skein_runtime.config.folders import config_dir
 from skein_runtime.disk import read_text, real_path
-from skein_runtime.errors import SkeinError
+from skein_runtime.errors import Refusal, SkeinError
 from skein_runtime.extensions import imports
+from skein_runtime.permissions.deny import Denials
 from skein_runtime.permissions.paths import in_git_folder, is_secret_file
 
 MAX_TEXT = 4 * MAX_RESULT  # characters after the base prompt: what the tape shows unclipped
@@ -63,9 +64,16 @@ def read_unasked(path: Path, most: int, repository: Path | None) -> str:
 
 @frozen
 class Reader:
+    """Reads what goes to the model unasked, which deny rules bind as they do its own calls."""
+
     warn: Warn
+    denials: Denials
 
     def read(self, path: Path, most: int, repository: Path | None) -> str:
+        try:
+            self.denials.check_file("read", path)
+        except Refusal:
+            raise SkeinError(f"a deny rule forbids reading {path}.") from None
         return read_unasked(path, most, repository)
 
 

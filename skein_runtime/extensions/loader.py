@@ -46,7 +46,7 @@ class Extensions:
         self._programs_instructions = programs_instructions
         self.given: dict[str, Server] = {}  # MCP servers that a frontend adds to the user's
         self.reserved: set[str] = set()  # a frontend's own slash commands, such as /help
-        self._reader = instructions.Reader(self._warn)
+        self._reader = instructions.Reader(self._warn, workspace.permissions.denials)
         self._servers: Servers | None = None
         self._answers: dict[Path, e.Answer] = {}  # by the approval that was asked for
         self._warned: list[str] = []

@@ -170,3 +170,16 @@ async def test_deeper_instructions_bring_in_files_too(workspace):
         await agent.run("Look", operation="general")
     given = [(r.path, r.text) for r in agent.records if isinstance(r, e.Instructed)]
     assert given == [("a/CLAUDE.md", "@../style.md"), ("style.md", "Tabs.")]
+
+
+async def test_a_deny_rule_holds_for_imports_and_commands(workspace):
+    put(workspace / ".skein/config.toml", 'deny = ["read:private/**"]')
+    plans = put(workspace / "private/plans.md", "hidden")
+    put(workspace / "AGENTS.md", "@private/plans.md @.skein/commands/link.md")
+    put(workspace / ".skein/commands/go.md", "@private/plans.md")
+    (workspace / ".skein/commands/link.md").symlink_to(plans)
+    text, warnings = await gathered(workspace)
+    assert "hidden" not in text and f"a deny rule forbids reading {plans}" in warnings
+    assert list((await entered(workspace, "/go"))[0]) == ["command go"]
+    with pytest.raises(SkeinError, match="a deny rule forbids"):
+        await entered(workspace, "/link")
