@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "run",
     "verify": "verify",
     "demo": "demo",
+    "init": "init",
     "trust": "trust",
     "auth": "auth",
     "doctor": "doctor",

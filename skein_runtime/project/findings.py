@@ -5,8 +5,8 @@ from collections import Counter
 
 from attrs import define
 
-# a.py:3, a.ts(3,1), ESLint's indented 3:1, and "line 3"
-_PLACE = re.compile(r"[^\s\d:]\d*:(\d+)\b|\((\d+),\d+\)|^\s+(\d+):\d+\s|\b[Ll]ine (\d+)")
+# a.py:3, a.ts(3,1), ESLint's indented 3:1, "line 3", and the line=3 of GitHub's format
+_PLACE = re.compile(r"[^\s\d:]\d*:(\d+)\b|\((\d+),\d+\)|^\s+(\d+):\d+\s|\b[Ll]ine[ =](\d+)")
 _QUOTED_CODE = re.compile(r"[\s>]*\d*\s*[|│]")
 _ARROW = re.compile(r"\s*--> ")  # in the layout of rustc and ruff, the message stands above it
 

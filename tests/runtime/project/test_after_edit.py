@@ -87,6 +87,7 @@ def test_one_that_hangs_or_is_missing_costs_one_warning(workspace, run, cause):
         ("/a.js\n  1:5  error  no a\n\n1 problem", "/a.js\n  9:1   error  NEW\n  10:5 error no a"),
         ("a.ts(1,5): error no a", "a.ts(2,5): error no a\na.ts(9,1): error NEW"),
         ("error: no a\n --> a.rs:1:5", "error: NEW\n --> a.rs:9:1\nerror: no a\n --> a.rs:12:5"),
+        ("::error line=1::no a\n1 error", "::error line=2::no a\n::error line=9::NEW\nfailed"),
         ("no a", "no a\nNEW"),
     ],
 )
