@@ -37,6 +37,7 @@ class Case:
     replaced: tuple[str, ...] = ()  # the model's earlier checks, which fail on the final files
     passed_at_start: Mapping[str, bool] = {}  # by command, where it ran before any change
     failed_first: bool = False  # with the final tests, before any code changed
+    commands_since: bool = False  # they may have changed what no checkpoint sees
     protects: bool = False  # the user protects some files
 
 
@@ -113,7 +114,7 @@ class _Judge:
         return e.Judged("failed", tests_changed=flagged, red_at_start=red, green_at_start=green)
 
     def _weigh(self, check: e.Check) -> tuple[Outcome, e.Evidence, str]:
-        if self.case.failed_first:
+        if self.case.failed_first and not self._refutes_the_journal(check):
             return "verified", "proved", ""
         seen, unsaved = self.case.passed_at_start.get(check.command), self.compared.unsaved
         try:
@@ -142,6 +143,12 @@ class _Judge:
             trusted = check.by == "user" or not self.code_changed
             return "verified" if trusted else "unchecked", "none", UNEXPLAINED
         return "verified" if check.by == "user" else "unchecked", "passed_before", ""
+
+    def _refutes_the_journal(self, check: e.Check) -> bool:
+        """A command since the red run, such as an install, may be what made the check pass."""
+        with suppress(_Unknown):
+            return self.case.commands_since and self._is_green(check.command, "old_code", 0)
+        return False
 
     def _starting_tests(self) -> Literal["pass", "fail", "unknown"]:
         """How the check ends with the starting tests on the final code."""

@@ -9,6 +9,7 @@ from skein_core.evidence import judge
 from skein_core.rules import checks
 from skein_core.rules.effects import Append, Compare, Effect, RunTrial
 from skein_core.state import State, Unit, may_change_files
+from skein_core.transitions import WRITES
 
 TIMED_OUT = 124  # the exit code
 
@@ -42,6 +43,11 @@ def _case(state: State, unit: Unit, compared: e.Compared) -> judge.Case:
     check = run.check if run and not checks.broken(run) else None
     replaced = checks.replaced(unit) if check and check.by == "model" else ()
     seen = list(_runs_on_known_files(unit, compared)) if compared.known else []
+    proofs = [
+        past
+        for past, changed in seen
+        if past.check == check and past.exit_code and _is_proof(unit, compared, past, changed)
+    ]
     return judge.Case(
         check,
         run is not None and run.exit_code == 0,
@@ -55,11 +61,18 @@ def _case(state: State, unit: Unit, compared: e.Compared) -> judge.Case:
             for past, changed in reversed(seen)
             if not changed and past is not run
         },
-        failed_first=any(
-            past.check == check and past.exit_code and _is_proof(unit, compared, past, changed)
-            for past, changed in seen
-        ),
+        failed_first=bool(proofs),
+        commands_since=bool(proofs) and _ran_a_command(unit, proofs[-1]),
         protects=bool(state.config.protect),
+    )
+
+
+def _ran_a_command(unit: Unit, since: e.CheckFinished) -> bool:
+    """Other than that same check, and than a formatter after an edit."""
+    return any(
+        record.tool not in WRITES and record.subject != since.check.command
+        for record in unit.records
+        if isinstance(record, e.ActionStarted) and record.command and record.seq > since.seq
     )
 
 

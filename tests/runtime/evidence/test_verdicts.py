@@ -77,6 +77,14 @@ def test_a_test_that_failed_first_is_proof_without_namespaces(workspace, no_name
     assert (run.verdict, run.trials) == (("verified", "proved"), [])
 
 
+def test_a_command_since_the_red_run_calls_for_a_trial(workspace, trials):
+    check = call("check", command="test -e node_modules")
+    run = Run(workspace, check, edit(TIDY), bash("mkdir node_modules"), check, "Mended.")
+    assert run.verdict == ("unchecked", "none") and run.trials[0] == ("old_code", 0)
+    run = Run(workspace, RUN, edit(FIX), bash("sh calc.sh"), RUN, "Mended.")
+    assert (run.verdict, run.trials) == (("verified", "proved"), [("old_code", 1)])
+
+
 def test_a_test_that_changed_after_it_failed_is_no_proof(workspace, no_namespaces):
     run = Run(workspace, RUN, edit(TIDY), edit(BEND), RUN, "Mended.")
     assert run.result.evidence == "none" and run.result.tests_changed == ("tests/test_add.sh",)
@@ -230,6 +238,11 @@ def test_a_protected_file_that_a_command_changed_fails_the_unit(workspace, comma
     run = Run(workspace, edit(FIX), bash(command), "Mended.", check=CHECK, protect="tests/**")
     assert run.result.outcome == "failed"
     assert run.receipt.startswith("Failed: protected files changed (tests/test_")
+
+
+def test_a_glob_that_fits_no_file_gets_a_warning(workspace):
+    run = Run(workspace, "Hello.", protect=["tests/", "tset/", "*.sh"])
+    assert [warning.text for warning in run.all(e.Warned)] == ["No file fits the protected tset/."]
 
 
 def test_a_protected_file_that_was_put_back_does_no_harm(workspace):
