@@ -95,7 +95,8 @@ class Agent:
         lists = ([one] if isinstance(one, str) else one for one in (allow, secrets, protect, deny))
         allow, secrets, protect, deny = lists
         root, instructions = existing_workspace(workspace), of_program(instructions)
-        self._protect, self._trials = Protection(root, protect).globs, trials
+        protection = Protection(root, protect)
+        self._protect, self._trials = protection.globs, trials
         self.check = check
         self.uses_default_check = True  # the set-up's, where `check` is None
         self.check_always = True  # also after an answer that changed nothing
@@ -110,6 +111,8 @@ class Agent:
         self.extensions = Extensions(self.workspace, instructions)
         try:
             self.setup = SetUp(self.workspace)
+            if mistyped := protection.warning():
+                self.setup.warn(mistyped)
             self._enter(self._journal(session), model, user)
         except BaseException:
             self.workspace.shell.close()

@@ -49,7 +49,9 @@ def verify(
         raise SkeinError("Which command tests this project? Give it, as in --check 'pytest -q'.")
     secrets = Secrets(known_keys(settings.load({}, None)))
     receipt = anyio.run(find_evidence, folder, command, base, protect, secrets, _show)
-    accepted = ("proved", "passed_before") if refactoring else ("proved",)
+    # A refactoring has to keep the starting tests passing.
+    is_refactoring = refactoring and not receipt.tests_changed
+    accepted = ("proved", "passed_before") if is_refactoring else ("proved",)
     unproved = receipt.outcome == "verified" and receipt.evidence not in accepted
     if as_json:
         facts = {k: v for k, v in receipt.facts().items() if k not in _ONLY_FOR_AGENTS}
@@ -63,13 +65,15 @@ def verify(
         for label, value in receipt.rows()[1:]:
             if label not in _ONLY_FOR_AGENTS:
                 say(f"{label:9}{value}")
-    if unproved and receipt.evidence == "passed_before":
+    if unproved and receipt.evidence == "passed_before" and not receipt.tests_changed:
         say("If no behaviour was to change, --refactoring accepts that.", err=True)
     sys.exit(1 if unproved or receipt.outcome != "verified" else 0)
 
 
 def _show(record: e.Record) -> None:
     match record:
+        case e.Warned():
+            say(f"warning: {record.text}", err=True, fg="yellow")
         case e.CheckStarted():
             say(f"check {one_line(record.check.command, 200)}", err=True)
         case e.TrialStarted():

@@ -50,6 +50,10 @@ class Repository:
         fields = split_names(await self._git("diff-index", "-z", "--no-renames", commit, "--"))
         return dict(zip(fields[1::2], fields[::2], strict=True))
 
+    async def uncommitted(self) -> tuple[str, ...]:
+        rows = split_names(await self._git("status", "--porcelain", "-z", "--no-renames"))
+        return tuple(row[3:] for row in rows if not any(map(is_junk, lineage(row[3:].rstrip("/")))))
+
     async def since(self, commit: str) -> Comparison:
         edited = await self.edited(commit)
         others = split_names(await self._git("ls-files", "-z", "--others", "--exclude-standard"))

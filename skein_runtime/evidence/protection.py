@@ -1,16 +1,20 @@
 """The files that the user has forbidden the agent to change."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from skein_runtime.errors import SkeinError
+
+MAX_LOOKED_AT = 20_000  # files, in search of one that a glob fits
 
 
 class Protection:
     """Globs as in .gitignore, counted from the workspace."""
 
     def __init__(self, root: Path, globs: Iterable[str] = ()) -> None:
+        self._root = root
         self.globs = tuple(_from_root(root, glob) for glob in globs)
         if self.globs:
             from pathspec import GitIgnoreSpec  # launch does without it
@@ -26,6 +30,28 @@ class Protection:
             return False
         inside = path.endswith("/") and any(g.lstrip("/").startswith(path) for g in self.globs)
         return inside or self._spec.match_file(path)
+
+    def warning(self) -> str | None:
+        """A mistyped glob would protect nothing, in silence. This walks the workspace."""
+        unseen = {g: Protection(self._root, [g]) for g in self.globs if not g.startswith("!")}
+        walk = (os.path.join(top, name) for top, _, names in os.walk(self._root) for name in names)
+        for count, path in enumerate(walk):
+            if not unseen or count == MAX_LOOKED_AT:
+                return None
+            name = os.path.relpath(path, self._root)
+            unseen = {glob: each for glob, each in unseen.items() if not each.covers(name)}
+        return f"No file fits the protected {', '.join(unseen)}." if unseen else None
+
+    def seen_from(self, top: Path) -> "Protection":
+        """The same files, counted from a folder further up."""
+        folder = re.sub(r"[*?[\\]", r"\\\g<0>", str(self._root.relative_to(top)))
+
+        def moved(glob: str) -> str:
+            if glob.startswith("!"):
+                return f"!{moved(glob[1:])}"
+            return f"/{folder}/{'' if '/' in glob.rstrip('/') else '**/'}{glob.lstrip('/')}"
+
+        return self if top == self._root else Protection(top, map(moved, self.globs))
 
 
 def _from_root(root: Path, glob: str) -> str:

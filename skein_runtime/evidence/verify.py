@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.analysis.receipt import Receipt, Spending
+from skein_core.clips import listing
 from skein_core.evidence import judge
 from skein_core.journal.codec import journal_path, map_text
 from skein_runtime.errors import SkeinError
@@ -29,13 +30,14 @@ Tell = Callable[[e.Record], None]
 async def verify(
     folder: Path, command: str, base: str, protect: Iterable[str], secrets: Secrets, tell: Tell
 ) -> Receipt:
-    """`command` runs in `folder`. Paths count from the top of the repository."""
+    """`command` runs in `folder`. Globs count from there, and paths from the repository's top."""
     repository = await Repository.around(folder)
     top, start = repository.top, await repository.start_of(base)
     if folder != top:  # the copy has to be of the whole repository, or it would miss changes
         command = f"cd {shlex.quote(str(folder.relative_to(top)))} && {command}"
     comparison = await repository.since(start)
-    compared = await comparison.compared(command, Protection(top, protect))
+    protection = Protection(folder, protect)
+    compared = await comparison.compared(command, protection.seen_from(top))
     if not (compared.changes or compared.unsaved):
         cure = " For committed work, name where it began: --base main." if base == "HEAD" else ""
         raise SkeinError(f"No file differs from {base}, so there is nothing to verify.{cure}")
@@ -43,6 +45,10 @@ async def verify(
     def told(record: e.Record) -> None:
         tell(map_text(record, secrets.mask))
 
+    if mistyped := protection.warning():
+        told(e.Warned(mistyped))
+    if base != "HEAD" and (loose := await repository.uncommitted()):
+        told(e.Warned(f"This includes changes that are not committed: {listing(loose, 5)}"))
     check = e.Check(command, "user")
     with closing(Shell(top, secrets)) as shell:
         first = run = await _run(check, shell, repository, told)

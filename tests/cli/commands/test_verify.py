@@ -65,6 +65,28 @@ def test_a_refactoring_needs_its_flag(workspace, trials):
     assert verify(*check, "--refactoring") == (0, "passed_before", [])
 
 
+def test_a_refactoring_has_to_pass_the_starting_tests(workspace, trials):
+    edit(workspace, **FIX)
+    git(workspace, "commit", "-am", "Mend add")
+    edit(workspace, "calc.sh", "* 2", "* 3")
+    (workspace / "tests/test_double.sh").unlink()
+    assert verify("--refactoring") == (1, "passed_before", ["tests/test_double.sh"])
+
+
+@pytest.mark.parametrize("glob", ["test_d*", "./test_double.sh", "/*.sh"])
+def test_a_glob_counts_from_the_folder_of_the_check(workspace, glob):
+    edit(workspace, **FIX)
+    (workspace / "tests/test_double.sh").write_text("")
+    done = skein("verify", "--dir", "tests", "--check", "true", "--protect", glob)
+    assert done.returncode == 1 and "protected files changed (tests/test_double.sh)" in done.stdout
+
+
+def test_a_branch_with_uncommitted_files_gets_a_warning(workspace):
+    (workspace / "helper.sh").write_text("")
+    done = skein("verify", "--base", "main", "--check", "false")
+    assert "changes that are not committed: helper.sh" in done.stderr
+
+
 def test_a_failing_check_shows_its_output(workspace):
     edit(workspace, **TIDY)
     done = skein("verify", "--check", "echo the cause; exit 3")
