@@ -229,6 +229,7 @@ class Restored(Event, frozen=True, tag="restored"):
     paths: tuple[str, ...]
     refused: dict[str, str]  # the reason, by path
     partial: bool = False  # the user chose these files, and left others of the unit as they are
+    already: tuple[str, ...] = ()  # not in `paths`: they were found as they should be
 
 
 # A unit and its states
@@ -307,6 +308,7 @@ class Checkpointed(Event, frozen=True, tag="checkpointed"):
     ignored: tuple[str, ...] = ()  # changed or deleted by its commands, and in no checkpoint
     moved_in: tuple[str, ...] = ()  # of `changed`: their content came from outside the checkpoints
     head: Head | None = None
+    lost: tuple[str, ...] = ()  # its commands destroyed their content, which no checkpoint holds
 
 
 class Halted(Event, frozen=True, tag="halted"):

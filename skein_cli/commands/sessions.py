@@ -44,12 +44,19 @@ def undo(session: str, unit: int | None, redo: bool, dry_run: bool) -> None:
     Exits 1 if a file was refused, as when somebody else changed it too.
     """
     folder = store.to_change(session)
+    direction: Direction = "redo" if redo else "undo"
+    if store.is_open(folder):
+        number = f" {unit}" if unit else ""
+        look = f" `/diff{number}` there shows the changes, and takes nothing back." * dry_run
+        raise SkeinError(
+            f"Session {folder.name} is open in another Skein. "
+            f"Type `/{direction}{number}` there, or close it and try again.{look}"
+        )
 
     def spell(direction: Direction, number: int) -> str:
         return f"skein undo {folder.name}{' --redo' * (direction == 'redo')} --unit {number}"
 
     with closing(Journal(folder, Secrets())) as journal:
-        direction: Direction = "redo" if redo else "undo"
         try:
             plan = anyio.run(services.plan_stored_restore, journal, direction, unit, dry_run)
         except SkeinError as error:

@@ -20,7 +20,13 @@ def restored_text(record: e.Restored) -> str:
     if not record.paths:
         first = f"The {record.direction} of unit {record.target} changed no file."
     refusals = (f"Refused {listing((path,))}: {why}" for path, why in record.refused.items())
-    return "\n".join([first, *refusals])
+    return "\n".join([first, *already_lines(record), *refusals])
+
+
+def already_lines(record: e.Restored) -> list[str]:
+    how = "found" if record.direction == "undo" else "left"
+    text = f"Already as unit {record.target} {how} them: {listing(record.already)}"
+    return [text] if record.already else []
 
 
 def reasoning_text(reply: e.ModelReplied) -> str:

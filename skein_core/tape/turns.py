@@ -79,7 +79,7 @@ def entries(words: Words, record: e.Record, most: int | None = None) -> Iterator
             output = words.clip(record.output, size(sizes.result), record.seq)
             yield note(words.say("user.ran", command=record.command, code=record.exit_code), output)
         case e.Restored():
-            paths = listing(record.paths, sizes.paths)
+            paths = listing(record.paths + record.already, sizes.paths)
             yield note(words.say(f"user.{record.direction}", number=record.target, paths=paths))
         case e.Prompted():
             yield note("\n".join(record.parts.values()))

@@ -15,8 +15,9 @@ from skein_runtime.dialogue.branching import go_over, record_name
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.fork import fork
-from skein_runtime.history.ledger import Ledger, Work
-from skein_runtime.history.wording import BY_TIMING
+from skein_runtime.history.ledger import Work
+from skein_runtime.history.standing import Standing
+from skein_runtime.history.wording import BY_TIMING, beyond_reach
 from skein_runtime.shell.output import visible
 
 SCOPES = {
@@ -48,7 +49,7 @@ async def rewind(dialogue: Dialogue, argument: str) -> Response:
         raise SkeinError("Nothing has been said in this session, so there is nothing to rewind.")
     number, scope = [*argument.lower().split(maxsplit=1), "", ""][:2]
     if not number:
-        rows = _rows(agent, messages)
+        rows = await _rows(agent, messages)
         if not dialogue.choose:
             return Response("\n".join([*rows.values(), USAGE]))
         newest_first = dict(reversed(rows.items()))
@@ -57,7 +58,7 @@ async def rewind(dialogue: Dialogue, argument: str) -> Response:
             return Response()
     if not (message := messages.get(number)):
         raise SkeinError(f"There is no message {one_line(number, 20)}. /rewind lists them.")
-    works = _works_after(agent, message)
+    works = await _works_after(agent, message)
     if not (scope := scope or await _ask_scope(dialogue, message, works)):
         return Response()
     if scope not in SCOPES:
@@ -65,9 +66,9 @@ async def rewind(dialogue: Dialogue, argument: str) -> Response:
     return await _carry_out(dialogue, number, message, scope, works)
 
 
-def _rows(agent: Agent, messages: dict[str, e.UserSaid]) -> dict[str, str]:
+async def _rows(agent: Agent, messages: dict[str, e.UserSaid]) -> dict[str, str]:
     """Each message, with how many files have changed since."""
-    works, rows, paths = _open_works(agent), {}, set[str]()
+    works, rows, paths = await _open_works(agent), {}, set[str]()
     for number, message in reversed(messages.items()):
         while works and _ends_after(works[-1], message):
             paths.update(_paths([works.pop()]))
@@ -106,7 +107,7 @@ async def _carry_out(
         nothing = f"No change by the agent since message {number} is left to take back."
         return Response("\n".join([done if undone.units else nothing, *undone.notes]))
 
-    original, kept = agent.session, _paths(_works_after(agent, message))
+    original, kept = agent.session, _paths(await _works_after(agent, message))
     await _fork_before(agent, message, kept)
     what = "conversation and the files are" if undone.units else "conversation is"
     lines = [f"The {what} back before message {number}, in session {agent.session}."]
@@ -137,8 +138,7 @@ async def _undo(agent: Agent, message: e.UserSaid, works: list[Work]) -> _Undone
         if (first := work.steps[0].end) and first.seq < message.seq:
             undone.notes.append(f"Unit {work.unit} began before that, and is taken back whole.")
     ignored = {path for work in works for s in work.steps if s.end for path in s.end.ignored}
-    if ignored := ignored.difference(_paths(works)):
-        undone.notes.append(f"No checkpoint holds these, so they stay: {_listed(sorted(ignored))}")
+    undone.notes += beyond_reach(agent.workspace.root, sorted(ignored.difference(_paths(works))))
     return undone
 
 
@@ -154,12 +154,12 @@ async def _fork_before(agent: Agent, message: e.UserSaid, kept: list[str]) -> No
         agent.append(e.Prompted({"rewind": prompts.REWOUND.format(paths=listing(tuple(kept)))}))
 
 
-def _open_works(agent: Agent) -> list[Work]:
-    return [work for work in Ledger(agent.records).works if not work.undone]
+async def _open_works(agent: Agent) -> list[Work]:
+    return await Standing(agent.records, agent.workspace.checkpoints, agent.folder).open_works()
 
 
-def _works_after(agent: Agent, message: e.UserSaid) -> list[Work]:
-    return [work for work in _open_works(agent) if _ends_after(work, message)]
+async def _works_after(agent: Agent, message: e.UserSaid) -> list[Work]:
+    return [work for work in await _open_works(agent) if _ends_after(work, message)]
 
 
 def _ends_after(work: Work, message: e.UserSaid) -> bool:

@@ -58,6 +58,11 @@ class CommandRun:
                     return True
         return False
 
+    def may_copy(self, source: str, path: str) -> bool:
+        """Whether one pipeline of the line names both `path` and `source`, or a folder over it."""
+        parts = (evolve(self, line=line) for line in re.split(r"[;&\n]", self.line))
+        return any(p.has_word(Path(path).name) and p.has_word(*source.split("/")) for p in parts)
+
     def ran_at(self, time: int, path: str) -> bool:
         # A change stamped just before the start is the user's, or that of a very quick command.
         # A command that quick is a simple one, which names its files.

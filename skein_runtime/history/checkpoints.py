@@ -58,11 +58,12 @@ class Checkpoints:
         changes = _Changes()
         gone: list[e.Warned] = []
         ignored: tuple[str, ...] = ()
+        lost: tuple[str, ...] = ()
         try:
             now = await self._snapshot(show)
             if taken:
                 index, previous = taken[-1]
-                ignored, gone = await self._left_out.changed(records, index, now)
+                ignored, lost, gone = await self._left_out.changed(records, index, now)
                 changes = await self._changes(previous, records[index:], now, ignored)
                 every = changes.changed.union(*(mark.changed for _, mark in marks))
                 diff = await unit_diff.between(
@@ -83,7 +84,7 @@ class Checkpoints:
             return (*told, e.Checkpointed(None, changed=_names(changed), diff=diff, head=head))
         names = _names(changes.changed), _names(changes.contested)
         checkpoint = e.Checkpointed(
-            now.commit, now.tree, *names, diff, ignored, _names(changes.moved_in), head
+            now.commit, now.tree, *names, diff, ignored, _names(changes.moved_in), head, lost
         )
         return (*told, *self._left_out.warnings(now), *gone, checkpoint)
 

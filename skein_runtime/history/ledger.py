@@ -7,7 +7,6 @@ from attrs import define, field, frozen
 
 from skein_core import events as e
 from skein_core.state import may_change_files
-from skein_runtime.errors import SkeinError
 
 Direction = Literal["undo", "redo"]
 
@@ -21,15 +20,28 @@ class Step:
     end: e.Checkpointed | None  # None where the unit was cut short before it
 
 
-@define
+@define(eq=False)
 class Work:
     """What one undo takes back: a unit's changes, or its further ones after an undo."""
 
     unit: int
     steps: list[Step] = field(factory=list)
     taken_back: set[str] = field(factory=set)
+    passed: set[str] = field(factory=set)  # of those: undo found them as before, and did nothing
+    returned: set[str] = field(factory=set)  # undo did take them back, but the change is back
     undone: bool = False  # with no file left
     undone_at: int = 0  # the seq of its latest undo, until all of that is redone
+
+    def stands_in(self, name: str) -> bool:
+        """Whether it changed that file, and the change is not taken back."""
+        changed = any(step.end and name in step.end.changed for step in self.steps)
+        return changed and not self.undone and name not in self.taken_back
+
+    def reopen(self, name: str) -> None:
+        self.taken_back.remove(name)
+        self.undone = False
+        if name not in self.passed:
+            self.returned.add(name)
 
 
 class Ledger:
@@ -64,40 +76,63 @@ class Ledger:
         """The earliest first."""
         return self._works
 
-    def target(self, direction: Direction, unit: int | None = None) -> Work:
-        """The work that is next in that direction, of any unit or of the one named."""
-        if work := self._next(direction, unit):
-            return work
+    def current(self) -> list[Work]:
+        """For each unit, the work that an undo of it means: the last one left, or else the last."""
+        left = {work.unit: work for work in self._works if not work.undone}
+        chosen = {work.unit: work for work in self._works} | left
+        return [work for work in self._works if chosen[work.unit] is work]
+
+    def around(self, work: Work) -> tuple[list[Work], list[Work]]:
+        """The works before it, and those after it."""
+        index = self._works.index(work)
+        return self._works[:index], self._works[index + 1 :]
+
+    def why_none(self, direction: Direction, unit: int | None) -> str:
+        """Why no work is next in that direction, of any unit or of the one named."""
         if unit is None:
             why = {"undo": "no change by the agent is left", "redo": "nothing is undone"}[direction]
-            raise SkeinError(f"Nothing to {direction}: {why} in this session.")
+            return f"Nothing to {direction}: {why} in this session."
         if unit not in self._units:
-            raise SkeinError(f"This session has no unit {unit}.")
+            return f"This session has no unit {unit}."
         if all(work.unit != unit for work in self._works):
-            raise SkeinError(f"Unit {unit} changed no file.")
-        raise SkeinError(
-            f"Unit {unit} is {'undone already' if direction == 'undo' else 'not undone'}."
-        )
+            return f"Unit {unit} changed no file."
+        return f"Unit {unit} is {'undone already' if direction == 'undo' else 'not undone'}."
+
+    def in_the_way(self, work: Work, name: str) -> str:
+        """What another unit did to this file of the work, with the cure, or nothing."""
+        earlier, later = self.around(work)
+        if units := [other.unit for other in later if other.stands_in(name)]:
+            return f"unit {units[-1]} has changed it since. Undo unit {units[-1]} first"
+        undone_since = (other for other in earlier if other.undone_at > work.undone_at > 0)
+        if units := [other.unit for other in undone_since if name in other.taken_back]:
+            return f"the undo of unit {units[0]} has changed it since. Redo unit {units[0]} first"
+        return ""
 
     def before(self, unit: int) -> int | None:
         """The nearest earlier unit that is left to undo."""
         return max((w.unit for w in self._works if w.unit < unit and not w.undone), default=None)
 
-    def _next(self, direction: Direction, unit: int | None) -> Work | None:
+    def next(self, direction: Direction, unit: int | None = None) -> Work | None:
         works = [work for work in self._works if unit in (None, work.unit)]
         if direction == "undo":
             return next((work for work in reversed(works) if not work.undone), None)
         return max((w for w in works if w.undone_at), key=lambda w: w.undone_at, default=None)
 
     def _restored(self, record: e.Restored) -> None:
-        if not (work := self._next(record.direction, record.target)):
+        if record.direction == "undo":  # also of a unit whose changes came back by other means
+            work = next((each for each in self.current() if each.unit == record.target), None)
+        else:
+            work = self.next("redo", record.target)
+        if not work:
             return
+        work.passed.difference_update(record.paths, record.already)
         more_left = bool(record.refused) or record.partial
         if record.direction == "undo":
-            work.taken_back.update(record.paths)
+            work.taken_back.update(record.paths, record.already)
+            work.passed.update(record.already)
             work.undone, work.undone_at = not more_left, record.seq
         else:
-            work.taken_back.difference_update(record.paths)
+            work.taken_back.difference_update(record.paths, record.already)
             work.undone, work.undone_at = False, work.undone_at if more_left else 0
 
     def _checkpointed(self, step: Step) -> None:

@@ -49,8 +49,8 @@ class LeftOut:
 
     async def changed(
         self, records: Sequence[e.Record], since: int, now: Snapshot
-    ) -> tuple[tuple[str, ...], list[e.Warned]]:
-        """The files that no checkpoint holds and commands changed, and warnings of what is lost.
+    ) -> tuple[tuple[str, ...], tuple[str, ...], list[e.Warned]]:
+        """The files that no checkpoint holds and commands changed, the lost ones, and warnings.
 
         `records` are the unit's, and `since` is the place of its last checkpoint among them.
         """
@@ -59,7 +59,7 @@ class LeftOut:
         root, after = str(self._snapshots.root), self._snapshots.ignored
         commands = Commands(root, records, since, change_time(self._crash_marker))
         if not commands.own:
-            return (), []
+            return (), (), []
         # After a restart there is no earlier list: deletions are missed, and new files seem edited.
         before = self._before or after
         changes = await run_sync(commands.changes, before, after)
@@ -84,7 +84,7 @@ class LeftOut:
         if overwritten := folded([c.path for c in lost if c.how == "edited"]):
             text = "Undo cannot bring back the earlier content of these ignored files"
             warnings.append(e.Warned(f"{text}: {listing(_names(overwritten))}"))
-        return _names([*names, *rewritten]), warnings
+        return _names([*names, *rewritten]), _names({*deleted, *overwritten, *rewritten}), warnings
 
     def _is_a_loss(self, change: Change) -> bool:
         """Whether the earlier content was the user's, and nothing can make it again."""

@@ -17,7 +17,7 @@ from skein_runtime.history.snapshots import Snapshot, Version
 from skein_runtime.tools import saving
 
 NO_MODE = stat.S_IFREG  # the mode of a version from `Blobs`, which keep no permissions
-_CHANGED = "it has changed since"
+CHANGED = "it has changed since"
 
 
 @frozen
@@ -60,7 +60,12 @@ class Mover:
         # A file gets its content and then its mode, and a kill can come between the two.
         halfway = move.expected and move.to and Version(move.expected.mode, move.to.blob)
         fits = same(found, move.to) or same(found, move.expected) or (found and found == halfway)
-        return "" if fits else _CHANGED
+        return "" if fits else CHANGED
+
+    def is_done(self, move: Move) -> bool:
+        with suppress(OSError):
+            return same(version_on_disk(self.root / move.path, move.path.endswith("/")), move.to)
+        return False
 
     def move(self, move: Move) -> str:
         """Returns the obstacle, if there is one."""
@@ -86,7 +91,7 @@ class Mover:
             elif found and _stays_the_same_file(place, move, found.mode, mode):
                 old = place.read_bytes()
                 if git_hash(old) != found.blob or not saving.replace(place, old, move.content):
-                    return _CHANGED
+                    return CHANGED
                 if found.mode != mode:
                     place.chmod(stat.S_IMODE(mode))
             else:

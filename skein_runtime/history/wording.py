@@ -1,8 +1,11 @@
 """What the user is told before and after an undo or a redo."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from skein_core import events as e
+from skein_core.analysis.text import already_lines
 from skein_core.clips import listing
 from skein_core.journal.codec import journal_path
 from skein_runtime.history.ledger import Direction
@@ -28,7 +31,7 @@ def proposal(plan: Plan) -> str:
     lines += (f"  {'refuse':11} {_shown(name)}: {why}" for name, why in would.refused.items())
     if not (would.paths or would.refused):
         lines.append("  change no file")
-    return "\n".join(lines + _ignored(plan) + [BY_TIMING] * bool(timed))
+    return "\n".join(lines + already_lines(would) + _ignored(plan) + [BY_TIMING] * bool(timed))
 
 
 def _shown(name: str) -> str:
@@ -43,7 +46,9 @@ def _verb(move: Move) -> str:
 def nothing_moved(restored: e.Restored) -> str:
     verb = "taken" if restored.direction == "undo" else "brought"
     lines = (f"Refused {_shown(name)}: {why}" for name, why in restored.refused.items())
-    return "\n".join([f"Nothing of unit {restored.target} was {verb} back.", *lines])
+    return "\n".join(
+        [f"Nothing of unit {restored.target} was {verb} back.", *already_lines(restored), *lines]
+    )
 
 
 def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -> str:
@@ -54,7 +59,11 @@ def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -
         lines.append(f"`{spell('redo' if undoing else 'undo', unit)}` reverses this.")
         if plan.mover.kept.is_dir():
             lines.append(f"Copies of what was removed or overwritten: {plan.mover.kept}")
-    if restored.refused:
+    if restored.already and undoing and not restored.refused:
+        lines.append(f"If its changes come back, as from a stash, unit {unit} can be undone again.")
+    if restored.refused and plan.named:
+        lines.append(f"Mend that, and repeat `{spell(plan.direction, unit)}`.")
+    elif restored.refused:
         lines.append(f"Unit {unit} stays the next to {plan.direction}: mend that, and try again.")
     if restored.refused and undoing:
         fork = f"skein fork {session} --at {plan.start} --into DIR"
@@ -65,5 +74,14 @@ def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -
 
 
 def _ignored(plan: Plan) -> list[str]:
-    text = f"No checkpoint holds these, so they stay as they are: {listing(plan.ignored)}"
-    return [text] if plan.ignored and plan.direction == "undo" else []
+    return beyond_reach(plan.mover.root, plan.ignored) if plan.direction == "undo" else []
+
+
+def beyond_reach(root: Path, names: Sequence[str]) -> list[str]:
+    """Lines about the ignored files that commands changed."""
+    gone = [name for name in names if not os.path.lexists(root / name)]
+    groups = {
+        "These are gone, and no checkpoint holds them to bring them back": gone,
+        "No checkpoint holds these, so their changes stay": [n for n in names if n not in gone],
+    }
+    return [f"{text}: {_shown(listing(tuple(each)))}" for text, each in groups.items() if each]

@@ -142,10 +142,10 @@ def test_a_file_too_large_for_checkpoints_is_refused_by_name(skein, workspace, m
     assert re.findall(r"Refused (\w+)", skein("undo").out) == ["lost"]
 
 
-@pytest.mark.parametrize("more", ["", "; echo > small"])
+@pytest.mark.parametrize("more", ["", "; echo > old"])
 def test_a_change_to_a_file_that_stays_too_large_is_named(skein, workspace, monkeypatch, more):
     monkeypatch.setattr(scan, "MAX_FILE_BYTES", 100)
-    user("seq 99 > large; seq 99 > untouched")
+    user("seq 99 > large; seq 99 > untouched; touch old")
     folder = work(workspace, write("first", "1"), "Done.")
     work(workspace, bash(f"echo x >> large{more}"), "Done.", session=folder)
     assert load(folder).units[1].receipt.ignored == ("large",)
@@ -160,7 +160,7 @@ def test_a_unit_that_changed_only_ignored_files_is_not_passed(skein, workspace):
     ran = skein("undo")
     assert ran.code == 2 and "no checkpoint holds: x.db" in ran.err and "first" in texts()
     ran = skein("undo", "--unit", 1)
-    assert ran.code == 0 and "stay as they are: y.db" in ran.out and texts() == {}
+    assert ran.code == 0 and "bring them back: y.db" in ran.out and texts() == {}
 
 
 def test_a_dry_run_lists_each_file_and_changes_nothing(skein, workspace, home):
@@ -302,3 +302,79 @@ def test_the_copies_outlast_the_checkpoints(skein, workspace, home):
     ran = skein("undo")
     shutil.rmtree(home / "data/checkpoints")
     assert sorted(copies(ran).values()) == ["1", "2"]
+
+
+def test_a_refusal_names_the_unit_that_is_in_the_way(skein, workspace):
+    folder = work(workspace, write("a", "one"), "Done.")
+    work(workspace, edit("a", "one", "two"), "Done.", session=folder)
+    ran = skein("undo", "--unit", 1)
+    assert "Refused a: unit 2 has changed it since. Undo unit 2 first" in ran.out
+    assert f"repeat `skein undo {folder.name} --unit 1`" in ran.out and "the next" not in ran.out
+    assert [skein("undo").code for _ in range(2)] == [0, 0]
+    assert "Redo unit 1 first" in skein("undo", "--redo", "--unit", 2).out
+    assert [skein("undo", "--redo").code for _ in range(2)] == [0, 0] and texts() == {"a": "two"}
+
+
+@pytest.mark.parametrize(
+    ("lines", "backup", "lost"),
+    [
+        (["tar czf b.tgz data && rm -r data"], "b.tgz", "data/"),
+        (["cp .env env.bak", "echo new > .env"], "env.bak", ".env"),
+        (["cat .env >> notes", "rm .env"], "notes", ".env"),
+        (["gzip < large > large.gz; rm large"], "large.gz", "large"),
+    ],
+)
+def test_a_backup_of_what_is_lost_stays(skein, workspace, monkeypatch, lines, backup, lost):
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 1000)
+    user(r"printf 'data/\n.env\n' > .gitignore; mkdir data; echo rows > data/a; echo old > .env")
+    user("echo 1 > notes; echo 1 > code; yes | head -999 > large")
+    work(workspace, write("made", "1"), bash("echo 2 > code"), *map(bash, lines), "Done.")
+    content = Path(backup).read_bytes()
+    ran = skein("undo")
+    assert f"Refused {backup}: it may be the only copy of what was in {lost}," in ran.out
+    assert ran.code == 1 and Path(backup).read_bytes() == content
+    assert not Path("made").exists() and Path("code").read_text() == "1\n"
+    user(f"mv {backup} ../saved")
+    assert f"Refused {backup}" not in skein("undo").out and texts()["notes"] == "1"
+
+
+def test_a_backup_stays_if_a_later_unit_destroyed_the_original(skein, workspace):
+    user("echo .env > .gitignore; echo old > .env")
+    folder = work(workspace, bash("cp .env env.bak"), bash("echo 1 > made"), "Done.")
+    work(workspace, bash("echo new > .env"), "Done.", session=folder)
+    assert skein("undo", "--unit", 1).code == 1 and texts() == {".env": "new", "env.bak": "old"}
+
+
+def test_a_copy_goes_if_nothing_was_lost_and_ignored_files_are_told_apart(skein, workspace):
+    user("echo '*.db' > .gitignore; echo 1 > a.db")
+    folder = work(workspace, bash("cp a.db copy; echo 2 > b.db"), "Done.")
+    ran = skein("undo")
+    assert ran.code == 0 and "so their changes stay: b.db\n" in ran.out and "copy" not in texts()
+    work(workspace, write("x", "1"), bash("rm a.db; echo 3 > b.db"), "Done.", session=folder)
+    out = skein("undo").out
+    assert re.search("are gone.*: a.db\n", out) and "so their changes stay: b.db\n" in out
+
+
+def test_with_nothing_left_undo_points_to_the_workspaces_other_session(skein, workspace):
+    user("mkdir ../other")
+    first = work(workspace, write("a", "1"), "Done.", request="Write a.")
+    work(workspace.parent / "other", write("c", "1"), "Done.")
+    work(workspace, call("read", path="a"), "Seen.")
+    second = work(workspace, write("b", "1"), "Done.")
+    assert skein("undo").code == 0
+    ran = skein("undo")
+    assert ran.code == 2 and f"`skein undo {first.name}`" in ran.err and "Write a." in ran.err
+    assert f"`skein undo {second.name} --redo`" in skein("undo", first.name, "--redo").err
+    assert skein("undo", first.name).code == 0 and "`skein undo" not in skein("undo").err
+
+
+def test_beside_an_open_session_undo_gives_the_command_for_there(skein, workspace):
+    folder = work(workspace, write("a", "1"), "Done.")
+    with Agent(ScriptedModel([]), workspace, session=folder):
+        for words, there in [
+            ([], "Type `/undo` there"),
+            (["--dry-run"], "`/diff` there"),
+            (["--redo", "--unit", 1], "Type `/redo 1` there"),
+        ]:
+            ran = skein("undo", *words)
+            assert ran.code == 2 and there in ran.err and "new session" not in ran.err

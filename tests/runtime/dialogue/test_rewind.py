@@ -143,7 +143,7 @@ async def test_an_ignored_file_stays_and_does_not_hold_up_the_rest(talk, workspa
     (workspace / "my.db").write_text("old")
     await talk.say("Fourth", call("bash", command="echo new >my.db"))
     answer = await talk.enter("/rewind 3 both")
-    assert "so they stay: my.db" in answer.text and said(talk.agent) == ["First", "Second"]
+    assert "so their changes stay: my.db" in answer.text and said(talk.agent) == ["First", "Second"]
     assert files(workspace) == {"a.txt": "two", ".gitignore": "*.db", "my.db": "new"}
 
 
@@ -198,3 +198,10 @@ async def test_an_empty_session_has_nothing_to_go_back_to(workspace, line):
         with pytest.raises(SkeinError, match="Nothing has been said"):
             await Talk(agent).enter(line)
     assert not sessions.folders()
+
+
+async def test_changes_that_came_back_after_an_undo_are_rewound(talk, workspace):
+    await talk.enter("/rewind 2 files")
+    (workspace / "a.txt").write_text("three\n")
+    await talk.enter("/rewind 1 files")
+    assert files(workspace) == {"a.txt": "zero"}
