@@ -234,13 +234,13 @@ class Agent:
     ) -> None:
         """Leave a message, which the unit at work gets at its next turn."""
         check_message(text, operation)
-        mentioning = text
+        from_file = ""
         self.append()
         if called := self.extensions.invoke(text):
-            text, mentioning = called.message, called.mentioning
+            text, from_file = called.message, called.mentioning
             attach = [called.attachment, *attach]
             self.append(*called.warnings)
-        attached, warnings = mentioned(mentioning, self.workspace, self.blobs)
+        attached, warnings = mentioned(text, self.workspace, self.blobs, from_file)
         self.append(*warnings)
         self.waiting.append(e.UserSaid(text, (*attach, *attached), operation, request))
 

@@ -31,19 +31,23 @@ EMPTY_FOLDER = "[The folder is empty.]"
 
 
 def mentioned(
-    text: str, workspace: Workspace, blobs: Blobs
+    text: str, workspace: Workspace, blobs: Blobs, from_file: str = ""
 ) -> tuple[tuple[Attachment, ...], list[Warned]]:
-    """The attachments, and why any path was left out or cut short."""
+    """The attachments, and why any path was left out or cut short.
+
+    `from_file` is the text of a custom command, which the user called but did not type.
+    """
     attached: list[Attachment] = []
     warnings: list[str] = []
     unexplained = []
-    for mention in mentions(text, workspace.root):
+    typed = mentions(text, workspace.root)
+    for mention in dict.fromkeys([*typed, *mentions(from_file, workspace.root)]):
         name = files.quoted(mention.name)
         try:
             if len(attached) == MAX_FILES:
                 raise Refusal(f"A message takes at most {MAX_FILES} files.")
             explains = len(warnings) < MAX_REASONS
-            attachment, shortfall = _load(mention, workspace, blobs, suggests=explains)
+            attachment, shortfall = _load(mention, workspace, blobs, explains, mention in typed)
             attached.append(attachment)
             if shortfall:
                 warnings.append(f"{name} is attached in part. {shortfall}")
@@ -59,7 +63,7 @@ def mentioned(
 
 
 def _load(
-    mention: Mention, workspace: Workspace, blobs: Blobs, suggests: bool
+    mention: Mention, workspace: Workspace, blobs: Blobs, suggests: bool, is_typed: bool
 ) -> tuple[Attachment, str]:
     """The attachment and, if it is less than was asked for, what it lacks."""
     path = mention.path(workspace.root)
@@ -71,10 +75,11 @@ def _load(
     tool, denials = "list" if path.is_dir() else "read", workspace.permissions.denials
     if rule := denials.against(tool, path):
         raise Refusal(f"The rule `{rule.text}` denies it.")
-    if image := load_image(path, blobs):
+    # A request may be pasted from anywhere, so a mention is no approval, except a typed image's.
+    question = workspace.permissions.for_file(tool, path, writes=False)
+    if (is_typed or not question) and (image := load_image(path, blobs)):
         return Attachment(mention.name, image=image), ""
-    # A request may be pasted from anywhere, so a mention is no approval.
-    if question := workspace.permissions.for_file(tool, path, writes=False):
+    if question:
         raise Refusal(f"{question.reason}. The model can ask to read it.")
     if path.is_dir():
         return _folder(mention, path, denials)

@@ -36,7 +36,7 @@ class Invocation:
 
     message: str
     attachment: e.Attachment
-    mentioning: str  # the text whose `@path` words are to be attached
+    mentioning: str  # the file's text, if its `@path` words are to be attached
     warnings: tuple[e.Warned, ...]
 
 
@@ -86,7 +86,7 @@ class Extensions:
         return Invocation(
             wording.format(name=command.name, request=arguments).strip(),
             e.Attachment(f"{'skill' if command.is_skill else 'command'} {command.name}", text),
-            arguments if command.is_skill else f"{arguments}\n{filled}",
+            "" if command.is_skill else filled,
             tuple(map(e.Warned, warnings)),
         )
 

@@ -122,6 +122,15 @@ async def test_a_command_attaches_only_the_files_that_a_message_could(workspace)
     assert [line.split()[0] for line in warnings.splitlines()] == [".env", "../private"]
 
 
+async def test_only_the_user_can_attach_an_image_from_outside(workspace):
+    for folder in (workspace, workspace.parent):
+        put(folder / "a.png", b"\x89PNG\r\n\x1a\n" + bytes(40))
+    put(workspace / ".skein/commands/go.md", "@a.png @../a.png")
+    attached, warnings = await entered(workspace, "/go")
+    assert list(attached) == ["command go", "a.png"] and "../a.png is not attached" in warnings
+    assert "../a.png" in (await entered(workspace, "/go @../a.png"))[0]
+
+
 async def test_instructions_bring_in_each_file_once(home, workspace):
     put(home / "config/AGENTS.md", "@~/mine")
     put(home / "mine", "my own")
