@@ -1,9 +1,11 @@
 """`skein mcp`: the MCP servers that Skein starts."""
 
+import logging
 import shlex
 import sys
 from pathlib import Path
 
+import anyio
 import click
 
 from skein_cli.terminal.progress import say
@@ -19,7 +21,7 @@ _in_workspace = click.option(
 
 @click.group()
 def mcp() -> None:
-    """Add, list, remove and approve MCP servers."""
+    """Add, list, remove, approve and sign in to MCP servers."""
 
 
 @mcp.command()
@@ -84,6 +86,52 @@ def approve(directory: Path) -> None:
         sys.exit(1)
     mcp_config.approve(root, servers)
     say("Approved, until the file changes.")
+
+
+@mcp.command()
+@click.argument("name")
+@click.option("--scope", "scopes", multiple=True, help="One more scope to ask for.")
+@_in_workspace
+def login(name: str, scopes: tuple[str, ...], directory: Path) -> None:
+    """Sign in to a remote server in the browser, with OAuth."""
+    server = _remote(name, directory)
+    from skein_runtime.extensions import mcp_login  # slow to import
+
+    if mcp_login.has_own_login(server):
+        raise SkeinError(f"{name} has an Authorization header or a password. Remove that first.")
+    anyio.run(mcp_login.log_in, server, scopes)
+    say(f"Signed in to {name}. In a Skein that is open, type /mcp restart.")
+
+
+@mcp.command()
+@click.argument("name")
+@_in_workspace
+def logout(name: str, directory: Path) -> None:
+    """Delete a remote server's tokens, and ask it to revoke them."""
+    server = _remote(name, directory)
+    from skein_runtime.extensions import mcp_login
+
+    revoked = anyio.run(mcp_login.log_out, server)
+    say(f"Signed out of {name}." + ("" if revoked else " The server has not revoked the tokens."))
+
+
+def _remote(name: str, directory: Path) -> mcp_config.Server:
+    """The server of this name that a session here would reach."""
+    root, warn = existing_workspace(directory), lambda fault: say(visible(fault), err=True)
+    servers, project = mcp_config.of_user(warn), mcp_config.of_project(root, warn)
+    if mcp_config.approval(root, project).exists():
+        servers |= project
+    if name not in servers and name in project:
+        raise SkeinError(f"{name} is the workspace's server. Run `skein mcp approve` first.")
+    if name not in servers:
+        raise SkeinError(f"There is no server {name!r}. See `skein mcp list`.")
+    if not servers[name].url:
+        raise SkeinError(f"{name} is a command. Only a server with a URL has a sign-in.")
+    logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # or it writes to the screen
+    try:
+        return mcp_config.expanded(servers[name])
+    except ValueError as error:
+        raise SkeinError(f"{name} cannot be used: {error}.") from None
 
 
 def _pairs(given: tuple[str, ...], mark: str) -> dict[str, str | int]:

@@ -18,18 +18,22 @@ import mcp.types as wire
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp import Client
+from mcp.client.oauth import AuthorizationRequiredError
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.shared.message import SessionMessage
 
 from skein_core import events as e
 from skein_core.clips import one_line
+from skein_runtime.extensions import mcp_login
 from skein_runtime.extensions.instructions import Warn
+from skein_runtime.extensions.mcp_arguments import mended
 from skein_runtime.extensions.mcp_config import Server
 from skein_runtime.shell import processes
 from skein_runtime.shell.output import Output
 from skein_runtime.store.blobs import digest
 from skein_runtime.tools.read import MAX_IMAGE_BYTES
+from skein_runtime.tools.routing import ByProxySettings
 from skein_runtime.tools.tool import Arguments, Context, Tool
 from skein_runtime.workspace import Workspace
 
@@ -64,7 +68,7 @@ class Servers:
             if died or wanted.get(name) != running.server:
                 self._running.pop(name).task.cancel()
         for name in wanted.keys() - self._running.keys():
-            self._running[name] = RunningServer(wanted[name], self._workspace, self._portal)
+            self._running[name] = RunningServer(name, wanted[name], self._workspace, self._portal)
         tools: dict[str, Tool] = {}
         for name in wanted:
             running = self._running[name]
@@ -98,7 +102,10 @@ class Servers:
 class RunningServer:
     """One server, from its start to its end."""
 
-    def __init__(self, server: Server, workspace: Workspace, portal: BlockingPortal) -> None:
+    def __init__(
+        self, name: str, server: Server, workspace: Workspace, portal: BlockingPortal
+    ) -> None:
+        self._name, self._wants_login = name, False
         self.server, self._workspace, self._portal = server, workspace, portal
         self.tools: list[wire.Tool] = []
         self.started, self.problem = False, ""
@@ -109,7 +116,8 @@ class RunningServer:
 
     def tool(self, name: str, offered: wire.Tool) -> Tool:
         async def run(arguments: Arguments, context: Context) -> e.Observed:
-            call = self._portal.start_task_soon(self._call, offered.name, dict(arguments))
+            arguments = mended(arguments, offered.input_schema)
+            call = self._portal.start_task_soon(self._call, offered.name, arguments)
             try:
                 result = await anyio.to_thread.run_sync(call.result, abandon_on_cancel=True)
             finally:
@@ -117,6 +125,7 @@ class RunningServer:
             return _observed(result, name, context)
 
         def judge(arguments: Arguments, context: Context) -> e.ApprovalAsked | None:
+            arguments = mended(arguments, offered.input_schema)
             return context.permissions.for_tool(name, json.dumps(arguments, ensure_ascii=False))
 
         description = offered.description or offered.name
@@ -148,6 +157,8 @@ class RunningServer:
         try:
             if not self.problem:
                 return await self._client.call_tool(name, arguments, CALL_TIMEOUT)
+        except AuthorizationRequiredError as error:
+            raise ConnectionError(self._explained(error)) from None
         except ConnectionClosedError:
             with anyio.move_on_after(2 * EXIT_TIMEOUT):
                 await self._ended.wait()
@@ -159,7 +170,10 @@ class RunningServer:
         self._error_output.feed(b"")
         cause = one_line(self._workspace.secrets.mask(str(error)), 300) or type(error).__name__
         said = one_line(self._error_output.text()[-300:], 300)
-        return f"{cause.rstrip('.')}." + (f" It said: {said}" if said else "")
+        text = f"{cause.rstrip('.')}." + (f" It said: {said}" if said else "")
+        if self._wants_login or isinstance(error, AuthorizationRequiredError):
+            return f"{text.rstrip('.')}. {mcp_login.advice(self._name, error)}"
+        return text
 
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
@@ -168,6 +182,8 @@ class RunningServer:
                 self._error_output = Output(self._workspace.secrets)
                 status = f"HTTP {response.status_code} {response.reason_phrase}"
                 self._error_output.feed(status.encode())
+            if response.request.method == "POST" and not mcp_login.has_own_login(self.server):
+                self._wants_login = response.status_code == 401
             response.stream = _BoundedStream(response.stream)
 
         url, headers = self.server.url, {k: str(v) for k, v in self.server.headers.items()}
@@ -175,7 +191,8 @@ class RunningServer:
             headers=headers | {"Accept-Encoding": "identity"},
             timeout=httpx2.Timeout(START_TIMEOUT, read=None),
             event_hooks={"response": [watch]},
-            trust_env=httpx2.URL(url).host not in ("localhost", "127.0.0.1", "::1"),  # no proxy
+            transport=ByProxySettings(),
+            auth=await mcp_login.stored_login(self.server, self._workspace.secrets),
         )
         async with (
             client,

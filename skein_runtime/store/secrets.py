@@ -1,6 +1,7 @@
 """Known keys, and the masks that stand for them in everything recorded, shown or sent."""
 
 import re
+import threading
 from collections.abc import Iterable
 
 # Local servers take placeholder keys such as "ollama" or "not-needed", which are ordinary words.
@@ -11,14 +12,18 @@ MASK = re.compile(r"\[masked-key-\d+\]")
 class Secrets:
     def __init__(self, keys: Iterable[str] = ()) -> None:
         self._masks: dict[str, str] = {}
+        self._adding = threading.Lock()
         self.add(keys)
 
     def add(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            if not _PLACEHOLDER.fullmatch(key):
-                self._masks.setdefault(key, f"[masked-key-{len(self._masks) + 1}]")
-        # Longest first, so that a key that contains another is masked completely.
-        self._masks = dict(sorted(self._masks.items(), key=lambda pair: -len(pair[0])))
+        """From any thread: an MCP server's token is renewed while other text is being masked."""
+        with self._adding:
+            masks = dict(self._masks)
+            for key in keys:
+                if not _PLACEHOLDER.fullmatch(key):
+                    masks.setdefault(key, f"[masked-key-{len(masks) + 1}]")
+            # Longest first, so that a key that contains another is masked completely.
+            self._masks = dict(sorted(masks.items(), key=lambda pair: -len(pair[0])))
 
     def mask(self, text: str) -> str:
         for key, mask in self._masks.items():

@@ -20,6 +20,11 @@ def add(a: int, b: int) -> int:
 
 
 @server.tool()
+def total(table: dict[str, list[int]]) -> int:
+    return sum(map(sum, table.values()))
+
+
+@server.tool()
 def variable(name: str) -> str:
     return os.environ.get(name, "unset")
 

@@ -143,6 +143,14 @@ def test_a_call_is_asked_about_with_its_exact_arguments(workspace, configure, ba
     assert not of(e.ActionStarted, agent)
 
 
+def test_json_text_is_asked_about_and_sent_as_what_it_holds(workspace, configure, url):
+    configure(web={"url": url})
+    step = call("mcp__web__total", table='{"a": "[1, 2]"}')
+    (question,) = of(e.ApprovalAsked, work(workspace, step, yes=False))
+    assert question.subject == '{"table": {"a": [1, 2]}}'
+    assert of(e.Observed, work(workspace, step))[0].text == "3"
+
+
 def test_an_interrupt_cancels_the_call_and_the_server_goes_on(workspace, configure, url):
     configure(web={"url": url})
     mark = workspace / "mark"
