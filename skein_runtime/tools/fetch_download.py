@@ -17,6 +17,7 @@ from skein_runtime.tools.routing import ByProxySettings
 from skein_runtime.tools.tool import Refusal
 
 DOWNLOAD_TIMEOUT, CONVERSION_TIMEOUT = 20, 15  # seconds
+MARKDOWN_SECONDS = 3.0  # of processor time, after which the bare text has to do
 MAX_BYTES = 3_000_000  # after decompression
 MAX_REDIRECTS = 10
 HEAD_BYTES = 2048  # by which text is told from binary data, and its encoding is found
@@ -157,7 +158,7 @@ def _is_html(response: httpx2.Response, text: str) -> bool:
 
 async def _as_markdown(html: str) -> str:
     program = Path(__file__).with_name("fetch_markdown.py")
-    command = [sys.executable, "-P", str(program), str(MAX_BYTES + 1)]
+    command = [sys.executable, "-P", str(program), str(MAX_BYTES + 1), str(MARKDOWN_SECONDS)]
     with anyio.move_on_after(CONVERSION_TIMEOUT):
         content = html.encode(errors="replace") or b" "
         ran = await anyio.run_process(command, input=content, check=False, start_new_session=True)

@@ -17,6 +17,7 @@ from skein_core import events as e
 from skein_core import fold, render
 from skein_runtime import Agent, ScriptedModel, call, tool
 from skein_runtime.tools import fetch, fetch_download
+from skein_runtime.tools.fetch_markdown import ONLY_TEXT
 from tests.llm.detours import Proxy
 from tests.runtime.tools.file_tools import KEY, MASK, Unit
 
@@ -179,7 +180,6 @@ def test_no_key_cookie_or_login_is_sent(workspace, site, home):
         ("text/plain; charset=nonsense", b"a\xff", "a\ufffd"),
         ("text/plain", "日本".encode("utf-16"), "日本"),
         ("", "<html><meta charset='Shift_JIS'><b>日本</b>".encode("sjis"), "**日本**"),
-        pytest.param("text/html", "<div>" * 2000 + "deep", "deep", id="deep"),
         ("text/html", "", fetch._NO_TEXT),
     ],
 )
@@ -222,6 +222,14 @@ def test_a_slow_page_gives_what_has_arrived(get, site, monkeypatch):
     assert get(site.add("/a", status=None)) == e.Observed(f"Nothing arrived: {late}.", "error")
     begun = get(site.add("/b", site.stalling(b"Once")))
     assert begun.text == f"Once\n[The page's end is missing: {late}.]"
+
+
+def test_html_too_deep_or_too_large_for_markdown_comes_as_bare_text(get, site, monkeypatch):
+    deep = get(site.add("/a", "<div>" * 5000 + "<script>x</script>déep", "text/html"))
+    assert deep.text == f"{ONLY_TEXT}déep"
+    monkeypatch.setattr(fetch_download, "MARKDOWN_SECONDS", 0.001)
+    large = get(site.add("/b", "<p>a <b>b</b> c<p>d" * 5000, "text/html"))
+    assert large.text.startswith(f"{ONLY_TEXT}a b c\nd\na b c")
 
 
 def test_html_that_takes_too_long_is_given_up(get, site, monkeypatch):
