@@ -140,6 +140,14 @@ def test_a_redirect_to_another_host_is_followed_only_once_that_is_allowed(worksp
     assert followed.text == f"[Redirected to {other}]\narrived" and len(site.requests) == 6
 
 
+def test_a_denied_host_is_not_reached_under_yes_nor_by_a_redirect(workspace, site):
+    denied = site.add("/there", "arrived", host="LocalHost")
+    start = site.add("/start", status=302, Location=denied)
+    agent = work(workspace, denied, start, yes=True, deny=["fetch:localhost"])
+    assert [result.status for result in of(e.Observed, agent)] == ["refused"] * 2
+    assert len(site.requests) == 1
+
+
 @pytest.mark.parametrize("place", ["file:///notes.txt", "http://me:pw@127.0.0.1/", "http://[x"])
 def test_a_redirect_to_what_is_no_plain_web_address_is_not_followed(get, site, place):
     result = get(site.add("/", status=302, Location=place))
