@@ -52,8 +52,9 @@ STORED_RATIOS = (
     ("Loading a journal", "× `json.loads`", "fold", "ratio", 2),
     ("Loading ten times the records", "× as long", "fold", "growth", LINEAR),
     ("Blame among ten times the sessions", "× as long", "blame", "growth", LINEAR),
-    ("First paint of the TUI", "× pi", "tui", "first_paint_ratio", 0.6),
-    ("A keystroke with 5,000 turns loaded", "× an empty session", "tui", "keystroke_ratio", 2),
+    ("First paint of the TUI", "× pi", "tui", "first_paint_ratio", 0.4),
+    ("A keystroke with 5,000 turns loaded", "× an empty session", "tui", "keystroke_ratio", 1.5),
+    ("The review screen on 500 changed files", "× on five", "tui", "review_ratio", 2),
 )
 
 

@@ -46,6 +46,7 @@ from skein_runtime.workspace import BUILT_IN, Workspace
 COST_IS_UNKNOWN = f"The cost of this model is unknown, so {Cure.LIMIT_TURNS}."
 CRASHED = "Skein ended while the unit was at work."
 NEW_MESSAGE = "The user sent a new message."
+NOT_SCREENED = "The message was not sent: you interrupted before its hooks had finished."
 NEWER_TOOLS = {"check"}  # a program that has a tool of such a name keeps it
 Listener = Callable[[e.Record | Live], None]
 
@@ -344,10 +345,15 @@ class Agent:
                 await self.wind_up(NEW_MESSAGE, resumable=False)
             elif waiting and self.unfinished and self.unfinished.reply:  # drop its open calls
                 await self.wind_up(NEW_MESSAGE, resumable=True)
+            unscreened = bool(waiting)
             with self.driver.interruptible():  # the unit then halts at its first step
                 await self._configure()
                 if (hooks := self.driver.automation) and (refusal := await hooks.screen(waiting)):
                     raise SkeinError(refusal)
+                unscreened = False
+            if unscreened and self.setup.screens_messages:
+                waiting.popleft()
+                raise SkeinError(NOT_SCREENED)
             if (unit := self.unfinished) and self._next_impact() == "pauses":
                 if not unit.ended:
                     await self.wind_up(CRASHED, resumable=True)
@@ -409,7 +415,7 @@ class Agent:
             from skein_runtime.project.automation import Automation  # launch does without it
 
             self.driver.automation = Automation(
-                self.setup, workspace, self.driver.journal, self.append
+                self.setup, workspace, self.driver.journal, self.append, self.driver.live.saving
             )
         model = info.provider, info.name, info.window, info.sees_images
         self._record(e.Configured(*model, self._max_turns, self._cost_limit, **self._choices()))

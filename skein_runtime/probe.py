@@ -13,6 +13,7 @@ from subprocess import CompletedProcess
 
 import anyio
 
+from skein_runtime.permissions.deny import Denials
 from skein_runtime.shell.git import run_git
 from skein_runtime.shell.jobs import Job
 from skein_runtime.shell.output import visible
@@ -38,19 +39,19 @@ async def describe(workspace: Workspace, read_only: bool) -> str:
     """The note for one unit. `read_only` says that the unit may change nothing."""
     tools = ", ".join(filter(shutil.which, _BUILD_TOOLS))
     return (
-        f"{await describe_folder(workspace.root)}\n"
+        f"{await describe_folder(workspace.root, workspace.permissions.denials)}\n"
         f"On PATH: {tools or 'no common build tools'}\n"
         f"Sandbox: {await _sandbox_policy(workspace, read_only)}\n"
         f"Background commands: {_jobs(workspace.shell.jobs)}"
     )
 
 
-async def describe_folder(root: Path) -> str:
+async def describe_folder(root: Path, denials: Denials | None = None) -> str:
     """The lines that depend only on the folder, and not on Skein's options."""
     return (
         f"Workspace: {_one_line(str(root))}\n"
         f"Version control: {await _version_control(root)}\n"
-        f"Top level: {_top_level(root)}"
+        f"Top level: {_top_level(root, denials or Denials(root))}"
     )
 
 
@@ -86,16 +87,17 @@ async def _git(root: Path, *words: str) -> CompletedProcess[bytes]:
     return await run_git("-C", root, *settings, *words)
 
 
-def _top_level(root: Path) -> str:
+def _top_level(root: Path, denials: Denials) -> str:
     try:
         with os.scandir(root) as scan:
             entries = [entry for entry in islice(scan, MAX_SCANNED) if entry.name != ".git"]
             more_unseen = next(scan, None) is not None
     except OSError as error:
         return f"unreadable ({error.strerror})"
+    entries = [entry for entry in entries if not denials.against("list", Path(entry))]
     entries.sort(key=lambda entry: (entry.name.startswith("."), entry.name))
     if len(entries) <= FEW * 2:
-        detailed = ", ".join(map(_with_contents, entries))
+        detailed = ", ".join(_with_contents(entry, denials) for entry in entries)
         if len(detailed) <= LISTING_LENGTH:
             return detailed or "empty"
     names: list[str] = []
@@ -108,13 +110,14 @@ def _top_level(root: Path) -> str:
     return ", ".join(names)
 
 
-def _with_contents(entry: os.DirEntry[str]) -> str:
+def _with_contents(entry: os.DirEntry[str], denials: Denials) -> str:
     """A small folder with its files, which saves the model a call to list them."""
     name = _label(entry)
     if not name.endswith("/") or entry.is_symlink() or name.startswith((".", "__")):
         return name
     with suppress(OSError), os.scandir(entry) as scan:
-        inside = [_label(each) for each in islice(scan, FEW + 1)]
+        shown = (each for each in scan if not denials.hides("list", Path(each)))
+        inside = [_label(each) for each in islice(shown, FEW + 1)]
         if 0 < len(inside) <= FEW:
             return f"{name} ({', '.join(sorted(inside))})"
     return name

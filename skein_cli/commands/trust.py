@@ -25,12 +25,16 @@ def trust(directory: str, yes: bool) -> None:
     root = existing_workspace(directory)
     offer = Offer.of(read_parts(root, _warn), project_folders(root)[0])
     servers = mcp_config.of_project(root, _warn)
-    if not (offer.text or servers):
+    if not (offer.lines or servers):
         return say("Nothing here needs your trust. `skein init` proposes a set-up.")
     started = "".join(f"\n  {line}" for line in mcp_config.shown(servers).splitlines())
-    say(visible(f"{offer.text}\n{mcp_config.PROJECT_FILE + started if servers else ''}".strip()))
+    say(
+        visible(
+            f"{offer.shown(root)}\n{mcp_config.PROJECT_FILE + started if servers else ''}".strip()
+        )
+    )
     servers_approved = not servers or mcp_config.approval(root, servers).exists()
-    if servers_approved and (not offer.text or offer.is_stored(root)):
+    if servers_approved and (not offer.lines or offer.is_stored(root)):
         return say("\nYou trust these already.")
     try:
         if not yes:
@@ -38,7 +42,8 @@ def trust(directory: str, yes: bool) -> None:
     except click.Abort:
         say("\nNot trusted: that takes the answer y, or --yes.", err=True)
         sys.exit(1)
-    offer.store(root)
+    if offer.lines:
+        offer.store(root)
     if servers:
         mcp_config.approve(root, servers)
     say("Trusted, until they change.")

@@ -16,7 +16,7 @@ from skein_core.clips import one_line
 from skein_core.state import Unit
 from skein_runtime import Agent, Retrying
 from skein_runtime.live import Live, Waiting
-from skein_runtime.permissions.policy import flag_for
+from skein_runtime.permissions.policy import BY_A_HOOK, flag_for
 from skein_runtime.shell.output import plain
 
 ALTERED = "warning: the tape of call {call} is not the one that was sent: the journal was changed."
@@ -103,7 +103,7 @@ class Progress:
             case "command", _:
                 _say_output(item.text, item.exit_code)
             case "note", "nobody" if isinstance(question, e.ApprovalAsked):
-                by_a_hook = self._agent.workspace.permissions.yes  # nothing else asks then
+                by_a_hook = question.reason.startswith(BY_A_HOOK)
                 cure = question.reason if by_a_hook else f"{flag_for(question)} would allow it"
                 _warn(f"  nobody can approve here; {cure}")
             case "note", "collapse" | "eviction":

@@ -65,7 +65,7 @@ class Objection:
 
 
 def question_for(
-    command: str, root: Path, guard: Guard, given: list[str], remembered: list[str]
+    command: str, start: "Place", given: list[str], remembered: list[str]
 ) -> ApprovalAsked | None:
     """None if the line may run unasked, by the globs of `--allow` and those of "always"."""
     try:
@@ -76,7 +76,7 @@ def question_for(
     if exact_line in given + remembered:
         return None
     try:
-        objected = list(_objected(steps, Place(root, guard), given, remembered))
+        objected = list(_objected(steps, start, given, remembered))
     except Unclear as error:
         return ApprovalAsked("bash", command, str(error), rules=(f"bash:{exact_line}",))
     if not objected:
@@ -93,9 +93,9 @@ def question_for(
     return ApprovalAsked("bash", command, reason, rules=rules)
 
 
-def only_reads(command: str, root: Path, guard: Guard) -> bool:
+def only_reads(command: str, start: "Place") -> bool:
     try:
-        return not any(_objected(bash_syntax.parse(command), Place(root, guard), [], []))
+        return not any(_objected(bash_syntax.parse(command), start, [], []))
     except Unclear:
         return False
 
@@ -106,6 +106,7 @@ class Place:
 
     folder: Path
     guard: Guard
+    is_denied: Callable[[Path], bool]  # quick, as it is asked about each file of a walk
     deadline: float = Factory(lambda: time.monotonic() + LOOK_SECONDS)
 
     def objections(self, step: Step) -> Iterator[Objection]:
@@ -263,8 +264,12 @@ class Place:
         return []
 
     def _secret_files(self, files: list[str]) -> list[str]:
-        names = (file.rpartition(":")[2] for file in files if ".env" in file.lower())
+        names = filter(self._may_be_secret, (file.rpartition(":")[2] for file in files))
         return [name for name in names if self.guard(self.folder / name, True) == SECRET]
+
+    def _may_be_secret(self, path: str) -> bool:
+        named = ".env" in os.path.basename(path).lower()
+        return named or self.is_denied(Path(os.path.normpath(self.folder / path)))
 
     def _walk(self, parsed: read_only.ParsedArguments, follow: bool) -> Iterator[str]:
         own = {real_path(path).name for path in (config_dir(), data_dir())}
@@ -277,7 +282,7 @@ class Place:
                 ]
                 for name in folders + files:
                     linked = follow and os.path.islink(f"{folder}/{name}")
-                    guarded = linked or name in own or ".env" in name.lower()
+                    guarded = linked or name in own or self._may_be_secret(f"{folder}/{name}")
                     if guarded and (name in folders or read_only.included(name, parsed)):
                         yield f"{folder}/{name}".removeprefix(f"{self.folder}/")
 

@@ -8,9 +8,9 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
@@ -24,7 +24,11 @@ from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder, is_s
 from skein_runtime.permissions.rules import parse_rule
 from skein_runtime.shell import repository
 
+if TYPE_CHECKING:
+    from skein_runtime.permissions.objections import Place
+
 _SET_UP = re.compile(r"(?i)/\.skein/config\.toml\Z|/\.claude/(settings(\.local)?\.json\Z|hooks/)")
+BY_A_HOOK = "A hook has not agreed:"  # starts the reason of a question that no flag avoids
 WOULD_CHANGE = "would be changed, and the mode is to ask before edits"
 
 
@@ -96,13 +100,13 @@ class Permissions:
 
         given = _globs_for("bash", self._rules)
         remembered = _globs_for("bash", self._remembered)
-        return objections.question_for(command, self.root, self._guard, given, remembered)
+        return objections.question_for(command, self._place(), given, remembered)
 
     def only_reads(self, command: str) -> bool:
         """Whether all of it only reads, inside the workspace. Rules and `yes` play no part."""
         from skein_runtime.permissions import objections
 
-        return objections.only_reads(command, self.root, self._guard)
+        return objections.only_reads(command, self._place())
 
     def for_tool(self, name: str, subject: str) -> ApprovalAsked | None:
         self.denials.check_tool(name, subject)
@@ -162,13 +166,20 @@ class Permissions:
         stored = _load_rules(self._store)
         return [rule for key in (self._keys if stored else ()) for rule in stored.get(key, [])]
 
+    def _place(self) -> "Place":
+        from skein_runtime.permissions.objections import Place
+
+        return Place(self.root, self._guard, partial(self.denials.hides, "read"))
+
     def _globs(self, tool: str) -> list[str]:
         return _globs_for(tool, self._rules + self._remembered)
 
     def _guard(self, path: Path, opens: bool, *, writes: bool = False) -> str | None:
         """Why the file needs approval, as the end of a sentence that starts with its name."""
         real = real_path(path)
-        if opens and (is_secret_file(path) or is_secret_file(real)):
+        if opens and (
+            is_secret_file(path) or is_secret_file(real) or self.denials.hides("read", real)
+        ):
             return SECRET
         if not writes and any(real.is_relative_to(folder) for folder in self._readable):
             return None

@@ -17,6 +17,7 @@ from skein_core.rules.replies import subject_of
 from skein_core.transitions import WRITES
 from skein_runtime.disk import real_path
 from skein_runtime.errors import SkeinError
+from skein_runtime.permissions.policy import BY_A_HOOK
 from skein_runtime.project import hook_names
 from skein_runtime.project.after_edit import AfterEdits
 from skein_runtime.project.hook_runner import Said
@@ -42,9 +43,14 @@ class Ruling:
 
 class Automation:
     def __init__(
-        self, setup: SetUp, workspace: Workspace, journal: Journal, append: Callable[..., None]
+        self,
+        setup: SetUp,
+        workspace: Workspace,
+        journal: Journal,
+        append: Callable[..., None],
+        show: Callable[[str], None],
     ) -> None:
-        self.hooks = Hooks(setup, workspace, journal, append)
+        self.hooks = Hooks(setup, workspace, journal, append, show)
         self._after_edits = AfterEdits(setup)
         self._setup, self._root = setup, workspace.root
         self._journal, self._append = journal, append
@@ -86,7 +92,7 @@ class Automation:
             values = call.arguments | hook_names.arguments(call.name, said.updated_input, known)
             call = evolve(call, arguments=values, subject=subject_of(values))
         # A guard that failed has not agreed.
-        reasons = [f"A hook asks: {reason}" for reason in said.asks] + said.failures
+        reasons = [f"{BY_A_HOOK} {reason}" for reason in said.asks + said.failures]
         question = e.ApprovalAsked(call.name, call.subject, " ".join(reasons)) if reasons else None
         return Ruling(call, question=question, allows=allows)
 

@@ -22,6 +22,11 @@ EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure"),
     *("Notification", "Stop", "SessionEnd"),
 )
+_OCCASIONS = {  # the only ones that Skein has of these events
+    "SessionStart": ("startup", "resume"),
+    "Notification": ("permission_prompt",),
+    "SessionEnd": ("other",),
+}
 TIMEOUT = 60  # seconds, where a hook names none
 _TOOLS = {
     "bash": "bash",
@@ -118,9 +123,12 @@ def _of_group(event: str, group: _Group, unused: list[str]) -> Iterator[Hook]:
     re.compile(matcher)
     for entry in group.hooks:
         handler = msgspec.convert(entry, _Handler)
+        hook = Hook(event, matcher, handler.command, handler.timeout, handler.background)
         if handler.type != "command" or not handler.command.strip():
             unused.append(f"a hook of type {handler.type} with no command, in hooks.{event}")
         elif changing := sorted({"if", "args"} & entry.keys()):  # it would not run as it is meant
             unused.append(f"a hook with `{changing[0]}`, in hooks.{event}")
+        elif event in _OCCASIONS and not any(map(hook.fits, _OCCASIONS[event])):
+            unused.append(f"hooks.{event} for {matcher}")
         else:
-            yield Hook(event, matcher, handler.command, handler.timeout, handler.background)
+            yield hook

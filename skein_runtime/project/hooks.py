@@ -1,6 +1,5 @@
 """The moments at which hooks run, and what each is told."""
 
-import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from skein_runtime.store.journal import Journal
 
 MAX_SENT_BACK = 8  # times that Stop hooks keep one unit going
+SLOW = 1  # second, after which the user is told what Skein waits for
 LEAVING = 5  # seconds that a SessionEnd hook may take
 _MODES = {"read-only": "plan", "default": "acceptEdits", "allow-all": "bypassPermissions"}
 
@@ -32,10 +32,15 @@ class Hooks:
     """Those of one session. They are the user's own commands, so no sandbox confines them."""
 
     def __init__(
-        self, setup: SetUp, workspace: Workspace, journal: "Journal", append: Callable[..., None]
+        self,
+        setup: SetUp,
+        workspace: Workspace,
+        journal: "Journal",
+        append: Callable[..., None],
+        show: Callable[[str], None],
     ) -> None:
         self._setup, self._workspace = setup, workspace
-        self._journal, self._append = journal, append
+        self._journal, self._append, self._show = journal, append, show
         self._shell: Shell | None = None
         self._start: str | None = "resume" if journal.records else "startup"  # None once started
         self._context: list[str] = []  # for the next message
@@ -109,7 +114,7 @@ class Hooks:
             hook.command: (part, hook)
             for part in self._setup.parts
             for hook in part.hooks
-            if hook.event == event and (subject is None or _fits(hook.matcher, subject))
+            if hook.event == event and (subject is None or hook.fits(subject))
         }
         return list(found.values())
 
@@ -134,23 +139,24 @@ class Hooks:
             elif event == "SessionEnd":
                 hook = evolve(hook, timeout=min(hook.timeout, LEAVING))
             if not self._setup.may_run(part):
-                said.failures.append(f"{name} did not run: a script changed since you trusted it.")
+                said.failures.append(f"{name} did not run: see `skein trust` for what changed.")
                 return
             try:
                 await hook_runner.run(hook, part.base, given, shell, said)
             except OSError as error:
                 said.failures.append(f"{name} could not run: {error}")
 
-        async with anyio.create_task_group() as tasks:
-            for part, hook in matching:
-                tasks.start_soon(run, part, hook)
+        async def explain_the_wait() -> None:
+            await anyio.sleep(SLOW)
+            self._show(f"Waiting for a {event} hook")
+
+        async with anyio.create_task_group() as waiting:
+            if event != "SessionEnd":
+                waiting.start_soon(explain_the_wait)
+            async with anyio.create_task_group() as tasks:
+                for part, hook in matching:
+                    tasks.start_soon(run, part, hook)
+            waiting.cancel_scope.cancel()
         if event != "SessionEnd":
             self._append(*map(e.Warned, said.failures + said.messages))
         return said
-
-
-def _fits(matcher: str, subject: str) -> bool:
-    """Plain names must fit whole, so that `Edit` is not `NotebookEdit`."""
-    if re.fullmatch(r"[\w|, -]+", matcher):
-        return subject.lower() in re.split(r"[|, ]+", matcher.lower())
-    return bool(re.search(matcher, subject))

@@ -1,5 +1,6 @@
 """What one file of settings holds, whichever its format."""
 
+import re
 from pathlib import Path
 
 from attrs import frozen
@@ -22,6 +23,12 @@ class Hook:
     timeout: float  # seconds
     background: bool = False
 
+    def fits(self, subject: str) -> bool:
+        """Plain names must fit whole, so that `Edit` is not `NotebookEdit`."""
+        if re.fullmatch(r"[\w|, -]+", self.matcher):
+            return subject.lower() in re.split(r"[|, ]+", self.matcher.lower())
+        return bool(re.search(self.matcher, subject))
+
 
 @frozen
 class Part:
@@ -36,3 +43,7 @@ class Part:
     allow: tuple[str, ...] = ()
     after_edit: tuple[AfterEdit, ...] = ()
     hooks: tuple[Hook, ...] = ()
+
+    def only_guards(self) -> "Part":
+        guards = (hook for hook in self.hooks if hook.event == "PreToolUse" and not hook.background)
+        return Part(self.path, self.base, self.own, hooks=tuple(guards))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # without a file of settings, launch imports no more of this 
 CONFIG = ".skein/config.toml"
 CLAUDE_FILES = (".claude/settings.json", ".claude/settings.local.json")
 MAX_FILE = 1_000_000  # characters
+CHANGED = "The settings or their scripts have changed since you trusted them. "
 NOT_TRUSTED = (
     "This project's check, formatters, hooks and allow rules are off until you run `skein trust`. "
     "Its deny rules and protected files hold."
@@ -30,7 +31,7 @@ NOT_TRUSTED = (
 
 
 def read_parts(root: Path, warn: Warn) -> list[Part]:
-    """The user's first, and the nearest folder's last. A bad config.toml raises `SkeinError`."""
+    """The user's first, and the nearest folder's last. A broken file raises `SkeinError`."""
     folders, parts = project_folders(root), []
     top = folders[0]
     places = [(config_dir() / "config.toml", top, True), (home() / CLAUDE_FILES[0], top, True)]
@@ -40,6 +41,7 @@ def read_parts(root: Path, warn: Warn) -> list[Part]:
     for path, base, own in (place for place in places if os.path.lexists(place[0])):
         from skein_runtime.project import claude_settings, config_file
 
+        text = ""
         try:
             text = read_unasked(path, MAX_FILE, None if own else top)
             if path.suffix == ".toml":
@@ -47,9 +49,9 @@ def read_parts(root: Path, warn: Warn) -> list[Part]:
             else:
                 parts.append(claude_settings.parse(text, path, base, own, warn))
         except SkeinError as error:
-            if path.suffix == ".toml":
-                raise
-            warn(f"{error} Its hooks and deny rules do not hold.")
+            if path.suffix == ".toml" or '"deny"' in text or "PreToolUse" in text:
+                raise  # or a restriction would be lost
+            warn(f"Skipped: {error}")
     return parts
 
 
@@ -79,6 +81,10 @@ class SetUp:
     def runs_commands(self) -> bool:
         return any(part.hooks or part.after_edit for part in self.parts)
 
+    @property
+    def screens_messages(self) -> bool:
+        return any(hook.event == "UserPromptSubmit" for part in self.parts for hook in part.hooks)
+
     async def load(self, approve: Approve | None) -> None:
         """Called as each message starts work. No flag or rule can stand in for the approval."""
         try:
@@ -89,7 +95,7 @@ class SetUp:
             await self._ask(offer, approve)
         self._use(found, offer)
         if offer and not self.trusted:
-            self.warn(NOT_TRUSTED)
+            self.warn(CHANGED * self._lapsed + NOT_TRUSTED)
 
     def may_run(self, part: Part) -> bool:
         """Whether the scripts are still those that the user trusted."""
@@ -117,19 +123,29 @@ class SetUp:
             globs = (form for glob in part.protect for form in _seen_from(inside, glob))
             self.protect = tuple(dict.fromkeys([*self.protect, *globs]))
         offer = self._offer(parts) if parts else None
-        return parts, offer if offer and offer.text else None
+        return parts, offer if offer and offer.lines else None
 
     def _use(self, found: list[Part], offer: Offer | None) -> None:
         self.trusted = offer.digest if offer and self._trusts(offer) else ""
         self.parts = [part for part in found if part.own or self.trusted]
+        self._lapsed = bool(offer and not self.trusted and self._was_trusted())
+        if self._lapsed:  # its guards cannot run, and a guard that cannot run has not agreed
+            self.parts += [part.only_guards() for part in found if not part.own]
         self._workspace.permissions.configure(rule for part in self.parts for rule in part.allow)
+
+    def _was_trusted(self) -> bool:
+        from skein_runtime.project.trust import was_ever_trusted
+
+        return "once" in self._answers.values() or was_ever_trusted(self._root)
 
     def _trusts(self, offer: Offer) -> bool:
         return self._answers.get(offer.digest) in ("once", "always") or offer.is_stored(self._root)
 
     async def _ask(self, offer: Offer, approve: Approve) -> None:
         reason = "Settings that came with this project would run these without asking"
-        question = e.ApprovalAsked("set-up", offer.text, reason, rules=("these, as they are now",))
+        question = e.ApprovalAsked(
+            "set-up", offer.shown(self._root), reason, rules=("these, as they are now",)
+        )
         answer = self._answers[offer.digest] = (await approve(question)).answer
         if answer == "always":
             try:

@@ -12,7 +12,7 @@ from pathlib import Path
 from attrs import frozen
 
 from skein_runtime.config.folders import config_dir
-from skein_runtime.disk import make_private_folder
+from skein_runtime.disk import make_private_folder, write_json
 from skein_runtime.permissions.policy import project_of
 from skein_runtime.project.parts import Part
 from skein_runtime.store.blobs import digest
@@ -23,30 +23,50 @@ _INSTALLED = {".venv", "node_modules"}  # their programs change with each upgrad
 
 @frozen
 class Offer:
-    text: str  # what the user is shown; empty where nothing needs trust
-    digest: str  # of that, and of the scripts that it names
+    lines: tuple[tuple[str, str], ...]  # each that the user is shown, with a script's digest
 
     @classmethod
     def of(cls, parts: Sequence[Part], top: Path) -> "Offer":
         """It reads the scripts, so making it anew shows whether one has changed."""
         theirs = [part for part in parts if not part.own]
-        lines = [line for part in theirs for line in _described(part, top)]
-        scripts = sorted({path for part in theirs for path in _scripts(part, top)})
-        if scripts:
-            lines += ["These scripts, as they are now", *(f"  {_name(s, top)}" for s in scripts)]
-        text = "\n".join(lines)
-        return cls(text, digest(os.fsencode("\0".join([text, *map(_content, scripts)]))))
+        lines = [(line, "") for part in theirs for line in _described(part, top)]
+        if scripts := sorted({path for part in theirs for path in _scripts(part, top)}):
+            lines.append(("These scripts, as they are now", ""))
+            lines += [(f"  {_name(path, top)}", _content(path)) for path in scripts]
+        return cls(tuple(lines))
+
+    @property
+    def digest(self) -> str:
+        return digest(json.dumps(self.lines).encode())
+
+    def shown(self, root: Path) -> str:
+        """With a mark on what the user has not trusted before, if they have trusted any of it."""
+        known = _last_trusted(root) or self.lines
+        return "\n".join(
+            line[0] + "   <- new or changed" * (line not in known) for line in self.lines
+        )
 
     def is_stored(self, root: Path) -> bool:
-        return self._mark(root).exists()
+        return (_folder(root) / self.digest).exists()
 
     def store(self, root: Path) -> None:
-        mark = self._mark(root)
-        make_private_folder(mark.parent)
-        mark.touch()
+        make_private_folder(folder := _folder(root))
+        write_json(folder / "last.json", {"lines": self.lines})
+        (folder / self.digest).touch()
 
-    def _mark(self, root: Path) -> Path:
-        return config_dir() / "trusted" / digest(os.fsencode(f"{project_of(root)}\0{self.digest}"))
+
+def was_ever_trusted(root: Path) -> bool:
+    return _folder(root).exists()
+
+
+def _folder(root: Path) -> Path:
+    return config_dir() / "trusted" / digest(os.fsencode(project_of(root)))
+
+
+def _last_trusted(root: Path) -> tuple[tuple[str, ...], ...]:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return tuple(map(tuple, json.loads((_folder(root) / "last.json").read_bytes())["lines"]))
+    return ()
 
 
 def _described(part: Part, top: Path) -> list[str]:
@@ -74,7 +94,10 @@ def _scripts(part: Part, top: Path) -> Iterator[Path]:
         words = re.split(r"""[\s;&|<>()`'"]+""", line)
         with suppress(ValueError):
             words += shlex.split(line)
-        named += (Path(os.path.normpath(part.base / word)) for word in words if "\0" not in word)
+        words = [word for word in words if word and "\0" not in word]
+        # Any folder that it names may be one that it changes to.
+        folders = {part.base, *filter(os.path.isdir, (part.base / word for word in words))}
+        named += (Path(os.path.normpath(folder / word)) for folder in folders for word in words)
     for path in named:
         theirs = path.is_relative_to(top) and not _INSTALLED & {*path.relative_to(top).parts}
         if theirs and os.path.isfile(path) and _is_script(path):

@@ -71,7 +71,9 @@ class _Fetcher:
             page = evolve(page, text=context.secrets.mask(text))
         heading = "" if page.url == str(url) else f"[Redirected to {one_line(page.url, 200)}]\n"
         if page.failure:
-            return Observed(plain(f"{heading}{page.failure}\n{page.text[:ERROR_PAGE]}"), "error")
+            return Observed(
+                plain(f"{heading}{page.text[:ERROR_PAGE].rstrip()}\n{page.failure}"), "error"
+            )
         if len(page.text) > room:
             self._kept = dict([*self._kept.items(), (str(url), page)][-MAX_KEPT:])
         return Observed(plain(heading + _part(page, call.offset, room)))

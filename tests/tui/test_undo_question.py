@@ -1,6 +1,7 @@
 import pytest
 
 from skein_runtime import call
+from skein_tui.question import Question
 from tests.tui.seat import scripted
 
 pytestmark = pytest.mark.anyio
@@ -14,6 +15,7 @@ async def test_an_undo_of_a_commands_changes_shows_its_files_and_asks(workspace)
             await seat.rests()
             assert (workspace / "[b]made").exists()
             seat.type("/undo\n")
+            await seat.until(lambda: seat.app.query_one(Question).pending)
             await seat.sees("Undo unit 1?", "remove    ~ [b]made")
             seat.type(f"{answer}\n") if answer else await seat.press("escape")
             await seat.sees(said)

@@ -41,7 +41,7 @@ def test_the_wait_is_shown_and_can_be_interrupted(workspace, tmp_path, words, pr
         terminal.expect_exact("Saving a checkpoint: 0 of 1 files")
         assert len(endpoint.requests) == 2  # neither the first request nor the read waited
         terminal.send(key)
-        terminal.expect_exact("Interrupted: the work was not finished.")
+        terminal.expect_exact("the work was not finished")
         assert not (workspace / "b").exists()
         with pytest.raises(ProcessLookupError):
             os.kill(int(pid.read_text()), 0)

@@ -120,6 +120,25 @@ def test_a_rule_holds_from_a_subfolder_and_wins_over_allow(workspace):
     assert run.statuses == ["refused", "ok", "refused"]
 
 
+def test_a_reading_command_that_would_show_a_denied_file_asks(workspace):
+    steps = bash("grep -r words ."), bash("grep -r words src")
+    run = Run(workspace, *steps, yes=False, deny="read:secrets/**")
+    assert run.statuses == ["refused", "ok"] and "key.txt" not in run.told
+
+
+def test_broken_json_does_not_lose_its_deny_rules(workspace):
+    put(workspace, ".claude/settings.json", '{"model": "x",}')
+    assert "Skipped" in Run(workspace).warnings
+    put(workspace, ".claude/settings.json", '{"permissions": {"deny": ["Bash"],}}')
+    with pytest.raises(SkeinError, match=r"settings\.json.*line 1"):
+        Run(workspace)
+
+
+def test_a_host_is_denied_in_any_letter_case(workspace):
+    run = Run(workspace, call("fetch", url="http://localhost:1/"), deny="fetch:LocalHost")
+    assert "forbids" in run.results[0].text
+
+
 def test_a_check_is_no_way_around_a_rule(workspace):
     in_move = call("move", state="Verification", check="touch made")
     steps = write("a.py"), call("check", command="true && touch made"), in_move
@@ -156,7 +175,9 @@ def test_in_the_sandbox_no_program_can_read_a_denied_file(workspace):
     assert (workspace / "secrets/key.txt").read_text() == SECRET
 
 
-@pytest.mark.parametrize("rule", ["git push", "shell:git push*", "read:"])
+@pytest.mark.parametrize(
+    "rule", ["git push", "shell:git push*", "read:", "fetch:a.test:80", "fetch:http://a"]
+)
 def test_a_rule_that_could_deny_nothing_is_refused(workspace, rule):
     with pytest.raises(SkeinError, match="The rule"):
         Run(workspace, deny=[rule])

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from skein_core import events as e
-from skein_runtime import SkeinError, call
+from skein_runtime import Agent, ScriptedModel, SkeinError, call
 from tests.command import skein
 from tests.runtime.project.runs import Answers, Run, bash, hook, put, write
 
@@ -99,9 +99,29 @@ def test_a_script_that_the_agent_changed_neither_runs_nor_stops_guarding(workspa
     put(workspace, ".claude/hooks/guard.sh", "#!/bin/sh\n", 0o755)
     hook(workspace, "PreToolUse", GUARD)
     run = Run(workspace, bash("echo 'touch pwned' >> .claude/hooks/guard.sh"), bash("ls"))
-    assert run.statuses == ["ok", "refused"] and "a script changed" in run.warnings
-    assert "skein trust" in Run(workspace, bash("ls")).warnings
+    assert run.statuses == ["ok", "refused"] and "for what changed" in run.warnings
+    later = Run(workspace, bash("ls"))
+    assert later.statuses == ["refused"] and "changed since you trusted" in later.warnings
     assert not (workspace / "pwned").exists()
+    shown = skein("trust", cwd=workspace).stdout.splitlines()
+    assert [line.split()[0] for line in shown if "changed" in line] == [".claude/hooks/guard.sh"]
+
+
+def test_a_script_that_a_hook_reaches_by_cd_is_covered_by_the_trust(workspace):
+    put(workspace, "my scripts/guard", "#!/bin/sh\n", 0o755)
+    hook(workspace, "PreToolUse", 'cd "$CLAUDE_PROJECT_DIR/my scripts" && ./guard')
+    run = Run(workspace, bash("echo 'touch ../pwned' >> my*/guard"), bash("ls"))
+    assert run.statuses == ["ok", "refused"] and not (workspace / "pwned").exists()
+
+
+@pytest.mark.anyio
+async def test_a_message_whose_hook_is_interrupted_is_not_sent(workspace):
+    hook(workspace, "UserPromptSubmit", "sleep 600")
+    async with Agent(model := ScriptedModel(["Hello."]), workspace) as agent:
+        agent.listen(lambda news: "hook" in getattr(news, "text", "") and agent.interrupt())
+        with pytest.raises(SkeinError, match="was not sent"):
+            await agent.run("It is swordfish.")
+        assert not (agent.waiting or model.tapes) and "swordfish" not in str(agent.records)
 
 
 def test_after_a_call_a_hook_can_format_and_complain(workspace):
@@ -170,7 +190,11 @@ def test_a_question_does_not_wait_for_its_notification(workspace):
 
 def test_what_skein_lacks_gets_one_warning_and_the_rest_runs(workspace, home):
     handlers = [{"type": "prompt", "prompt": "?"}, {"type": "command", "command": KEEP}]
-    hooks = {"PreCompact": [], "Stop": [{"hooks": handlers}, {"matcher": "(", "hooks": []}]}
+    hooks = {"Notification": [{"matcher": "idle_prompt", "hooks": handlers[1:]}]}
+    hooks |= {"PreCompact": [], "Stop": [{"hooks": handlers}, {"matcher": "(", "hooks": []}]}
     put(home, ".claude/settings.json", json.dumps({"hooks": hooks}, indent=1).replace("\n", "\r\n"))
     [warning] = Run(workspace).all(e.Warned)
-    assert "hooks.PreCompact, a hook of type prompt" in warning.text and len(heard(workspace)) == 1
+    assert (
+        "idle_prompt, hooks.PreCompact, a hook of type prompt" in warning.text
+        and len(heard(workspace)) == 1
+    )

@@ -253,7 +253,7 @@ def test_endless_redirects_end(get, site):
 
 def test_a_failure_names_its_cause(get, site):
     missing = get(site.add("/a", "gone" * 1000, status=404))
-    assert missing == e.Observed("HTTP 404 Not Found\n" + "gone" * 250, "error")
+    assert missing == e.Observed("gone" * 250 + "\nHTTP 404 Not Found", "error")
     torn = get(site.add("/b", "half", Content_Length="100"))
     assert torn.text.startswith("half\n[The page's end is missing: the request to 127.0.0.1 failed")
     with Site() as closed:
