@@ -1,8 +1,11 @@
 """What a user can do with a session besides sending a message. Every frontend calls these."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -20,12 +23,13 @@ from skein_runtime.config.folders import existing_workspace
 from skein_runtime.driver import GIVEN_UP
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.checker import CHECK_TIMEOUT
-from skein_runtime.history import undo
-from skein_runtime.history.checkpoints import Checkpoints
-from skein_runtime.history.ledger import Direction
 from skein_runtime.model import Model
 from skein_runtime.shell.shell import CommandResult
 from skein_runtime.store.journal import Journal
+
+if TYPE_CHECKING:  # the first paint does without the history
+    from skein_runtime.history import undo
+    from skein_runtime.history.ledger import Direction
 
 
 def units(agent: Agent) -> list[Unit]:
@@ -34,6 +38,8 @@ def units(agent: Agent) -> list[Unit]:
 
 
 async def plan_restore(agent: Agent, direction: Direction, unit: int | None) -> undo.Plan:
+    from skein_runtime.history import undo
+
     if agent.unfinished and not agent.unfinished.ended:  # a crash left it with no checkpoint
         await agent.wind_up(CRASHED, resumable=True)
     checkpoints = agent.workspace.checkpoints
@@ -44,6 +50,9 @@ async def plan_stored_restore(
     journal: Journal, direction: Direction, unit: int | None, dry_run: bool = False
 ) -> undo.Plan:
     """As `plan_restore`, for a session that no agent has open. A dry run adds no record."""
+    from skein_runtime.history import undo
+    from skein_runtime.history.checkpoints import Checkpoints
+
     checkpoints, state = Checkpoints(existing_workspace(journal.state.root)), journal.state
 
     def add(event: e.Record) -> State:

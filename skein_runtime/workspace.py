@@ -2,10 +2,12 @@
 
 import fnmatch
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.checkpoints import Checkpoints
+from skein_runtime.history.places import crash_marker_of
 from skein_runtime.permissions.deny import DenyRule
 from skein_runtime.permissions.modes import MODES
 from skein_runtime.permissions.policy import Permissions
@@ -17,6 +19,9 @@ from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.find import GREP, LIST
 from skein_runtime.tools.read import READ
 from skein_runtime.tools.write import APPEND, WRITE
+
+if TYPE_CHECKING:
+    from skein_runtime.history.checkpoints import Checkpoints
 
 BUILT_IN = (READ, LIST, GREP, BASH, EDIT, WRITE, APPEND)
 
@@ -42,10 +47,7 @@ class Workspace:
         self.root, self.secrets, self.sandbox = root, secrets, sandbox
         check_rule_names([*(allow := list(allow)), *(deny := list(deny))])
         denied = [DenyRule.parse(rule, root) for rule in deny]
-        self.checkpoints = Checkpoints(root)
-        self.shell = Shell(
-            root, secrets, sandbox=sandbox, crash_marker=self.checkpoints.crash_marker
-        )
+        self.shell = Shell(root, secrets, sandbox=sandbox, crash_marker=crash_marker_of(root))
         try:
             self.permissions = Permissions(
                 root, yes=yes, allow=allow, readable=[self.shell.scratch]
@@ -55,6 +57,12 @@ class Workspace:
             raise
         self.permissions.denials.add(denied)
         self.shell.unreadable = self.permissions.denials.unreadable
+
+    @cached_property
+    def checkpoints(self) -> "Checkpoints":
+        from skein_runtime.history.checkpoints import Checkpoints  # launch does without it
+
+        return Checkpoints(self.root)
 
     @property
     def mode(self) -> str:

@@ -1,5 +1,6 @@
 """The main screen: its layout, its keys, and the one place that brings it up to date."""
 
+import gc
 import time
 from typing import ClassVar
 
@@ -87,6 +88,7 @@ class Skein(App[None], inherit_bindings=False):
         self._draw()
 
     def on_ready(self) -> None:
+        gc.enable()  # the command turns it off until the first paint
         self.talk.begin(self._message)
 
     async def on_unmount(self) -> None:

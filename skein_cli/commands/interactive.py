@@ -41,7 +41,6 @@ def show(agent: Agent, options: Options, first_message: str | None = None) -> No
         from skein_tui import terminal
 
         gc.freeze()
-        gc.enable()
         code = terminal.show(*wired(agent, options), first_message)
     if agent.records:
         with suppress(OSError):  # the terminal may be gone

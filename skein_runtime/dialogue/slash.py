@@ -18,13 +18,12 @@ from skein_runtime import services
 from skein_runtime.agent import Agent
 from skein_runtime.config.settings import EFFORTS
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.ledger import Direction
-from skein_runtime.history.wording import afterword, nothing_moved, proposal
 from skein_runtime.inbox import operation_for
 from skein_runtime.model import Model
 
 if TYPE_CHECKING:
     from skein_core.analysis.session import Session
+    from skein_runtime.history.ledger import Direction
 
 
 @frozen
@@ -249,7 +248,9 @@ async def _clear(dialogue: Dialogue, _: str) -> Response:
     return Response("The model has forgotten the dialogue. The journal keeps it.", "redraw")
 
 
-async def _restore(direction: Direction, dialogue: Dialogue, argument: str) -> Response:
+async def _restore(direction: "Direction", dialogue: Dialogue, argument: str) -> Response:
+    from skein_runtime.history.wording import afterword, nothing_moved, proposal
+
     agent = dialogue.agent
     plan = await services.plan_restore(agent, direction, unit_number(direction, argument))
     uncertain = direction == "undo" and plan.by_timing.intersection(plan.preview().paths)

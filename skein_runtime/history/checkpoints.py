@@ -16,6 +16,7 @@ from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import authorship, branches, neighbours, unit_diff
 from skein_runtime.history.left_out import LeftOut, unsaveable
+from skein_runtime.history.places import crash_marker_of
 from skein_runtime.history.scan import TooLarge, change_time, lineage, parent
 from skein_runtime.history.snapshots import HoldsHome, Snapshot, Snapshots, Version
 from skein_runtime.store.blobs import digest
@@ -42,7 +43,7 @@ class Checkpoints:
     def __init__(self, root: Path) -> None:
         self.snapshots = Snapshots(root)
         self.root = self.snapshots.root
-        self.crash_marker = self.snapshots.store / "died"  # touched if Skein dies while it works
+        self.crash_marker = crash_marker_of(root)
         self._off_reason = ""  # why checkpoints are off for the rest of the session
         self._warned: set[str] = set()
         self._left_out = LeftOut(self.snapshots, self.crash_marker)

@@ -1,6 +1,5 @@
 """The git directory that holds a workspace's snapshots: its lock, its objects and its upkeep."""
 
-import os
 import shutil
 import time
 from collections.abc import AsyncIterator, Collection
@@ -14,7 +13,6 @@ from skein_runtime.disk import make_private_folder, replacing, try_lock
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.scan import change_time
 from skein_runtime.shell.git import run_git
-from skein_runtime.store.blobs import digest
 
 LARGE_BYTES = 32 * 2**10  # the versions of a file that takes this much are kept as differences
 MAX_RECENT_BYTES = 16 * 2**20  # the pack of those is written anew each time, up to this size
@@ -30,10 +28,6 @@ _NEW_FILES = {
     "info/exclude": JUNK.replace(" ", "\n"),
     "HEAD": "ref: refs/heads/unused\n",  # last: it marks the store as complete
 }
-
-
-def store_of(root: Path) -> Path:
-    return data_dir() / "checkpoints" / digest(os.fsencode(os.path.realpath(root)))[:16]
 
 
 class GitStore:

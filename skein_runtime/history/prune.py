@@ -13,7 +13,8 @@ from skein_core import events as e
 from skein_core.journal import reading
 from skein_runtime.config.folders import data_dir
 from skein_runtime.disk import try_lock
-from skein_runtime.history.git_store import GitStore, store_of
+from skein_runtime.history.git_store import GitStore
+from skein_runtime.history.places import store_of
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs
 

@@ -20,8 +20,9 @@ from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import scan
-from skein_runtime.history.git_store import JUNK, LARGE_BYTES, GitStore, store_of
+from skein_runtime.history.git_store import JUNK, LARGE_BYTES, GitStore
 from skein_runtime.history.ignored import Listing, list_ignored
+from skein_runtime.history.places import store_of
 from skein_runtime.history.progress import with_progress
 from skein_runtime.history.saving import Saver
 from skein_runtime.history.scan import Folder, TooLarge, change_time, lineage

@@ -7,16 +7,19 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.disk import make_private_folder, real_path
 from skein_runtime.shell import repository
-from skein_runtime.shell.caches import Caches
 from skein_runtime.shell.output import plain
 from skein_runtime.shell.processes import capture, own_environment
 from skein_runtime.shell.repository import Repository
+
+if TYPE_CHECKING:
+    from skein_runtime.shell.caches import Caches
 
 TRIAL_TIMEOUT = 5  # seconds
 MAX_HIDDEN = 1000  # files and folders that deny rules cover; each takes a mount
@@ -48,7 +51,7 @@ class Sandbox:
     commits: bool = False  # the repository may be written, which undo cannot take back
 
     def wrapper(
-        self, root: Path, tmp: Path, logs: Path, caches: Caches, read_only: bool
+        self, root: Path, tmp: Path, logs: Path, caches: "Caches", read_only: bool
     ) -> list[str]:
         """The arguments that go before a program to run it in the sandbox, with `tmp` as /tmp."""
         mounts: Mounts = {TMP: ("--bind", tmp), logs: ("--ro-bind", logs)}

@@ -1,5 +1,7 @@
 """Runs the commands of one session."""
 
+from __future__ import annotations
+
 import errno
 import os
 import tempfile
@@ -11,13 +13,13 @@ from io import FileIO
 from pathlib import Path
 from subprocess import Popen
 from threading import Thread
+from typing import TYPE_CHECKING
 
 import anyio
 from attrs import frozen
 
 from skein_runtime.errors import SkeinError
-from skein_runtime.shell import caches, environment, processes
-from skein_runtime.shell.caches import Caches
+from skein_runtime.shell import environment, processes
 from skein_runtime.shell.jobs import Job
 from skein_runtime.shell.output import Output
 from skein_runtime.shell.processes import BASH, CHUNK, exit_code
@@ -29,9 +31,12 @@ from skein_runtime.shell.sandbox import (
     problem,
     read_only_wrapper,
 )
-from skein_runtime.shell.side_copy import SideCopy, Swaps
 from skein_runtime.shell.temporary import TemporaryFolder
 from skein_runtime.store.secrets import Secrets
+
+if TYPE_CHECKING:  # launch does without them
+    from skein_runtime.shell.caches import Caches
+    from skein_runtime.shell.side_copy import SideCopy, Swaps
 
 TIMED_OUT, NOT_STARTED = 124, 126  # exit codes, as `timeout` and bash give them
 SHOW_EVERY = 0.05  # seconds between two pieces of live output
@@ -171,6 +176,8 @@ class Shell:
 
     @contextmanager
     def _side_copy(self) -> Iterator[SideCopy]:
+        from skein_runtime.shell.side_copy import SideCopy
+
         with tempfile.TemporaryDirectory(
             prefix="copy-", dir=self._folder.path, ignore_cleanup_errors=True
         ) as folder:
@@ -180,8 +187,10 @@ class Shell:
 
     @cached_property
     def _caches(self) -> Caches:
+        from skein_runtime.shell import caches
+
         if not self.confines:
-            return Caches()
+            return caches.Caches()
         return caches.cover(self._root, own_folders(), self._layers)
 
     async def _follow(

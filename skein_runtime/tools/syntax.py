@@ -3,9 +3,9 @@
 import ast
 import json
 import sys
-import tomllib
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
 MAX_PARSED_BYTES = 1_000_000  # a parser cannot be interrupted
@@ -13,7 +13,7 @@ MAX_PARSED_BYTES = 1_000_000  # a parser cannot be interrupted
 _PARSERS: dict[str, tuple[str, Callable[[bytes], object]]] = {
     ".py": (f"Python 3.{sys.version_info.minor}", ast.parse),
     ".json": ("JSON", json.loads),
-    ".toml": ("TOML", lambda content: tomllib.loads(content.decode("utf-8-sig"))),
+    ".toml": ("TOML", lambda content: import_module("tomllib").loads(content.decode("utf-8-sig"))),
 }
 
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from skein_runtime import call
-from skein_runtime.history.git_store import store_of
+from skein_runtime.history.places import store_of
 from tests.calculator import git
 from tests.command import SKEIN
 from tests.histories import edit, work, write
