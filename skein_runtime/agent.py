@@ -161,7 +161,7 @@ class Agent:
 
     @property
     def blobs(self) -> Blobs:
-        return self.driver.blobs
+        return self.driver.actions.blobs
 
     def set_user(self, user: User) -> None:
         self.driver.user = user
@@ -348,7 +348,9 @@ class Agent:
             unscreened = bool(waiting)
             with self.driver.interruptible():  # the unit then halts at its first step
                 await self._configure()
-                if (hooks := self.driver.automation) and (refusal := await hooks.screen(waiting)):
+                if (hooks := self.driver.actions.automation) and (
+                    refusal := await hooks.screen(waiting)
+                ):
                     raise SkeinError(refusal)
                 unscreened = False
             if unscreened and self.setup.screens_messages:
@@ -367,7 +369,7 @@ class Agent:
                 yield True
             if (unit := self.unfinished) and unit is self.state.unit:  # it was cut short
                 while not unit.is_session_agent and self._next_impact() in ("pauses", "steers"):
-                    if self.driver.automation and self.driver.interruption:
+                    if self.driver.actions.automation and self.driver.interruption:
                         break
                     await self.driver.admit()  # it waits in the journal, which outlives Skein
                 return
@@ -411,10 +413,10 @@ class Agent:
             self._cost_limit = self.state.cost + self._max_cost
         user = self.driver.user
         await self.setup.load(user.approve if user else None)
-        if self.setup.runs_commands and not self.driver.automation:
+        if self.setup.runs_commands and not self.driver.actions.automation:
             from skein_runtime.project.automation import Automation  # launch does without it
 
-            self.driver.automation = Automation(
+            self.driver.actions.automation = Automation(
                 self.setup, workspace, self.driver.journal, self.append, self.driver.live.saving
             )
         model = info.provider, info.name, info.window, info.sees_images
@@ -426,8 +428,8 @@ class Agent:
             self.append(e.Warned(info.warning))
         loaded = await self.extensions.load(user.approve if user else None)
         self.append(*self.setup.new_warnings(), *loaded.warnings)
-        self.driver.tools = {tool.spec.name: tool for tool in (*self._tools, *loaded.tools)}
-        specs = [tool.spec for tool in self.driver.tools.values()]
+        self.driver.actions.tools = {tool.spec.name: tool for tool in (*self._tools, *loaded.tools)}
+        specs = [tool.spec for tool in self.driver.actions.tools.values()]
         if worded := reworded(self.state, specs, loaded.instructions):
             self.append(worded)
 
@@ -447,7 +449,7 @@ class Agent:
         }
 
     def _record(self, config: e.Configured) -> None:
-        self.driver.checker.remember(config.check or config.default_check or "")
+        self.driver.actions.checker.remember(config.check or config.default_check or "")
         known, config = self.state.config, map_text(config, self.workspace.secrets.mask)
         if replace(config, seq=known.seq, at=known.at) != known:
             self.append(config)

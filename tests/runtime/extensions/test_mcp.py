@@ -64,7 +64,7 @@ def warnings(agent):
 
 
 def external(agent):
-    return [name for name in agent.driver.tools if name.startswith("mcp__")]
+    return [name for name in agent.driver.actions.tools if name.startswith("mcp__")]
 
 
 def work(workspace, *calls, **options):
@@ -116,7 +116,7 @@ def test_a_session_with_everything_replays_after_all_is_removed(
     shutil.rmtree(workspace)
     workspace.mkdir()
     with Agent(ScriptedModel([]), workspace, session=agent.session) as again:
-        records, blobs = again.records, again.driver.blobs
+        records, blobs = again.records, again.driver.actions.blobs
     digests = [
         (render(fold(records[:at])).digest, record.tape)
         for at, record in enumerate(records)

@@ -1,0 +1,246 @@
+"""The effects that touch the workspace: a tool call, a run of the check, and a checkpoint."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, assert_never
+
+import anyio
+from attrs import evolve
+from msgspec.structs import replace
+
+from skein_core import events as e
+from skein_core import prompts
+from skein_core.arguments import ArgumentError
+from skein_core.clips import limit
+from skein_core.cures import Cure
+from skein_core.rules import effects
+from skein_core.state import Unit
+from skein_core.transitions import COMMANDS, READING, WRITES
+from skein_runtime.diagnostics import log
+from skein_runtime.disk import real_path
+from skein_runtime.evidence.checker import CHECK_TIMEOUT, Checker
+from skein_runtime.evidence.protection import Protection
+from skein_runtime.extensions.loader import Extensions
+from skein_runtime.live import Masked
+from skein_runtime.store.blobs import Blobs
+from skein_runtime.store.journal import Journal
+from skein_runtime.tools import bash
+from skein_runtime.tools.tool import Context, Refusal, Tool
+from skein_runtime.workspace import Workspace
+
+if TYPE_CHECKING:
+    from skein_runtime.project.automation import Automation, Ruling
+
+CHECK_HAS_TO_WAIT = f"The check cannot run while the mode is read only. {Cure.OTHER_MODE}."
+
+in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
+
+
+Action = (
+    effects.RunTool
+    | effects.RunCheckCall
+    | effects.RunCheck
+    | effects.Compare
+    | effects.RunTrial
+    | effects.TakeCheckpoint
+)
+
+
+class Actions:
+    def __init__(
+        self,
+        journal: Journal,
+        workspace: Workspace,
+        extensions: Extensions,
+        append: Callable[..., None],
+        live: Masked,
+    ) -> None:
+        self.journal, self.workspace, self._extensions = journal, workspace, extensions
+        self.append, self.live = append, live
+        self.tools: dict[str, Tool] = {}
+        self.blobs = Blobs(journal.folder / "blobs")
+        self.checker = Checker(workspace, append, live)
+        self.automation: Automation | None = None  # where the set-up has hooks or formatters
+
+    async def perform(self, effect: Action) -> None:
+        match effect:
+            case effects.RunTool():
+                await self._run_tool(effect, self.tools[effect.name])
+            # A run that fails only because it cannot write must not count as evidence.
+            case effects.RunCheckCall() if self._read_only:
+                arguments = effect.shell.arguments | {"timeout": CHECK_TIMEOUT}
+                await self._run_tool(evolve(effect.shell, arguments=arguments), bash.BASH)
+            case effects.RunCheck() | effects.RunTrial() if self._read_only:
+                self.append(e.Halted("stopped", CHECK_HAS_TO_WAIT))
+            case effects.RunCheckCall():
+                tool = evolve(bash.BASH, run=partial(self._call_check, effect))
+                await self._run_tool(effect.shell, tool)
+            case effects.RunCheck():
+                await self._run_check(effect)
+            case effects.Compare():
+                await self.checker.compare(self.journal.state.config, self._unit, effect)
+            case effects.RunTrial():
+                await self.checker.trial(self._unit, effect)
+            case effects.TakeCheckpoint():
+                await self._checkpoint()
+            case _:
+                assert_never(effect)
+
+    async def _run_tool(self, call: effects.RunTool, tool: Tool) -> None:
+        mode = self.workspace.permissions.mode
+        call = evolve(call, read_only=True) if self._read_only else call
+        context, shell = self._context(call), self.workspace.shell
+        as_check = call.name != tool.spec.name
+
+        def observe(result: e.Observed) -> None:
+            self.live.flush()
+            result = replace(result, tool=call.name, subject=call.subject)
+            self.append(result, *self._extensions.after_result(result, context.records))
+
+        ruling = await self.automation.before(call, tool) if self.automation else None
+        if ruling and ruling.refusal:
+            return observe(e.Observed(ruling.refusal, "refused"))
+        call = ruling.call if ruling else call
+        if tool.spec.group in WRITES and self._protected(call):
+            return observe(e.Observed(prompts.IS_PROTECTED.format(path=call.subject), "refused"))
+        if self._read_only and tool.spec.group not in READING:
+            return observe(e.Observed(prompts.IS_READ_ONLY, "refused"))
+        if not call.approved or self._read_only:  # which refuses what it cannot confine
+            # Judging can take seconds, so it gets a thread, except where everything is allowed.
+            quick = self.workspace.permissions.yes and not call.read_only
+            judge = partial(tool.judge, call.arguments, context)
+            try:
+                question = judge() if quick else await in_thread(judge)
+            except Exception as error:
+                return observe(_failure(error))
+            if (question := _with_hooks(question, ruling)) and not call.approved:
+                return self.append(replace(question, tool=call.name) if as_check else question)
+        if call.resumes and (call.name != "bash" or not await self._only_reads(call)):
+            return self.append(e.Resumed(takes_over=True))
+        may_write = not call.resumes and await self._before_writing(call, tool.spec.group)
+        if self.workspace.permissions.mode != mode:  # switched meanwhile, so it is judged anew
+            return None
+        may_write |= bool(self.automation and self.automation.may_change_files(call, tool))
+        self.append(e.ActionStarted(call.name, call.subject, may_write, as_check))
+        shell.partial = ""
+        try:
+            result = await tool.run(call.arguments, context)
+        except Exception as error:
+            result = _failure(error)
+        except anyio.get_cancelled_exc_class():
+            text = prompts.INTERRUPTED.format(output=shell.partial).strip()
+            observe(e.Observed(text, "interrupted"))
+            raise
+        try:
+            if self.automation:
+                result = await self.automation.after(call, tool, result, context)
+        finally:  # an interruption of a formatter must not lose the edit's result
+            observe(result)
+
+    async def _before_writing(self, call: effects.RunTool, group: str) -> bool:
+        """Whether the call may change any file. Reading never waits for the first checkpoint."""
+        command = group in COMMANDS
+        if not (command or group in WRITES) or self._unit.checkpointed:
+            return command
+        if call.read_only and command:
+            return False
+        if call.name == "bash" and await self._only_reads(call):
+            return False
+        await self._first_checkpoint()
+        return command
+
+    async def _only_reads(self, call: effects.RunTool) -> bool:
+        return await in_thread(self.workspace.permissions.only_reads, call.subject)
+
+    async def _first_checkpoint(self) -> None:
+        if not (self._unit.checkpointed or self._unit.is_session_agent):
+            await self._checkpoint()
+
+    async def _checkpoint(self) -> None:
+        records = list(self._unit.records)
+        self.append(*await self.workspace.checkpoints.take(records, self.live.saving))
+
+    def _protected(self, call: effects.RunTool) -> bool:
+        root, globs = self.workspace.root, self.journal.state.config.protect
+        if not globs:
+            return False
+        path = root / os.path.expanduser(call.subject)
+        places = (Path(os.path.normpath(path)), real_path(path))  # by its name, or through a link
+        names = (os.path.relpath(place, root) for place in places if place.is_relative_to(root))
+        return any(map(Protection(root, globs).covers, names))
+
+    async def _run_check(self, run: effects.RunCheck) -> None:
+        mode = self.workspace.permissions.mode
+        try:
+            if not run.approved and (question := await self._judge_check(run.check.command)):
+                return self.append(replace(question, tool="check"))
+        except Refusal as refusal:
+            return self.append(e.CheckChosen(None), e.Noted("check", str(refusal)))
+        await self._first_checkpoint()
+        if self.workspace.permissions.mode == mode:
+            await self.checker.run(self._unit, run)
+
+    async def _judge_check(self, command: str) -> e.ApprovalAsked | None:
+        """One that the model or a plan chose is judged as a command is."""
+        permissions = self.workspace.permissions
+        call = effects.RunTool("check", {"command": command}, command, False, False, False)
+        ruling = await self.automation.before(call, bash.BASH) if self.automation else None
+        if ruling and ruling.refusal:
+            raise Refusal(ruling.refusal)
+        await in_thread(permissions.denials.check_command, command)
+        unasked = self.workspace.shell.confines and permissions.mode != "ask-edits"
+        question = None if unasked else await in_thread(permissions.for_command, command)
+        return _with_hooks(question, ruling)
+
+    async def _call_check(
+        self, call: effects.RunCheckCall, _: object, context: Context
+    ) -> e.Observed:
+        return await self.checker.call(self.journal.state, call, context)
+
+    def _context(self, call: effects.RunTool) -> Context:
+        workspace = self.workspace
+        return Context(
+            root=workspace.root,
+            permissions=workspace.permissions,
+            shell=workspace.shell,
+            blobs=self.blobs,
+            secrets=workspace.secrets,
+            records=self._known_records(),
+            may_edit=call.may_edit,
+            read_only=call.read_only,
+            limit=limit(self.journal.state),
+            show=self.live.show,
+        )
+
+    @property
+    def _read_only(self) -> bool:
+        return self.workspace.permissions.mode == "read-only"
+
+    @property
+    def _unit(self) -> Unit:
+        assert self.journal.state.unit, "effects are only for a unit"
+        return self.journal.state.unit
+
+    def _known_records(self) -> list[e.Record]:
+        """The unit's own, and those of earlier units that the model still has on its tape."""
+        state = self.journal.state
+        start = min(state.thread.cut, state.unit.opened) if state.thread and state.unit else 1
+        return self.journal.records[start - 1 :]
+
+
+def _with_hooks(
+    question: e.ApprovalAsked | None, ruling: "Ruling | None"
+) -> e.ApprovalAsked | None:
+    if ruling and ruling.question:
+        return replace(ruling.question, diff=question.diff if question else "")
+    return None if ruling and ruling.allows else question
+
+
+def _failure(error: Exception) -> e.Observed:
+    """An exception in a tool becomes its result, so that the session goes on."""
+    if isinstance(error, Refusal | ArgumentError):
+        return e.Observed(str(error), "refused")
+    log.info("tool failed", exc_info=error)
+    return e.Observed(f"{type(error).__name__}: {error}", "error")
