@@ -35,8 +35,11 @@ class Story:
         self.chat, self.observations = Feed(), Feed()
         self.latest: Unit | None = None  # other than the session agent
         self.units: dict[int, Entry] = {}
-        self.endings: dict[int, tuple[str, str]] = {}  # each unit's, as a word and its style
         self.undone = self._projection.undone
+        self._endings: dict[int, tuple[str, str]] = {}  # each unit's, as a word and its style
+        self._names: dict[int, tuple[str, str]] = {}  # each one's operation and purpose
+        self._unchecked: set[int] = set()  # the units undone or redone since a check last ran
+        self._checked_without = self._projection.taken_back  # when that check ran
         self.last: e.Record | Live | None = None
         self.unfolded = False
         self._opened = 0  # where the latest unit's observations start
@@ -62,6 +65,28 @@ class Story:
                 self._to_observations(item)
             if not self._projection.unit.is_session_agent:
                 self.latest = self._projection.unit
+        if isinstance(news, e.Restored):
+            self._unchecked.add(news.target)
+            self._title_unit(news.target)
+        elif isinstance(news, e.CheckFinished):
+            checked, self._unchecked = self._unchecked, set()
+            self._checked_without = self._projection.taken_back
+            for number in checked:
+                self._title_unit(number)
+
+    @property
+    def check_is_outdated(self) -> bool:
+        """Whether an undo or a redo has left other files than the latest check saw."""
+        return self._checked_without != self._projection.taken_back
+
+    def standing(self, number: int) -> Text:
+        """How a unit ended, and whether its changes are still there."""
+        word, style = self._endings.get(number, ("", ""))
+        if all(unit != number for unit, _ in self._projection.taken_back):
+            return styled((word, style))
+        back = "taken back" if number in self.undone else "partly taken back"
+        since = ", not checked since" if number in self._unchecked else ""
+        return styled((f"{word} · ", "dim"), (back + since, "yellow"))
 
     def note(self, text: str, style: str = "", mark: str = "·") -> None:
         self.chat.add(Entry(styled((text, style)), mark=Text(mark, style), gap=True))
@@ -130,10 +155,16 @@ class Story:
             else:
                 self.chat.add(verdict_entry(item.receipt, folded=unit.resumable))
             if not unit.is_session_agent:
-                self.endings[unit.number] = ending(item.receipt, bool(quiet))
-                title = f"{unit.number} {unit.operation} ", self.endings[unit.number]
-                head = styled(*title, (f" {self.purpose(unit)}", "dim"))
-                self.units[unit.number] = Entry(head, facts, lambda _: grid(rows), folded=0)
+                self._endings[unit.number] = ending(item.receipt, bool(quiet))
+                self._names[unit.number] = unit.operation, self.purpose(unit)
+                self.units[unit.number] = Entry(None, facts, lambda _: grid(rows), folded=0)
+                self._title_unit(unit.number)
+
+    def _title_unit(self, number: int) -> None:
+        if entry := self.units.get(number):
+            operation, purpose = self._names[number]
+            entry.head = styled(f"{number} {operation} ") + self.standing(number)
+            entry.head += styled((f" {purpose}", "dim"))
 
     def _to_observations(self, item: Item) -> None:
         unit = self._projection.unit
@@ -179,7 +210,7 @@ class Story:
             case "note", "resumed" if not unit.is_session_agent:
                 self._seen(faint("resumed"))
             case "report", _ if not (unit.is_session_agent or unit.resumable):
-                word, style = self.endings[unit.number]
+                word, style = self._endings[unit.number]
                 self._seen(Text(word, f"bold {style}"))
 
     def _seen(self, head: Text | None, body: str = "", rows: int = 0, gap: bool = False) -> Entry:

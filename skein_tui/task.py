@@ -15,12 +15,12 @@ def task_entries(story: Story) -> list[Entry]:
     unit = story.latest
     if unit is None:
         return [Entry(faint("A unit's route, goal and check will stand here."))]
-    ending = story.endings.get(unit.number) if unit.ended else None
     title = styled((f"{unit.operation} {unit.number} ", "bold magenta"))
-    title += styled(ending or (unit.ended.outcome if unit.ended else "open", "cyan"))
+    standing = story.standing(unit.number) if unit.ended else None
+    title += standing or styled((unit.ended.outcome if unit.ended else "open", "cyan"))
     if unit.number in story.undone:
-        title += faint(" · undone; /redo brings it back")
-    rows = [("Route", _route(unit)), ("Check", _check(unit))]
+        title += faint("; /redo brings it back")
+    rows = [("Route", _route(unit)), ("Check", _check(unit, story.check_is_outdated))]
     if visit := unit.visit if unit.resumable else None:
         brief = brief_of(story.state, visit.state)
         rows.append(("Goal", styled(one_line(goal_of(story.state, unit, visit), 500))))
@@ -45,7 +45,7 @@ def _route(unit: Unit) -> Text:
     return Text(" → ").join(steps) or faint("not begun")
 
 
-def _check(unit: Unit) -> Text:
+def _check(unit: Unit, outdated: bool) -> Text:
     if unit.check is None:
         return faint("none" if unit.ended else "none yet")
     runs = [run for run in unit.runs if run.check == unit.check]
@@ -55,5 +55,7 @@ def _check(unit: Unit) -> Text:
         status = (f"✗ exit {code}", "red") if code else ("✓ passed", "green")
         stale = runs[-1].seq < unit.touched or (unit.ended and not checks.verdict(unit))
         when = " before the work" if runs[-1].baseline else " on an earlier run" if stale else ""
+        if outdated:
+            status, when = (status[0], "dim"), when or " on an earlier run"
     by = f"{when}; chosen by the {unit.check.by}"
     return styled(one_line(unit.check.command, 200), "\n", status, (by, "dim"))

@@ -70,7 +70,8 @@ class Projection:
         self.state = state or State()
         self.unit = self.unit_before = self.state.unit or _NO_UNIT  # around the latest record
         self.calls: list[e.ModelReplied | e.ModelFailed] = []
-        self.undone: set[int] = set()  # the units whose changes are taken back, by number
+        self.taken_back: frozenset[tuple[int, str]] = frozenset()  # each a unit and its file
+        self.undone: set[int] = set()  # the units that have no change left
 
     def add(self, record: e.Record) -> list[Item]:
         before, self.state = self.state, apply(self.state, record)
@@ -78,11 +79,13 @@ class Projection:
         match record:
             case e.ModelReplied() | e.ModelFailed():
                 self.calls.append(record)
-            case e.Restored(direction="undo", partial=True):
-                pass
-            case e.Restored(direction="undo", target=number) if record.paths:
-                self.undone.add(number)
-            case e.Restored(target=number, paths=[_, *_]) | e.Resumed(unit=number):
+            case e.Restored(target=number) if paths := record.paths + record.already:
+                files, undoes = {(number, path) for path in paths}, record.direction == "undo"
+                self.taken_back = self.taken_back | files if undoes else self.taken_back - files
+                is_whole = undoes and not (record.partial or record.refused)
+                (self.undone.add if is_whole else self.undone.discard)(number)
+            case e.Resumed(unit=number):  # it will get a new verdict, on the files as they are
+                self.taken_back = frozenset(each for each in self.taken_back if each[0] != number)
                 self.undone.discard(number)
         note = _note(record, before)
         return [replace(item, seq=record.seq) for item in ([note] if note else self._items(record))]

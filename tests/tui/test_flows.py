@@ -54,7 +54,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         assert "● I turned the sign" not in seat.screen
         assert "waiting:" not in seat.screen
         seat.type("/undo\n")
-        await seat.sees("Took back the changes of unit 1: calc.py", "verified · undone")
+        await seat.sees("Took back the changes of unit 1: calc.py", "verified · taken back")
         assert (workspace / "calc.py").read_text() == "total = 1 - 1\n"
         await seat.rests()
         assert "`/redo 1` reverses this" in seat.screen

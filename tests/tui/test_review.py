@@ -77,3 +77,25 @@ async def test_of_500_files_only_those_in_view_are_laid_out(workspace):
         await seat.sees("A f599", "text 599")
         entries = seat.app.screen.query_one("#files").entries
         assert sum(bool(entry._drawn[1]) for entry in entries) < 100
+
+
+async def test_a_verdict_is_marked_while_files_of_its_unit_are_taken_back(workspace):
+    steps = FIX, call("write", path="notes.txt", content="x"), "Done."
+    async with working(workspace, *steps, check="grep -q + calc.py", size=(200, 45)) as seat:
+        intact = "revision 1 verified  ", "1 revision verified go", "✓ passed; chosen"
+        await seat.sees(*intact)
+        await seat.rests()
+        seat.type("/diff\n")
+        await seat.sees("M calc.py")
+        await seat.press("u")
+        await seat.sees("Take back the changes to calc.py?")
+        await seat.press("y")
+        await seat.sees("↺ calc.py")
+        await seat.press("escape")
+        partly = "verified · partly taken back, not checked since"
+        await seat.sees(f"revision 1 {partly}", f"1 revision {partly}", "passed on an earlier run")
+        seat.type("/undo\n")
+        await seat.sees("revision 1 verified · taken back, not checked since; /redo")
+        await seat.rests()
+        seat.type("/redo\n")
+        await seat.sees(*intact)
