@@ -25,12 +25,14 @@ class Pane(Widget, can_focus=True):
     class Pointed(Message):
         """The user moved the cursor."""
 
-    def __init__(self, title: str = "", *, id: str, follows: bool = True) -> None:
+    def __init__(
+        self, title: str = "", *, id: str, follows: bool = True, more: str = "↓ more"
+    ) -> None:
         super().__init__(id=id)
         self.border_title = title
         self.entries: list[Entry] = []
         self.cursor: int | None = None
-        self._follows = follows
+        self._follows, self._more = follows, more
         self._top: Place | None = None if follows else (0, 0)  # None keeps the end in view
         self._view: list[Place] = []
 
@@ -109,7 +111,7 @@ class Pane(Widget, can_focus=True):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         self._view = self._in_view()
-        more = "↓ more" if self._view and self._view[-1] != self._last_page()[-1] else ""
+        more = self._more if self._view and self._view[-1] != self._last_page()[-1] else ""
         if more != (self.border_subtitle or ""):
             self.border_subtitle = more
         return super().render_lines(crop)

@@ -29,7 +29,7 @@ class Question(Vertical):
 
     def __init__(self) -> None:
         super().__init__()
-        self.pane, self.menu = Pane(id="asked", follows=False), Menu()
+        self.pane, self.menu = Pane(id="asked", follows=False, more="PgDn for more"), Menu()
         self._approval: e.ApprovalAsked | None = None
         self._choices: list[str] = []
         self._answered: anyio.Event | None = None
@@ -45,14 +45,20 @@ class Question(Vertical):
 
     async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
         self._approval = question
-        entries = [Entry(Text(visible(question.subject), "bold"))]
-        entries.append(Entry(faint(visible(question.reason))))
-        if question.rules:
-            entries.append(Entry(faint(f"Always would allow {visible(', '.join(question.rules))}")))
+        subject, reason, rules = visible(question.subject), visible(question.reason), question.rules
+        if question.diff and reason.startswith(f"{subject} "):  # a path, which is said once
+            entries = [Entry(Text.assemble((subject, "bold"), (reason[len(subject) :], "dim")))]
+        else:
+            entries = [Entry(Text(subject, "bold")), Entry(faint(reason))]
+        always = "Allow always"
+        if question.diff and len(rules) == 1 and rules[0].endswith(f"/{question.subject}"):
+            always += ", for this file"
+        elif rules:
+            entries.append(Entry(faint(f"Always would allow {visible(', '.join(rules))}")))
         if question.diff:  # last, or a long one would hide what "always" means
             entries.append(Entry(None, visible(question.diff), diff))
-        choices = {"y": "y  Allow once", "a": "a  Allow always", "n": "n  Refuse, or: n REASON"}
-        if not question.rules:
+        choices = {"y": "Allow once", "a": always, "n": "Refuse, or: n REASON"}
+        if not rules:
             del choices["a"]
         line = await self._ask(f"Allow {visible(question.tool)}?", entries, choices)
         return parse_approval(line, question) or e.ApprovalAnswered("nobody")
@@ -64,7 +70,7 @@ class Question(Vertical):
 
     async def confirm(self, question: str, details: str) -> bool:
         self._approval = e.ApprovalAsked("", "", "")  # so that only a yes or a no answers
-        choices = {"y": "y  Yes", "n": "n  No"}
+        choices = {"y": "Yes", "n": "No"}
         return is_yes(await self._ask(question, [Entry(None, details, styled)], choices))
 
     def move(self, step: int) -> None:
@@ -76,6 +82,8 @@ class Question(Vertical):
         if self.pending and self.menu.highlighted is not None:
             self.close(self._choices[self.menu.highlighted])
             return False
+        if self._approval:  # to a question of the model's, a digit is itself the answer
+            line = {str(n): key for n, key in enumerate(self._choices, 1)}.get(line, line)
         fits = parse_approval(line, self._approval) if self._approval else line[:1] not in "/!"
         if answers := bool(self.pending and fits and begun > self._since):
             self.close(line)
@@ -95,7 +103,9 @@ class Question(Vertical):
         self.pane.border_title = Text(title)
         self.pane.show(entries, afresh=True)
         self.pane.refresh(layout=True)
-        self.menu.set_options(choices.values()).highlighted = None
+        numbered = enumerate(choices.items(), 1)
+        rows = (f"{n} {key}  {label}" if key else label for n, (key, label) in numbered)
+        self.menu.set_options(rows).highlighted = None
         self._choices, self._since, self._answered = list(choices), time.monotonic(), anyio.Event()
         self.display = True
         try:

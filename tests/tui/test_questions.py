@@ -56,7 +56,7 @@ async def test_arrows_choose_only_after_a_moment_and_keep_the_draft(workspace, m
 async def test_an_approval_hides_nothing_and_leaving_approves_nothing(workspace):
     command = "touch made # \x1b[2K\u202e [bold]\n" + "true\n" * 60 + "echo the-end"
     async with asking(workspace, command, message="go", size=(80, 24)) as seat:
-        await seat.sees(r"touch made # \x1b[2K\u202e [bold]", "↓ more")
+        await seat.sees(r"touch made # \x1b[2K\u202e [bold]", "PgDn for more")
         for _ in range(11):
             seat.app.action_page(1)
         await seat.sees("echo the-end")
@@ -79,3 +79,39 @@ async def test_a_long_diff_does_not_hide_what_always_would_allow(workspace):
     step = call("write", path=str(workspace.parent / "outside.txt"), content="line\n" * 99)
     async with scripted(workspace, step, op="revision", message="go", size=(160, 40)) as seat:
         await seat.sees("Allow write?", "Always would allow", "1 + line")
+
+
+async def test_an_edit_names_its_file_once_and_the_key_that_scrolls(workspace):
+    step = call("write", path="a.txt", content="line\n" * 14 + "the-end\n")
+    settings = {"op": "revision", "message": "go", "size": (80, 24), "mode": "ask-edits"}
+    async with scripted(workspace, step, **settings) as seat:
+        await seat.sees("a.txt would be", "Allow always, for this file", "PgDn for more")
+        assert seat.screen.partition("Allow write?")[2].count("a.txt") == 1
+        await seat.press("pagedown")
+        await seat.sees("the-end")
+        await seat.until(lambda: "for more" not in seat.screen)
+
+
+@pytest.mark.parametrize(("digit", "answer"), [("1", "once"), ("2", "always"), ("3", "no")])
+async def test_a_digit_picks_that_answer_of_an_approval(workspace, digit, answer):
+    async with asking(workspace, message="go") as seat:
+        await seat.sees("1 y  Allow once", "2 a  Allow always", "3 n  Refuse")
+        seat.type(f"4\n{digit}\n")
+        await seat.until(lambda: seat.answers == [(answer, "")])
+
+
+async def test_a_digit_typed_early_approves_nothing(workspace):
+    async with asking(workspace) as seat:
+        seat.type("go\n1")
+        await seat.sees("Allow bash?")
+        seat.type("\n")
+        await seat.sees("waiting: 1")
+        assert seat.answers == []
+
+
+async def test_the_model_gets_a_digit_as_it_was_typed(workspace):
+    steps = call("ask", question="How many?"), "Done."
+    async with scripted(workspace, *steps, op="general", message="go") as seat:
+        await seat.sees("The model asks")
+        seat.type("1\n")
+        await seat.sees("› 1", "Done.")
