@@ -108,8 +108,9 @@ class Feed:
     def under_way(self) -> Entry | None:
         return self.entries[-1] if len(self.entries) > self._settled else None
 
-    def add(self, entry: Entry) -> None:
-        self.entries.insert(self._settled, entry)
+    def add(self, entry: Entry, above: int = 0) -> None:
+        """As the last of the final entries, or above that many of them."""
+        self.entries.insert(self._settled - above, entry)
         self._settled += 1
 
     def begin(self, entry: Entry) -> Entry:

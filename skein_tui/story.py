@@ -43,6 +43,7 @@ class Story:
         self.last: e.Record | Live | None = None
         self.unfolded = False
         self._opened = 0  # where the latest unit's observations start
+        self._preface = 0  # how many of the last observations lead up to a call that is yet to run
         self._streaming = ""  # the kind of fragment that the entry under way takes
         for record in records:
             self.add(record)
@@ -59,6 +60,8 @@ class Story:
             return self._stream(news)
         if isinstance(news, Retrying | e.ModelCall):  # its fragments are void, or now a record
             self._void()
+        if isinstance(news, e.ModelCall | e.UnitEnded):
+            self._preface = 0
         if isinstance(news, e.Event):
             for item in self._projection.add(news):
                 self._to_chat(item)
@@ -172,18 +175,20 @@ class Story:
             self.observations.void()
         match item.kind, item.variant:
             case "unit", _:
-                self._seen(styled((f"{unit.operation} {unit.number}", "bold magenta")), gap=True)
-                self._opened = len(self.observations.entries)
+                self._heading(f"{unit.operation} {unit.number}", "magenta", gap=True)
+                self._opened = len(self.observations.entries) - self._preface
             case "state", _:
-                is_first = not self._projection.unit_before.visits
-                self._seen(styled((item.label, "bold cyan")), gap=not is_first)
+                self._preface = 0 if item.label == "End" else self._preface  # no call runs there
+                self._heading(item.label, "cyan", gap=bool(self._projection.unit_before.visits))
             case "stop", "hand-over" | "likely report":
                 self._seen(styled(("■ stop", "bold")), item.text, rows=3)
             case "thought", _:
                 head = styled((f"∴ {one_line(item.text, 200)}", "dim italic"))
-                self._seen(head, item.text).paint = faint
+                self._aside(head, item.text, rows=0)
+            case "reply", _ if item.subject.partition(",")[0] in ("", "move"):
+                self._preface = 0  # its reasoning belongs to the state that it closes
             case "remark", "":
-                self._seen(None, item.text, rows=2).paint = faint
+                self._aside(None, item.text, rows=2)
             case "failure", kind if kind != "interrupted":
                 self._seen(styled(("✗ ", "red"), ("model", "bold")), item.text, rows=2)
             case "started", _:
@@ -213,10 +218,19 @@ class Story:
                 word, style = self._endings[unit.number]
                 self._seen(Text(word, f"bold {style}"))
 
-    def _seen(self, head: Text | None, body: str = "", rows: int = 0, gap: bool = False) -> Entry:
-        entry = Entry(head, body, folded=rows, open=self.unfolded, gap=gap)
+    def _seen(self, head: Text | None, body: str = "", rows: int = 0) -> Entry:
+        entry, self._preface = Entry(head, body, folded=rows, open=self.unfolded), 0
         self.observations.add(entry)
         return entry
+
+    def _aside(self, head: Text | None, body: str, rows: int) -> None:
+        self.observations.add(Entry(head, body, faint, folded=rows, open=self.unfolded))
+        self._preface += 1
+
+    def _heading(self, title: str, colour: str, gap: bool) -> None:
+        """A call may open a unit or a state, and the words that came with it belong there too."""
+        entry = Entry(styled((title, f"bold {colour}")), folded=0, open=self.unfolded, gap=gap)
+        self.observations.add(entry, above=self._preface)
 
     def _stream(self, fragment: Fragment) -> None:
         kind = fragment.kind

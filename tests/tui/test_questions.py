@@ -115,3 +115,18 @@ async def test_the_model_gets_a_digit_as_it_was_typed(workspace):
         await seat.sees("The model asks")
         seat.type("1\n")
         await seat.sees("› 1", "Done.")
+
+
+@pytest.mark.parametrize("size", [(160, 45), (80, 24)])
+async def test_words_beside_a_units_first_edit_stand_in_that_unit_and_in_view(workspace, size):
+    (workspace / "a.py").write_text("one\n")
+    fix = ["I will count on.", call("edit", path="a.py", old="one", new="two")]
+    steps = call("read", path="a.py"), "It says one.", fix
+    settings = {"message": "what?", "size": size, "mode": "ask-edits", "strict": False}
+    async with scripted(workspace, *steps, **settings) as seat:
+        await seat.sees("No file changed")
+        await seat.rests()
+        seat.type("fix it\n")
+        await seat.sees("Allow edit?", "a.py would be changed", "I will count on.")
+        last = [str(each.head or each.body) for each in seat.app.observation.entries[-5:]]
+        assert last == ["answered", "task 2", "Research", "Patch", "I will count on."]
