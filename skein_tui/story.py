@@ -19,6 +19,7 @@ LIVE_ROWS = 8  # of output or reasoning, while it is under way
 DIFF_LINES = 24  # of an edit, above which it is folded
 GLIMPSE = 5  # observations shown under the chat, on a narrow screen
 LONG_MESSAGE = 2_000  # characters of the user's, above which it is folded
+MESSAGE_ROWS = 10  # of the user's, above which it is folded, and which it keeps then
 LOGIN_HINT = "/login sets the provider and its key, and /model the model."
 _GLYPHS = {
     "ok": ("✓ ", "green"),
@@ -146,7 +147,8 @@ class Story:
         outcome, colour = item.variant, COLOURS.get(item.variant, "yellow")
         if outcome in CUT_SHORT:
             self.note(item.text, colour, "■")
-            if outcome == "stopped" and self.calls and isinstance(self.calls[-1], e.ModelFailed):
+            failed = self.calls and isinstance(self.calls[-1], e.ModelFailed)
+            if outcome == "stopped" and failed and "/login" not in item.text:
                 self.chat.add(Entry(faint(LOGIN_HINT)))
         else:
             self.chat.add(_reply(item.text))
@@ -258,8 +260,12 @@ class Story:
 
 
 def _said(text: str) -> Entry:
-    folded = 10 if len(text) > LONG_MESSAGE else None
-    return Entry(None, text, lambda t: Text(t, "bold"), Text("›", "bold cyan"), folded, gap=True)
+    entry = Entry(None, text, lambda t: Text(t, "bold"), Text("›", "bold cyan"), gap=True)
+    lines, shown = text.splitlines(), MESSAGE_ROWS - 1
+    if len(lines) > MESSAGE_ROWS:
+        entry.abridged = "\n".join([*lines[:shown], f"[{len(lines) - shown:,} more lines]"])
+    entry.folded = MESSAGE_ROWS if entry.abridged or len(text) > LONG_MESSAGE else None
+    return entry
 
 
 def _reply(text: str) -> Entry:

@@ -2,7 +2,9 @@
 
 from rich.text import Text
 
-from skein_core.analysis.receipt import LEAD, Receipt
+from skein_core.analysis.receipt import CUT_SHORT, LEAD, Receipt
+from skein_core.analysis.text import counted
+from skein_core.clips import one_line
 from skein_tui.entries import COLOURS, Entry, grid, styled
 
 _SIGNS = {"verified": "✓", "committed": "✓", "failed": "✗", "unchecked": "?"}
@@ -23,7 +25,9 @@ def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
     outcome, colour = ending(receipt, quiet=False)
     sign = _SIGNS.get(outcome, "■")
     word, _, ground = receipt.summary.partition(": ")
-    head = styled((f" {sign} {word} ", f"bold reverse {colour}"), (f" {ground}", "bold"))
+    if outcome in CUT_SHORT and receipt.changed:
+        ground += f" {counted(len(receipt.changed), 'file')} changed."
+    head = styled((f" {sign} {word} ", f"bold reverse {colour}")) + _with_code(ground, receipt)
 
     def rows() -> list[tuple[str, Text]]:
         facts = [row for row in receipt.rows() if row[0] not in (LEAD, "Outcome")]
@@ -31,3 +35,15 @@ def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
         return [(label, styled((fact, _STYLES.get(label, "")))) for label, fact in facts]
 
     return Entry(head, str(receipt), lambda _: grid(rows()), folded=0 if folded else None, gap=True)
+
+
+def _with_code(ground: str, receipt: Receipt) -> Text:
+    """Its commands go by colour. Backticks in a command, or in a commit's subject, stay."""
+    commands = [receipt.check.command] if receipt.check else []
+    commands += [*receipt.replaced, *(receipt.judged.green_at_start if receipt.judged else ())]
+    text = styled(" ")
+    for command in (one_line(each, 120) for each in commands):
+        before, found, after = ground.partition(f"`{command}`")
+        if found:
+            text, ground = text + styled((before, "bold"), (command, "bold cyan")), after
+    return text + styled((ground, "bold"))

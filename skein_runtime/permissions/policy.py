@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _SET_UP = re.compile(r"(?i)/\.skein/config\.toml\Z|/\.claude/(settings(\.local)?\.json\Z|hooks/)")
 BY_A_HOOK = "A hook has not agreed:"  # starts the reason of a question that no flag avoids
-WOULD_CHANGE = "would be changed, and the mode is to ask before edits"
+BY_THE_MODE = "and the mode is to ask before edits"  # ends the reason of such a question
 
 
 def flag_for(question: ApprovalAsked) -> str:
@@ -79,7 +79,9 @@ class Permissions:
         self.denials.check_file(tool, path)
         if self.yes:
             return None
-        by_mode = WOULD_CHANGE if writes and self.mode == "ask-edits" else None
+        by_mode = None
+        if writes and self.mode == "ask-edits":
+            by_mode = f"would be {'changed' if os.path.exists(path) else 'created'}, {BY_THE_MODE}"
         if not (reason := self._guard(path, opens=True, writes=writes) or by_mode):
             return None
         # Rules see where the path leads, or a link in the workspace could widen them.

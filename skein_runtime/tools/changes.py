@@ -9,7 +9,7 @@ from attrs import frozen
 from msgspec.structs import replace
 
 from skein_core.events import ApprovalAsked, FileUse, Observed
-from skein_runtime.permissions.policy import WOULD_CHANGE
+from skein_runtime.permissions.policy import BY_THE_MODE
 from skein_runtime.store.secrets import MASK
 from skein_runtime.tools import diffs, files, saving, syntax
 from skein_runtime.tools.tool import Context, Refusal
@@ -73,7 +73,7 @@ def judge(
     try:
         return replace(question, diff=plan().diff(context, _IN_THE_CALL))
     except (Refusal, OSError):
-        if question.reason.endswith(WOULD_CHANGE):
+        if question.reason.endswith(BY_THE_MODE):
             raise  # nobody needs to be asked about an edit that cannot be made
         return question  # no diff: the error would reveal the file before it is approved
 

@@ -49,7 +49,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         await seat.press("escape")
         await seat.sees("Cut short", "› keep the name")
         seat.type("/resume\n")
-        await seat.sees("● The name stays.", "● The sum is right now.", "Verified  `grep -q")
+        await seat.sees("● The name stays.", "● The sum is right now.", "Verified  grep -q")
         await seat.sees("Patch → Verification → End", "✓ passed", "tape ▁")
         assert "● I turned the sign" not in seat.screen
         assert "waiting:" not in seat.screen
@@ -102,7 +102,8 @@ async def test_a_providers_error_shows_its_cure_and_enter_tries_again(workspace)
         options = Options(directory=workspace, base_url=endpoint.url, model="mock")
         async with seated(options.agent(), options, (200, 30)) as seat:
             seat.type("hello\n")
-            await seat.sees("bad key", "run /login", "/login sets")
+            await seat.sees("bad key", "run /login")
+            assert sum("/login" in f"{it.head}{it.body}" for it in seat.app.chat.entries) == 1
             await seat.until(lambda: seat.app.prompt.text == "hello")
             seat.type("\n")
             await seat.sees("Here again.")

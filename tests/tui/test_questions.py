@@ -13,6 +13,13 @@ def asking(workspace, command="touch made", **settings):
     return scripted(workspace, call("bash", command=command), "Done.", op="revision", **settings)
 
 
+async def ask_before_edits(seat, message):
+    seat.type("/mode ask-edits\n")
+    await seat.sees("ask before edits")
+    await seat.rests()
+    seat.type(f"{message}\n")
+
+
 async def test_what_was_being_typed_as_an_approval_appears_does_not_answer_it(workspace):
     async with asking(workspace) as seat:
         seat.type("go\nye")
@@ -83,9 +90,9 @@ async def test_a_long_diff_does_not_hide_what_always_would_allow(workspace):
 
 async def test_an_edit_names_its_file_once_and_the_key_that_scrolls(workspace):
     step = call("write", path="a.txt", content="line\n" * 14 + "the-end\n")
-    settings = {"op": "revision", "message": "go", "size": (80, 24), "mode": "ask-edits"}
-    async with scripted(workspace, step, **settings) as seat:
-        await seat.sees("a.txt would be", "Allow always, for this file", "PgDn for more")
+    async with scripted(workspace, step, op="revision", size=(80, 24)) as seat:
+        await ask_before_edits(seat, "go")
+        await seat.sees("a.txt would be created", "Allow always, for this file", "PgDn for more")
         assert seat.screen.partition("Allow write?")[2].count("a.txt") == 1
         await seat.press("pagedown")
         await seat.sees("the-end")
@@ -122,8 +129,8 @@ async def test_words_beside_a_units_first_edit_stand_in_that_unit_and_in_view(wo
     (workspace / "a.py").write_text("one\n")
     fix = ["I will count on.", call("edit", path="a.py", old="one", new="two")]
     steps = call("read", path="a.py"), "It says one.", fix
-    settings = {"message": "what?", "size": size, "mode": "ask-edits", "strict": False}
-    async with scripted(workspace, *steps, **settings) as seat:
+    async with scripted(workspace, *steps, size=size, strict=False) as seat:
+        await ask_before_edits(seat, "what?")
         await seat.sees("No file changed")
         await seat.rests()
         seat.type("fix it\n")

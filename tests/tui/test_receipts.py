@@ -36,7 +36,7 @@ async def test_an_answer_gets_one_line_that_unfolds_to_the_receipt(workspace):
 
 async def test_failed_work_gets_its_own_badge(workspace):
     async with asked(workspace, bash("touch a"), *["It fails."] * 6, check="false") as seat:
-        await seat.sees("✗ Failed  `false` exits 1")
+        await seat.sees("✗ Failed  false exits 1")
         assert "No file changed" not in seat.screen
 
 
@@ -51,7 +51,7 @@ async def test_the_verdict_stands_out_and_its_evidence_comes_next(workspace):
     async with asked(
         workspace, call("write", path="made", content="x"), check, *["Done."] * 3
     ) as seat:
-        await seat.sees("✓ Verified  `cat made`", "Tokens")
+        await seat.sees("✓ Verified  cat made fails without", "Tokens")
         x, y = seat.where("✓ Verified")
         assert seat.app.screen.get_style_at(x, y).reverse
         assert y < seat.where("Evidence")[1] < seat.where("cat made (chosen")[1]
@@ -98,3 +98,19 @@ def test_the_line_repl_is_as_quiet_and_skein_run_keeps_its_receipt(workspace):
     answer, _, rest = said.partition(f"Committed: {head(workspace)} Empty")
     assert rest and "No file changed · 2 model calls" in answer and "Outcome" not in answer
     assert "Outcome  unchecked" in ran
+
+
+async def test_a_command_in_the_verdict_keeps_its_own_backticks(workspace):
+    async with asked(workspace, bash("touch a"), *["No."] * 6, check="test `echo`") as seat:
+        await seat.sees("✗ Failed  test `echo` exits 1")
+
+
+async def test_work_that_was_cut_short_says_how_many_files_it_changed(workspace):
+    steps = call("write", path="a", content="x"), bash("touch b; echo at-$((1+1)); sleep 60")
+    async with asked(workspace, *steps, size=(160, 40)) as seat:
+        await seat.sees("at-2")
+        await seat.press("escape")
+        await seat.sees("Interrupted  the work was not finished. 2 files changed.")
+        await seat.rests()
+        seat.type("/resume\n")  # the script has run out
+        await seat.sees("Stopped  the work was not finished. 2 files changed.", "/login sets")

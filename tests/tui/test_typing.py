@@ -188,3 +188,14 @@ async def test_an_editor_that_fails_says_why_and_leaves_the_draft(workspace, edi
             await seat.press("ctrl+g")
             await seat.sees(cause)
         assert seat.app.prompt.text == "kept"
+
+
+async def test_a_message_of_many_short_lines_is_folded_in_the_chat(workspace):
+    async with scripted(workspace, "Seen.", strict=False) as seat:
+        paste(seat, "\n".join(f"row {number}." for number in range(120)))
+        await seat.sees("120 lines]")
+        seat.type("\n")
+        await seat.sees("row 0.", "row 8.", "[111 more lines]", "Seen.")
+        assert "row 9." not in seat.screen
+        await seat.pilot.click(offset=seat.where("row 0."))
+        await seat.sees("row 9.")
