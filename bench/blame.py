@@ -40,9 +40,11 @@ def cpu_time() -> float:
 def seconds(place: Path, name: str, count: int) -> float:
     os.environ["SKEIN_DATA_DIR"] = str(place / "data")
     file, authors = place / f"workspace/{name}.py", RARE_EDITS if name == "rare" else count
-    start = cpu_time()
-    lines, _ = anyio.run(blame, file)
-    spent = cpu_time() - start
+    # Both sizes take about as long, or the shorter would more often fall in a quiet spell.
+    start, times = cpu_time(), MANY // count
+    for _ in range(times):
+        lines = anyio.run(blame, file)[0]
+    spent = (cpu_time() - start) / times
     if len({author.session for author, _ in lines if author}) != authors:
         raise RuntimeError(f"blame did not find the {authors} sessions that wrote {file.name}.")
     return spent

@@ -118,16 +118,16 @@ async def _changes(
             match record:
                 case e.ActionStarted():
                     is_command = may_change_files(record)
-                case e.Observed() if is_command:
-                    commands.append(turns[record.seq])
-                    is_command = False
                 case e.Observed(file=e.FileUse(wrote=True) as use) if use.path == name:
                     before = blobs.get(use.before) if use.before else b""
                     after = blobs.get(use.digest)
                     yield _Change(record.at, before, after, _author(turns[record.seq], exact=True))
                     if commands and seen is not None and await _covered(checkpoints, seen, name):
                         yield await by_command(record.at, before)
-                    seen, commands = after, []
+                    seen, commands, is_command = after, [], False  # with its formatter, if any
+                case e.Observed() if is_command:
+                    commands.append(turns[record.seq])
+                    is_command = False
                 case e.Checkpointed():
                     ours = name in record.changed and name not in record.contested
                     if ours and commands and record.commit and seen is not None:

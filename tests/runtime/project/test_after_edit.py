@@ -52,6 +52,8 @@ def test_formatting_is_told_and_is_part_of_the_edit(workspace, linted):
     assert "formatter then changed" in run.told and "+    return [1, 2]" in run.results[0].text
     assert run.result.changed == ("a.py",)
     assert "~" not in skein("undo", "--dry-run", cwd=workspace).stdout
+    blamed = skein("blame", "a.py", cwd=workspace).stdout
+    assert run.folder.name in blamed and "~" not in blamed
     assert skein("undo", cwd=workspace).returncode == 0 and (workspace / "a.py").read_text() == OLD
 
 
