@@ -16,10 +16,10 @@ def anyio_backend():
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
-    """No test sees the settings, keys or sessions of whoever runs it."""
+    """No test sees the settings, keys or sessions of whoever runs it, or the make around it."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("SKEIN_", "XDG_")) or name.endswith(("_API_KEY", "_TOKEN")):
+        if name.startswith(("SKEIN_", "XDG_", "MAKE")) or name.endswith(("_API_KEY", "_TOKEN")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("SKEIN_CONFIG_DIR", str(folder / "config"))

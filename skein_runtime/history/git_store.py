@@ -78,6 +78,8 @@ class GitStore:
                 await anyio.sleep(0.02)
             self._lock = (lock.fileno(),)
             (self.folder / "index.lock").unlink(missing_ok=True)  # left by a git that was killed
+            for mark in self._packs.glob("*.keep"):  # likewise; git would not write that pack again
+                mark.unlink(missing_ok=True)
             for draft in self._packs.glob("tmp_*"):  # likewise, unless a fork is writing it
                 if time.time_ns() - change_time(draft) > 60 * 10**9:
                     draft.unlink(missing_ok=True)

@@ -248,6 +248,17 @@ async def test_a_snapshot_can_be_cancelled_at_each_step(workspace, monkeypatch):
     assert 5 < step < 98
 
 
+async def test_a_kill_as_a_pack_is_put_in_place_does_not_block_the_next_snapshot(workspace):
+    files, snapshots = fill(workspace, saving.MANY + 50), Snapshots(workspace)
+    await snapshots.take()
+    packs = [pack.relative_to(snapshots.store) for pack in snapshots.store.rglob("*.pack")]
+    shutil.rmtree(snapshots.store)
+    (snapshots.store / packs[0].parent).mkdir(parents=True)
+    for pack in packs:
+        (snapshots.store / pack).with_suffix(".keep").touch()
+    assert await held(Snapshots(workspace)) == files
+
+
 async def test_thirty_edits_of_a_large_file_take_little_room(workspace, home):
     noise = base64.encodebytes(random.Random(1).randbytes(1_500_000)).decode()
     (workspace / "large").write_text(noise)
