@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Protocol, assert_never
+from typing import Protocol, assert_never
 
 import anyio
 from attrs import evolve
@@ -28,9 +28,6 @@ from skein_runtime.model import Model, ModelError
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.workspace import Workspace
-
-if TYPE_CHECKING:
-    pass
 
 INTERRUPTED = "The user interrupted the work."
 GIVEN_UP = "The user gave up the work."

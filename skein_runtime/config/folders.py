@@ -7,6 +7,11 @@ from skein_runtime.disk import make_private_folder
 from skein_runtime.errors import SkeinError
 
 
+def home() -> Path:
+    """`Path.home` raises for a user who has none, as in a container."""
+    return Path("/", os.path.expanduser("~")).resolve()
+
+
 def config_dir() -> Path:
     return _folder("SKEIN_CONFIG_DIR", "XDG_CONFIG_HOME", "~/.config")
 

@@ -9,7 +9,7 @@ from attrs import frozen
 from skein_core import events as e
 from skein_core.clips import MAX_RESULT
 from skein_core.journal.codec import journal_path
-from skein_runtime.config.folders import config_dir
+from skein_runtime.config.folders import config_dir, home
 from skein_runtime.disk import read_text, real_path
 from skein_runtime.errors import Refusal, SkeinError
 from skein_runtime.extensions import imports
@@ -21,11 +21,6 @@ MAX_SUBFOLDER_TEXT = 2 * MAX_RESULT  # the same, for a file that arrives with a 
 MAX_HOPS = 5  # from a file of instructions to the last that `@path` brings in
 _TOO_MUCH = "Skipped: {path} takes the instructions over {most:,} characters in all."
 Warn = Callable[[str], None]
-
-
-def home() -> Path:
-    """`Path.home` raises for a user who has none, as in a container."""
-    return Path("/", os.path.expanduser("~")).resolve()
 
 
 def project_folders(root: Path) -> list[Path]:

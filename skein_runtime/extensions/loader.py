@@ -13,6 +13,7 @@ from skein_core import prompts
 from skein_runtime.extensions import commands, instructions, mcp_config, skills
 from skein_runtime.extensions.commands import Command
 from skein_runtime.extensions.mcp_config import PROJECT_FILE, Server
+from skein_runtime.extensions.new_warnings import NewWarnings
 from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import Workspace
 
@@ -46,11 +47,11 @@ class Extensions:
         self._programs_instructions = programs_instructions
         self.given: dict[str, Server] = {}  # MCP servers that a frontend adds to the user's
         self.reserved: set[str] = set()  # a frontend's own slash commands, such as /help
+        warnings = NewWarnings()
+        self._warn, self._new_warnings = warnings.add, warnings.take
         self._reader = instructions.Reader(self._warn, workspace.permissions.denials)
         self._servers: Servers | None = None
         self._answers: dict[Path, e.Answer] = {}  # by the approval that was asked for
-        self._warned: list[str] = []
-        self._warnings_given = 0
 
     async def load(self, approve: Approve | None) -> LoadedExtensions:
         """Called as each message starts work."""
@@ -160,11 +161,3 @@ class Extensions:
             except OSError as error:
                 self._warn(f"The approval holds only until Skein ends: {error}")
         return answer in _YES
-
-    def _warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.append(text)
-
-    def _new_warnings(self) -> tuple[e.Warned, ...]:
-        new, self._warnings_given = self._warned[self._warnings_given :], len(self._warned)
-        return tuple(map(e.Warned, new))

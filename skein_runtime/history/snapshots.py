@@ -16,7 +16,7 @@ from anyio.to_thread import run_sync
 from attrs import frozen
 from msgspec import Struct
 
-from skein_runtime.config.folders import config_dir, data_dir
+from skein_runtime.config.folders import config_dir, data_dir, home
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import scan
@@ -86,7 +86,7 @@ class Snapshots:
 
     async def take(self, show: Callable[[str], None] = lambda _: None) -> Snapshot:
         """`show` gets a line a second while it is slow. It can be cancelled at any point."""
-        if Path("/", os.path.expanduser("~")).resolve().is_relative_to(self.root):
+        if home().is_relative_to(self.root):
             raise HoldsHome("the workspace is your home folder, or holds it")
         with anyio.move_on_after(MAX_SECONDS):
             return await with_progress(self._take, show)

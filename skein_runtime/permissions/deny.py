@@ -38,13 +38,13 @@ class DenyRule:
     base: Path  # where a relative path starts
 
     @classmethod
-    def parse(cls, text: str, base: Path, place: str = "") -> "DenyRule":
-        rule = cls(text, *parse_rule(text, place), base)
+    def parse(cls, text: str, base: Path) -> "DenyRule":
+        rule = cls(text, *parse_rule(text), base)
         if rule.binds(*_BOUND_BY):
             try:
                 rule.covers(base)
             except ValueError:
-                raise SkeinError(f"The rule {text!r}{place} has no valid glob.") from None
+                raise SkeinError(f"The rule {text!r} has no valid glob.") from None
         return rule
 
     def binds(self, *tools: str) -> bool:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from skein_core.events import ApprovalAsked, Mode
-from skein_runtime.config.folders import config_dir, data_dir
+from skein_runtime.config.folders import config_dir, data_dir, home
 from skein_runtime.disk import make_private_folder, real_path, write_json
 from skein_runtime.errors import SkeinError
 from skein_runtime.permissions import git_settings
@@ -206,9 +206,7 @@ def _globs_for(tool: str, rules: list[tuple[str, str]]) -> list[str]:
 def project_of(root: Path) -> Path:
     """What stored approvals are kept under: a repository with its subfolders and worktrees."""
     found = repository.around(root)
-    if found is None or (
-        found.top != root and found.top == real_path(Path(os.path.expanduser("~")))
-    ):
+    if found is None or (found.top != root and found.top == home()):
         return root  # a home folder under git is no project
     return found.shared.parent if found.shared.name == ".git" else found.shared
 

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skein_core import events as e
-from skein_runtime.config.folders import config_dir
+from skein_runtime.config.folders import config_dir, home
 from skein_runtime.errors import SkeinError
-from skein_runtime.extensions.instructions import Warn, home, project_folders, read_unasked
+from skein_runtime.extensions.instructions import Warn, project_folders, read_unasked
 from skein_runtime.extensions.loader import Approve
+from skein_runtime.extensions.new_warnings import NewWarnings
 from skein_runtime.workspace import Workspace
 
 if TYPE_CHECKING:  # without a file of settings, launch imports no more of this folder
@@ -59,8 +60,8 @@ class SetUp:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._root = workspace, workspace.root
         self._top = project_folders(self._root)[0]
-        self._warned: list[str] = []
-        self._warnings_given = 0
+        warnings = NewWarnings()
+        self.warn, self.new_warnings = warnings.add, warnings.take
         self._answers: dict[str, e.Answer] = {}  # by the digest that was asked about
         self.protect: tuple[str, ...] = ()  # counted from the workspace; it only ever grows
         self.trusted = ""  # the digest of the repository's set-up, while that is in force
@@ -100,14 +101,6 @@ class SetUp:
     def may_run(self, part: Part) -> bool:
         """Whether the scripts are still those that the user trusted."""
         return part.own or self._offer(self.parts).digest == self.trusted
-
-    def warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.append(text)
-
-    def new_warnings(self) -> tuple[e.Warned, ...]:
-        new, self._warnings_given = self._warned[self._warnings_given :], len(self._warned)
-        return tuple(map(e.Warned, new))
 
     def _offer(self, parts: list[Part]) -> Offer:
         from skein_runtime.project.trust import Offer

@@ -11,9 +11,9 @@ from skein_core.analysis.display import Projection
 from skein_core.journal.codec import encode
 from skein_core.journal.reading import file_name
 from skein_runtime import Agent, Fragment, ScriptedModel, call, tool
-from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.driver import GIVEN_UP
 from skein_runtime.store import sessions
+from tests.runtime.dialogue.talking import enter, of
 
 pytestmark = pytest.mark.anyio
 
@@ -32,15 +32,6 @@ def dialogue(workspace, *steps, **options):
     agent.start_dialogue()
     agent.listen(lambda item: item == Fragment("output", "up\n") and agent.interrupt())
     return agent
-
-
-def of(agent, kind):
-    return [record for record in agent.records if isinstance(record, kind)]
-
-
-async def enter(agent, line):
-    answer = await Dialogue(agent, None).enter(line)
-    return await agent.run() if answer.then == "work" else answer.text
 
 
 async def test_after_an_interruption_a_question_is_answered_and_the_unit_stays_paused(workspace):

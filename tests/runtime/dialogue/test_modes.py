@@ -7,9 +7,9 @@ import pytest
 from skein_core import events as e
 from skein_core import load, prompts
 from skein_runtime import Agent, ScriptedModel, SkeinError, call, services, tool
-from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.shell import sandbox
 from skein_runtime.shell.shell import Shell
+from tests.runtime.dialogue.talking import enter, of
 
 pytestmark = pytest.mark.anyio
 confined = pytest.mark.skipif(bool(sandbox.problem()), reason="needs bubblewrap")
@@ -40,15 +40,6 @@ def in_mode(mode, workspace, *steps, **options):
     agent.start_dialogue()
     services.change_mode(agent, mode)
     return agent
-
-
-def of(agent, kind):
-    return [record for record in agent.records if isinstance(record, kind)]
-
-
-async def enter(agent, line):
-    answer = await Dialogue(agent, None).enter(line)
-    return await agent.run() if answer.then == "work" else answer.text
 
 
 def files(workspace):
