@@ -6,12 +6,13 @@ import re
 import signal
 import sys
 import unicodedata
+from itertools import pairwise
 from typing import Any
 
 import click
 
 from skein_cli import streams
-from skein_cli.options import agent_options
+from skein_cli.options import agent_options, worktree_option
 
 # The module of each command, which holds it under the same name.
 COMMANDS = {
@@ -55,6 +56,7 @@ class _Skein(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Words that are no command are the DIR and the REQUEST of `skein [DIR] ["REQUEST"]`."""
         taken: set[str] = set()
+        args = _without_false_name(args)
         while not ctx.resilient_parsing:
             words = self.make_parser(ctx).parse_args(list(args))[1]
             if not words or words[0] in COMMANDS:
@@ -72,13 +74,27 @@ class _Skein(click.Group):
         return super().parse_args(ctx, args)
 
 
-def _option_for(word: str) -> str | None:
-    """None for a single word, since a mistyped command must not be sent to a model."""
+def _without_false_name(args: list[str]) -> list[str]:
+    """`--worktree` takes the next word as its NAME, unless that is the request or `run`."""
+    end = args.index("--") if "--" in args else len(args)
+    for at, (word, following) in enumerate(pairwise(args[:end])):
+        is_command = following == "run" and "run" not in args[:at]
+        if word == "--worktree" and (_is_request(following) or following == "-" or is_command):
+            return [*args[:at], "--worktree=", *args[at + 1 :]]
+    return args
+
+
+def _is_request(word: str) -> bool:
     # Chinese and Japanese have no spaces, and no command has their wide characters.
     wide = any(unicodedata.east_asian_width(character) == "W" for character in word)
+    return len(word.split()) > 1 or wide or word.endswith("?")
+
+
+def _option_for(word: str) -> str | None:
+    """None for a single word, since a mistyped command must not be sent to a model."""
     if os.path.isdir(word) or _STARTS_AS_PATH.match(word):
         return "--dir"
-    if len(word.split()) > 1 or wide or word.endswith("?"):
+    if _is_request(word):
         return "--request"
     return "--dir" if "/" in word else None
 
@@ -91,6 +107,7 @@ def _option_for(word: str) -> str | None:
 )
 @click.option("--plain", is_flag=True, help="A line REPL in place of the full-screen interface.")
 @click.option("--request", hidden=True)
+@worktree_option
 @agent_options
 @click.version_option(package_name="skein", message="skein %(version)s")
 @click.pass_context
@@ -101,7 +118,7 @@ def skein(context: click.Context, /, plain: bool, request: str | None, **flags: 
     needs no key.
     """
     if command := context.invoked_subcommand:
-        if plain or request or any(flags.values()):
+        if plain or request or any(flags.values()) or flags["worktree"] is not None:
             context.fail(f"Options go after the command: skein {command} [OPTIONS]")
         return
     from skein_cli.commands.interactive import start

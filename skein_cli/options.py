@@ -43,6 +43,14 @@ protect_option = click.option(
     "--protect", multiple=True, metavar="GLOB", help="Files that must not change: 'tests/'."
 )
 
+worktree_option = click.option(
+    "--worktree",
+    is_flag=False,
+    flag_value="",
+    metavar="[NAME]",
+    help="Work in a git worktree of its own, on a branch of its own.",
+)
+
 _WORK = (
     click.option(
         "--dir", "directory", type=click.Path(path_type=Path), help="The workspace. [default: .]"

@@ -16,6 +16,7 @@ from skein_runtime.store import sessions
 
 if TYPE_CHECKING:
     from skein_runtime.dialogue.slash import Dialogue
+    from skein_runtime.permissions.deny import DenyRule
 
 
 @frozen
@@ -44,6 +45,14 @@ class Options:
     no_proof: bool = False
     deny: tuple[str, ...] = ()
     mode: Mode | None = None
+    worktree: str | None = None  # empty where a name is to be made up
+    # No flags give these two: entering a worktree sets them.
+    denied: "tuple[DenyRule, ...]" = ()
+    notice: str = ""
+
+    @property
+    def may_use_worktree(self) -> bool:
+        return self.worktree is not None or bool(self.resume)
 
     def load(self) -> settings.Settings:
         return settings.load(asdict(self), self.env_file)
@@ -58,8 +67,7 @@ class Options:
 
     def place(self) -> tuple[Path, Path | None]:
         """The workspace, and the session to go on with."""
-        if self.last and self.resume:
-            raise SkeinError("--continue and --resume each name a session. Give one of them.")
+        self.check_flags()
         if self.resume:
             folder = sessions.folder_of(self.resume)
             return existing_workspace(
@@ -68,13 +76,17 @@ class Options:
         root = existing_workspace(self.directory or ".")
         return root, sessions.last_in(root) if self.last else None
 
-    def agent(self, model: Model | None = None, user: User | None = None) -> Agent:
+    def check_flags(self) -> None:
+        if self.last and self.resume:
+            raise SkeinError("--continue and --resume each name a session. Give one of them.")
         if self.check is not None and not self.check.strip():
             raise SkeinError("--check is empty. Give a shell command, or leave the option out.")
         if self.network and not self.sandbox:
             raise SkeinError("--network is for --sandbox. Without one, commands have the network.")
         if self.yes and self.mode not in (None, "allow-all"):
             raise SkeinError(f"--yes allows everything, and --mode {self.mode} does not. Give one.")
+
+    def agent(self, model: Model | None = None, user: User | None = None) -> Agent:
         (root, session), found = self.place(), self.load()
         agent = Agent(
             model or connect(resolve(found)),
@@ -95,6 +107,7 @@ class Options:
             protect=self.protect,
             trials=not self.no_proof,
         )
+        agent.workspace.permissions.denials.add(self.denied)
         if self.mode:
             agent.workspace.permissions.mode = self.mode
         return agent

@@ -69,6 +69,8 @@ class Conversation:
         dialogue.agent.extensions.reserved.update(OWN_COMMANDS)
         self._changed, self._give_back = changed, give_back
         self.agent, self.story = dialogue.agent, Story(map(_reworded, dialogue.agent.records))
+        if dialogue.notice:
+            self.story.note(dialogue.notice)
         self.model = "loading the model…"
         self.command = ""  # the one under way
         self.working = self._no_model = self._confirming = False

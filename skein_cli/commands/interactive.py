@@ -22,10 +22,16 @@ if TYPE_CHECKING:
 
 
 def start(options: Options, plain: bool, request: str | None = None) -> None:
-    options.place()  # a wrong directory is told before any login
+    if options.worktree is None:
+        options.place()  # a wrong directory is told before any login
+    if not plain:
+        _need_terminal()
+    if options.may_use_worktree:
+        from skein_cli.terminal import worktree
+
+        options, _ = worktree.enter(options)
     if plain:
         return _repl(options, request)
-    _need_terminal()
     try:
         agent = options.agent()
     except NotSetUp as why:
@@ -69,7 +75,8 @@ def wired(agent: Agent, options: Options) -> tuple[Dialogue, Account]:
             evolve(kept, provider=new.provider, base_url=new.base_url, model=new.model)
         )
 
-    return evolve(choice.dialogue(agent), document=_document), Account(models, log_in)
+    dialogue = evolve(choice.dialogue(agent), document=_document, notice=options.notice)
+    return dialogue, Account(models, log_in)
 
 
 def _document(kind: str, session: "Session") -> str:

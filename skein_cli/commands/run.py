@@ -9,7 +9,7 @@ import anyio
 import anyio.abc
 import click
 
-from skein_cli.options import agent_options
+from skein_cli.options import agent_options, worktree_option
 from skein_cli.terminal import piped
 from skein_cli.terminal.asking import TerminalUser, read_line
 from skein_cli.terminal.progress import Progress, say
@@ -30,6 +30,7 @@ EXIT_CODES = {"verified": 0, "unchecked": 0, "failed": 1, "stopped": 3, "interru
 @click.argument("dash", required=False, metavar="[-]")
 @click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON.")
 @click.option("--require-proof", is_flag=True, help="Exit 1 unless the evidence is `proved`.")
+@worktree_option
 @agent_options
 def run(
     request: str | None, dash: str | None, as_json: bool, require_proof: bool, **flags: Any
@@ -55,8 +56,17 @@ def run(
     if not (request or "").strip() and (
         request is not None or not (options.last or options.resume)
     ):
-        raise SkeinError('The request is empty. Say what to do: skein run "fix the failing test".')
+        taken = f" ({options.worktree!r} is the worktree's name)" * bool(options.worktree)
+        raise SkeinError(
+            f'The request is empty{taken}. Say what to do: skein run "fix the failing test".'
+        )
     attach = [piped.attachment()] if dash else []
+    tree = None
+    if options.may_use_worktree:
+        from skein_cli.terminal import worktree
+
+        options.connection()  # a missing model is told before a worktree is made
+        options, tree = worktree.enter(options)
     agent = options.agent(user=TerminalUser(read_line) if attended else None)
     hint = f"To go on, with the same options: skein run --resume {agent.session}"
     progress = Progress(agent, reports=not as_json, resume=hint)
@@ -77,6 +87,8 @@ def run(
     if as_json:
         last = {"outcome": result.outcome, "session": result.session, "report": result.report}
         line = {"type": "result"} | last | result.receipt.facts()
+        if tree:
+            line["worktree"] = {"name": tree.name, "path": str(tree.top), "branch": tree.branch()}
         print(json.dumps(line, separators=(",", ":")), flush=True)
     code = EXIT_CODES[result.outcome]
     if require_proof and not code and (result.outcome, result.evidence) != ("verified", "proved"):

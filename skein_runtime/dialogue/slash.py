@@ -63,6 +63,7 @@ class Dialogue:
     show: Callable[[str], None] = lambda _: None  # live output of a command beside a unit
     copy: Callable[[str], None] | None = None  # to the clipboard
     document: "Callable[[str, Session], str] | None" = None  # a session in a format of exports
+    notice: str = ""  # for an interface that hides what was printed before it opened
 
     def __attrs_post_init__(self) -> None:
         self.agent.extensions.reserved |= {"/exit", *(command.name for command in COMMANDS)}
