@@ -16,6 +16,7 @@ from skein_runtime import SkeinError
 from skein_runtime.config.folders import config_dir, data_dir
 
 REPOSITORY = task.TASKS.parents[1]
+NOBODY = "65534"
 
 # Runs where there is only a private loopback. It opens the relay's port there, hands the listening
 # socket out to the relay, and becomes the agent.
@@ -64,8 +65,13 @@ def started(
 
 def _bubblewrap(scratch: Path, attempt: Path, network: bool) -> list[str]:
     words: list[str | Path] = ["bwrap", "--unshare-all", "--cap-drop", "ALL", "--die-with-parent"]
-    words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
+    words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
     words += ["--ro-bind", "/proc/sys", "/proc/sys"]
+    # Skein's side copies are namespaces within this one. Linux gives them a /proc only where one
+    # is mounted with no part covered, so such a one lies out of reach beneath the agent's /tmp.
+    words += ["--tmpfs", "/tmp", "--bind", "/proc", "/tmp/proc", "--tmpfs", "/tmp"]
+    if os.getuid() == 0:  # without capabilities, user 0 cannot enter a further namespace
+        words += ["--unshare-user", "--uid", NOBODY, "--gid", NOBODY]
     words += ["--share-net"] if network else ["--tmpfs", "/run"]  # its sockets lead outside
     for needed in (REPOSITORY, sys.prefix, peers.CACHE):  # they may lie in /tmp
         words += ["--ro-bind-try", needed, needed]
