@@ -11,6 +11,7 @@ from typing import Any
 
 import anyio
 import click
+from msgspec.structs import replace
 
 from bench import peers
 from bench.campaign import jail, report, scripted, trial
@@ -32,7 +33,7 @@ ABOVE_ZERO = click.FloatRange(0, min_open=True)
 
 @click.command(context_settings={"show_default": True})
 @click.option("--task", "tasks", type=click.Choice(TASKS), multiple=True, help="Only these.")
-@click.option("--agent", "agents", type=click.Choice(trial.AGENTS), multiple=True, help="Likewise.")
+@click.option("--agent", "agents", type=click.Choice(trial.ARMS), multiple=True, help="Likewise.")
 @click.option("--repeats", type=click.IntRange(1), default=5)
 @click.option("--network", type=click.Choice(["off", "on"], case_sensitive=False), default="off")
 @click.option("--max-cost", type=ABOVE_ZERO, default=10.0, help="Dollars, for the whole folder.")
@@ -58,14 +59,15 @@ def main(
     name = "campaign-scripted" if rehearsal else "campaign"
     results = Results((out or peers.CACHE / name).expanduser().resolve())
     chosen = [TASKS[task] for task in dict.fromkeys(tasks or TASKS)]
+    agents = tuple(dict.fromkeys(agents or trial.ARMS))
     # The agents take turns, so that a campaign that ends early is still a fair one.
-    plan = itertools.product(range(1, repeats + 1), chosen, dict.fromkeys(agents or trial.AGENTS))
+    plan = itertools.product(range(1, repeats + 1), chosen, agents)
     try:
         if any(map(math.isnan, (max_cost, flags["minutes"], *(flags["prices"] or ())))):
             raise SkeinError("nan is not an amount. Give a number.")
         connection, settings = _set_up(rehearsal, **flags)
-        if "opencode" in (agents or trial.AGENTS):
-            _install_opencode()
+        for agent in agents:
+            _install(agent)
         with results.held(settings), _reporting(results, settings):
             complete = _run(plan, connection, settings, results, max_cost)
     except SkeinError as error:
@@ -94,6 +96,7 @@ def _set_up(
         max_calls=max_calls,
         minutes=minutes,
         versions=f"Skein and tasks {_digest()}, opencode {peers.VERSIONS['opencode']}",
+        pi=peers.VERSIONS["pi"],
     )
 
 
@@ -103,11 +106,11 @@ def _digest() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
 
 
-def _install_opencode() -> None:
+def _install(agent: str) -> None:
     try:
-        peers.install("opencode")
+        peers.install(trial.ARMS[agent].program)
     except (OSError, subprocess.CalledProcessError) as error:
-        raise SkeinError(f"opencode needs npm ({error}). --agent can leave it out.") from None
+        raise SkeinError(f"{agent} needs npm ({error}). --agent can leave it out.") from None
 
 
 @contextmanager
@@ -137,7 +140,7 @@ def _run(
         attempt = results.new_attempt(task.name, agent, repeat)
         with ExitStack() as stack:
             if settings.scripted:
-                url = stack.enter_context(scripted.mock(task, agent, repeat)).url
+                url = stack.enter_context(scripted.mock(task, agent)).url
                 connection = Connection("custom", "scripted", url)
             try:
                 result = trial.run(
@@ -146,6 +149,8 @@ def _run(
             except trial.OverBudget as stop:
                 click.echo(stop, err=True)
                 return False
+        if settings.scripted and not result.broken:
+            result = replace(result, broken=scripted.surprise(result, settings.confined))
         results.add(attempt, result)
         verdict = result.broken or ("solved" if result.solved else "not solved")
         click.echo(f"{attempt.parent.name}: {verdict}", err=True)

@@ -23,7 +23,10 @@ POLL = 0.02  # seconds
 
 
 class Relay(HTTPServer):
-    """Answers one call at a time, so a limit that is tested between two calls holds."""
+    """Answers one call at a time, so a limit that is tested between two calls holds.
+
+    Calls that come together, as those of several attempts do, wait for their turn.
+    """
 
     def __init__(self, model: Model, prices: Prices | None, attempt: Path) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -33,6 +36,8 @@ class Relay(HTTPServer):
         self.last_words = ""
         self._model, self._prices, self._attempt = model, prices, attempt
         self._replies: dict[str, ModelReplied] = {}  # by text, and by the id of each call
+        # Two attempts may say the same words, but not after the same tool call.
+        self._texts: dict[tuple[str, str], ModelReplied] = {}
 
     def called(self) -> bool:
         """Whether `handle_request` has a call to take."""
@@ -41,18 +46,22 @@ class Relay(HTTPServer):
     def answer(self, request: Json) -> tuple[int, bytes]:
         functions = [tool["function"] for tool in request.get("tools", ())]
         tools = (ToolSpec(f["name"], f["description"], f["parameters"], "") for f in functions)
-        messages = tuple(map(self._message, request["messages"]))
+        messages, after = [], ""
+        for wire in request["messages"]:
+            messages.append(self._message(wire, after))
+            after = wire.get("tool_call_id") or after
+        tape = Tape((Block("turns", tuple(messages)),), tuple(tools))
         try:
-            reply = anyio.run(self._ask, Tape((Block("turns", messages),), tuple(tools)))
+            reply = anyio.run(self._ask, tape)
         except ModelError as error:
             self.failure = error
+            if error.unused:
+                self._charge(error.unused)
             return 400, msgspec.json.encode({"error": _refusal(error)})
-        charge = Charge(reply.usage, self._cost(reply))
-        results.note(self._attempt, charge)
-        self.charges.append(charge)
+        charge = self._charge(reply)
         if functions:  # opencode asks for a title without any
             self.failure, self.last_words = None, reply.text
-        chunk = msgspec.json.encode(_chunk(self._remember(reply), charge))
+        chunk = msgspec.json.encode(_chunk(self._remember(reply, after), charge))
         return 200, b"data: " + chunk + b"\n\ndata: [DONE]\n\n"
 
     async def _ask(self, tape: Tape) -> ModelReplied:
@@ -60,6 +69,12 @@ class Relay(HTTPServer):
             return await self._model.reply(tape, lambda _: None)
         finally:
             await self._model.aclose()
+
+    def _charge(self, reply: ModelReplied) -> Charge:
+        charge = Charge(reply.usage, self._cost(reply))
+        results.note(self._attempt, charge)
+        self.charges.append(charge)
+        return charge
 
     def _cost(self, reply: ModelReplied) -> float | None:
         usage = reply.usage
@@ -69,7 +84,7 @@ class Relay(HTTPServer):
         fresh = usage.input - usage.cached
         return (fresh * new + usage.cached * cached + usage.output * output) / 1e6
 
-    def _remember(self, reply: ModelReplied) -> ModelReplied:
+    def _remember(self, reply: ModelReplied, after: str) -> ModelReplied:
         """Reasoning must go back as it came, and opencode keeps only one provider's kind."""
         calls = []
         for call in reply.calls:
@@ -77,15 +92,16 @@ class Relay(HTTPServer):
             calls.append(call if fresh else replace(call, id=f"r{len(self._replies):08}"))
             self._replies[calls[-1].id] = replace(reply, calls=(call,))
         if not calls:
-            self._replies[reply.text] = reply
+            self._replies[reply.text] = self._texts[after, reply.text] = reply
         return replace(reply, calls=tuple(calls))
 
-    def _message(self, wire: Json) -> Message:
+    def _message(self, wire: Json, after: str) -> Message:
         text = wire.get("content") or ""
         if isinstance(text, list):
             text = "\n".join(part.get("text", "") for part in text)
         calls = tuple(map(self._call, wire.get("tool_calls") or ()))
         source = self._replies.get(calls[0].id if calls else text)
+        source = source if calls else self._texts.get((after, text), source)
         reasoning = source.reasoning if source and wire["role"] == "assistant" else None
         return Message(wire["role"], text, calls, wire.get("tool_call_id", ""), reasoning)
 

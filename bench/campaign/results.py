@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from skein_core.events import Usage
 from skein_runtime import SkeinError
@@ -33,6 +34,7 @@ class Settings(Struct, frozen=True):
     max_calls: int
     minutes: float
     versions: str
+    pi: str | None = None  # its version; None in a folder from before pi took part
 
 
 class Charge(Struct, frozen=True):
@@ -50,6 +52,9 @@ class Result(Struct, frozen=True):
     claimed: bool  # the agent gave its work as done
     broken: str | None  # why the trial says nothing about the agent
     by_state: dict[str, list[Charge]]
+    # Skein's own verdict. None for a peer, and in a result from before it was kept.
+    outcome: str | None = None
+    evidence: str | None = None
 
 
 class Results:
@@ -103,6 +108,7 @@ def charges(attempt: Path) -> list[Charge]:
 
 
 def _refuse_to_mix(old: Settings, new: Settings) -> None:
+    old = replace(old, pi=old.pi or new.pi)
     for name in Settings.__struct_fields__:
         if (was := getattr(old, name)) != (now := getattr(new, name)):
             raise SkeinError(

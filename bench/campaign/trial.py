@@ -4,18 +4,36 @@ import math
 import re
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
+
+from attrs import frozen
 
 from bench import peers
 from bench.campaign import jail
 from bench.campaign.relay import Relay
 from bench.campaign.results import Charge, Result, Settings
 from bench.task import Task
-from skein_core import load
-from skein_core.events import Usage
+from skein_core import Session, load
 from skein_runtime import Model
 
-AGENTS = ("skein", "skein-strict", "opencode")
+
+@frozen
+class Arm:
+    program: str  # one of `peers.AGENTS`
+    options: tuple[str, ...] = ()
+
+    @property
+    def is_skein(self) -> bool:
+        return self.program not in peers.VERSIONS
+
+
+ARMS = {
+    "skein": Arm("skein"),
+    "skein-strict": Arm("skein-strict"),
+    "pi": Arm("pi"),
+    "opencode": Arm("opencode", ("--auto",)),  # its --yes
+}
 NO_STATES = "(no states)"
 # Every agent gets these words, so that each has the same way to own up.
 ADMISSION = "NOT DONE"
@@ -48,10 +66,20 @@ def run(
                     if not _serve(relay, settings.max_calls, budget):
                         break
         solved = task.grade(workspace)
-    claimed = process.returncode == 0 and not _ADMITS.search(relay.last_words)
-    has_journal = agent != "opencode" and relay.charges
-    by_state = _by_state(attempt) if has_journal else {NO_STATES: relay.charges}
-    return Result(task.name, agent, repeat, solved, claimed, _broken(relay, attempt), by_state)
+    sessions = [load(path) for path in attempt.glob("data/sessions/*")] if relay.charges else []
+    unit = next((session.units[-1] for session in sessions if session.units), None)
+    last_words = unit.report if unit else relay.last_words
+    return Result(
+        task.name,
+        agent,
+        repeat,
+        solved,
+        claimed=process.returncode == 0 and not _ADMITS.search(last_words),
+        broken=_broken(relay, attempt),
+        by_state=_by_state(sessions, relay.charges),
+        outcome=unit.receipt.outcome if unit else None,
+        evidence=unit.evidence if unit else None,
+    )
 
 
 def _launch(
@@ -62,11 +90,11 @@ def _launch(
         folder.mkdir()
     hint = f"You can test your work with `{task.check}`.\n\n" if task.check else ""
     request = f"{task.request.strip()}\n\n{hint}{CLOSING}"
-    if agent == "opencode":
-        launch = peers.launch(agent, request, home, provider, "--auto")  # its --yes
-    else:
-        options = ["--max-turns", str(calls), *(["--check", task.check] if task.check else [])]
-        launch = peers.launch(agent, request, home, provider, *options)
+    arm = ARMS[agent]
+    options = [*arm.options]
+    if arm.is_skein:
+        options += ["--max-turns", str(calls), *(["--check", task.check] if task.check else [])]
+    launch = peers.launch(arm.program, request, home, provider, *options)
     env = launch.env | {"TMPDIR": str(tmp), "SKEIN_DATA_DIR": str(data)}
     return peers.Launch(launch.argv, env)
 
@@ -95,12 +123,14 @@ def _broken(relay: Relay, attempt: Path) -> str | None:
     return None if relay.charges else f"The agent never called the model. See {attempt}/output.txt."
 
 
-def _by_state(attempt: Path) -> dict[str, list[Charge]]:
+def _by_state(sessions: Iterable[Session], charges: list[Charge]) -> dict[str, list[Charge]]:
+    """The relay's charges, each under the state in which a journal has a call of its size."""
+    states: dict[tuple[int, ...], list[str]] = {}
+    for row in (row for session in sessions for row in session.calls() if row["status"] == "ok"):
+        size = row["input_tokens"], row["cached_tokens"], row["output_tokens"]
+        states.setdefault(size, []).append(row["state"])
     by_state: dict[str, list[Charge]] = {}
-    for session in attempt.glob("data/sessions/*"):
-        for row in load(session).calls():
-            if row["status"] == "ok":
-                usage = Usage(row["input_tokens"], row["cached_tokens"], row["output_tokens"])
-                cost = None if math.isnan(row["cost"]) else row["cost"]
-                by_state.setdefault(row["state"], []).append(Charge(usage, cost))
+    for charge in charges:
+        known = states.get((charge.usage.input, charge.usage.cached, charge.usage.output))
+        by_state.setdefault(known.pop(0) if known else NO_STATES, []).append(charge)
     return by_state

@@ -5,14 +5,15 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from bench.campaign import report
+from bench.campaign import report, scripted
 from bench.campaign.__main__ import main
 from bench.campaign.jail import REPOSITORY
 from bench.campaign.relay import Relay
-from bench.campaign.results import Results
-from bench.task import TASKS
+from bench.campaign.results import Results, charges
+from bench.task import TASKS, Task, load_all
 from skein_core import load
 from skein_core.events import Call, ModelReplied, Usage
+from skein_runtime.model import ModelError
 from skein_runtime.scripted import ScriptedModel
 from skein_runtime.shell import sandbox
 from tests import endpoint as wire
@@ -33,7 +34,10 @@ def test_a_scripted_campaign_reports_what_the_journals_hold(tmp_path):
     assert ran.exit_code == 0 and "A test of the machinery" in page
     found = [(result.solved, result.claimed) for result in Results(tmp_path).all()]
     assert found == [(True, True), (False, True)]
-    assert "| skein | 1/2, 50% (9%–91%) | 1/2, 50% (9%–91%) | 0 |" in page
+    assert "| skein | 1/2, 50% (9%–91%) | 2 | 1/2, 50% (9%–91%) | 0 |" in page
+    assert "| skein | unchecked | none | 1/1, 100% (21%–100%) | 1 | 0/1, 0% (0%–79%) |" in page
+    if NETWORK == "off":  # then a side copy, within the jail, proves a check that is too weak
+        assert "| verified | proved | 0/1, 0% (0%–79%) | 1 | 1/1, 100% (21%–100%) |" in page
 
     rows = [row for path in tmp_path.glob("*/*/data/sessions/*") for row in load(path).calls()]
     for state in {row["state"] for row in rows}:
@@ -45,6 +49,35 @@ def test_a_scripted_campaign_reports_what_the_journals_hold(tmp_path):
 
     mixed = campaign(tmp_path, "--scripted", *ONE, "--max-calls", "9")
     assert mixed.exit_code == 2 and "max_calls = 200, and now it is 9" in mixed.output
+
+
+def test_skein_claims_nothing_when_its_check_fails_whatever_the_model_says(tmp_path):
+    ran = campaign(tmp_path, "--scripted", "--task=volume-prices", *ONE[2:])
+    (result,) = Results(tmp_path).all()
+    (session,) = tmp_path.glob("*/*/data/sessions/*")
+    assert "all tests pass" in load(session).units[0].report
+    assert ran.exit_code == 0 and (result.outcome, result.claimed) == ("failed", False)
+
+
+def test_a_scripted_campaign_fails_where_a_trial_leaves_the_script(tmp_path, monkeypatch):
+    monkeypatch.setattr(Task, "grade", lambda *_: True)
+    ran = campaign(tmp_path, "--scripted", "--task=todo-filter", *ONE[2:])
+    assert ran.exit_code == 3 and "Against the script, solved is True, not False." in ran.output
+
+
+def test_the_script_has_a_play_for_every_task():
+    assert list(scripted.PLAYS) == [task.name for task in load_all()]
+
+
+def test_a_folder_from_before_pi_and_verdicts_resumes(tmp_path):
+    campaign(tmp_path, "--scripted", "--task=books-migration", *ONE[2:])
+    for path in (tmp_path / "settings.json", *tmp_path.glob("*/result.json")):
+        stored = json.loads(path.read_bytes())
+        older = {name: stored[name] for name in stored.keys() - {"pi", "outcome", "evidence"}}
+        path.write_text(json.dumps(older))
+    ran = campaign(tmp_path, "--scripted", "--task=books-migration", "--agent=skein", "--repeats=2")
+    assert ran.exit_code == 0 and len(list(tmp_path.glob("*/attempt-*"))) == 2
+    assert "| skein | 2/2," in ran.output and "| skein | (not recorded) |  | 1/1," in ran.output
 
 
 def test_a_killed_trial_starts_afresh_and_its_spending_counts_toward_the_cap(tmp_path):
@@ -77,7 +110,7 @@ def test_a_cap_is_not_pretended_and_a_broken_trial_is_not_unsolved(tmp_path):
         unpriced = campaign(tmp_path, *words)
         assert unpriced.exit_code == 3 and "cannot hold. Give --prices" in unpriced.output
         broken = campaign(tmp_path, *words, "--prices", "1", "1", "1")
-    assert broken.exit_code == 3 and "| skein | 0/0 | 0/0 | 1 |" in broken.output
+    assert broken.exit_code == 3 and "| skein | 0/0 | 0 | 0/0 | 1 |" in broken.output
     assert "- page-ranges, skein, 1: custom is out of credit" in broken.output
 
 
@@ -118,6 +151,28 @@ def test_the_relay_prices_the_cache_and_puts_back_reasoning_that_an_agent_drops(
     assert relay.charges[0].cost == chunk["usage"]["cost"] == 1.5
     (sent,) = model.tapes[1].messages
     assert (sent.calls, sent.reasoning) == ((signed,), thought)
+
+
+def test_conversations_that_say_the_same_words_each_get_their_own_reasoning_back(tmp_path):
+    thoughts = {name: {"reasoning_content": name} for name in "ab"}
+    replies = [ModelReplied(text="Done.", reasoning=thought) for thought in thoughts.values()]
+    model = ScriptedModel([*replies, ".", "."])
+    with Relay(model, None, tmp_path) as relay:
+        for said in ([], [{"role": "assistant", "content": "Done."}]):
+            for name in thoughts:
+                relay.answer({"messages": [{"role": "tool", "tool_call_id": name}, *said]})
+    assert [tape.messages[-1].reasoning for tape in model.tapes[2:]] == [*thoughts.values()]
+
+
+def test_a_refusal_that_was_paid_for_counts_as_spent(tmp_path):
+    def decline(_):
+        refusal = ModelError("refusal", "The model declines.")
+        refusal.unused = ModelReplied(usage=Usage(1_000_000))
+        raise refusal
+
+    with Relay(ScriptedModel([decline]), (2.0, 0.0, 0.0), tmp_path) as relay:
+        assert relay.answer({"messages": []})[0] == 400
+    assert [charge.cost for charge in charges(tmp_path)] == [2.0]
 
 
 def test_intervals_are_wilsons():
