@@ -2,7 +2,7 @@
 
 from skein_core import arguments
 from skein_core.events import Call
-from skein_core.tape.messages import Json, Message, Tape
+from skein_core.tape.messages import Json, Tape
 from skein_llm.connection import Connection
 from skein_llm.reader import ANTHROPIC_BLOCKS, RESPONSES_ITEMS
 from skein_llm.table import table_entry
@@ -52,9 +52,7 @@ def direct_request(tape: Tape, connection: Connection) -> Json:
         provider in _ADAPTED
         or tape.image_urls
         or _needs_marks(provider, name)
-        or any(
-            _is_from_another_transport(m, provider) for m in tape.messages if m.role == "assistant"
-        )
+        or _has_fields_of_another_transport(tape, provider)
     )
     request = _request(direct_body(tape, provider, name) if changed else tape.encoded, connection)
     if provider == "mistral":
@@ -111,14 +109,14 @@ def _needs_marks(provider: str, model: str) -> bool:
     return provider == "openrouter" and "claude" in model
 
 
-def _is_from_another_transport(message: Message, provider: str) -> bool:
+def _has_fields_of_another_transport(tape: Tape, provider: str) -> bool:
     """A session can go on with the same model and another --transport."""
-    fields = message.reasoning or {}
+    fields = {name: None for m in tape.messages if m.reasoning for name in m.reasoning}
     return (
         ANTHROPIC_BLOCKS in fields
         or RESPONSES_ITEMS in fields
         or _has_litellms_fields(fields, provider)
-        or (provider != "custom" and any(call.extra for call in message.calls))
+        or (provider != "custom" and any(call.extra for m in tape.messages for call in m.calls))
     )
 
 

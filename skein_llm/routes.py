@@ -19,22 +19,24 @@ KEEP_ALIVE = 90.0  # seconds; httpx's own 5 would not outlast a test run between
 
 
 class Routes(httpx.AsyncBaseTransport):
-    """Picks the route for each request. httpx's own choice fails on a proxy that is not in use."""
+    """Picks the route to each server. httpx's own choice fails on a proxy that is not in use."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._pools: dict[tuple[str, Proxy | None], httpx.AsyncHTTPTransport] = {}
+        self._routes: dict[tuple[str, bytes], tuple[Proxy | None, httpx.AsyncHTTPTransport]] = {}
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        route = scheme, proxy = request.url.scheme, proxy_for(request.url)
-        if route not in self._pools:
-            self._pools[route] = self._open(scheme, proxy)
+        url = request.url
+        if (server := (url.scheme, url.netloc)) not in self._routes:
+            proxy = proxy_for(url)
+            self._routes[server] = proxy, self._open(url.scheme, proxy)
+        proxy, pool = self._routes[server]
         if proxy is None:
-            return await self._pools[route].handle_async_request(request)
-        return await self._through(proxy, self._pools[route], request)
+            return await pool.handle_async_request(request)
+        return await self._through(proxy, pool, request)
 
     async def aclose(self) -> None:
-        for pool in self._pools.values():
+        for _, pool in self._routes.values():
             await pool.aclose()
 
     def _open(self, scheme: str, proxy: Proxy | None) -> httpx.AsyncHTTPTransport:

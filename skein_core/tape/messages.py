@@ -56,7 +56,7 @@ class Encoded:
 
     size: int
     digest: bytes  # of the one before it and the last message, so no message is hashed twice
-    messages: Chain[bytes] = field(factory=Chain)
+    messages: Chain[msgspec.Raw] = field(factory=Chain)
 
     @classmethod
     def of(cls, tools: tuple[ToolSpec, ...]) -> "Encoded":
@@ -68,7 +68,7 @@ class Encoded:
         for message in messages:
             line = msgspec.json.encode(_message(message, {}))
             size, digest = size + size_of(message), hashlib.sha256(digest + line).digest()
-            encoded = encoded.add(line)
+            encoded = encoded.add(msgspec.Raw(line))
         return Encoded(size, digest, encoded)
 
 
@@ -107,7 +107,7 @@ class Tape:
     @functools.cached_property
     def encoded(self) -> Json:
         """`as_json()` without the images' bytes, and with its messages as JSON text already."""
-        messages = msgspec.Raw(b"[%b]" % b",".join(self._encoded.messages))
+        messages = list(self._encoded.messages)
         return {"messages": messages, "tools": [_tool(tool) for tool in self.tools]}
 
     @functools.cached_property

@@ -106,6 +106,8 @@ def for_subfolders(
     # A folder, an image or a very large file is named only by the subject.
     seen = result.tool in ("list", "read") and result.status == "ok" and "\0" not in result.subject
     touched = result.file.path if result.file else result.subject if seen else ""
+    if not touched:
+        return
     target = real_path(root / os.path.expanduser(touched))
     seen_files: set[Path] = set()
     for folder in (each for each in (*reversed(target.parents), target) if root in each.parents):

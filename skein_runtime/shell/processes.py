@@ -23,7 +23,7 @@ PLAIN_BASH = ("bash", "--norc", "-p", "-c")
 
 # A new shell first sends its id to the watchdog, whose pipe is its standard input. The pipe stays
 # open until then, so the watchdog learns of every command even if Skein dies at that moment.
-_REGISTER_AND_RUN = 'echo $$ >&0; exec </dev/null; exec "$@"'
+_REGISTER = "echo $$ >&0; exec </dev/null;"
 _NEEDED_TO_START = ("PATH", "TMPDIR", "LD_LIBRARY_PATH", "DEVELOPER_DIR")
 
 
@@ -49,6 +49,17 @@ def capture(
     )
 
 
+def registering(wrapper: Sequence[str], command: str, has_functions: bool) -> list[str]:
+    """The program that tells the watchdog of itself, and then runs the command in `wrapper`.
+
+    Starting bash is a large part of a short turn, so one serves for both where it can. It cannot
+    within a sandbox, or where a function of the user's might stand in for `echo`.
+    """
+    if wrapper or has_functions:
+        return [*PLAIN_BASH, f'{_REGISTER} exec "$@"', "bash", *wrapper, *BASH, command]
+    return [*BASH, f"{_REGISTER} {command}"]  # on one line, so that line numbers stay right
+
+
 class Watchdog:
     """Starts programs. When Skein closes it or dies, it ends them all and removes `folder`.
 
@@ -62,7 +73,7 @@ class Watchdog:
     def spawn(
         self, program: Sequence[str], cwd: Path, environment: Mapping[str, str], output: int
     ) -> subprocess.Popen[bytes]:
-        """Run `program` as the leader of a new session, which has no terminal."""
+        """Run a `registering` program as the leader of a new session, which has no terminal."""
         if self._process is None or self._process.poll() is not None:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", __file__, *self._paths],
@@ -74,7 +85,7 @@ class Watchdog:
                 start_new_session=True,
             )
         return subprocess.Popen(
-            [*PLAIN_BASH, _REGISTER_AND_RUN, "bash", *program],
+            program,
             stdin=self._process.stdin,
             stdout=output,
             stderr=output,

@@ -22,7 +22,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.shell import environment, processes
 from skein_runtime.shell.jobs import Job
 from skein_runtime.shell.output import Output
-from skein_runtime.shell.processes import BASH, CHUNK, exit_code
+from skein_runtime.shell.processes import CHUNK, exit_code
 from skein_runtime.shell.sandbox import (
     TMP,
     Sandbox,
@@ -249,7 +249,7 @@ class Shell:
             raise OSError(f"Nothing was run: the workspace {self._root} no longer exists.")
         if "\0" in command:
             raise OSError(r"Nothing was run: the command holds a NUL byte. Use printf '\0'.")
-        program = [*wrapper, *BASH, command]
+        program = processes.registering(wrapper, command, environment.defines_commands())
         reading, writing = os.pipe()
         try:
             process = self._watchdog.spawn(

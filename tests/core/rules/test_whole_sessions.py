@@ -6,6 +6,7 @@ import random
 import re
 from itertools import pairwise
 
+import msgspec
 import pytest
 from attrs import evolve
 from msgspec.structs import replace
@@ -160,7 +161,7 @@ def requests(records, tapes):
 def assert_extends(previous, tape):
     assert_well_formed(tape)
     if previous:
-        sent, now = (bytes(each.encoded["messages"]) for each in (previous, tape))
+        sent, now = (msgspec.json.encode(each.encoded["messages"]) for each in (previous, tape))
         assert tape.tools == previous.tools and now.startswith(sent[:-1])  # a retry adds nothing
         assert tape.sent == len(previous.messages)
     else:

@@ -49,6 +49,17 @@ def test_a_command_gives_its_output_and_exit_code(shell, workspace):
     assert run(shell, "exec >&- 2>&-; sleep 0.05; exit 4").exit_code == 4
 
 
+@pytest.mark.parametrize("variable", ["PLAIN", "BASH_FUNC_module%%"])
+def test_a_command_runs_the_same_with_and_without_the_users_functions(shell, monkeypatch, variable):
+    monkeypatch.setenv(variable, "() { :; }")
+    assert run(shell, "# nothing") == CommandResult("", 0, False)
+    assert run(shell, "echo $0 $? $LINENO; cat\necho $LINENO").output == "bash 0 1\n2\n"
+    assert run(shell, "echo ran; echo (").exit_code == 2
+    stray = run(shell, "sleep 60 & echo $!").output
+    shell.close()
+    eventually(lambda: not alive(stray))
+
+
 def test_a_stray_child_holds_nothing_up_and_lives_until_the_end(shell, workspace):
     stray = "until [ -e go ]; do sleep 0.01; done; seq 100000 && touch wrote; sleep 60"
     ran = run(shell, f"({stray}) & echo $!")
