@@ -15,6 +15,14 @@ from skein_runtime import SkeinError
 from skein_runtime.store.sessions import find
 
 FORMATS = ("html", "markdown", "parquet", "atif")
+BY_SUFFIX = {
+    ".html": "html",
+    ".htm": "html",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".json": "atif",
+    ".parquet": "parquet",
+}
 PARQUET_FOLDER = Path("skein-parquet")
 HEADER_SIZE = 65_536  # bytes read of a file's first line, to tell whether it is a journal
 _HEADER = re.compile(rb'"type": *"(session_started|unit_opened)"')
@@ -22,14 +30,19 @@ _HEADER = re.compile(rb'"type": *"(session_started|unit_opened)"')
 
 @click.command()
 @click.argument("sessions", metavar="[SESSION]...", nargs=-1)
-@click.option("--format", "kind", type=click.Choice(FORMATS, case_sensitive=False), required=True)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    help="By default, as the output's name ends, or else markdown.",
+)
 @click.option(
     "-o",
     "--output",
     type=click.Path(path_type=Path, allow_dash=True),
     help="A file, or - for standard output. For parquet, a folder.",
 )
-def export(sessions: tuple[str, ...], kind: str, output: Path | None) -> None:
+def export(sessions: tuple[str, ...], kind: str | None, output: Path | None) -> None:
     """Write a session, by default the last, as a page, a document, tables or a trajectory.
 
     \b
@@ -38,7 +51,7 @@ def export(sessions: tuple[str, ...], kind: str, output: Path | None) -> None:
     parquet   tables of one or many sessions, by default in skein-parquet/
     atif      Harbor's trajectory format, by default on standard output
     """
-    sessions = sessions or ("last",)
+    sessions, kind = sessions or ("last",), kind or _format_of(output)
     if kind == "parquet":
         return _export_tables(sessions, output or PARQUET_FOLDER)
     if len(sessions) > 1:
@@ -54,6 +67,17 @@ def export(sessions: tuple[str, ...], kind: str, output: Path | None) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_bytes(content)
     say(f"Wrote {output}", err=True)
+
+
+def _format_of(output: Path | None) -> str:
+    if output is None or output == Path("-"):
+        return "markdown"
+    if kind := BY_SUFFIX.get(output.suffix.lower()):
+        return kind
+    raise click.UsageError(
+        f"The name {output} does not tell the format. "
+        f"Give --format, or end it in one of {', '.join(BY_SUFFIX)}."
+    )
 
 
 def _is_journal(path: Path) -> bool:

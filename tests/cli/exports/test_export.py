@@ -290,6 +290,22 @@ def test_an_export_replaces_an_earlier_one(folder, export, workspace):
     assert (workspace / "new/out").read_text().startswith("# Fix")
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"), [("a.HTML", "html"), ("a.md", "markdown"), ("a.json", "atif")]
+)
+def test_the_name_of_the_output_tells_the_format(folder, export, workspace, name, kind):
+    assert export(folder, "-o", name)[0] == 0
+    assert (workspace / name).read_text() == export(folder, "--format", kind, "-o", "-")[1]
+
+
+def test_the_default_is_markdown_and_a_given_format_wins_over_the_name(folder, export, workspace):
+    assert export(folder, "--format", "markdown", "-o", "a.html")[0] == 0
+    assert export(folder)[1] == export(folder, "-o", "-")[1] == (workspace / "a.html").read_text()
+    assert export(folder, folder, "-o", "a.parquet")[0] == 0 and (workspace / "a.parquet").is_dir()
+    code, _, err = export(folder, "-o", "a.pdf")
+    assert code == 2 and "Give --format" in err and not (workspace / "a.pdf").exists()
+
+
 def test_only_parquet_takes_several_sessions(folder, export):
     code, _, err = export(folder, folder, "--format", "html")
     assert code == 2 and "Only parquet" in err
