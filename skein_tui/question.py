@@ -9,7 +9,7 @@ from textual.containers import Vertical
 from textual.widgets import OptionList
 
 from skein_core import events as e
-from skein_runtime.dialogue.questions import is_yes, parse_approval
+from skein_runtime.dialogue.questions import by_number, is_yes, parse_approval
 from skein_runtime.shell.output import visible
 from skein_tui.entries import Entry, diff, faint, markdown, styled
 from skein_tui.pane import Pane
@@ -83,7 +83,7 @@ class Question(Vertical):
             self.close(self._choices[self.menu.highlighted])
             return False
         if self._approval:  # to a question of the model's, a digit is itself the answer
-            line = {str(n): key for n, key in enumerate(self._choices, 1)}.get(line, line)
+            line = by_number(line, self._choices)
         fits = parse_approval(line, self._approval) if self._approval else line[:1] not in "/!"
         if answers := bool(self.pending and fits and begun > self._since):
             self.close(line)

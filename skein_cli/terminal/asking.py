@@ -19,7 +19,7 @@ class TerminalUser:
         self._read = read
 
     async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
-        from skein_runtime.dialogue.questions import parse_approval  # not needed at launch
+        from skein_runtime.dialogue.questions import by_number, parse_approval  # not at launch
 
         say(f"\nAllow {visible(question.tool)}? {visible(question.reason)}", True, bold=True)
         say(visible(question.subject), True, fg="cyan")
@@ -27,9 +27,12 @@ class TerminalUser:
             say_diff(visible(question.diff), True)
         if question.rules:
             say(f"Always would allow: {visible(', '.join(question.rules))}", True, dim=True)
-        always = "[a]lways; " if question.rules else ""
-        while (line := await self._read(f"[y]es, once; {always}[n]o, then a reason: ")) is not None:
-            if answer := parse_approval(line, question):
+        choices = {"y": "[y]es, once", "a": "[a]lways", "n": "[n]o, or n REASON"}
+        if not question.rules:
+            del choices["a"]
+        prompt = "; ".join(f"{number} {label}" for number, label in enumerate(choices.values(), 1))
+        while (line := await self._read(f"{prompt}: ")) is not None:
+            if answer := parse_approval(by_number(line, choices), question):
                 return answer
             say("That is no answer. Type y, or n and then what to do instead.", True, dim=True)
         return e.ApprovalAnswered("nobody")

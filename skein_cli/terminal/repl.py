@@ -22,7 +22,7 @@ from skein_core import events as e
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
 from skein_runtime.dialogue.attention import Attention
-from skein_runtime.dialogue.questions import is_yes
+from skein_runtime.dialogue.questions import by_number, is_yes
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.live import Live
 from skein_runtime.shell.processes import BASH
@@ -196,8 +196,8 @@ class _TerminalRepl(_Repl):
         say(details)
         with suppress(KeyboardInterrupt, EOFError, OSError):
             async with self._keyboard:
-                prompt = PromptSession[str](f"{question} [y]es; [n]o: ", enable_suspend=True)
-                return is_yes(await prompt.prompt_async(handle_sigint=False))
+                prompt = PromptSession[str](f"{question} 1 [y]es; 2 [n]o: ", enable_suspend=True)
+                return is_yes(by_number(await prompt.prompt_async(handle_sigint=False), ("y", "n")))
         return False
 
     async def _ask(self, prompt: str) -> str | None:

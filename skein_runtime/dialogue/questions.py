@@ -1,6 +1,6 @@
 """What the frontends share when they ask the user something."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from skein_core.events import ApprovalAnswered, ApprovalAsked
@@ -17,6 +17,11 @@ def parse_approval(line: str, question: ApprovalAsked) -> ApprovalAnswered | Non
         case "n" | "no":
             return ApprovalAnswered("no", reason.strip())
     return None
+
+
+def by_number(line: str, answers: Iterable[str]) -> str:
+    """The answer that has this number, counted from 1. Any other line stays as it is."""
+    return {str(number): key for number, key in enumerate(answers, 1)}.get(line.strip(), line)
 
 
 def is_yes(line: str) -> bool:

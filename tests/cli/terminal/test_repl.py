@@ -1,7 +1,10 @@
 import threading
 
 import pexpect
+import pytest
 
+from skein_cli.terminal.asking import TerminalUser
+from skein_core.events import ApprovalAsked
 from tests.command import SKEIN, flags, skein
 from tests.endpoint import Endpoint, call
 
@@ -59,6 +62,27 @@ def test_a_new_user_logs_in_steers_approves_and_interrupts_on_a_terminal(
     assert "Make x." in (home / "data/history-plain").read_text()
 
 
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("rules", "shown", "answer"),
+    [
+        (("bash:ls",), "1 [y]es", "once"),
+        (("bash:ls",), "2 [a]lways", "always"),
+        (("bash:ls",), "3 [n]o", "no"),
+        ((), "2 [n]o", "no"),
+    ],
+)
+async def test_a_digit_picks_the_answer_that_it_stands_before(rules, shown, answer):
+    lines = ["0", "4", f"{shown[0]} "]
+
+    async def read(prompt):
+        assert shown in prompt
+        return lines.pop(0)
+
+    answered = await TerminalUser(read).approve(ApprovalAsked("bash", "ls", "why", rules=rules))
+    assert (answered.answer, lines) == (answer, [])
+
+
 def test_the_effort_and_the_model_are_changed_apart_from_each_other(workspace):
     lines = ["Hi.", "/model other", "/effort HIGH", "/effort hard", "Hi.", "/model third", "Hi."]
     lines += ["/effort default", "Hi."]
@@ -70,7 +94,10 @@ def test_the_effort_and_the_model_are_changed_apart_from_each_other(workspace):
     assert "hard is not a level of effort. Choose from none," in result.stdout + result.stderr
 
 
-def test_an_undo_of_a_commands_changes_asks_on_a_terminal_but_not_in_a_pipe(workspace, monkeypatch):
+@pytest.mark.parametrize("yes", ["y\r", "1\r"])
+def test_an_undo_of_a_commands_changes_asks_on_a_terminal_but_not_in_a_pipe(
+    workspace, monkeypatch, yes
+):
     monkeypatch.setenv("PROMPT_TOOLKIT_NO_CPR", "1")
     with Endpoint(call("bash", command="touch x"), "Made.") as endpoint:
         words = ["--plain", "--yes", *flags(endpoint, workspace)]
@@ -78,7 +105,8 @@ def test_an_undo_of_a_commands_changes_asks_on_a_terminal_but_not_in_a_pipe(work
         assert not (workspace / "x").exists()
         skein(*words, "--continue", input="/redo\n")
         terminal = pexpect.spawn(SKEIN, [*words, "--continue"], encoding="utf-8", timeout=60)
-        for answer, said in [("\r", "Nothing was"), ("\x03", "Nothing was"), ("y\r", "Took back")]:
+        refusals = [(answer, "Nothing was") for answer in ("\r", "\x03", "2\r")]
+        for answer, said in [*refusals, (yes, "Took back")]:
             terminal.expect_exact("\x1b[?2004h")  # the prompt has the keyboard
             assert (workspace / "x").exists()
             terminal.send("/undo\r")
