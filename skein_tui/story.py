@@ -29,6 +29,11 @@ _GLYPHS = {
 }
 
 
+def unit_name(unit: Unit) -> str:
+    """As commands and their messages call it."""
+    return f"unit {unit.number} ({unit.operation})"
+
+
 class Story:
     def __init__(self, records: Iterable[e.Record]) -> None:
         self._projection = Projection()
@@ -122,8 +127,7 @@ class Story:
                 head = styled((f"! {item.subject}", "bold"), (failure, "red"))
                 chat.add(Entry(head, item.text, folded=-20, gap=True))
             case "unit", _:
-                title = f"{unit.operation} {unit.number}"
-                head = styled((title, "magenta"), (f"  {self.purpose(unit)}", "dim"))
+                head = styled((unit_name(unit), "magenta"), (f"  {self.purpose(unit)}", "dim"))
                 chat.add(Entry(head, item.text, faint, folded=0, gap=True))
             case "draft", _:
                 chat.begin(_reply(item.text))
@@ -177,7 +181,7 @@ class Story:
             self.observations.void()
         match item.kind, item.variant:
             case "unit", _:
-                self._heading(f"{unit.operation} {unit.number}", "magenta", gap=True)
+                self._heading(unit_name(unit), "magenta", gap=True)
                 self._opened = len(self.observations.entries) - self._preface
             case "state", _:
                 self._preface = 0 if item.label == "End" else self._preface  # no call runs there

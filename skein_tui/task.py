@@ -8,14 +8,14 @@ from skein_core.state import Unit
 from skein_core.transitions import STATES, brief_of, goal_of
 from skein_runtime.dialogue.slash import checklist
 from skein_tui.entries import Entry, faint, grid, styled
-from skein_tui.story import Story
+from skein_tui.story import Story, unit_name
 
 
 def task_entries(story: Story) -> list[Entry]:
     unit = story.latest
     if unit is None:
         return [Entry(faint("A unit's route, goal and check will stand here."))]
-    title = styled((f"{unit.operation} {unit.number} ", "bold magenta"))
+    title = styled((f"{unit_name(unit)} ", "bold magenta"))
     standing = story.standing(unit.number) if unit.ended else None
     title += standing or styled((unit.ended.outcome if unit.ended else "open", "cyan"))
     if unit.number in story.undone:

@@ -28,7 +28,7 @@ def asked(workspace, *steps, **settings):
 
 async def test_an_answer_gets_one_line_that_unfolds_to_the_receipt(workspace):
     async with asked(workspace, bash("ls"), "It is empty.") as seat:
-        await seat.sees("It is empty.", "No file changed · 2 model calls", "task 1 answered")
+        await seat.sees("It is empty.", "No file changed · 2 model calls", "unit 1 (task) answered")
         assert "Tokens" not in seat.screen and "unchecked" not in seat.screen.lower()
         await seat.pilot.click(offset=seat.where("No file changed"))
         await seat.sees("Tokens")
