@@ -8,6 +8,7 @@ from skein_cli.terminal.progress import say
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.extensions import mcp_config
 from skein_runtime.extensions.instructions import project_folders
+from skein_runtime.permissions.policy import project_of
 from skein_runtime.project.setup import read_parts
 from skein_runtime.project.trust import Offer
 from skein_runtime.shell.output import visible
@@ -27,14 +28,12 @@ def trust(directory: str, yes: bool) -> None:
     servers = mcp_config.of_project(root, _warn)
     if not (offer.lines or servers):
         return say("Nothing here needs your trust. `skein init` proposes a set-up.")
+    project = project_of(root)
     started = "".join(f"\n  {line}" for line in mcp_config.shown(servers).splitlines())
-    say(
-        visible(
-            f"{offer.shown(root)}\n{mcp_config.PROJECT_FILE + started if servers else ''}".strip()
-        )
-    )
+    of_servers = mcp_config.PROJECT_FILE + started if servers else ""
+    say(visible(f"{offer.shown(project)}\n{of_servers}".strip()))
     servers_approved = not servers or mcp_config.approval(root, servers).exists()
-    if servers_approved and (not offer.lines or offer.is_stored(root)):
+    if servers_approved and (not offer.lines or offer.is_stored(project)):
         return say("\nYou trust these already.")
     try:
         if not yes:
@@ -43,7 +42,7 @@ def trust(directory: str, yes: bool) -> None:
         say("\nNot trusted: that takes the answer y, or --yes.", err=True)
         sys.exit(1)
     if offer.lines:
-        offer.store(root)
+        offer.store(project)
     if servers:
         mcp_config.approve(root, servers)
     say("Trusted, until they change.")

@@ -160,9 +160,13 @@ class Permissions:
             ) from error
 
     @cached_property
+    def project(self) -> Path:
+        return project_of(self.root)
+
+    @property
     def _keys(self) -> list[str]:
         """Release 0.2.0 stored rules by workspace. New ones go under the last key."""
-        return list(dict.fromkeys(map(str, (self.root, project_of(self.root)))))
+        return list(dict.fromkeys(map(str, (self.root, self.project))))
 
     def _on_disk(self) -> list[str]:
         stored = _load_rules(self._store)

@@ -102,6 +102,10 @@ class SetUp:
         """Whether the scripts are still those that the user trusted."""
         return part.own or self._offer(self.parts).digest == self.trusted
 
+    @property
+    def _project(self) -> Path:
+        return self._workspace.permissions.project
+
     def _offer(self, parts: list[Part]) -> Offer:
         from skein_runtime.project.trust import Offer
 
@@ -129,20 +133,21 @@ class SetUp:
     def _was_trusted(self) -> bool:
         from skein_runtime.project.trust import was_ever_trusted
 
-        return "once" in self._answers.values() or was_ever_trusted(self._root)
+        return "once" in self._answers.values() or was_ever_trusted(self._project)
 
     def _trusts(self, offer: Offer) -> bool:
-        return self._answers.get(offer.digest) in ("once", "always") or offer.is_stored(self._root)
+        agreed = self._answers.get(offer.digest) in ("once", "always")
+        return agreed or offer.is_stored(self._project)
 
     async def _ask(self, offer: Offer, approve: Approve) -> None:
         reason = "Settings that came with this project would run these without asking"
         question = e.ApprovalAsked(
-            "set-up", offer.shown(self._root), reason, rules=("these, as they are now",)
+            "set-up", offer.shown(self._project), reason, rules=("these, as they are now",)
         )
         answer = self._answers[offer.digest] = (await approve(question)).answer
         if answer == "always":
             try:
-                offer.store(self._root)
+                offer.store(self._project)
             except OSError as error:
                 self.warn(f"The approval holds only until Skein ends: {error}")
 

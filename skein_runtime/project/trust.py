@@ -13,7 +13,6 @@ from attrs import frozen
 
 from skein_runtime.config.folders import config_dir
 from skein_runtime.disk import make_private_folder, write_json
-from skein_runtime.permissions.policy import project_of
 from skein_runtime.project.parts import Part
 from skein_runtime.store.blobs import digest
 
@@ -39,33 +38,34 @@ class Offer:
     def digest(self) -> str:
         return digest(json.dumps(self.lines).encode())
 
-    def shown(self, root: Path) -> str:
+    def shown(self, project: Path) -> str:
         """With a mark on what the user has not trusted before, if they have trusted any of it."""
-        known = _last_trusted(root) or self.lines
+        known = _last_trusted(project) or self.lines
         return "\n".join(
             line[0] + "   <- new or changed" * (line not in known) for line in self.lines
         )
 
-    def is_stored(self, root: Path) -> bool:
-        return (_folder(root) / self.digest).exists()
+    def is_stored(self, project: Path) -> bool:
+        return (_folder(project) / self.digest).exists()
 
-    def store(self, root: Path) -> None:
-        make_private_folder(folder := _folder(root))
+    def store(self, project: Path) -> None:
+        make_private_folder(folder := _folder(project))
         write_json(folder / "last.json", {"lines": self.lines})
         (folder / self.digest).touch()
 
 
-def was_ever_trusted(root: Path) -> bool:
-    return _folder(root).exists()
+def was_ever_trusted(project: Path) -> bool:
+    return _folder(project).exists()
 
 
-def _folder(root: Path) -> Path:
-    return config_dir() / "trusted" / digest(os.fsencode(project_of(root)))
+def _folder(project: Path) -> Path:
+    """`project` is as `policy.project_of` gives it, so that worktrees share their trust."""
+    return config_dir() / "trusted" / digest(os.fsencode(project))
 
 
-def _last_trusted(root: Path) -> tuple[tuple[str, ...], ...]:
+def _last_trusted(project: Path) -> tuple[tuple[str, ...], ...]:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return tuple(map(tuple, json.loads((_folder(root) / "last.json").read_bytes())["lines"]))
+        return tuple(map(tuple, json.loads((_folder(project) / "last.json").read_bytes())["lines"]))
     return ()
 
 

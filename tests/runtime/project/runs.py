@@ -4,6 +4,7 @@ import json
 
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.permissions.policy import project_of
 from skein_runtime.project.setup import read_parts
 from skein_runtime.project.trust import Offer
 
@@ -16,7 +17,7 @@ def put(folder, name, text, mode=0o644):
 
 
 def trust(workspace):
-    Offer.of(read_parts(workspace, print), workspace).store(workspace)
+    Offer.of(read_parts(workspace, print), workspace).store(project_of(workspace))
 
 
 def configure(workspace, text, trusted=True):

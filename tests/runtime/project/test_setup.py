@@ -4,6 +4,7 @@ import pytest
 
 from skein_core import events as e
 from skein_runtime import SkeinError, call
+from skein_runtime.shell import repository
 from tests.calculator import git
 from tests.command import flags, skein
 from tests.endpoint import Endpoint
@@ -144,3 +145,11 @@ def test_a_fault_names_the_file_and_the_place(workspace, text, cause):
     with pytest.raises(SkeinError) as error:
         Run(workspace, call("list"))
     assert str(path) in str(error.value) and cause in str(error.value)
+
+
+def test_git_is_asked_for_the_repository_once(workspace, monkeypatch):
+    configure(workspace, 'check = "true"', trusted=False)
+    asked, around = [], repository.around
+    monkeypatch.setattr(repository, "around", lambda root: asked.append(root) or around(root))
+    assert "skein trust" in Run(workspace).warnings
+    assert asked == [workspace]
