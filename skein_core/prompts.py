@@ -221,6 +221,8 @@ CHECK_OF = {
     "plan": "The plan's check for this step: {command}",
 }
 PROTECTED = "The user protects these files. If any differs at the end, the work has failed: {globs}"
+DENIED = "Denied: the user's rules forbid {rules}. Do not reach the same ends in another way."
+NOT_DENIED = "Denied: nothing any longer."
 NOT_PROTECTED = "No files are protected any longer."
 READ_ONLY = (
     "The user has set the mode to read only. Edits and external tools are refused, and commands "
@@ -437,6 +439,7 @@ REVIEW_BRANCH = (
 )
 REVIEW_NEW = "These files are new, and not in the diff. Read them:"
 REVIEW_SECRET = "These files may hold secrets, so they are left out:"
+REVIEW_DENIED = "Changed files that the user's rules forbid you to read, and are left out: {count}"
 REVIEW_CUT = "The diff is cut short. `git diff {ends} -- PATH` gives that of any of its files:"
 USE_SKILL = "Follow the attached skill `{name}`. {request}"
 REWORK = "{request}\n\nThat was done once already. Redo it with this correction: {correction}"

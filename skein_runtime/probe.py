@@ -13,6 +13,7 @@ from subprocess import CompletedProcess
 
 import anyio
 
+from skein_core import prompts
 from skein_runtime.permissions.deny import Denials
 from skein_runtime.shell.git import run_git
 from skein_runtime.shell.jobs import Job
@@ -25,6 +26,7 @@ LISTING_LENGTH = 240  # characters
 FEW = 8  # a folder with at most this many entries is listed with them
 NAME_LENGTH = 40
 COMMAND_LENGTH = 80
+MAX_RULES = 12
 MAX_ENDED = 3  # background commands that are still named after their end
 
 _BUILD_TOOLS = (
@@ -43,6 +45,7 @@ async def describe(workspace: Workspace, read_only: bool) -> str:
         f"On PATH: {tools or 'no common build tools'}\n"
         f"Sandbox: {await _sandbox_policy(workspace, read_only)}\n"
         f"Background commands: {_jobs(workspace.shell.jobs)}"
+        f"{_denied(workspace.permissions.denials)}"
     )
 
 
@@ -139,6 +142,13 @@ async def _sandbox_policy(workspace: Workspace, read_only: bool) -> str:
     if await anyio.to_thread.run_sync(workspace.shell.can_confine):
         return "commands keep files only in $TMPDIR and see no other process; the network is on"
     return "none is available, so only commands that plainly just read can run (ls, cat, git log)"
+
+
+def _denied(denials: Denials) -> str:
+    """A further line, where there are deny rules."""
+    rules = list(dict.fromkeys(f"`{_short(rule.text, COMMAND_LENGTH)}`" for rule in denials.rules))
+    more = f" and {len(rules) - MAX_RULES} more" if len(rules) > MAX_RULES else ""
+    return "\n" + prompts.DENIED.format(rules=", ".join(rules[:MAX_RULES]) + more) if rules else ""
 
 
 def _jobs(jobs: list[Job]) -> str:

@@ -62,7 +62,7 @@ class Workspace:
     def checkpoints(self) -> "Checkpoints":
         from skein_runtime.history.checkpoints import Checkpoints  # launch does without it
 
-        return Checkpoints(self.root)
+        return Checkpoints(self.root, self.permissions.denials)
 
     @property
     def mode(self) -> str:

@@ -46,8 +46,10 @@ def due(state: State, thread: Thread, unit: Unit, size: int) -> e.Prompted | Non
 def _topics(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
     if not thread.collapsed.isolated:
         yield from _of_the_dialogue(state, thread, unit)
-    for line in (unit.workspace or "").splitlines():
-        yield Topic(line.partition(":")[0], line)
+    note = {line.partition(":")[0]: line for line in (unit.workspace or "").splitlines()}
+    if note and (told := thread.told.get("Denied")) and told.seq >= thread.cut:
+        note.setdefault("Denied", prompts.NOT_DENIED)
+    yield from (Topic(label, line) for label, line in note.items())
     if unit.has_own_request:
         yield Topic("request", prompts.REQUEST.format(request=unit.request), unit.opened)
     if state.config.mode == "read-only":

@@ -9,15 +9,15 @@ from skein_core.journal.codec import journal_path
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.from_git import Repository
-from skein_runtime.history.scan import lineage, split_names
-from skein_runtime.history.snapshots import is_junk
+from skein_runtime.history.scan import split_names
 from skein_runtime.permissions.paths import is_secret_file
-from skein_runtime.store.secrets import Secrets
+from skein_runtime.workspace import Workspace
 
 MAX_DIFF = 400_000  # characters
 MAX_NAMES = 500
 _ARGUMENT = re.compile(r"(?P<range>(?!--)\S+)?\s*(?:(?<!\S)--(?:\s+(?P<focus>.*))?)?", re.DOTALL)
 USAGE = "Usage: /review [BASE | BASE...BRANCH] [-- WHAT TO LOOK FOR]"
+ALL_WITHHELD = "Nothing can be reviewed: each changed file may hold secrets, or has a deny rule."
 
 
 async def review(dialogue: Dialogue, argument: str) -> Response:
@@ -27,8 +27,8 @@ async def review(dialogue: Dialogue, argument: str) -> Response:
     if agent.unfinished and not agent.unfinished.is_session_agent:
         raise SkeinError("A unit was cut short. /resume or /cancel it first.")
     base, _, branch = (given["range"] or "").partition("...")
-    repository, secrets = _Repository(agent.workspace.root), agent.workspace.secrets
-    changes = await repository.changes(await repository.ends(base, branch), secrets)
+    repository = Repository(agent.workspace.root)  # so that paths are as the tools take them
+    changes = await _changes(repository, await _ends(repository, base, branch), agent.workspace)
     if not changes:
         raise SkeinError(_nothing(base, branch))
     what = prompts.REVIEW_BRANCH if branch else prompts.REVIEW_SINCE if base else prompts.REVIEW_NOW
@@ -46,58 +46,42 @@ def _nothing(base: str, branch: str) -> str:
     return "There are no uncommitted changes. /review BASE reviews this branch since it left BASE."
 
 
-class _Repository(Repository):
-    """Its `top` is the workspace, so that the paths are those that the model's tools take."""
+async def _ends(repository: Repository, base: str, branch: str) -> list[str]:
+    """The commit to compare with and, unless the files on disk are meant, the one to review."""
+    try:
+        await repository.git("rev-parse", "--show-toplevel")
+    except SkeinError as error:
+        raise SkeinError(f"/review takes the changes from git. {error}") from None
+    if branch:
+        return [await repository.start_of(base or "HEAD", branch), await repository.commit(branch)]
+    return [await repository.start_of(base) if base else await repository.head()]
 
-    async def ends(self, base: str, branch: str) -> list[str]:
-        """The commit to compare with and, unless the files on disk are meant, the one to review."""
-        try:
-            await self._git("rev-parse", "--show-toplevel")
-        except SkeinError as error:
-            raise SkeinError(f"/review takes the changes from git. {error}") from None
-        if branch:
-            start, end = await self._commit(base or "HEAD"), await self._commit(branch)
-            try:
-                return [await self._line("merge-base", start, end), end]
-            except SkeinError:
-                raise SkeinError(f"{base or 'HEAD'} and {branch} share no commit.") from None
-        if base:
-            return [await self.start_of(base)]
-        try:
-            return [await self._commit("HEAD")]
-        except SkeinError:  # there is no commit yet
-            return [await self._line("hash-object", "-t", "tree", "--stdin")]
 
-    async def changes(self, ends: list[str], secrets: Secrets) -> str:
-        on_disk = len(ends) == 1
-        # Unlike `git diff`, these write no index, and run no diff program that settings name.
-        compare = "diff-index" if on_disk else "diff-tree", "-r", "--relative", *ends
-        names = split_names(await self._git(*compare, "--name-only", "-z", "--"))
-        secret = [name for name in names if is_secret_file(Path(name))]
-        shown = "--", ".", *(f":(exclude,literal){name}" for name in secret)
-        patch = await self._git(*compare, "--patch", "-M", *shown)
-        diff, new = secrets.mask(patch.decode(errors="backslashreplace")), []
-        if on_disk:
-            others = await self._git("ls-files", "-z", "--others", "--exclude-standard")
-            new = [name for name in split_names(others) if not any(map(is_junk, lineage(name)))]
-        secret += (name for name in new if is_secret_file(Path(name)))
-        new = [name for name in new if name not in secret]
-        if not (diff or new):
-            return ""
-        notes = {prompts.REVIEW_NEW: new, prompts.REVIEW_SECRET: secret}
-        if len(diff) > MAX_DIFF:
-            notes[prompts.REVIEW_CUT.format(ends=" ".join(ends))] = names
-        lists = (f"{note}\n{_listed(paths)}\n\n" for note, paths in notes.items() if paths)
-        return "".join(lists) + diff[:MAX_DIFF]
-
-    async def _commit(self, name: str) -> str:
-        try:
-            return await self._line("rev-parse", "--verify", "--end-of-options", name + "^{commit}")
-        except SkeinError:
-            raise SkeinError(f"{name!r} names no commit here. Has it been fetched?") from None
-
-    async def _line(self, *arguments: str) -> str:
-        return (await self._git(*arguments)).decode().strip()
+async def _changes(repository: Repository, ends: list[str], workspace: Workspace) -> str:
+    on_disk, denials = len(ends) == 1, workspace.permissions.denials
+    # Unlike `git diff`, these write no index, and run no diff program that settings name.
+    compare = "diff-index" if on_disk else "diff-tree", "-r", "--relative", *ends
+    edited = split_names(await repository.git(*compare, "--name-only", "-z", "--"))
+    new = await repository.untracked() if on_disk else []
+    denied = {name for name in (*edited, *new) if denials.against("read", workspace.root / name)}
+    secret = {name for name in (*edited, *new) if is_secret_file(Path(name))} - denied
+    withheld = denied | secret
+    excluded = (f":(exclude,literal){name}" for name in edited if name in withheld)
+    patch = await repository.git(*compare, "--patch", "-M", "--", ".", *excluded)
+    diff = workspace.secrets.mask(patch.decode(errors="backslashreplace"))
+    new = [name for name in new if name not in withheld]
+    if not (diff or new):
+        if withheld:
+            raise SkeinError(ALL_WITHHELD)
+        return ""
+    notes = {prompts.REVIEW_NEW: new, prompts.REVIEW_SECRET: sorted(secret)}
+    if len(diff) > MAX_DIFF:
+        cut = prompts.REVIEW_CUT.format(ends=" ".join(ends))
+        notes[cut] = [name for name in edited if name not in withheld]
+    parts = [f"{note}\n{_listed(paths)}" for note, paths in notes.items() if paths]
+    if denied:  # without their names, which `list` and `grep` leave out too
+        parts.append(prompts.REVIEW_DENIED.format(count=len(denied)))
+    return "\n\n".join([*parts, diff[:MAX_DIFF]])
 
 
 def _listed(paths: list[str]) -> str:

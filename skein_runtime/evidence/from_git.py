@@ -1,4 +1,4 @@
-"""A comparison between a commit of the user's repository and the workspace."""
+"""The user's repository: its commits, and a comparison between one of them and the workspace."""
 
 import os
 import subprocess
@@ -27,52 +27,63 @@ class Repository:
     @classmethod
     async def around(cls, folder: Path) -> "Repository":
         try:
-            top = await cls(folder)._git("rev-parse", "--show-toplevel")
+            top = await cls(folder).git("rev-parse", "--show-toplevel")
         except SkeinError as error:
             raise SkeinError(f"The starting files come from git. {error}") from None
         return cls(Path(os.fsdecode(top.removesuffix(b"\n"))))
 
-    async def start_of(self, base: str) -> str:
-        """The commit at which the work left `base`, so that later work there plays no part."""
+    async def commit(self, name: str) -> str:
         try:
-            wanted = f"{base}^{{commit}}"
-            commit = await self._git("rev-parse", "--verify", "--end-of-options", wanted)
+            return await self._line("rev-parse", "--verify", "--end-of-options", name + "^{commit}")
         except SkeinError:
-            raise SkeinError(f"{base!r} names no commit here. Has it been fetched?") from None
+            raise SkeinError(f"{name!r} names no commit here. Has it been fetched?") from None
+
+    async def head(self) -> str:
+        """Before the first commit, an empty tree."""
         try:
-            return (await self._git("merge-base", commit.decode().strip(), "HEAD")).decode().strip()
+            return await self.commit("HEAD")
+        except SkeinError:
+            return await self._line("hash-object", "-t", "tree", "--stdin")
+
+    async def start_of(self, base: str, branch: str = "") -> str:
+        """The commit at which the branch left `base`, so that later work there plays no part."""
+        commits = await self.commit(base), await self.commit(branch) if branch else "HEAD"
+        try:
+            return await self._line("merge-base", *commits)
         except SkeinError:
             cure = "In a shallow clone, run `git fetch --unshallow`."
-            raise SkeinError(f"{base!r} and HEAD share no commit. {cure}") from None
+            raise SkeinError(f"{base!r} and {branch or 'HEAD'} share no commit. {cure}") from None
+
+    async def untracked(self) -> list[str]:
+        others = split_names(await self.git("ls-files", "-z", "--others", "--exclude-standard"))
+        return [path for path in others if not any(map(is_junk, lineage(path)))]
 
     async def edited(self, commit: str) -> dict[str, str]:
         """The tracked paths that may differ from the commit, each with its old and new mode."""
-        fields = split_names(await self._git("diff-index", "-z", "--no-renames", commit, "--"))
+        fields = split_names(await self.git("diff-index", "-z", "--no-renames", commit, "--"))
         return dict(zip(fields[1::2], fields[::2], strict=True))
 
     async def uncommitted(self) -> tuple[str, ...]:
-        rows = split_names(await self._git("status", "--porcelain", "-z", "--no-renames"))
+        rows = split_names(await self.git("status", "--porcelain", "-z", "--no-renames"))
         return tuple(row[3:] for row in rows if not any(map(is_junk, lineage(row[3:].rstrip("/")))))
 
     async def since(self, commit: str) -> Comparison:
         edited = await self.edited(commit)
-        others = split_names(await self._git("ls-files", "-z", "--others", "--exclude-standard"))
-        new = (path for path in others if not any(map(is_junk, lineage(path))))
-        paths = {*edited, *new}
+        paths = {*edited, *await self.untracked()}
         nested = {p for p in paths if p.endswith("/") or _SUBMODULE in edited.get(p, "")[:14]}
-        starting = set(split_names(await self._git("ls-tree", "-rz", "--name-only", commit)))
+        starting = set(split_names(await self.git("ls-tree", "-rz", "--name-only", commit)))
 
         async def read_start(names: Sequence[str]) -> list[File | None]:
             with closing(TemporaryFolder(self.top)) as scratch:
                 index, folder = scratch.path / "index", scratch.path / "files"
-                await self._git("read-tree", commit, index=index)
+                await self.git("read-tree", commit, index=index)
                 write = ("checkout-index", "-z", "--stdin", f"--prefix={folder}/")
-                await self._git(*write, feed=join_names(starting.intersection(names)), index=index)
+                await self.git(*write, feed=join_names(starting.intersection(names)), index=index)
                 return [_as_git_has_it(folder / name, self.top / name) for name in names]
 
         return Comparison(self.top, sorted(paths - nested), read_start, starting, nested)
 
-    async def _git(self, *arguments: str, feed: bytes = b"", index: Path | None = None) -> bytes:
+    async def git(self, *arguments: str, feed: bytes = b"", index: Path | None = None) -> bytes:
         variables = {"GIT_OPTIONAL_LOCKS": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
         try:
             done = await anyio.run_process(
@@ -88,6 +99,9 @@ class Repository:
         if done.returncode:
             raise SkeinError(" ".join(["git:", *done.stderr.decode(errors="replace").split()]))
         return done.stdout
+
+    async def _line(self, *arguments: str) -> str:
+        return (await self.git(*arguments)).decode().strip()
 
 
 def _as_git_has_it(start: Path, final: Path) -> File | None:

@@ -19,6 +19,8 @@ from skein_runtime.history.left_out import LeftOut, unsaveable
 from skein_runtime.history.places import crash_marker_of
 from skein_runtime.history.scan import TooLarge, change_time, lineage, parent
 from skein_runtime.history.snapshots import HoldsHome, Snapshot, Snapshots, Version
+from skein_runtime.permissions.deny import Denials
+from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.store.blobs import digest
 
 _FAILURES = (SkeinError, OSError)
@@ -40,8 +42,9 @@ class _Changes:
 
 
 class Checkpoints:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, denials: Denials | None = None) -> None:
         self.snapshots = Snapshots(root)
+        self._denials = denials or Denials(root)
         self.root = self.snapshots.root
         self.crash_marker = crash_marker_of(root)
         self._off_reason = ""  # why checkpoints are off for the rest of the session
@@ -68,17 +71,17 @@ class Checkpoints:
                 changes = await self._changes(previous, records[index:], now, ignored)
                 every = changes.changed.union(*(mark.changed for _, mark in marks))
                 diff = await unit_diff.between(
-                    self.snapshots, str(taken[0][1].commit), now, every, records
+                    self.snapshots, str(taken[0][1].commit), now, every, records, self._withholds
                 )
             else:  # their earlier content is unknown
                 changes.changed = changes.contested = set(writes(records))
-                diff = unit_diff.of_edits(records, changes.changed)
+                diff = unit_diff.of_edits(records, changes.changed, self._withholds)
         except _FAILURES as error:
             log.info("checkpoint_failed", error=repr(error))
             changed = set(writes(records[marks[-1][0] :] if marks else records))
             if taken:
                 changed |= await self._touched(taken[-1][1], records[taken[-1][0] :])
-            diff = unit_diff.of_edits(records, changed.union(writes(records)))
+            diff = unit_diff.of_edits(records, changed.union(writes(records)), self._withholds)
             text = f"Undo is off: {journal_path(str(error)).rstrip('.')}. "
             text += "Receipts may miss files that commands change."
             told += map(e.Warned, self._not_yet_warned([text]))
@@ -137,6 +140,10 @@ class Checkpoints:
                     raise
                 self._off_reason = "git is not on PATH. Install it"
         raise SkeinError(self._off_reason)
+
+    def _withholds(self, name: str) -> bool:
+        """Whether the file stays out of a checkpoint's diff, which the model may get to see."""
+        return is_secret_file(self.root / name) or self._denials.hides("read", self.root / name)
 
     def _not_yet_warned(self, texts: Iterable[str]) -> list[str]:
         new = sorted(set(texts) - self._warned)

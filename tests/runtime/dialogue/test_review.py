@@ -34,10 +34,11 @@ def repository(workspace):
     return workspace
 
 
-async def reviewed(workspace, line, *steps, strict=False):
+async def reviewed(workspace, line, *steps, strict=False, deny=()):
     """The result, and all that the model was sent last."""
     model = ScriptedModel([*steps, "No findings."])
-    async with Agent(model, workspace, yes=True, strict=strict, check="touch checked") as agent:
+    options = {"strict": strict, "check": "touch checked", "deny": deny}
+    async with Agent(model, workspace, yes=True, **options) as agent:
         agent.start_dialogue()
         assert (await Dialogue(agent, None).enter(line)).then == "work"
         return await agent.run(), json.dumps(model.tapes[-1].as_json())
@@ -101,3 +102,21 @@ async def test_what_cannot_be_reviewed_says_why(workspace):
     ]:
         with pytest.raises(SkeinError, match=why):
             await reviewed(workspace, line)
+
+
+@pytest.mark.parametrize("line", ["/review", "/review main", "/review main...feature"])
+async def test_a_file_that_a_rule_denies_is_neither_shown_nor_named(repository, line):
+    (repository / "Vault").mkdir()
+    commit(repository, **{"Vault/plans": "hidden-1", "Vault/gone": "hidden-2", "d": "open"})
+    (repository / "Vault/gone").unlink()
+    for name in "Vault/plans", "Vault/draft":
+        (repository / name).write_text("hidden-3\n")
+    (repository / "d").write_text("open again\n")
+    _, sent = await reviewed(repository, line, deny=["read:vault/"])
+    assert "+open" in sent and "forbid you to read" in sent
+    assert not any(text in sent for text in ("hidden-", "Vault"))
+
+
+async def test_changes_that_are_all_withheld_are_not_called_none(repository):
+    with pytest.raises(SkeinError, match="has a deny rule"):
+        await reviewed(repository, "/review", deny=["read:a", "read:*.py"])

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from skein_core import events as e
 from skein_runtime import SkeinError, call
 from skein_runtime.errors import Refusal
 from skein_runtime.permissions.deny import Denials, DenyRule
@@ -181,3 +182,20 @@ def test_in_the_sandbox_no_program_can_read_a_denied_file(workspace):
 def test_a_rule_that_could_deny_nothing_is_refused(workspace, rule):
     with pytest.raises(SkeinError, match="The rule"):
         Run(workspace, deny=[rule])
+
+
+def test_the_diff_of_a_units_changes_holds_no_denied_file(workspace):
+    put(workspace, "stamp.sh", "echo stamped | tee -a secrets/key.txt src/a.txt")
+    run = Run(workspace, bash("sh stamp.sh"), deny=["read:secrets/**"])
+    diff = run.all(e.Checkpointed)[-1].diff
+    assert "plain-words" in diff and "secrets/key.txt: changed, not shown" in diff
+    assert SECRET not in repr(run.records)
+
+
+def test_the_model_is_told_the_rules_while_there_are_any(workspace):
+    assert "Denied" not in Run(workspace).told
+    many = [f"bash:{n}{'x' * 500}" for n in range(100)]
+    run = Run(workspace, deny=["bash:git push*", "read:a\nb", *many])
+    (line,) = (line for line in run.told.split("\n") if "Denied:" in line)
+    assert r"`bash:git push*`, `read:a\nb`" in line and "and 90 more" in line and len(line) < 1200
+    assert "Denied: nothing any longer" in Run(workspace, session=run.folder).told
