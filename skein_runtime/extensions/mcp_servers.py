@@ -29,7 +29,7 @@ from skein_runtime.extensions import mcp_login
 from skein_runtime.extensions.instructions import Warn
 from skein_runtime.extensions.mcp_arguments import mended
 from skein_runtime.extensions.mcp_config import Server
-from skein_runtime.shell import processes
+from skein_runtime.shell import watchdog
 from skein_runtime.shell.output import Output
 from skein_runtime.store.blobs import digest
 from skein_runtime.tools.read import MAX_IMAGE_BYTES
@@ -264,7 +264,7 @@ class RunningServer:
                 with anyio.move_on_after(EXIT_TIMEOUT if self.started else 0, shield=True):
                     await process.stdin.aclose()
                     await process.wait()
-                processes.end([process.pid])
+                watchdog.end([process.pid])
                 with anyio.move_on_after(EXIT_TIMEOUT, shield=True):
                     await process.aclose()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from subprocess import Popen
 from threading import Thread
 
-from skein_runtime.shell import processes
+from skein_runtime.shell import processes, watchdog
 from skein_runtime.shell.output import KEPT, Output
 
 LOG_LIMIT = 2 * KEPT  # characters at which a log is cut back to its head and tail
@@ -39,7 +39,7 @@ class Job:
     def stop(self) -> None:
         # Once a job has ended, its id may belong to an unrelated process.
         if self.exit_code is None:
-            processes.end([self.pid], STOP_GRACE)
+            watchdog.end([self.pid], STOP_GRACE)
             self._logger.join(STOP_GRACE)
 
     def _follow(self, process: Popen[bytes], pipe: FileIO, output: Output, length: int) -> None:
@@ -67,7 +67,7 @@ def to_stop(command: str, jobs: list[Job]) -> list[Job]:
     if "\n" in command.strip() or not (kill := _KILL.fullmatch(" ".join(command.split()))):
         return []
     # If the id of an ended job is still in use, it may belong to an unrelated process.
-    known = (job for job in jobs if job.exit_code is None or not processes.is_alive(job.pid))
+    known = (job for job in jobs if job.exit_code is None or not watchdog.is_alive(job.pid))
     ours = {job.pid: job for job in known}
     pids = dict.fromkeys(abs(int(word)) for word in kill["targets"].split())
     return [ours[pid] for pid in pids] if pids.keys() <= ours.keys() else []

@@ -1,21 +1,13 @@
-"""Child processes: what they inherit, and how they end with Skein however Skein ends.
-
-This file is also the watchdog's program, so it imports only the standard library.
-"""
+"""Child processes: what they inherit, and how they end with Skein however Skein ends."""
 
 import os
-import select
-import shutil
-import signal
 import subprocess
 import sys
-import time
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-GRACE = 0.1  # seconds from SIGTERM to SIGKILL: enough for git to remove its lock files
-FORGET_AFTER = 1.0  # seconds between the watchdog's looks for sessions that have ended
+from skein_runtime.shell import watchdog
+
 CHUNK = 1 << 20  # bytes; one read empties the largest pipe
 BASH = ("bash", "--norc", "-c")  # over ssh, bash reads ~/.bashrc even for -c
 # For Skein's own lines. It passes the user's functions and BASH_ENV on, but uses neither.
@@ -76,7 +68,7 @@ class Watchdog:
         """Run a `registering` program as the leader of a new session, which has no terminal."""
         if self._process is None or self._process.poll() is not None:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", __file__, *self._paths],
+                [sys.executable, "-I", "-S", watchdog.__file__, *self._paths],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -105,67 +97,3 @@ def exit_code(process: subprocess.Popen[bytes]) -> int:
     """Wait for the process. After signal n the code is 128 + n, as in bash."""
     code = process.wait()
     return code if code >= 0 else 128 - code
-
-
-def is_alive(session: int) -> bool:
-    return bool(_groups([session]))
-
-
-def end(sessions: Collection[int], grace: float = GRACE) -> None:
-    """End whole sessions: `timeout` and job control leave the process group of their shell."""
-    _signal(sessions, signal.SIGTERM)
-    deadline = time.monotonic() + grace
-    while _groups(sessions) and time.monotonic() < deadline:
-        time.sleep(GRACE / 20)
-    _signal(sessions, signal.SIGKILL)
-
-
-def _signal(sessions: Collection[int], number: int) -> None:
-    for group in _groups(sessions):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, number)
-
-
-def _groups(sessions: Collection[int]) -> dict[int, int]:
-    """The process groups that live in these sessions, each with its session."""
-    if sys.platform == "linux":
-        pids = [name for name in os.listdir("/proc") if name.isdigit()]
-    else:
-        pids = subprocess.check_output(["/bin/ps", "-axo", "pid="], text=True).split()
-    groups = {}
-    for pid in map(int, pids):
-        with suppress(ProcessLookupError, PermissionError):
-            if (session := os.getsid(pid)) in sessions:
-                groups[os.getpgid(pid)] = session
-    return groups
-
-
-def remove_folder(folder: str) -> None:
-    # Go's modules and an overlay's work folder lack the rights that removing them takes.
-    subprocess.run(["chmod", "-R", "u+rwX", folder], stderr=subprocess.DEVNULL)
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-def _watch(folder: str, crash_marker: str) -> None:
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    sessions: set[int] = set()
-    checked = time.monotonic()
-    with open(0, "rb", buffering=0) as pipe:
-        while True:
-            if select.select([pipe], [], [], FORGET_AFTER if sessions else None)[0]:
-                if not (line := pipe.readline().strip()).isdigit():
-                    break
-                sessions.add(int(line))
-            # Forget sessions that have ended, since their ids will be reused.
-            if time.monotonic() - checked >= FORGET_AFTER:
-                sessions, checked = set(_groups(sessions).values()), time.monotonic()
-    if not line:  # the pipe closed without "end", so Skein has died
-        with suppress(OSError):
-            Path(crash_marker).touch()
-    end(sessions)
-    remove_folder(folder)
-
-
-if __name__ == "__main__":
-    _watch(*sys.argv[1:])

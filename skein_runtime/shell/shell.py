@@ -19,7 +19,7 @@ import anyio
 from attrs import frozen
 
 from skein_runtime.errors import SkeinError
-from skein_runtime.shell import environment, processes
+from skein_runtime.shell import environment, processes, watchdog
 from skein_runtime.shell.jobs import Job
 from skein_runtime.shell.output import Output
 from skein_runtime.shell.processes import CHUNK, exit_code
@@ -217,7 +217,7 @@ class Shell:
             if not job:
                 if not exited:
                     Thread(target=process.wait, daemon=True).start()
-                    processes.end([process.pid])
+                    watchdog.end([process.pid])
                 if rest := _release(pipe):
                     live.add(output.feed(rest))
                 live.add(output.feed(b""))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from skein_runtime.disk import try_lock
-from skein_runtime.shell.processes import remove_folder
+from skein_runtime.shell.watchdog import remove_folder
 
 _PREFIX = "skein-"
 _MARK = ".removed-when-unlocked"  # a folder without it is somebody else's, or is still being made

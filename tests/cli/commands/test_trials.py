@@ -180,7 +180,7 @@ def test_a_kill_during_a_trial_leaves_no_change_no_process_and_no_copy(
                 until(lambda: processes("-xf", sleep))
                 before = contents(project)
                 if "watchdog" in victims:
-                    (watchdog,) = processes("-P", str(process.pid), "-f", "processes.py")
+                    (watchdog,) = processes("-P", str(process.pid), "-f", "watchdog.py")
                     os.kill(int(watchdog), 9)
             finally:
                 process.kill()

@@ -2,7 +2,7 @@ import anyio
 import pytest
 
 from skein_runtime import Agent, ScriptedModel, SkeinError, call
-from skein_runtime.shell.processes import is_alive
+from skein_runtime.shell.watchdog import is_alive
 from tests.runtime.dialogue.test_undo_commands import enter, work
 
 pytestmark = pytest.mark.anyio
