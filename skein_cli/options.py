@@ -89,6 +89,13 @@ _WORK = (
         metavar="DOLLARS",
         help="Stop once this much is spent.",
     ),
+    click.option(
+        "--attempt-model",
+        "attempt_models",
+        multiple=True,
+        metavar="NAME",
+        help="A model for attempts. Several take turns.",
+    ),
     click.option("--verbose", is_flag=True, help="Write more to the session's diagnostic log."),
 )
 

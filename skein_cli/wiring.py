@@ -45,6 +45,7 @@ class Options:
     no_proof: bool = False
     deny: tuple[str, ...] = ()
     mode: Mode | None = None
+    attempt_models: tuple[str, ...] = ()
     worktree: str | None = None  # empty where a name is to be made up
     # No flags give these two: entering a worktree sets them.
     denied: "tuple[DenyRule, ...]" = ()
@@ -106,6 +107,7 @@ class Options:
             strict=self.strict or None,
             protect=self.protect,
             trials=not self.no_proof,
+            attempt_models=map(self.model_named, self.attempt_models),
         )
         agent.workspace.permissions.denials.add(self.denied)
         if self.mode:

@@ -34,6 +34,8 @@ class Cure(Enum):
     LIST_SESSIONS = "`skein sessions` lists them", "/sessions lists them"
     GIVE_CHECK = "Give it again with --check", "Give it again with /check"
     OTHER_MODE = "Resume with another --mode", "Change it with /mode, and /resume"
+    CHOOSE = "`skein run --continue --choose N`", "/choose N"
+    SERIAL = "Try again with --serial-checks", "Try /attempts N --serial-checks REQUEST"
     CONTINUE = "go on with --continue", "go on with /resume"
 
     def __str__(self) -> str:

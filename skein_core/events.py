@@ -111,6 +111,37 @@ class Section(Struct, frozen=True):
     brief: str = ""
 
 
+class Attempts(Struct, frozen=True, gc=False):
+    """One request, tried several times in side copies of the workspace."""
+
+    count: int
+    until_proved: bool = False  # one at a time, until one is proved
+    serial_checks: bool = False  # their checks and other commands take turns
+
+
+class Attempt(Struct, frozen=True, gc=False):
+    """How one of them ended."""
+
+    number: int
+    session: str  # the child that made it
+    model: str
+    outcome: Outcome
+    report: str
+    summary: str = ""  # of its receipt
+    check: Check | None = None
+    evidence: Evidence = "none"  # this and the next three are as in its `Judged`
+    reason: str = ""
+    starting_tests: Literal["pass", "fail", "unknown"] = "unknown"
+    tests_changed: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()  # the files that applying it would change
+    left_out: tuple[str, ...] = ()  # it changed these too, but no checkpoint holds them
+    lines: int = 0  # added and removed
+    commits: tuple[str, ...] = ()  # its first and last checkpoint, if it has any
+    fingerprints: tuple[str, ...] = ()  # of those two
+    calls: int = 0
+    cost: float | None = 0.0
+
+
 class Sizes(Struct, frozen=True):
     """How much of each kind of text a tape shows, in characters unless it says otherwise."""
 
@@ -197,6 +228,8 @@ class UserSaid(Event, frozen=True, tag="user_said"):
     operation: str | None = None  # set where the user chose in place of the session agent
     request: str = ""  # for that operation, where it is not `text` itself
     beside_unit: bool = False  # the session agent answers, and the unfinished unit stays paused
+    attempts: Attempts | None = None  # children get the message, and `operation` is for them
+    choice: int = 0  # the user wants this one of the latest attempts applied
 
 
 class UserRan(Event, frozen=True, tag="user_ran"):
@@ -498,6 +531,45 @@ class Judged(Event, frozen=True, tag="judged"):
     green_at_start: tuple[str, ...] = ()  # and those that pass on them
 
 
+# Children: sessions with journals of their own, which work for this one
+
+
+class ChildStarted(Event, frozen=True, tag="child_started"):
+    session: str
+    model: str
+    attempt: int = 0  # its number; 0 for a child that only reads
+    request: str = ""  # of one that only reads
+
+
+class ChildCalled(Event, frozen=True, tag="child_called"):
+    """What a model call of a child took from this session's budgets."""
+
+    session: str
+    usage: Usage = Usage()
+    cost: float | None = None
+
+
+class AttemptEnded(Event, frozen=True, tag="attempt_ended"):
+    attempt: Attempt
+
+
+class Ranked(Event, frozen=True, tag="ranked"):
+    attempts: tuple[Attempt, ...]  # the best first
+    winner: int  # its number; 0 where none is to be applied
+    reason: str
+
+
+class ApplyStarted(Event, frozen=True, tag="apply_started"):
+    """On disk before the winner's files are written to the workspace."""
+
+    session: str  # the winner's
+    files: dict[str, str | None]  # by path, git's name for the new content; None deletes
+
+
+class ApplyFinished(Event, frozen=True, tag="apply_finished"):
+    refused: dict[str, str] = {}  # the reason, by path. With any, no file was changed.
+
+
 Record = (
     SessionStarted
     | Worded
@@ -541,4 +613,10 @@ Record = (
     | TrialStarted
     | TrialFinished
     | Judged
+    | ChildStarted
+    | ChildCalled
+    | AttemptEnded
+    | Ranked
+    | ApplyStarted
+    | ApplyFinished
 )

@@ -82,6 +82,13 @@ REVIEW = Brief(
     "in which it goes wrong, and a cure in a sentence. Leave out matters of taste, and do not "
     "retell the diff. If you find nothing, say so, and what you could not judge.",
 )
+INQUIRY = Brief(
+    "Answer the request from the workspace, changing nothing.",
+    "You can answer, with paths and lines as evidence.",
+    "Read what you need, then reply with the answer as text.",
+    "Another agent asks, and it gets only your last text. So make that complete and short, and "
+    "say what you could not find.",
+)
 REVISION = Brief(
     "Make the small change, or run the commands, that the request spells out.",
     "Exactly that is done.",
@@ -167,6 +174,8 @@ CHECKING = "Run tests with `check`, not `bash`, in the same reply as your edits.
 # A program's own tool has taken the name `check`.
 CHECKING_BY_MOVE = "When asked for a check, give a test command as `check` in a call of `move`."
 
+READING_PROTOCOL = "You can only read. A reply without calls ends the work, and is your answer."
+
 STRICT_PROTOCOL = """\
 Each message of the user goes to an operation, and a `task` goes through states. Use tools until \
 the open state's goal is met, then reply with text: your stop. The state's turns then leave the \
@@ -208,6 +217,9 @@ PHRASES = {
     "check.passed": "#$id The engine ran `$command` on the files as they then were, and it passed.",
     "check.failed": "#$id The check `$command` FAILED (exit $code). Its output:",
     "outline": "Outline of $path, “$title”:\n$rows",
+    "attempts": "The engine had that tried in copies of the workspace. $reason",
+    "attempts.report": "Its report, which the user has read:",
+    "attempts.refused": "But it was not applied, and no file was changed.",
     "section.taken": "That is section $number.",
 }
 
@@ -244,6 +256,12 @@ PAUSED = (
     "any edit, command, `check` or `move` resumes it{where}."
 )
 PAUSED_IN = " in {state}"
+IN_AN_ATTEMPT = (
+    "Attempts: This is one of several at the request. Yours has a private copy of the workspace, "
+    "at the usual path. Only if your check passes can the user get your changed files, and never "
+    "your commits or ignored files. The attempts share /tmp and ports, so use `mktemp` for scratch "
+    "files. You cannot `delegate`."
+)
 NAME_CHECK_IN_MOVE = (
     "Call `move` to End, with `check`: the narrowest command that tests the change."
 )
@@ -284,6 +302,10 @@ RECALL = "Show an earlier result, message or unit whole, by its id."
 RECALL_OFFSET = "First line"
 SEARCH = "Find text or a simple regex in this session's earlier turns (not in files)."
 ASK = "Ask the user, only what the workspace cannot tell you and a wrong guess would spoil."
+DELEGATE = (
+    "Have a read-only agent answer a question that takes much reading; you get only its answer. "
+    "It sees nothing of this conversation. Several in one reply run at once."
+)
 ESCALATE = "From `general`: hand over to a task, which can change files."
 ESCALATE_REASON = "Why, and what you found"
 SUBMIT_PLAN = "Give the user a plan that they asked for, or replace the current one."
@@ -350,6 +372,8 @@ HOOK_SAYS = "[A hook of the user's says:]\n{text}"
 HOOK_SENDS_BACK = "A hook of the user's does not let the work end yet. It says:\n{text}"
 NEW_FINDINGS = "[The project's linter finds this in {path}, new since your edit:]\n{findings}"
 REFORMATTED = "[The project's formatter then changed the file.]"
+NOT_IN_AN_ATTEMPT = "An attempt cannot use `{name}`. Go on without it."
+NO_ANSWER = "The agent gave no answer. {reason}"
 NOBODY_ANSWERS = "Nobody is there to answer. Decide yourself, and state your assumption."
 INTERRUPTED = "{output}\n[The user interrupted this before it finished.]"
 CHECK_TIMED_OUT = "\n[The check was ended after {seconds} seconds.]"
@@ -441,6 +465,7 @@ REVIEW_NEW = "These files are new, and not in the diff. Read them:"
 REVIEW_SECRET = "These files may hold secrets, so they are left out:"
 REVIEW_DENIED = "Changed files that the user's rules forbid you to read, and are left out: {count}"
 REVIEW_CUT = "The diff is cut short. `git diff {ends} -- PATH` gives that of any of its files:"
+APPLY_ATTEMPT = "Apply attempt {number}, in place of any other."
 USE_SKILL = "Follow the attached skill `{name}`. {request}"
 REWORK = "{request}\n\nThat was done once already. Redo it with this correction: {correction}"
 REWORK_SAID = "The user's words then: {text}"

@@ -14,6 +14,7 @@ from skein_core.chain import Chain
 from skein_core.state import Plan, State, Thread, Unit, Visit, user_check
 
 SESSION_AGENT = "session"  # the operation of unit 0
+ATTEMPTS = "attempts"  # that of a unit whose work children do
 
 # These belong to the session, whichever unit is at work.
 SessionRecord = (
@@ -52,7 +53,7 @@ def apply(state: State, record: e.Record) -> State:
     match record:
         case e.ModelReplied():
             state = _metered(state, record)
-        case e.ModelFailed(cost=float(cost)):
+        case e.ModelFailed(cost=float(cost)) | e.ChildCalled(cost=float(cost)):
             state = replace(state, cost=state.cost + cost)
         case e.UserSaid():
             state = _said(state, record)
@@ -163,7 +164,7 @@ def _said(state: State, said: e.UserSaid) -> State:
     unanswered = last.said if last and last.is_session_agent and last.resumable else ()
     unit = Unit(
         number=0,
-        operation=said.operation or SESSION_AGENT,
+        operation=ATTEMPTS if said.attempts or said.choice else said.operation or SESSION_AGENT,
         request=said.request or said.text,
         said=(*(earlier for earlier in unanswered if earlier.text != said.text), said),
         check=user_check(state.config, changes_files=False),
@@ -286,6 +287,16 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
             return replace(unit, trials=(*unit.trials, record))
         case e.Judged():
             return replace(unit, judgements=(*unit.judgements, record))
+        case e.ChildCalled():
+            return replace(unit, calls=unit.calls + 1)
+        case e.AttemptEnded():
+            return replace(unit, attempts=unit.attempts | {record.attempt.number: record})
+        case e.Ranked():
+            return replace(unit, ranked=record)
+        case e.ApplyStarted():
+            return replace(unit, touched=record.seq, acted=record.seq)
+        case e.ApplyFinished():
+            return replace(unit, applied=record, checkpoint_due=True)
         case e.Halted():
             return replace(unit, halt=record, ended=None, approval=None, checkpoint_due=True)
         case e.UnitEnded():

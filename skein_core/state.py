@@ -26,13 +26,13 @@ def user_check(config: e.Configured, changes_files: bool) -> e.Check | None:
 
 
 def may_change_files(record: e.Record) -> bool:
-    """Whether the agent may have changed files at this record: by an edit, a command or a check."""
+    """Whether the agent may have changed files at this record, as by an edit or a command."""
     match record:
         case e.ActionStarted():
             return record.command
         case e.Observed():
             return record.file is not None and record.file.wrote
-    return isinstance(record, e.CheckStarted)
+    return isinstance(record, e.CheckStarted | e.ApplyStarted)
 
 
 class Visit(Struct, frozen=True):
@@ -113,6 +113,11 @@ class Unit(Struct, frozen=True):
     compared: e.Compared | None = None  # the latest
     trials: tuple[e.TrialFinished, ...] = ()
     judgements: tuple[e.Judged, ...] = ()
+
+    # Attempts
+    attempts: dict[int, e.AttemptEnded] = {}  # the latest end of each, by its number
+    ranked: e.Ranked | None = None
+    applied: e.ApplyFinished | None = None
 
     # A document
     outline: e.Outlined | None = None

@@ -7,7 +7,7 @@ from attrs import frozen
 from skein_core import prompts
 from skein_core.clips import one_line
 from skein_core.prompts import Brief
-from skein_core.reducer import SESSION_AGENT
+from skein_core.reducer import ATTEMPTS, SESSION_AGENT
 from skein_core.state import State, Unit, Visit
 
 # Tools are allowed by group. A tool that steers the unit is a group of its own.
@@ -38,6 +38,7 @@ class OperationRow:
     changes_files: bool = True
     commands_write: bool = True
     offered: bool = True  # to the model, as a tool; otherwise only the user starts it
+    by_children: bool = False  # they make attempts, and its own state only checks the best
 
     @property
     def unasked(self) -> str:
@@ -46,6 +47,7 @@ class OperationRow:
 
 
 CHECK_AGAIN = "recheck"  # the engine's own operation, for a result that the files have outdated
+DELEGATED = "delegated"  # the operation of a child that only reads
 MOVE = frozenset({"move"})
 GOAL_SIZE = 200  # characters of a request that a goal repeats
 
@@ -62,6 +64,7 @@ STATES = {
     "Answer":       StateRow(prompts.ANSWER,       frozenset({"respond"})),
     "Examination":  StateRow(prompts.EXAMINATION,  READING | {"escalate"}, takes_plan=True),
     "Review":       StateRow(prompts.REVIEW,       READING),
+    "Inquiry":      StateRow(prompts.INQUIRY,      READING - {"check"}),
     "Revision":     StateRow(prompts.REVISION,     EDITING, on_failure="Revision"),
     "Planning":     StateRow(prompts.PLANNING,     READING | {"submit_plan"}, text_stops=False),
     "Writing":      StateRow(prompts.WRITING,      READING | {"outline"}, text_stops=False),
@@ -77,6 +80,8 @@ OPERATIONS = {
     "plan":           OperationRow(("Planning",), changes_files=False, commands_write=False),
     "write_document": OperationRow(("Writing",), commands_write=False),
     CHECK_AGAIN:      OperationRow(("End",), opens_unit=False, changes_files=False),
+    ATTEMPTS:         OperationRow(("End",), offered=False, by_children=True),
+    DELEGATED:        OperationRow(("Inquiry",), changes_files=False, commands_write=False, offered=False),
 }
 # fmt: on
 

@@ -135,7 +135,8 @@ class ProviderModel:
     async def _attempt(self, tape: Tape, emit: Emit) -> ModelReplied:
         connection = self._connection
         if self._transport is None:
-            self._transport = await _open(self._for_requests(), self._idle_timeout)
+            opened = await _open(self._for_requests(), self._idle_timeout)
+            self._transport = self._transport or opened  # children call at once
         reader = self._transport.reader(emit)
         try:
             read = partial(self._transport.stream, tape, reader)

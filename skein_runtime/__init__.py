@@ -1,5 +1,6 @@
 """Skein's runtime: an agent that carries out the core's effects in a real workspace."""
 
+from skein_core.events import Attempts
 from skein_runtime.agent import Agent
 from skein_runtime.driver import User
 from skein_runtime.errors import SkeinError
@@ -12,6 +13,7 @@ from skein_runtime.tools.custom import tool
 
 __all__ = [
     "Agent",
+    "Attempts",
     "Fragment",
     "Model",
     "ModelError",

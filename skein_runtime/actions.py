@@ -27,7 +27,7 @@ from skein_runtime.live import Masked
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.tools import bash
-from skein_runtime.tools.tool import Context, Refusal, Tool
+from skein_runtime.tools.tool import Arguments, Context, Refusal, Tool
 from skein_runtime.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -87,6 +87,14 @@ class Actions:
                 await self._checkpoint()
             case _:
                 assert_never(effect)
+
+    async def run_for_a_child(self, name: str, arguments: Arguments) -> e.Observed:
+        """A program's own tool, which exists only in this process. The child records the call."""
+        call = effects.RunTool(name, dict(arguments), "", True, may_edit=False, read_only=True)
+        try:
+            return await self.tools[name].run(arguments, self._context(call))
+        except Exception as error:
+            return _failure(error)
 
     async def _run_tool(self, call: effects.RunTool, tool: Tool) -> None:
         mode = self.workspace.permissions.mode

@@ -3,23 +3,21 @@
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core import prompts
 from skein_core.analysis.receipt import receipt
 from skein_core.cures import Cure
 from skein_core.journal.codec import journal_path, map_text
 from skein_core.rules.controls import CONTROLS
 from skein_core.rules.decider import decide
-from skein_core.rules.effects import Done
+from skein_core.rules.effects import ApplyAttempt, Done, RunAttempts
 from skein_core.rules.wording import reworded
-from skein_core.state import State, Unit, user_check
-from skein_core.transitions import CHECK_AGAIN, OPERATIONS
+from skein_core.state import State, Unit
 from skein_runtime.attachments.contents import mentioned
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.diagnostics import LogFile, log
@@ -28,7 +26,8 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.protection import Protection
 from skein_runtime.extensions.instructions import of_program
 from skein_runtime.extensions.loader import Extensions
-from skein_runtime.inbox import Impact, Queued, check_message, impact
+from skein_runtime.inbox import Queued, check_message, checked_attempts, choice_of
+from skein_runtime.intake import Intake
 from skein_runtime.live import Live
 from skein_runtime.model import Model
 from skein_runtime.project.setup import SetUp
@@ -39,15 +38,17 @@ from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.secrets import Secrets
-from skein_runtime.tools import fetch
+from skein_runtime.tools import delegate, fetch
 from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import BUILT_IN, Workspace
 
+if TYPE_CHECKING:
+    from skein_runtime.children.readers import Readers
+
 COST_IS_UNKNOWN = f"The cost of this model is unknown, so {Cure.LIMIT_TURNS}."
-CRASHED = "Skein ended while the unit was at work."
-NEW_MESSAGE = "The user sent a new message."
-NOT_SCREENED = "The message was not sent: you interrupted before its hooks had finished."
+_OF_THE_WORKSPACE = "yes", "allow", "deny", "sandbox", "network"
 NEWER_TOOLS = {"check"}  # a program that has a tool of such a name keeps it
+Tries = int | e.Attempts | None
 Listener = Callable[[e.Record | Live], None]
 
 
@@ -57,6 +58,10 @@ def _dialogue_check(config: e.Configured) -> str | None:
 
 class Agent:
     """Use it in `with` or `async with`: closing ends its commands and frees the session."""
+
+    # Where children differ
+    SKIPPED_HOOKS: frozenset[str] = frozenset()
+    ONLY_READS = False
 
     def __init__(
         self,
@@ -80,24 +85,34 @@ class Agent:
         trials: bool = True,
         instructions: str = "",
         deny: Iterable[str] = (),
+        attempt_models: Iterable[Model] = (),
     ) -> None:
-        if not isinstance(model, Model):
-            raise SkeinError(
-                f"{model!r} is no model. `skein_llm.connect(Connection(…))` makes one."
-            )
-        self._tools = (*BUILT_IN, *tools)
+        self.attempt_models, self.own_tools = tuple(attempt_models), tuple(tools)
+        for each in model, *self.attempt_models:
+            if not isinstance(each, Model):
+                raise SkeinError(
+                    f"{each!r} is no model. `skein_llm.connect(Connection(…))` makes one."
+                )
+        self._tools = (*BUILT_IN, *self.own_tools)
         if not all(isinstance(tool, Tool) for tool in self._tools):
             raise SkeinError("Each of `tools` must be made by `tool(function)`.")
         names = [*(CONTROLS.keys() - NEWER_TOOLS), *(tool.spec.name for tool in self._tools)]
         if doubled := [name for name in names if names.count(name) > 1]:
             raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
-        if fetch.NAME not in names and (network or not sandbox):  # a program's own hides it
-            self._tools += (fetch.tool(),)
-        lists = ([one] if isinstance(one, str) else one for one in (allow, secrets, protect, deny))
+        lists = ([x] if isinstance(x, str) else [*x] for x in (allow, secrets, protect, deny))
         allow, secrets, protect, deny = lists
+        # Those that never change. Children are made with them.
+        self.options: dict[str, Any] = {
+            **dict(zip(_OF_THE_WORKSPACE, (yes, allow, deny, sandbox, network), strict=True)),
+            "max_turns": max_turns,
+            "verbose": verbose,
+            "trials": trials,
+            "instructions": instructions,
+        }
+        self._tools += tuple(tool for tool in self._newer_tools() if tool.spec.name not in names)
         root, instructions = existing_workspace(workspace), of_program(instructions)
         protection = Protection(root, protect)
-        self._protect, self._trials = protection.globs, trials
+        self._protect = protection.globs
         self.check = check
         self.uses_default_check = True  # the set-up's, where `check` is None
         self.check_always = True  # also after an answer that changed nothing
@@ -105,13 +120,11 @@ class Agent:
         self.strict = isinstance(model, ScriptedModel) if strict is None else strict
         self.model_chosen = ""  # the name that the user gave to `/model`
         self.working = False
-        self._max_turns, self._max_cost, self._verbose = max_turns, max_cost, verbose
+        self._max_cost = max_cost
         self._listeners: list[Listener] = []
-        confined = Sandbox(network, commits=yes) if sandbox else None
-        self.workspace = Workspace(root, Secrets(secrets), confined, yes, allow, deny)
-        self.extensions = Extensions(self.workspace, instructions)
+        self._readers: Readers | None = None
+        self.workspace, self.extensions, self.setup = self._equip(root, secrets, instructions)
         try:
-            self.setup = SetUp(self.workspace)
             if mistyped := protection.warning():
                 self.setup.warn(mistyped)
             self._enter(self._journal(session), model, user)
@@ -178,23 +191,25 @@ class Agent:
         """Be told of each new record, and of streamed text and live output, as they come."""
         self._listeners.append(listener)
 
-    async def run(self, request: str | None = None, *, operation: str | None = None) -> Result:
+    async def run(
+        self, request: str | None = None, *, operation: str | None = None, attempts: Tries = None
+    ) -> Result:
         """Work on a request until it is done. Without one, finish the unit that was cut short."""
-        async for _ in self.stream(request, operation=operation):
+        async for _ in self.stream(request, operation=operation, attempts=attempts):
             pass
         return self.result()
 
     async def stream(
-        self, request: str | None = None, *, operation: str | None = None
+        self, request: str | None = None, *, operation: str | None = None, attempts: Tries = None
     ) -> AsyncIterator[e.Record]:
         """As `run`, giving the new records after each step. The work waits for you meanwhile."""
         if self.working:
             raise SkeinError("The agent is at work already. Steer it, or interrupt it first.")
         given = len(self.records)
-        if request is not None:
-            self.steer(request, operation=operation)
+        if request is not None or attempts is not None:
+            self.steer(request or "", operation=operation, attempts=attempts)
         self.driver.interruption, more = None, True
-        steps = self._steps()
+        steps = self._intake.steps()
         while more:
             self.working = True
             try:
@@ -206,14 +221,16 @@ class Agent:
             for record in new:
                 yield record
 
-    def run_sync(self, request: str | None = None, *, operation: str | None = None) -> Result:
+    def run_sync(
+        self, request: str | None = None, *, operation: str | None = None, attempts: Tries = None
+    ) -> Result:
         """As `run`, for plain code and notebook cells. Ctrl-C interrupts the unit."""
 
         async def work() -> Result:
             try:
-                return await self.run(request, operation=operation)
+                return await self.run(request, operation=operation, attempts=attempts)
             finally:
-                await self.model.aclose()
+                await self._close_models()
 
         # In a thread of its own, since a notebook's thread has an event loop already.
         with start_blocking_portal() as portal:
@@ -232,9 +249,11 @@ class Agent:
         operation: str | None = None,
         request: str = "",
         attach: Iterable[e.Attachment] = (),
+        attempts: Tries = None,
     ) -> None:
         """Leave a message, which the unit at work gets at its next turn."""
         check_message(text, operation)
+        attempts = None if attempts is None else checked_attempts(attempts)
         from_file = ""
         self.append()
         if called := self.extensions.invoke(text):
@@ -243,13 +262,19 @@ class Agent:
             self.append(*called.warnings)
         attached, warnings = mentioned(text, self.workspace, self.blobs, from_file)
         self.append(*warnings)
-        self.waiting.append(e.UserSaid(text, (*attach, *attached), operation, request))
+        self.waiting.append(
+            e.UserSaid(text, (*attach, *attached), operation, request, attempts=attempts)
+        )
+
+    def choose(self, attempt: int) -> None:
+        """Have the next `run` apply this one of the latest attempts, in place of any other."""
+        self.waiting.append(choice_of(self.state, attempt))
 
     def take_back(self) -> str | None:
         """Remove the message that would be read last, and return its text."""
         if self.queued:
             return self.queued.pop().text
-        spoken_for = self.working and self._starting  # the work is being set up for the first
+        spoken_for = self.working and self._intake.starting
         return self.waiting.pop().text if len(self.waiting) > spoken_for else None
 
     def interrupt(self) -> None:
@@ -305,7 +330,7 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         self.close()
         with anyio.CancelScope(shield=True):
-            await self.model.aclose()
+            await self._close_models()
 
     def _journal(self, session: str | Path | None) -> Journal:
         folder = sessions.new_folder() if session is None else sessions.folder_of(session)
@@ -319,10 +344,14 @@ class Agent:
         return journal
 
     def _enter(self, journal: Journal, model: Model, user: User | None) -> None:
-        self.driver = Driver(journal, self.workspace, self.extensions, model, user, self._tell)
-        self._log = LogFile(journal.folder / "log.txt", self.workspace.secrets, self._verbose)
+        self.driver = Driver(
+            journal, self.workspace, self.extensions, model, user, self._tell, self._side_by_side
+        )
+        self._log = LogFile(
+            journal.folder / "log.txt", self.workspace.secrets, self.options["verbose"]
+        )
         self.queued: deque[Queued] = deque()  # each is sent once no work is left
-        self._starting = False
+        self._intake = Intake(self, self._configure)
         self._cost_limit: float | None = None
         self._said_cost_is_unknown = False
         self._model_warning = ""
@@ -332,74 +361,6 @@ class Agent:
         if self.unfinished or decide(self.state) != Done():
             self.check = self.check or self.state.config.check
             self._protect = self._protect or self.state.config.protect
-
-    async def _steps(self) -> AsyncIterator[bool]:
-        waiting = self.waiting
-        if self.check_always and not waiting and await self._checks_again():
-            while await self.driver.step():
-                yield True
-            return
-        while waiting or self.state.unit:
-            self._starting = bool(waiting)
-            if self._next_impact() == "replaces":
-                await self.wind_up(NEW_MESSAGE, resumable=False)
-            elif waiting and self.unfinished and self.unfinished.reply:  # drop its open calls
-                await self.wind_up(NEW_MESSAGE, resumable=True)
-            unscreened = bool(waiting)
-            with self.driver.interruptible():  # the unit then halts at its first step
-                await self._configure()
-                if (hooks := self.driver.actions.automation) and (
-                    refusal := await hooks.screen(waiting)
-                ):
-                    raise SkeinError(refusal)
-                unscreened = False
-            if unscreened and self.setup.screens_messages:
-                waiting.popleft()
-                raise SkeinError(NOT_SCREENED)
-            if (unit := self.unfinished) and self._next_impact() == "pauses":
-                if not unit.ended:
-                    await self.wind_up(CRASHED, resumable=True)
-                waiting[0] = replace(waiting[0], beside_unit=True)
-            elif unit:
-                self._resume(unit)
-            if waiting:
-                self.append(waiting.popleft())
-            self._starting = False
-            while await self.driver.step():
-                yield True
-            if (unit := self.unfinished) and unit is self.state.unit:  # it was cut short
-                while not unit.is_session_agent and self._next_impact() in ("pauses", "steers"):
-                    if self.driver.actions.automation and self.driver.interruption:
-                        break
-                    await self.driver.admit()  # it waits in the journal, which outlives Skein
-                return
-            if self.queued and not (waiting or self.unfinished):
-                later = self.queued.popleft()
-                self.steer(later.text, operation=later.operation)
-            if not waiting:
-                return
-
-    async def _checks_again(self) -> bool:
-        """A finished unit's verdict is repeated only while it speaks for the files as they are."""
-        unit = self.state.unit
-        if unit is None or self.unfinished or decide(self.state) != Done():
-            return False
-        check = e.Check(self.workspace.secrets.mask(self.check), "user") if self.check else None
-        if not (check := check or unit.check):
-            return False
-        same = check == unit.check and unit.fingerprint
-        if same and unit.fingerprint == await self.workspace.checkpoints.fingerprint():
-            return False
-        await self._configure()
-        (state,) = OPERATIONS[CHECK_AGAIN].first
-        opened, closed = e.StateOpened(state), e.StateClosed(state, prompts.CHECKED_AGAIN, "engine")
-        self.append(e.UnitOpened(CHECK_AGAIN, unit.request, check), opened, closed)
-        return True
-
-    def _next_impact(self) -> Impact | None:
-        if not (self.waiting and self.unfinished):
-            return None
-        return impact(self.waiting[0], self.unfinished, not (self.check_always or self.strict))
 
     async def _configure(self) -> None:
         info, workspace = await self.model.info(), self.workspace
@@ -417,10 +378,17 @@ class Agent:
             from skein_runtime.project.automation import Automation  # launch does without it
 
             self.driver.actions.automation = Automation(
-                self.setup, workspace, self.driver.journal, self.append, self.driver.live.saving
+                self.setup,
+                workspace,
+                self.driver.journal,
+                self.append,
+                self.driver.live.saving,
+                self.SKIPPED_HOOKS,
             )
         model = info.provider, info.name, info.window, info.sees_images
-        self._record(e.Configured(*model, self._max_turns, self._cost_limit, **self._choices()))
+        self._record(
+            e.Configured(*model, self.options["max_turns"], self._cost_limit, **self._choices())
+        )
         if self.state.thread is None:
             self.append(e.LaidOut())
         if info.warning and info.warning != self._model_warning:
@@ -430,7 +398,7 @@ class Agent:
         self.append(*self.setup.new_warnings(), *loaded.warnings)
         self.driver.actions.tools = {tool.spec.name: tool for tool in (*self._tools, *loaded.tools)}
         specs = [tool.spec for tool in self.driver.actions.tools.values()]
-        if worded := reworded(self.state, specs, loaded.instructions):
+        if worded := reworded(self.state, specs, loaded.instructions, self.ONLY_READS):
             self.append(worded)
 
     def _choices(self) -> dict[str, Any]:
@@ -442,7 +410,7 @@ class Agent:
             "default_check": self.default_check,
             "trusted": self.setup.trusted,
             "protect": tuple(dict.fromkeys([*self._protect, *self.setup.protect])),
-            "proof": "trials" if self._trials else "journal",
+            "proof": "trials" if self.options["trials"] else "journal",
             "model_chosen": self.model_chosen,
             "name": self.state.config.name,
             "dialogue_check": _dialogue_check(self.state.config) if self.check_always else None,
@@ -454,18 +422,49 @@ class Agent:
         if replace(config, seq=known.seq, at=known.at) != known:
             self.append(config)
 
-    def _resume(self, unit: Unit) -> None:
-        self.append(e.Resumed())
-        check = user_check(self.state.config, OPERATIONS[unit.operation].changes_files)
-        if check and check != unit.check and unit.item is None:
-            self.append(e.CheckChosen(check))
+    def _equip(
+        self, root: Path, secrets: Iterable[str], instructions: str
+    ) -> tuple[Workspace, Extensions, SetUp]:
+        yes, allow, deny, sandbox, network = map(self.options.__getitem__, _OF_THE_WORKSPACE)
+        confined = Sandbox(network, commits=yes) if sandbox else None
+        workspace = Workspace(root, Secrets(secrets), confined, yes, allow, deny)
+        try:
+            return workspace, Extensions(workspace, instructions), SetUp(workspace)
+        except BaseException:
+            workspace.shell.close()
+            raise
+
+    def _newer_tools(self) -> list[Tool]:
+        """A program's own tool of such a name hides the built-in one."""
+        online = self.options["network"] or not self.options["sandbox"]
+        return [*([fetch.tool()] if online else []), delegate.tool(self._delegate)]
+
+    async def _delegate(self, request: str) -> e.Observed:
+        from skein_runtime.children.readers import Readers  # launch does without children
+
+        self._readers = self._readers or Readers(self)
+        return await self._readers.ask(request)
+
+    async def _side_by_side(self, effect: RunAttempts | ApplyAttempt) -> None:
+        from skein_runtime.children import applying, attempts
+
+        if isinstance(effect, RunAttempts):
+            await attempts.run(self, effect.numbers)
+        else:
+            await applying.apply(self.driver, effect.attempt, effect.earlier)
+
+    async def _close_models(self) -> None:
+        for model in self.model, *self.attempt_models:
+            await model.aclose()
 
     def _tell(self, item: e.Record | Live) -> None:
         for listener in self._listeners:
             listener(item)
         if isinstance(item, e.UnitEnded):
             log.info("unit ended", unit=item.unit, outcome=item.outcome)
-        unpriced = isinstance(item, e.ModelReplied) and item.cost is None
+            if not (item.resumable or self.unfinished):
+                sessions.remove_copies(self.folder)
+        unpriced = isinstance(item, e.ModelReplied | e.ChildCalled) and item.cost is None
         if unpriced and self._max_cost is not None and not self._said_cost_is_unknown:
             self._said_cost_is_unknown = True
             self.append(e.Warned(COST_IS_UNKNOWN))

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,13 @@ def real_path(path: Path) -> Path:
 
 def make_private_folder(path: Path) -> None:
     path.mkdir(0o700, parents=True, exist_ok=True)
+
+
+def remove_tree(folder: Path) -> None:
+    """If it is there. Go's modules and an overlay's work folder lack the rights that this takes."""
+    if os.path.lexists(folder):
+        with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as bin:
+            folder.rename(Path(bin, folder.name))
 
 
 def read_text(path: Path, most: int) -> str:

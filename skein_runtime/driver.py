@@ -3,7 +3,7 @@
 import base64
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol, assert_never
 
@@ -51,6 +51,7 @@ class Driver:
         model: Model,
         user: User | None,
         tell: Callable[[e.Record | Live], None],
+        side_by_side: Callable[[effects.RunAttempts | effects.ApplyAttempt], Awaitable[None]],
     ) -> None:
         self.journal, self.workspace = journal, workspace
         self.model, self.user = model, user
@@ -58,7 +59,7 @@ class Driver:
         self.interruption: e.Halted | None = None
         # A record in the middle of a model call would seem to have been on that call's tape.
         self.held: deque[e.UserRan] = deque()  # for the start of the next step
-        self._tell = tell
+        self._tell, self._side_by_side = tell, side_by_side
         self._render = Renderer()
         self._scope: anyio.CancelScope | None = None
         self.live = Masked(workspace.secrets, tell)
@@ -145,12 +146,15 @@ class Driver:
                 | effects.TakeCheckpoint()
             ):
                 await self.actions.perform(effect)
+            case effects.RunAttempts() | effects.ApplyAttempt():
+                await self._side_by_side(effect)
             case effects.AskApproval():
                 await self._ask_approval(effect.question)
             case effects.AskUser():
                 await self._ask_user(effect.question)
             case effects.Probe():
-                self.append(e.Probed(await probe.describe(self.workspace, effect.read_only)))
+                note = await probe.describe(self.workspace, effect.read_only)
+                self.append(e.Probed(f"{note}\n{self.workspace.note}".rstrip()))
             case effects.Done():
                 pass
             case _:

@@ -4,14 +4,18 @@ from typing import Literal
 
 from attrs import frozen
 
-from skein_core.events import UserSaid
-from skein_core.reducer import SESSION_AGENT
-from skein_core.state import Unit
-from skein_core.transitions import CHECK_AGAIN, OPERATIONS, STATES
+from skein_core import prompts
+from skein_core.events import Attempts, UserSaid
+from skein_core.reducer import ATTEMPTS, SESSION_AGENT
+from skein_core.rules.attempts import latest_ranking
+from skein_core.state import State, Unit
+from skein_core.transitions import CHECK_AGAIN, DELEGATED, OPERATIONS, STATES
 from skein_runtime.errors import SkeinError
 
 MAX_MESSAGE = 2_000_000  # characters
-CHOICES = tuple(name for name in OPERATIONS if name not in (SESSION_AGENT, CHECK_AGAIN))
+MAX_ATTEMPTS = 16
+_THE_ENGINES = (SESSION_AGENT, CHECK_AGAIN, ATTEMPTS, DELEGATED)
+CHOICES = tuple(name for name in OPERATIONS if name not in _THE_ENGINES)
 Impact = Literal[
     "replaces",  # the unit is given up, and the message starts new work
     "pauses",  # the session agent answers, and the unit waits until the model goes on with it
@@ -38,9 +42,28 @@ def check_message(text: str, operation: str | None) -> None:
         raise SkeinError(f"There is no operation {operation!r}. Use {', '.join(CHOICES)}.")
 
 
+def checked_attempts(wanted: int | Attempts) -> Attempts:
+    attempts = wanted if isinstance(wanted, Attempts) else Attempts(wanted)
+    if type(attempts.count) is not int or not 1 <= attempts.count <= MAX_ATTEMPTS:
+        raise SkeinError(f"Skein makes 1 to {MAX_ATTEMPTS} attempts, and not {attempts.count!r}.")
+    return attempts
+
+
+def choice_of(state: State, attempt: int) -> UserSaid:
+    if not (ranked := latest_ranking(state)):
+        raise SkeinError("There is no attempt to choose: this session has ranked none.")
+    if attempt not in (numbers := sorted(each.number for each in ranked.attempts)):
+        raise SkeinError(f"There is no attempt {attempt!r}. Choose {', '.join(map(str, numbers))}.")
+    if not next(each.changed for each in ranked.attempts if each.number == attempt):
+        raise SkeinError(f"Attempt {attempt} changed no file, so there is nothing to apply.")
+    return UserSaid(prompts.APPLY_ATTEMPT.format(number=attempt), choice=attempt)
+
+
 def impact(message: UserSaid, unit: Unit, answers_first: bool) -> Impact:
     """`answers_first` holds in a dialogue that is not strict, where a message may be a question."""
-    if message.operation:
+    if message.operation or message.attempts or message.choice:
+        return "replaces"
+    if OPERATIONS[unit.operation].by_children:  # it has no model of its own to read a message
         return "replaces"
     return "pauses" if answers_first and not unit.is_session_agent else "steers"
 

@@ -29,6 +29,15 @@ class Saving(Waiting):
 
 
 @frozen
+class ChildAtWork(Waiting):
+    """A line that says what a child is doing, and its parts."""
+
+    session: str  # as in its `child_started` record
+    state: str
+    doing: str
+
+
+@frozen
 class Retrying:
     """The call failed, and starts over after a wait. Its fragments so far are void."""
 

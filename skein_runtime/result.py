@@ -30,6 +30,11 @@ class Result:
         return self.receipt.tests_changed
 
     @property
+    def attempts(self) -> tuple[e.Attempt, ...]:
+        """The best first, if the request was tried side by side."""
+        return self.receipt.ranked.attempts if self.receipt.ranked else ()
+
+    @property
     def refused(self) -> tuple[str, ...]:
         return self.receipt.refused
 

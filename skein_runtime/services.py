@@ -18,11 +18,14 @@ from skein_core.reducer import apply
 from skein_core.rules.decider import decide
 from skein_core.rules.effects import Append, TakeCheckpoint
 from skein_core.state import Plan, State, Unit
-from skein_runtime.agent import CRASHED, Agent
+from skein_core.transitions import FULL_OPERATION
+from skein_runtime.agent import Agent
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.driver import GIVEN_UP
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.checker import CHECK_TIMEOUT
+from skein_runtime.inbox import CHOICES
+from skein_runtime.intake import CRASHED
 from skein_runtime.model import Model
 from skein_runtime.shell.shell import CommandResult
 from skein_runtime.store.journal import Journal
@@ -108,7 +111,8 @@ def rework(agent: Agent, correction: str) -> None:
     if unit.check:
         lines.append(prompts.REWORK_CHECK.format(command=unit.check.command))
     request = prompts.REWORK.format(request="\n".join(lines), correction=correction)
-    agent.steer(correction, operation=unit.operation, request=request)
+    operation = unit.operation if unit.operation in CHOICES else FULL_OPERATION
+    agent.steer(correction, operation=operation, request=request)
 
 
 def current_plan(agent: Agent) -> Plan:

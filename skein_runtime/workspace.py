@@ -45,6 +45,7 @@ class Workspace:
         deny: Iterable[str] = (),
     ) -> None:
         self.root, self.secrets, self.sandbox = root, secrets, sandbox
+        self.note = ""  # one more line of what the model is told about it
         check_rule_names([*(allow := list(allow)), *(deny := list(deny))])
         denied = [DenyRule.parse(rule, root) for rule in deny]
         self.shell = Shell(root, secrets, sandbox=sandbox, crash_marker=crash_marker_of(root))

@@ -19,9 +19,10 @@ from skein_core import events as e
 from skein_core.journal import codec
 from skein_core.state import user_check
 from skein_runtime import Agent, Result, SkeinError
-from skein_runtime.inbox import operation_for
+from skein_runtime.inbox import checked_attempts, operation_for
 from skein_runtime.live import Live
 
+USUAL_ATTEMPTS = 3  # for --until-proved alone
 EXIT_CODES = {"verified": 0, "unchecked": 0, "failed": 1, "stopped": 3, "interrupted": 130}
 
 
@@ -30,10 +31,19 @@ EXIT_CODES = {"verified": 0, "unchecked": 0, "failed": 1, "stopped": 3, "interru
 @click.argument("dash", required=False, metavar="[-]")
 @click.option("--json", "as_json", is_flag=True, help="Print each record as a line of JSON.")
 @click.option("--require-proof", is_flag=True, help="Exit 1 unless the evidence is `proved`.")
+@click.option("--attempts", type=int, metavar="N", help="Try N times at once, and apply the best.")
+@click.option("--until-proved", is_flag=True, help="One attempt at a time, until one is proved.")
+@click.option("--serial-checks", is_flag=True, help="The attempts' checks and commands take turns.")
+@click.option("--choose", type=int, metavar="N", help="With --continue: apply attempt N instead.")
 @worktree_option
 @agent_options
 def run(
-    request: str | None, dash: str | None, as_json: bool, require_proof: bool, **flags: Any
+    request: str | None,
+    dash: str | None,
+    as_json: bool,
+    require_proof: bool,
+    choose: int | None,
+    **flags: Any,
 ) -> None:
     """Work on one REQUEST (- reads it from standard input) and print the answer.
 
@@ -42,7 +52,12 @@ def run(
     With --continue or --resume and no REQUEST, finish the unit that was cut short. Exits 0 if the
     outcome is verified or unchecked, 1 if failed, 3 if stopped and 130 if interrupted.
     """
+    attempts = _attempts(*map(flags.pop, ("attempts", "until_proved", "serial_checks")))
     options = Options(**flags)
+    if choose is not None and (request or not (options.last or options.resume)):
+        raise click.UsageError("--choose goes with --continue or --resume, and takes no request.")
+    if options.attempt_models and request and not attempts:
+        raise click.UsageError("--attempt-model needs --attempts N.")
     attended = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
     if dash not in (None, "-"):
         raise click.UsageError(f"Got an extra argument ({dash}). Give one request, in quotes.")
@@ -76,7 +91,7 @@ def run(
     earlier = agent.state.unit
     operation = operation_for(earlier, options.op, in_dialogue=False)
     warned = unread and piped.warn_if_waiting()
-    result = anyio.run(work, agent, request, operation, attach)
+    result = anyio.run(work, agent, request, operation, attach, attempts, choose)
     if unread and not warned:  # a slow command before the pipe may have written only now
         piped.warn_if_waiting()
     if earlier and agent.state.unit is earlier:  # it had finished, so this repeats its result
@@ -97,11 +112,22 @@ def run(
     sys.exit(code)
 
 
+def _attempts(count: int | None, until_proved: bool, serial_checks: bool) -> e.Attempts | None:
+    if count is None and serial_checks and not until_proved:
+        raise click.UsageError("--serial-checks needs --attempts N.")
+    if count is None and not until_proved:
+        return None
+    count = USUAL_ATTEMPTS if count is None else count
+    return checked_attempts(e.Attempts(count, until_proved, serial_checks))
+
+
 async def work(
     agent: Agent,
     request: str | None,
     operation: str | None = None,
     attach: Iterable[e.Attachment] = (),
+    attempts: e.Attempts | None = None,
+    choice: int | None = None,
 ) -> Result:
     """Run the agent, and close it. A signal interrupts the unit, which leaves it resumable."""
     failure: Exception | None = None
@@ -110,7 +136,9 @@ async def work(
         try:
             async with agent:
                 if request is not None:
-                    agent.steer(request, operation=operation, attach=attach)
+                    agent.steer(request, operation=operation, attach=attach, attempts=attempts)
+                elif choice is not None:
+                    agent.choose(choice)
                 result = await agent.run()
         except Exception as error:  # raised below, so that the task group does not wrap it
             failure = error

@@ -16,6 +16,7 @@ from skein_core.state import Unit
 CUT_SHORT = ("stopped", "interrupted")  # the outcomes whose report is a reason, from the engine
 LEAD = "Verdict"  # the label of the first row, which reads well without it
 NOTHING_COMPARED = e.Compared()
+_Paid = e.ModelReplied | e.ModelFailed | e.ChildCalled
 
 
 @frozen
@@ -26,7 +27,7 @@ class Spending:
 
     @classmethod
     def of(cls, records: Iterable[e.Record]) -> "Spending":
-        calls = [call for call in records if isinstance(call, e.ModelReplied | e.ModelFailed)]
+        calls = [call for call in records if isinstance(call, _Paid)]
         costs = [call.cost for call in calls if call.cost is not None]
         usage = e.Usage(
             sum(call.usage.input for call in calls),
@@ -59,6 +60,7 @@ class Receipt:
     unsteady: tuple[str, ...] = ()  # changed while the check ran, so that it ran once more
     knows_evidence: bool = True  # a unit of format 1 keeps the receipt that it had
     commits: tuple[e.Commit, ...] = ()  # made by its commands
+    ranked: e.Ranked | None = None  # its attempts
 
     @property
     def only_commits(self) -> bool:
@@ -87,6 +89,7 @@ class Receipt:
 
     def facts(self) -> dict[str, object]:
         """For JSON."""
+        ranked = self.ranked
         return {
             "evidence": self.evidence,
             "summary": self.summary,
@@ -97,12 +100,13 @@ class Receipt:
             "refused": list(self.refused),
             "tokens": to_builtins(self.spending.usage),
             "cost": self.spending.cost,
-        }
+        } | ({"attempts": to_builtins(ranked.attempts), "winner": ranked.winner} if ranked else {})
 
     def rows(self) -> list[tuple[str, str]]:
         """Labels and values, for any frontend to lay out."""
         rows = [("Outcome", str(self.outcome))]
-        rows += [] if self.only_commits else [("Check", self._check())]
+        unchecked = self.only_commits or (self.ranked and not self.ranked.winner)
+        rows += [] if unchecked else [("Check", self._check())]
         if self.knows_evidence:
             rows = [(LEAD, self.summary), *rows, *(("Evidence", it) for it in self._evidence())]
         rows += [("Tests", fact) for fact in self._tests()]
@@ -124,6 +128,8 @@ class Receipt:
         judged = self.judged or e.Judged("unchecked")
         if self.compared.protected:
             return f"protected files changed ({listing(self.compared.protected, 5)})"
+        if self.ranked and not self.ranked.winner:
+            return "no attempt passed, so nothing was applied"
         if self.check is None:
             return "no check ran"
         check = _quoted(self.check.command)
@@ -229,4 +235,5 @@ def receipt(unit: Unit) -> Receipt:
         tuple(dict.fromkeys(path for run in repeated for path in run.changed)),
         bool(judged) or not (isinstance(header, e.UnitOpened) and header.format == 1),
         tuple(each for r in unit.records if isinstance(r, e.Observed) for each in r.commits),
+        unit.ranked,
     )

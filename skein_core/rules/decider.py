@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.cures import Cure
 from skein_core.rules import (
+    attempts,
     briefing,
+    budgets,
     checks,
     collapse,
     documents,
@@ -59,6 +60,8 @@ def _without_the_model(state: State, unit: Unit) -> Effect | None:
         return _wind_up(state, unit, unit.halt)
     if isinstance(unit.approval, e.ApprovalAsked):
         return AskApproval(unit.approval)
+    if OPERATIONS[unit.operation].by_children and (step := attempts.next_step(state, unit)):
+        return step
     if unit.reply and not unit.call:
         return replies.answer_text(state, unit, unit.reply)
     if step := _prepare(state, unit):
@@ -290,18 +293,10 @@ def _was_refused_before(state: State, failure: e.ModelFailed) -> bool:
 
 
 def _spent_budget(state: State, unit: Unit) -> e.Halted | None:
-    config = state.config
-    if unit.calls >= config.max_turns:
-        reason = f"The budget of {config.max_turns} turns is spent {Cure.MORE_TURNS}."
-    elif config.cost_limit is not None and state.cost >= config.cost_limit:
-        reason = (
-            f"The cost budget is spent {Cure.MORE_COST}: the session has cost ${state.cost:.4f}."
-        )
-    elif unit.blanks >= MAX_BLANKS:
+    reason = budgets.of_turns(state, unit) or budgets.of_cost(state)
+    if not reason and unit.blanks >= MAX_BLANKS:
         reason = (
             f"The model's last {MAX_BLANKS} replies were empty or cut off. "
             "Raise SKEIN_MAX_TOKENS, lower SKEIN_REASONING_EFFORT or try another model."
         )
-    else:
-        return None
-    return e.Halted("stopped", reason)
+    return e.Halted("stopped", reason) if reason else None

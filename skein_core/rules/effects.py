@@ -67,6 +67,19 @@ class RunTrial:
 
 
 @frozen
+class RunAttempts:
+    """At once. One that was cut short goes on."""
+
+    numbers: tuple[int, ...]
+
+
+@frozen
+class ApplyAttempt:
+    attempt: e.Attempt
+    earlier: tuple[e.Attempt, ...]  # others of its ranking that were applied, and now give way
+
+
+@frozen
 class AskApproval:
     question: e.ApprovalAsked
 
@@ -99,6 +112,8 @@ Effect = (
     | RunCheck
     | Compare
     | RunTrial
+    | RunAttempts
+    | ApplyAttempt
     | AskApproval
     | AskUser
     | Probe

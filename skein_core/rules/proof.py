@@ -6,7 +6,7 @@ from skein_core import events as e
 from skein_core import prompts
 from skein_core.clips import listing, one_line
 from skein_core.evidence import judge
-from skein_core.rules import checks
+from skein_core.rules import attempts, checks
 from skein_core.rules.effects import Append, Compare, Effect, RunTrial
 from skein_core.state import State, Unit, may_change_files
 from skein_core.transitions import WRITES
@@ -31,7 +31,9 @@ def due(state: State, unit: Unit) -> Effect | None:
     if not (unit.compared and checks.is_current(unit, unit.compared)):
         by_checks = frozenset(unit.changed) - unit.worked
         return Compare(unit.check.command if unit.check else "", by_checks)
-    step = judge.next_step(_case(state, unit, unit.compared))
+    step = attempts.known_evidence(state, unit) or judge.next_step(
+        _case(state, unit, unit.compared)
+    )
     if isinstance(step, e.Judged):
         return Append(step)
     by_user = unit.check == e.Check(step.command, "user")

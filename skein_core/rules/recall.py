@@ -38,6 +38,8 @@ def text_of(record: e.Record) -> str:
             return record.stop
         case e.UnitEnded():
             return record.report
+        case e.Ranked():
+            return "".join(a.report for a in record.attempts if a.number == record.winner)
         case e.Checkpointed():
             return record.diff
         case e.Worded():

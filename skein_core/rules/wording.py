@@ -7,19 +7,23 @@ from skein_core import prompts
 from skein_core.rules.controls import CONTROLS
 from skein_core.state import State
 from skein_core.tape.render import OFFERED
-from skein_core.transitions import STATES
+from skein_core.transitions import DELEGATED, OPERATIONS, STATES
 
 
-def reworded(state: State, tools: Iterable[e.ToolSpec], instructions: str = "") -> e.Worded | None:
+def reworded(
+    state: State, tools: Iterable[e.ToolSpec], instructions: str = "", only_reads: bool = False
+) -> e.Worded | None:
     """Whatever differs from what the journal already holds, so that no text is stored twice."""
     specs = {tool.name: tool for tool in tools}
     checking = prompts.CHECKING_BY_MOVE if "check" in specs else prompts.CHECKING
     for name, control in CONTROLS.items():
         specs.setdefault(name, control.spec(name))  # a program's own tool hides a newer built-in
     groups = {group for row in STATES.values() for group in row.tools}
-    offered = tuple(name for name, spec in specs.items() if spec.group in groups)
     strict = state.config.strict
     protocol = prompts.STRICT_PROTOCOL if strict else prompts.PROTOCOL.format(checking=checking)
+    if only_reads:
+        groups, protocol = {*STATES[OPERATIONS[DELEGATED].unasked].tools}, prompts.READING_PROTOCOL
+    offered = tuple(name for name, spec in specs.items() if spec.group in groups)
     phrases = prompts.PHRASES | {
         "base": prompts.BASE.format(protocol=protocol),
         "instructions": instructions,

@@ -100,6 +100,13 @@ def entries(words: Words, record: e.Record, most: int | None = None) -> Iterator
             rows = (f"{n}. {part.title}: {part.brief}" for n, part in enumerate(record.sections, 1))
             sections = "\n".join(rows)
             yield note(words.say("outline", path=record.path, title=record.title, rows=sections))
+        case e.Ranked():
+            said = words.say("attempts", reason=record.reason)
+            report = "".join(a.report for a in record.attempts if a.number == record.winner)
+            said += f" {words.say('attempts.report')}" if report else ""
+            yield note(said, words.clip(report, size(sizes.hand_over), record.seq))
+        case e.ApplyFinished() if record.refused:
+            yield note(words.say("attempts.refused"))
         case e.SectionWritten():
             yield note(words.say("section.taken", number=record.index + 1))
         case e.Observed():  # its call has left the tape, or it is the engine's own write

@@ -10,7 +10,7 @@ from skein_core import prompts
 from skein_core.analysis.text import counted
 from skein_core.clips import listing, one_line
 from skein_runtime import services
-from skein_runtime.agent import CRASHED, Agent
+from skein_runtime.agent import Agent
 from skein_runtime.dialogue.branching import go_over, record_name
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
@@ -18,6 +18,7 @@ from skein_runtime.history.fork import fork
 from skein_runtime.history.ledger import Work
 from skein_runtime.history.standing import Standing
 from skein_runtime.history.wording import BY_TIMING, beyond_reach
+from skein_runtime.intake import CRASHED
 from skein_runtime.shell.output import visible
 
 SCOPES = {

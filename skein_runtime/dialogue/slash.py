@@ -322,6 +322,13 @@ COMMANDS = (
     SlashCommand("/check", "[COMMAND|off]", "Show or set the command that must pass", _check),
     SlashCommand("/plan", "[REQUEST]", "Make a plan, or show the current one", _plan),
     SlashCommand("/execute", "", "Run the plan's open items, in order", _execute),
+    SlashCommand(
+        "/attempts",
+        "N REQUEST",
+        "Try N times at once, and keep the best",
+        _in("attempting", "attempts"),
+    ),
+    SlashCommand("/choose", "N", "Apply attempt N instead", _in("attempting", "choose")),
     SlashCommand("/rework", "CORRECTION", "Redo the last unit with a correction", _rework),
     SlashCommand("/pause", "", "Interrupt the unit at work", _pause, any_time=True),
     SlashCommand("/resume", "[SESSION]", "Go on with the unit, or open another session", _resume),

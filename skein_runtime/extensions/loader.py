@@ -51,7 +51,7 @@ class Extensions:
         self._warn, self._new_warnings = warnings.add, warnings.take
         self._reader = instructions.Reader(self._warn, workspace.permissions.denials)
         self._servers: Servers | None = None
-        self._answers: dict[Path, e.Answer] = {}  # by the approval that was asked for
+        self.answers: dict[Path, e.Answer] = {}  # by the approval that was asked for
 
     async def load(self, approve: Approve | None) -> LoadedExtensions:
         """Called as each message starts work."""
@@ -95,7 +95,7 @@ class Extensions:
         """`anew` ends those that run, and asks again about a file that the user declined."""
         if anew:
             await anyio.to_thread.run_sync(self.close)
-            self._answers = {file: said for file, said in self._answers.items() if said in _YES}
+            self.answers = {file: said for file, said in self.answers.items() if said in _YES}
         await self._mcp_tools(approve)
 
     def server(self, name: str) -> "RunningServer | None":
@@ -103,7 +103,7 @@ class Extensions:
 
     def project_approved(self, servers: dict[str, Server]) -> bool:
         stored = mcp_config.approval(self._root, servers)
-        return stored.exists() or self._answers.get(stored) in _YES
+        return stored.exists() or self.answers.get(stored) in _YES
 
     def close(self) -> None:
         if servers := self._servers:
@@ -147,12 +147,12 @@ class Extensions:
         stored = mcp_config.approval(self._root, servers)
         if stored.exists():
             return True
-        if approve and stored not in self._answers:
+        if approve and stored not in self.answers:
             reason = f"{PROJECT_FILE} in the workspace would start these MCP servers"
             rules = (f"{PROJECT_FILE} as it is now",)
             question = e.ApprovalAsked("mcp", mcp_config.shown(servers), reason, rules=rules)
-            self._answers[stored] = (await approve(question)).answer
-        answer = self._answers.get(stored, "nobody")
+            self.answers[stored] = (await approve(question)).answer
+        answer = self.answers.get(stored, "nobody")
         if answer == "nobody":
             self._warn(f"{PROJECT_FILE} starts nothing until you run `skein mcp approve` here.")
         elif answer == "always":

@@ -87,6 +87,17 @@ def commands_of(records: Sequence[e.Record], died: int) -> Iterator[CommandRun]:
             yield CommandRun(line, start, end)
 
 
+def applied_in(records: Sequence[e.Record]) -> dict[str, str | None]:
+    """The files that an attempt was applied to, also in part, as `ApplyStarted` has them."""
+    files: dict[str, str | None] = {}
+    for record in records:
+        if isinstance(record, e.ApplyStarted):
+            files = record.files
+        elif isinstance(record, e.ApplyFinished) and record.refused:
+            files = {}
+    return files
+
+
 def changed_by_others(records: Sequence[e.Record], name: str, known: str | None) -> bool:
     """Whether a file tool found the file changed, with no command since it was last seen."""
     for record in records:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import msgspec
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skein_core import JournalError, Session, load
 from skein_core import events as e
@@ -56,7 +56,7 @@ async def blame(file: Path) -> tuple[list[tuple[Author | None, str]], list[str]]
     warnings: list[str] = []
     for session, folder in _sessions_that_changed(path, warnings):
         started = session.records[0].at
-        async for change in _changes(session, Blobs(folder / "blobs"), path, warnings):
+        async for change in _changes(session, folder, path, warnings):
             key = change.at, change.author.exact
             # The oldest session counts, since a fork repeats the changes of its original.
             if key not in changes or started < changes[key][0]:
@@ -99,9 +99,10 @@ def _changed_it(folder: Path, name: str) -> bool:
 
 
 async def _changes(
-    session: Session, blobs: Blobs, path: Path, warnings: list[str]
+    session: Session, folder: Path, path: Path, warnings: list[str]
 ) -> AsyncIterator[_Change]:
-    checkpoints = Checkpoints(Path(session.root))
+    checkpoints, blobs = Checkpoints(Path(session.root)), Blobs(folder / "blobs")
+    applied: e.ApplyStarted | None = None
     name = journal_path(str(path.relative_to(session.root)))
     turns = {row["seq"]: row for row in session.tools()}
     seen: bytes | str | None = None  # the file when last seen, or the commit that holds it
@@ -128,6 +129,13 @@ async def _changes(
                 case e.Observed() if is_command:
                     commands.append(turns[record.seq])
                     is_command = False
+                case e.ApplyStarted():
+                    applied = record
+                case e.Checkpointed() if applied:
+                    if name in record.changed:
+                        async for change in _of_an_attempt(applied, folder, path, warnings):
+                            yield change
+                    seen, applied = record.commit, None
                 case e.Checkpointed():
                     ours = name in record.changed and name not in record.contested
                     if ours and commands and record.commit and seen is not None:
@@ -138,6 +146,23 @@ async def _changes(
         except (SkeinError, OSError):
             warnings.append(f"Some copies of the file are gone for session {session.id}.")
             seen, commands = None, []
+
+
+async def _of_an_attempt(
+    applied: e.ApplyStarted, parent: Path, path: Path, warnings: list[str]
+) -> AsyncIterator[_Change]:
+    """Its own turns, in their order, as if they had been taken when it was applied."""
+    folder = parent / sessions.CHILDREN / applied.session
+    if not folder.exists():  # a fork has no children, and its original speaks for it
+        return
+    try:
+        child, at = load(folder), applied.at
+    except JournalError as error:
+        raise SkeinError(str(error)) from None
+    async for change in _changes(child, folder, path, warnings):
+        if change.at > child.records[0].at:  # the rest is the conversation that it started from
+            at += timedelta(microseconds=1)
+            yield evolve(change, at=at)
 
 
 async def _covered(checkpoints: Checkpoints, seen: bytes | str, name: str) -> bool:

@@ -50,6 +50,12 @@ class Checkpoints:
         self._off_reason = ""  # why checkpoints are off for the rest of the session
         self._warned: set[str] = set()
         self._left_out = LeftOut(self.snapshots, self.crash_marker)
+        self._in_a_copy = False  # which no other Skein writes to
+
+    async def for_a_copy(self, own: Path) -> None:
+        """The workspace is an attempt's side copy, which keeps its index in `own`."""
+        self._in_a_copy = True
+        await self.snapshots.for_a_copy(own)
 
     async def take(
         self, records: Sequence[e.Record], show: Callable[[str], None] = lambda _: None
@@ -64,7 +70,7 @@ class Checkpoints:
         ignored: tuple[str, ...] = ()
         lost: tuple[str, ...] = ()
         try:
-            now = await self._snapshot(show)
+            now = await self.snapshot(show)
             if taken:
                 index, previous = taken[-1]
                 ignored, lost, gone = await self._left_out.changed(records, index, now)
@@ -94,7 +100,7 @@ class Checkpoints:
 
     async def fingerprint(self) -> str | None:
         with suppress(*_FAILURES):
-            return (await self._snapshot()).tree
+            return (await self.snapshot()).tree
         return None
 
     async def export(self, commit: str, into: Path) -> None:
@@ -125,7 +131,7 @@ class Checkpoints:
         ]
         return next(iter(await self.snapshots.read(found)), None)
 
-    async def _snapshot(self, show: Callable[[str], None] = lambda _: None) -> Snapshot:
+    async def snapshot(self, show: Callable[[str], None] = lambda _: None) -> Snapshot:
         if not self._off_reason:
             try:
                 return await self.snapshots.take(show)
@@ -155,7 +161,7 @@ class Checkpoints:
     ) -> list[e.Warned]:
         """Of another Skein as a unit starts to write, and later of a switch of branch."""
         if previous is None:
-            others = neighbours.open_beside(self.root, records)
+            others = [] if self._in_a_copy else neighbours.open_beside(self.root, records)
             return [*map(e.Warned, self._not_yet_warned(map(ANOTHER_SKEIN.format, others)))]
         switch = branches.switch_between(previous.head, head)
         return [e.Warned(SWITCHED.format(switch))] if switch else []
@@ -169,7 +175,8 @@ class Checkpoints:
     ) -> _Changes:
         edits = writes(records)
         commands = list(authorship.commands_of(records, change_time(self.crash_marker)))
-        if not edits and (not commands or previous.commit == now.commit):
+        applied = authorship.applied_in(records)
+        if not edits and (not (commands or applied) or previous.commit == now.commit):
             return _Changes()
         then = await self.snapshots.load(str(previous.commit))
         old, new = await self.snapshots.files(then), await self.snapshots.files(now)
@@ -184,7 +191,7 @@ class Checkpoints:
             return await self._digest_in(then, old, path), await self._digest_in(now, new, path)
 
         contested = set()
-        if by_commands := during(commands):
+        if (by_commands := during(commands)) and not self._in_a_copy:
             others = neighbours.Neighbours(self.root, records, since)
             in_their_time = during(others.commands) if others.commands else set()
             for path in by_commands.copy():
@@ -207,6 +214,10 @@ class Checkpoints:
                 contested.add(name)
 
         changed = by_commands | {real.get(name, name) for name in edits}
+        for name in applied.keys() & real.keys():
+            changed.add(path := real[name])
+            if applied[name] != (new[path].blob if path in new else None):
+                contested.add(name)
         moved_in = set()
         if commands:
             left_out = (*ignored, *unsaveable(then))

@@ -31,10 +31,11 @@ _NEW_FILES = {
 
 
 class GitStore:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, own: Path | None = None) -> None:
+        """A side copy of the workspace shares the objects, and has its index in `own`."""
         self.folder = folder
-        self.index = folder / "index"
-        self.latest = folder / "latest.json"  # says what the index holds
+        self.index = (own or folder) / "index"
+        self.latest = (own or folder) / "latest.json"  # says what the index holds
         self._packs = folder / "objects/pack"
         self._lock: tuple[int, ...] = ()
 
@@ -69,15 +70,15 @@ class GitStore:
         return done.stdout
 
     @asynccontextmanager
-    async def locked(self) -> AsyncIterator[None]:
-        """Keep other writers out, and make the store if there is none."""
+    async def locked(self) -> AsyncIterator[tuple[int, ...]]:
+        """Keep other writers out, and make the store if there is none. Yields the open lock."""
         make_private_folder(data_dir())
         make_private_folder(self.folder)
         with (self.folder / "lock").open("w") as lock:
             while not try_lock(lock.fileno()):
                 await anyio.sleep(0.02)
             self._lock = (lock.fileno(),)
-            (self.folder / "index.lock").unlink(missing_ok=True)  # left by a git that was killed
+            self.index.with_suffix(".lock").unlink(missing_ok=True)  # left by a killed git
             for mark in self._packs.glob("*.keep"):  # likewise; git would not write that pack again
                 mark.unlink(missing_ok=True)
             for draft in self._packs.glob("tmp_*"):  # likewise, unless a fork is writing it
@@ -88,11 +89,11 @@ class GitStore:
             if not self.exists():
                 self.mend()
             try:
-                yield
+                yield self._lock
             finally:
                 self._lock = ()
 
-    def save(self, name: str, text: str) -> None:
+    def save(self, name: str | Path, text: str) -> None:
         with replacing(self.folder / name) as draft:
             draft.write_text(text)
 

@@ -80,6 +80,8 @@ class Neighbours:
                     self.edits.setdefault(here(use.path), []).append(use)
                 case e.Restored():
                     self._restored |= dict.fromkeys(map(here, record.paths), nanoseconds(record.at))
+                case e.ApplyStarted():
+                    self._claimed.update(map(here, record.files))
                 case e.Checkpointed():
                     self._claimed.update(map(here, record.changed))
 

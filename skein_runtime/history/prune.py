@@ -75,7 +75,12 @@ async def _prune_workspace(
                 kept.append(folder)
                 continue
             old.append(folder)
-            if spare := Blobs(folder / "blobs").files_beside(images):
+            spare = Blobs(folder / "blobs").files_beside(images)
+            for child in sessions.children(folder):
+                spare += Blobs(child / "blobs").files_beside(_images(child) or images)
+            if not dry_run:
+                sessions.remove_copies(folder)
+            if spare:
                 with_copies.append(folder)
                 loss.size += _size(spare)
                 for file in () if dry_run else spare:
@@ -141,6 +146,7 @@ def _images(folder: Path) -> set[str] | None:
 
 def _named_in(folders: list[Path]) -> set[str]:
     """The git objects that journals name. They are searched as text, since one may be damaged."""
+    folders = [*folders, *(child for each in folders for child in sessions.children(each))]
     files = (file for folder in folders for file in reading.journal_files(folder))
     return {name.decode() for file in files for name in _OBJECT_NAME.findall(file.read_bytes())}
 

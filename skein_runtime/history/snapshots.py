@@ -5,8 +5,9 @@ git forgets most modes and all empty folders, so these are kept in the commit's 
 
 import json
 import os
+import shutil
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -91,6 +92,20 @@ class Snapshots:
         with anyio.move_on_after(MAX_SECONDS):
             return await with_progress(self._take, show)
         raise TooLarge(f"a checkpoint took over {MAX_SECONDS} seconds")
+
+    def locked(self) -> AbstractAsyncContextManager[tuple[int, ...]]:
+        return self._store.locked()
+
+    async def for_a_copy(self, own: Path) -> None:
+        """Go on with an index in `own`. It starts as the workspace's, so no file is read anew."""
+        shared, self._store = self._store, GitStore(self.store, own)
+        async with shared.locked():
+            with suppress(OSError, ValueError, msgspec.ValidationError):
+                latest = _load_latest(shared.latest)
+                if not self._store.index.exists() and latest.written == change_time(shared.index):
+                    shutil.copy2(shared.index, self._store.index)
+                    latest.written = change_time(self._store.index)
+                    self._store.save(self._store.latest, _dump(latest))
 
     async def load(self, commit: str) -> Snapshot:
         (content,) = await self.read([commit])
@@ -184,7 +199,7 @@ class Snapshots:
             snapshot = Snapshot(commit.decode().strip(), tree, found.folders)
             store.save(f"refs/{snapshot.commit}", f"{snapshot.commit}\n")
         stamps = found.stamps, found.index_stamp, change_time(store.index)
-        store.save(store.latest.name, _dump(_Latest(snapshot, *stamps)))
+        store.save(store.latest, _dump(_Latest(snapshot, *stamps)))
         self._seen = snapshot.commit
         if latest.snapshot.tree not in ("", tree) and any(
             size >= LARGE_BYTES for size, _ in found.files.values()

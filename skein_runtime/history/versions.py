@@ -9,7 +9,13 @@ from skein_core.clips import listing
 from skein_core.journal.codec import journal_path
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import branches
-from skein_runtime.history.authorship import NO_CONTENT, TICK_NS, CommandRun, commands_of
+from skein_runtime.history.authorship import (
+    NO_CONTENT,
+    TICK_NS,
+    CommandRun,
+    applied_in,
+    commands_of,
+)
 from skein_runtime.history.checkpoints import Checkpoints, differences, writes
 from skein_runtime.history.mover import NO_MODE, git_hash, same, version_on_disk
 from skein_runtime.history.snapshots import Snapshot, Version
@@ -33,6 +39,7 @@ class Versions:
         self.changes: dict[str, tuple[Version | None, Version | None]] = {}
         self.snapshots: list[Snapshot] = []
         self.edits: dict[str, list[e.FileUse]] = {}
+        self.applied: set[str] = set()  # from an attempt
         self.ignored: set[str] = set()
         self.other_branch: dict[str, str] = {}
         self.elsewhere: set[str] = set()  # of those: changed wholly on that other branch
@@ -61,6 +68,7 @@ class Versions:
         edits = writes(records)
         for name, uses in edits.items():
             self.edits.setdefault(name, []).extend(uses)
+        self.applied.update(applied_in(records))
         contested = set(end.contested)
         contested.update(*(r.paths for r in records if isinstance(r, e.Restored)))
         switches = [branches.switch_between(mark.head, self._head) for mark in (start, end)]
@@ -121,7 +129,9 @@ class Versions:
         return False
 
     def is_exact(self, path: str, contents: dict[str, bytes]) -> bool:
-        """Whether `edit` and `write` account for the whole of its change."""
+        """Whether `edit` and `write`, or an attempt, account for the whole of its change."""
+        if journal_path(path) in self.applied:
+            return True
         uses = self.edits.get(journal_path(path))
         ends = tuple(each and digest(contents[each.blob]) for each in self.changes[path])
         return bool(uses and ends == (uses[0].before, uses[-1].digest))

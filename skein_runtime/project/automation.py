@@ -49,8 +49,9 @@ class Automation:
         journal: Journal,
         append: Callable[..., None],
         show: Callable[[str], None],
+        skipped_hooks: frozenset[str],
     ) -> None:
-        self.hooks = Hooks(setup, workspace, journal, append, show)
+        self.hooks = Hooks(setup, workspace, journal, append, show, skipped_hooks)
         self._after_edits = AfterEdits(setup)
         self._setup, self._root = setup, workspace.root
         self._journal, self._append = journal, append

@@ -38,8 +38,9 @@ class Hooks:
         journal: "Journal",
         append: Callable[..., None],
         show: Callable[[str], None],
+        skipped: frozenset[str],  # events
     ) -> None:
-        self._setup, self._workspace = setup, workspace
+        self._setup, self._workspace, self._skipped = setup, workspace, skipped
         self._journal, self._append, self._show = journal, append, show
         self._shell: Shell | None = None
         self._start: str | None = "resume" if journal.records else "startup"  # None once started
@@ -116,7 +117,7 @@ class Hooks:
             for hook in part.hooks
             if hook.event == event and (subject is None or hook.fits(subject))
         }
-        return list(found.values())
+        return [] if event in self._skipped else list(found.values())
 
     async def _fire(self, event: str, subject: str | None, /, **given: Any) -> Said:
         said, workspace = Said(), self._workspace

@@ -62,7 +62,7 @@ class SetUp:
         self._top = project_folders(self._root)[0]
         warnings = NewWarnings()
         self.warn, self.new_warnings = warnings.add, warnings.take
-        self._answers: dict[str, e.Answer] = {}  # by the digest that was asked about
+        self.answers: dict[str, e.Answer] = {}  # by the digest that was asked about
         self.protect: tuple[str, ...] = ()  # counted from the workspace; it only ever grows
         self.trusted = ""  # the digest of the repository's set-up, while that is in force
         self.parts: list[Part] = []  # those whose commands may run
@@ -92,7 +92,7 @@ class SetUp:
             found, offer = self._read()
         except SkeinError as error:
             return self.warn(f"{error} Until it is mended, the set-up stays as it was.")
-        if offer and approve and not (offer.digest in self._answers or self._trusts(offer)):
+        if offer and approve and not (offer.digest in self.answers or self._trusts(offer)):
             await self._ask(offer, approve)
         self._use(found, offer)
         if offer and not self.trusted:
@@ -133,10 +133,10 @@ class SetUp:
     def _was_trusted(self) -> bool:
         from skein_runtime.project.trust import was_ever_trusted
 
-        return "once" in self._answers.values() or was_ever_trusted(self._project)
+        return "once" in self.answers.values() or was_ever_trusted(self._project)
 
     def _trusts(self, offer: Offer) -> bool:
-        agreed = self._answers.get(offer.digest) in ("once", "always")
+        agreed = self.answers.get(offer.digest) in ("once", "always")
         return agreed or offer.is_stored(self._project)
 
     async def _ask(self, offer: Offer, approve: Approve) -> None:
@@ -144,7 +144,7 @@ class SetUp:
         question = e.ApprovalAsked(
             "set-up", offer.shown(self._project), reason, rules=("these, as they are now",)
         )
-        answer = self._answers[offer.digest] = (await approve(question)).answer
+        answer = self.answers[offer.digest] = (await approve(question)).answer
         if answer == "always":
             try:
                 offer.store(self._project)

@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000  # CLONE_NEWNS, CLONE_NEWUSER
-_BIND, _PRIVATE_TREE = 0x1000, 0x44000  # MS_BIND, MS_PRIVATE | MS_REC
+_BIND, _MOVE, _PRIVATE_TREE = 0x1000, 0x2000, 0x44000  # MS_BIND, MS_MOVE, MS_PRIVATE | MS_REC
 _STARTED = 9  # the descriptor that `side_copy.py` expects
 # What a source is compiled to, where that lies beside it.
 _PRODUCTS = {".py": ".pyc", ".java": ".class"} | dict.fromkeys((".c", ".cc", ".cpp", ".cxx"), ".o")
@@ -35,7 +35,7 @@ def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: st
     _checked(_libc.mount(*names, ctypes.c_ulong(flags), options.encode()))
 
 
-def _leave_the_real_mounts() -> None:
+def leave_the_real_mounts() -> None:
     user, group = os.geteuid(), os.getegid()
     # Root needs no user namespace, in which it could not change the files of others.
     if _libc.unshare(_NEW_MOUNTS):
@@ -71,6 +71,13 @@ def _overlay(lower: list[str], view: str) -> None:
     except OSError:
         os.rmdir(view)
         raise
+
+
+def cover_for_this_thread(place: str, view: str) -> None:
+    """Lay an overlay over `place`, also for the threads and programs that this thread starts."""
+    _checked(_libc.unshare(_NEW_MOUNTS))
+    _overlay([place], view)
+    _mount(view, place, flags=_MOVE)
 
 
 def _hide_sockets() -> None:
@@ -176,7 +183,7 @@ def _main(plan_file: str, *program: str) -> None:
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)
     try:
-        _leave_the_real_mounts()
+        leave_the_real_mounts()
     except OSError as error:
         sys.exit(
             f"mounting is not allowed ({error.strerror}). Allow unprivileged user namespaces:"

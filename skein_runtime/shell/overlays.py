@@ -64,5 +64,5 @@ def _mount_points() -> list[Path]:
     def unescaped(name: bytes) -> bytes:
         return re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), name)
 
-    lines = Path("/proc/self/mountinfo").read_bytes().split(b"\n")[:-1]
+    lines = Path("/proc/thread-self/mountinfo").read_bytes().split(b"\n")[:-1]
     return [Path(os.fsdecode(unescaped(line.split(b" ")[4]))) for line in lines]

@@ -6,13 +6,13 @@ import errno
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from io import FileIO
 from pathlib import Path
 from subprocess import Popen
-from threading import Thread
+from threading import Lock, Thread
 from typing import TYPE_CHECKING
 
 import anyio
@@ -73,6 +73,7 @@ class Shell:
         self.jobs: list[Job] = []  # the background commands, oldest first
         self._detachable: dict[anyio.CancelScope, str] = {}  # running commands, oldest first
         self.unreadable: Callable[[], Iterable[Path]] = tuple  # what the sandbox is to hide
+        self.turns: Lock | None = None  # shared with shells whose commands must not overlap
         self._root = root.resolve()
         self._secrets = secrets
         self._sandbox = sandbox
@@ -121,18 +122,29 @@ class Shell:
             command = f"set -o pipefail; {command}"
         if swaps is not None:
             return await self._run_in_side_copy(command, as_judged, swaps, timeout, show)
+        async with self._turn():
+            try:
+                process, pipe = self._spawn(await self._wrapper(read_only), command, as_judged)
+            except OSError as error:
+                return CommandResult(self._secrets.mask(str(error)), NOT_STARTED, False)
+            detaching = anyio.CancelScope()
+            if detachable:
+                self._detachable[detaching] = self._secrets.mask(command)
+            try:
+                return await self._follow(process, pipe, timeout, show, detaching)
+            finally:
+                self._detachable.pop(detaching, None)
+                self._last_run = time.time()
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        while self.turns and not self.turns.acquire(blocking=False):
+            await anyio.sleep(SHOW_EVERY)
         try:
-            process, pipe = self._spawn(await self._wrapper(read_only), command, as_judged)
-        except OSError as error:
-            return CommandResult(self._secrets.mask(str(error)), NOT_STARTED, False)
-        detaching = anyio.CancelScope()
-        if detachable:
-            self._detachable[detaching] = self._secrets.mask(command)
-        try:
-            return await self._follow(process, pipe, timeout, show, detaching)
+            yield
         finally:
-            self._detachable.pop(detaching, None)
-            self._last_run = time.time()
+            if self.turns:
+                self.turns.release()
 
     @property
     def can_detach(self) -> bool:

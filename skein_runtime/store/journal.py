@@ -13,7 +13,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.store.secrets import Secrets
 
 # These are synced to disk at once, because an action or a result for the user comes next.
-_SYNCED = (e.ActionStarted, e.CheckStarted, e.UnitEnded, e.Restored)
+_SYNCED = (e.ActionStarted, e.CheckStarted, e.ApplyStarted, e.UnitEnded, e.Restored)
 
 
 class Journal:

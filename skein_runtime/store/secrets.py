@@ -25,6 +25,11 @@ class Secrets:
             # Longest first, so that a key that contains another is masked completely.
             self._masks = dict(sorted(masks.items(), key=lambda pair: -len(pair[0])))
 
+    @property
+    def keys(self) -> list[str]:
+        """In the order that gives each the same mask again."""
+        return sorted(self._masks, key=lambda key: (len(self._masks[key]), self._masks[key]))
+
     def mask(self, text: str) -> str:
         for key, mask in self._masks.items():
             text = text.replace(key, mask)

@@ -17,7 +17,11 @@ from skein_core.cures import Cure
 from skein_core.journal import reading
 from skein_core.journal.codec import journal_path
 from skein_runtime.config.folders import data_dir
+from skein_runtime.disk import remove_tree
 from skein_runtime.errors import SkeinError
+
+CHILDREN = "children"  # in a session's folder, with a folder for each child
+COPY = "copy"  # in an attempt's folder: what it has written, for as long as it may go on
 
 
 @frozen
@@ -73,6 +77,8 @@ def find(name: str | Path) -> Path:
             return folder
         raise SkeinError("There is no session yet. Start one with `skein` or `skein run`.")
     matches = sorted((data_dir() / "sessions").glob(f"{text.lower()}*")) if text.isalnum() else []
+    if text.isalnum() and not matches:
+        matches = sorted((data_dir() / "sessions").glob(f"*/{CHILDREN}/{text.lower()}*"))
     if len(matches) == 1:
         return matches[0]
     path = Path(os.path.expanduser(text)).absolute()
@@ -103,6 +109,11 @@ def folder_of(name: str | Path) -> Path:
     folder = path if path.is_dir() else path.parent
     if not (folder / reading.SESSION_FILE).exists():
         raise SkeinError(f"{path} is not a session's folder. `skein fork` makes one of a journal.")
+    if folder.parent.name == CHILDREN and (folder.parent.parent / reading.SESSION_FILE).exists():
+        raise SkeinError(
+            f"{folder.name} is a child of session {folder.parent.parent.name}, so it can only be "
+            f"read. `skein fork {folder.name}` makes a session of it."
+        )
     return folder
 
 
@@ -114,6 +125,16 @@ def to_change(name: str | Path) -> Path:
             "Name one: `skein sessions` lists them."
         )
     return folder_of(name)
+
+
+def children(folder: Path) -> list[Path]:
+    return sorted(file.parent for file in folder.glob(f"{CHILDREN}/*/{reading.SESSION_FILE}"))
+
+
+def remove_copies(folder: Path) -> None:
+    """Of the session's attempts, once none of them can go on."""
+    for copy in folder.glob(f"{CHILDREN}/*/{COPY}"):
+        remove_tree(copy)
 
 
 def overlapping(

@@ -1,0 +1,136 @@
+"""A unit of attempts: children work, the best is applied, and the unit's own check follows."""
+
+from typing import Literal
+
+from skein_core import events as e
+from skein_core.clips import listing, one_line
+from skein_core.cures import Cure
+from skein_core.rules import budgets, checks, ranking
+from skein_core.rules.effects import Append, ApplyAttempt, Effect, RunAttempts, TakeCheckpoint
+from skein_core.state import State, Unit
+from skein_core.transitions import OPERATIONS
+
+NONE_PASSED = (
+    "No attempt passed, so the workspace is as it was. "
+    f"{Cure.CHOOSE} applies one all the same.\n\n{{rows}}"
+)
+NOT_APPLIED = (
+    "Attempt {number} was not applied, and no file was touched. {causes} "
+    f"Settle that and {Cure.CONTINUE}, or take another attempt with {Cure.CHOOSE}. "
+    "`skein fork {session} --into DIR` gives its files."
+)
+OTHER_FILES = "it replaced another attempt, and files have changed since its own trials"
+CANNOT_APPLY = f"No attempt can be applied while the mode is read only. {Cure.OTHER_MODE}."
+
+
+def next_step(state: State, unit: Unit) -> Effect | None:
+    """None once the winner is in the workspace, and only the check is left."""
+    if unit.visit:
+        return Append(e.StateClosed(unit.visit.state, _winner(unit).report, "engine"))
+    if unit.visits:
+        return None
+    if state.config.mode == "read-only":
+        return Append(e.Halted("stopped", CANNOT_APPLY))
+    if not unit.ranked:
+        return _toward_a_ranking(state, unit)
+    if not unit.ranked.winner:
+        rows = (f"- Attempt {each.number}: {_gist(each)}" for each in unit.ranked.attempts)
+        return Append(e.UnitEnded("failed", NONE_PASSED.format(rows="\n".join(rows))))
+    return _apply(state, unit, _winner(unit))
+
+
+def latest_ranking(state: State) -> e.Ranked | None:
+    return next((r for r in reversed(state.records) if isinstance(r, e.Ranked)), None)
+
+
+def known_evidence(state: State, unit: Unit) -> e.Judged | None:
+    """What a pass in the workspace shows, where no further trial can tell more."""
+    run, compared = checks.verdict(unit), unit.compared
+    if not (unit.ranked and run and compared) or run.exit_code or compared.protected:
+        return None
+    winner = _winner(unit)
+    outcome: Literal["verified", "unchecked"] = (
+        "verified" if ranking.passes(winner) else "unchecked"
+    )
+    same = (winner.check, winner.fingerprints[-1:]) == (run.check, (run.fingerprint,))
+    if same and winner.outcome == outcome and not winner.left_out:
+        facts = winner.evidence, winner.reason, winner.tests_changed, winner.starting_tests
+        return e.Judged(outcome, *facts)
+    if _applied_before(state, unit, winner):  # a trial would measure it against that one
+        return e.Judged(outcome, "none", OTHER_FILES, winner.tests_changed)
+    return None
+
+
+def _toward_a_ranking(state: State, unit: Unit) -> Effect:
+    said = unit.said[-1]
+    if said.attempts is None:
+        earlier = latest_ranking(state)
+        assert earlier, "a choice is taken only where there were attempts"
+        reason = f"The user chose attempt {said.choice}."
+        return Append(e.Ranked(earlier.attempts, said.choice, reason))
+    # One that was stopped goes on when the unit is resumed.
+    ended = {
+        number: end.attempt
+        for number, end in unit.attempts.items()
+        if end.seq > unit.resumed or not _was_cut_short(end.attempt)
+    }
+    left = tuple(n for n in range(1, said.attempts.count + 1) if n not in ended)
+    if said.attempts.until_proved:
+        left = () if any(map(ranking.is_proved, ended.values())) else left[:1]
+    spent, cut_short = budgets.of_cost(state), [*filter(_was_cut_short, ended.values())]
+    if left and not spent:
+        return RunAttempts(left)
+    if not any(map(ranking.passes, ended.values())):
+        if spent and (left or cut_short):
+            return Append(e.Halted("stopped", spent))
+        if len(cut_short) == len(ended):
+            return Append(e.Halted("stopped", cut_short[0].report))
+    return Append(ranking.ranked(ended.values()))
+
+
+def _apply(state: State, unit: Unit, winner: e.Attempt) -> Effect:
+    applied = unit.applied
+    if applied and applied.refused and applied.seq > unit.resumed:
+        causes = _causes(applied.refused)
+        reason = NOT_APPLIED.format(number=winner.number, causes=causes, session=winner.session)
+        return Append(e.Halted("stopped", reason))
+    if unit.checkpoint_due:
+        return TakeCheckpoint()
+    if not applied or applied.refused:
+        return ApplyAttempt(winner, _applied_before(state, unit, winner))
+    if winner.check and not unit.check and not unit.check_chosen:
+        return Append(e.CheckChosen(winner.check))
+    return Append(e.StateOpened(OPERATIONS[unit.operation].unasked))
+
+
+def _applied_before(state: State, unit: Unit, winner: e.Attempt) -> tuple[e.Attempt, ...]:
+    applied: set[str] = set()
+    last = None
+    for record in state.records:
+        if isinstance(record, e.ApplyStarted):
+            last = record.session if record.session not in applied else None
+            applied.add(record.session)
+        elif isinstance(record, e.ApplyFinished) and record.refused and last:
+            applied.discard(last)
+    others = unit.ranked.attempts if unit.ranked else ()
+    return tuple(each for each in others if each.session in applied and each != winner)
+
+
+def _winner(unit: Unit) -> e.Attempt:
+    assert unit.ranked
+    return next(each for each in unit.ranked.attempts if each.number == unit.ranked.winner)
+
+
+def _was_cut_short(attempt: e.Attempt) -> bool:
+    return attempt.outcome in ("stopped", "interrupted")
+
+
+def _gist(attempt: e.Attempt) -> str:
+    return one_line(attempt.report if _was_cut_short(attempt) else attempt.summary, 300)
+
+
+def _causes(refused: dict[str, str]) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for path, why in refused.items():
+        by_reason.setdefault(why, []).append(path)
+    return " ".join(f"{listing(tuple(paths), 5)}: {why}." for why, paths in by_reason.items())

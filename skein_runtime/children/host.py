@@ -1,0 +1,129 @@
+"""The process in which attempts run, each in a thread that has mounts of its own.
+
+There, an overlay lies over the workspace. So an ordinary `Agent` sees a private copy at the usual
+path, and so does every command, hook and server that it starts. An ordinary user may mount only
+in a user namespace, which a process with threads cannot enter: hence this second process.
+"""
+
+import fcntl
+import os
+import pickle
+import sys
+import time
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+from threading import Lock, Thread
+
+import anyio
+
+from skein_core import events as e
+from skein_core import prompts
+from skein_core.analysis.receipt import receipt
+from skein_core.cures import Cure
+from skein_runtime.children import copies
+from skein_runtime.children.child import Child
+from skein_runtime.children.link import Order, Orders, Parent
+from skein_runtime.errors import SkeinError
+from skein_runtime.shell import overlay_setup
+
+LAST_SECONDS = 10  # for the attempts to wind up in, once the parent has gone
+COLLIDED = f"A check found its port or database in use, perhaps by another attempt. {Cure.SERIAL}."
+
+
+def main() -> None:
+    overlay_setup.leave_the_real_mounts()
+    orders: Orders = pickle.load(sys.stdin.buffer)
+    Thread(target=_end_with_the_parent, daemon=True).start()
+    # After a kill, the process of the earlier attempts may still be winding them up.
+    fcntl.flock(os.open(orders.attempts[0].folder.parent, os.O_RDONLY), fcntl.LOCK_EX)
+    turns = Lock() if orders.serial_checks else None
+    threads = [Thread(target=_attempt, args=(orders, each, turns)) for each in orders.attempts]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    os._exit(0)  # a thread that was given up must not hold the exit up
+
+
+def _end_with_the_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    time.sleep(LAST_SECONDS)
+    os._exit(1)
+
+
+def _attempt(orders: Orders, order: Order, turns: "Lock | None") -> None:
+    with Connection(order.line) as line:
+        parent = Parent(line, order.model)
+        try:
+            _enter_a_copy(orders.places, order.folder)
+            parent.tell("ended", anyio.run(_work, orders, order, parent, turns))
+        except SkeinError as error:
+            parent.tell("broken", str(error))
+
+
+def _enter_a_copy(places: list[Path], folder: Path) -> None:
+    for place in places:
+        try:
+            overlay_setup.cover_for_this_thread(str(place), str(copies.of(folder, place).view))
+        except OSError as error:
+            raise SkeinError(
+                f"No side copy of {place} could be made in {folder} ({error.strerror}). "
+                "Set SKEIN_DATA_DIR to a folder on a local file system."
+            ) from None
+
+
+async def _work(orders: Orders, order: Order, parent: Parent, turns: "Lock | None") -> e.Attempt:
+    user, tools = parent if orders.has_user else None, map(parent.tool, orders.tools)
+    failure: SkeinError | None = None
+    with Child(orders.heritage, order.folder, parent, user, tools) as child:
+        workspace, start = child.workspace, orders.message.seq - 1
+        workspace.note, workspace.shell.turns = prompts.IN_AN_ATTEMPT, turns
+        await workspace.checkpoints.for_a_copy(copies.folder(order.folder))
+        child.watch(partial(parent.tell, "show"), partial(parent.tell, "warn"))
+        set_mode = partial(setattr, workspace.permissions, "mode")
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(parent.listen, set_mode, child.interrupt)
+            try:
+                await child.finish(orders.message, start)
+            except SkeinError as error:  # raised below, so that the task group does not wrap it
+                failure = error
+            tasks.cancel_scope.cancel()
+        if failure:
+            raise failure
+        return _ending(child, start, order.model.name)
+
+
+def _ending(child: Child, start: int, model: str) -> e.Attempt:
+    """All that its own journal says. The parent adds its number, its files and its cost."""
+    unit, own = child.state.unit, child.records[start:]
+    assert unit and unit.ended
+    facts, marks = receipt(unit), [r for r in own if isinstance(r, e.Checkpointed)]
+    judged = facts.judged or e.Judged("unchecked")
+    ends = [mark for mark in marks[:1] + marks[-1:] if mark.commit]
+    if any(map(_found_a_port_taken, own)):
+        child.append(e.Warned(COLLIDED))
+    return e.Attempt(
+        0,
+        child.session,
+        model,
+        facts.outcome,
+        unit.ended.report,
+        facts.summary,
+        facts.check,
+        facts.evidence,
+        judged.reason,
+        judged.starting_tests,
+        facts.tests_changed,
+        left_out=tuple(sorted({path for mark in marks for path in mark.changed + mark.ignored})),
+        commits=tuple(str(mark.commit) for mark in ends),
+        fingerprints=tuple(str(mark.fingerprint) for mark in ends),
+    )
+
+
+def _found_a_port_taken(record: e.Record) -> bool:
+    signs = "address already in use", "eaddrinuse", "database is locked"
+    failed = (
+        record.output.lower() if isinstance(record, e.CheckFinished) and record.exit_code else ""
+    )
+    return any(sign in failed for sign in signs)

@@ -1,0 +1,141 @@
+"""`delegate`: children that only read. Those of one reply work at once."""
+
+from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+
+import anyio
+from attrs import frozen
+
+from skein_core import arguments, prompts
+from skein_core import events as e
+from skein_core.arguments import ArgumentError
+from skein_core.tape.messages import Tape
+from skein_core.transitions import DELEGATED
+from skein_runtime.agent import Agent
+from skein_runtime.children.child import Child, Heritage, folder_for
+from skein_runtime.children.family import Family
+from skein_runtime.driver import INTERRUPTED
+from skein_runtime.errors import Refusal, SkeinError
+from skein_runtime.extensions.loader import Extensions
+from skein_runtime.live import Emit
+from skein_runtime.model import Model, ModelInfo
+from skein_runtime.project.setup import SetUp
+from skein_runtime.tools import delegate
+from skein_runtime.tools.tool import Tool
+from skein_runtime.workspace import Workspace
+
+AT_ONCE = 8  # any more of one reply wait their turn
+
+
+class Readers:
+    """The first call of a row starts them all, and each later one finds its answer here."""
+
+    def __init__(self, parent: Agent) -> None:
+        self._parent = parent
+        self._answers: dict[tuple[Path, str], e.Observed] = {}  # by folder and request
+
+    async def ask(self, request: str) -> e.Observed:
+        parent, unit = self._parent, self._parent.state.unit
+        assert unit and unit.reply, "a tool is run for a reply"
+        if not request.strip():
+            raise Refusal(prompts.EMPTY_ARGUMENT.format(name="request"))
+        folder = partial(folder_for, parent, unit.reply.seq)
+        ours = folder(unit.answered), request
+        if ours not in self._answers:
+            # A guard has to see each call before it runs.
+            guarded = (hooks := parent.driver.actions.automation) and hooks.hooks.watch(
+                "PreToolUse", delegate.NAME
+            )
+            later = () if guarded else _next_requests(unit.reply, unit.answered + 1)
+            family, places = Family(parent.driver), anyio.Semaphore(AT_ONCE)
+            self._answers = {}
+            async with anyio.create_task_group() as tasks:
+                for number, each in enumerate((request, *later), unit.answered):
+                    tasks.start_soon(self._answer, family, places, folder(number), each)
+        return self._answers.pop(ours)
+
+    async def _answer(
+        self, family: Family, places: anyio.Semaphore, folder: Path, request: str
+    ) -> None:
+        parent = self._parent
+        async with places:
+            started = e.ChildStarted(folder.name, parent.state.config.model, request=request)
+            parent.append(started)
+            try:
+                with _Reader(parent, folder, _Through(family, started, parent.model)) as child:
+                    child.watch(partial(family.show, started), family.warn)
+                    ended = await child.answer(request)
+            except SkeinError as error:
+                ended = e.UnitEnded("stopped", str(error))
+        answered = ended.outcome == "unchecked"
+        family.show(started, "answered" if answered else ended.outcome, "")
+        text = ended.report if answered else prompts.NO_ANSWER.format(reason=ended.report)
+        self._answers[folder, request] = e.Observed(text, "ok" if answered else "error")
+
+
+def _next_requests(reply: e.ModelReplied, start: int) -> list[str]:
+    """Of the calls that follow at once. One after an edit has to see that edit."""
+    calls = reply.calls[start : len(reply.calls) - reply.cut_off]
+    requests = []
+    with suppress(ArgumentError):
+        for call in takewhile(lambda call: call.name == delegate.NAME, calls):
+            requests.append(arguments.read(arguments.parse(call.arguments), delegate.Delegate))
+    return [*takewhile(str.strip, (each.request for each in requests))]
+
+
+@frozen
+class _Through:
+    """The parent's model and user, as one child reaches them."""
+
+    family: Family
+    child: e.ChildStarted
+    model: Model
+
+    async def info(self) -> ModelInfo:
+        return await self.model.info()
+
+    async def reply(self, tape: Tape, emit: Emit) -> e.ModelReplied:
+        return await self.family.reply(self.child, self.model, tape)
+
+    async def aclose(self) -> None:
+        pass
+
+    async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
+        return await self.family.approve(self.child, question)
+
+    async def answer(self, question: str) -> str | None:
+        return await self.family.answer(self.child, question)
+
+
+class _Reader(Child):
+    """It uses the parent's own workspace, so rules, mode and MCP servers are the same ones."""
+
+    SKIPPED_HOOKS = Child.SKIPPED_HOOKS | {"Stop"}
+    ONLY_READS = True
+
+    def __init__(self, parent: Agent, folder: Path, through: _Through) -> None:
+        self._parent = parent
+        user = through if parent.driver.user else None
+        super().__init__(Heritage.of(parent), folder, through, user, parent.own_tools)
+        self.check, self.uses_default_check, self.strict = None, False, False
+
+    async def answer(self, request: str) -> e.UnitEnded:
+        try:
+            await self.finish(e.UserSaid(request, operation=DELEGATED))
+        except anyio.get_cancelled_exc_class():
+            with anyio.CancelScope(shield=True):
+                await self.wind_up(INTERRUPTED, resumable=False)
+            raise
+        assert self.state.unit and self.state.unit.ended
+        return self.state.unit.ended
+
+    def close(self) -> None:
+        self.driver.close()
+
+    def _equip(self, *_: object) -> tuple[Workspace, Extensions, SetUp]:
+        return self._parent.workspace, self._parent.extensions, self._parent.setup
+
+    def _newer_tools(self) -> list[Tool]:
+        return [tool for tool in super()._newer_tools() if tool.spec.name != delegate.NAME]
