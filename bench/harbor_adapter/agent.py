@@ -1,5 +1,6 @@
 """`bench.harbor_adapter.agent:Skein` installs Skein in a task's container, and runs it there."""
 
+import json
 import shlex
 from pathlib import Path
 
@@ -21,6 +22,15 @@ export PATH="$PATH:{HOME}/uv" UV_UNMANAGED_INSTALL={HOME}/uv UV_PYTHON_INSTALL_D
 command -v uv || curl -LsSf https://astral.sh/uv/install.sh | sh
 uv venv --quiet --no-project --python 3.12 {HOME}/venv
 uv pip install --quiet --python {HOME}/venv --constraints {HOME}/requirements.lock"""
+# Each child that `delegate` started has a journal, and so a trajectory, of its own.
+EXPORT = f"""cp -R {DATA}/sessions "$LOGS/"
+{SKEIN} export last --format atif --output "$LOGS/exports/parent.json"; status=$?
+for child in {DATA}/sessions/*/children/*; do
+    [ ! -d "$child" ] || {SKEIN} export "$child" --format atif \\
+        --output "$LOGS/exports/child-$(basename "$child").json" || status=$?
+done
+chmod -R a+rX "$LOGS/sessions" "$LOGS/exports"
+exit $status"""
 
 
 class Options(InstalledAgentOptions):
@@ -72,19 +82,26 @@ class Skein(BaseInstalledAgent):
         try:
             await self.exec_as_agent(environment, work, env=env)
         finally:  # also when Harbor's time is up
-            exported = await environment.exec(
-                f"cp -R {DATA}/sessions {logs}/; chmod -R a+rX {logs}/sessions; "
-                f"{SKEIN} export last --format atif --output {logs}/trajectory.json 2>&1",
-                env=env,
-            )
+            exported = await environment.exec(f"exec 2>&1; LOGS={logs}; {EXPORT}", env=env)
             if exported.return_code:
-                self.logger.warning("Skein left no trajectory: %s", exported.stdout)
+                self.logger.warning("A trajectory is missing: %s", exported.stdout)
 
     def populate_context_post_run(self, context: AgentContext) -> None:
-        path = self.logs_dir / "trajectory.json"
-        totals = path.exists() and Trajectory.model_validate_json(path.read_bytes()).final_metrics
-        if totals:
+        exports = self.logs_dir / "exports"
+        if not (exports / "parent.json").exists():
+            return
+        trajectory = _read(exports / "parent.json")
+        trajectory.subagent_trajectories = [*map(_read, sorted(exports.glob("child-*")))] or None
+        text = json.dumps(trajectory.to_json_dict(), indent=2)
+        (self.logs_dir / "trajectory.json").write_text(text, encoding="utf-8")
+        if totals := trajectory.final_metrics:  # the parent's totals count its children's calls
             context.n_input_tokens = totals.total_prompt_tokens
             context.n_cache_tokens = totals.total_cached_tokens
             context.n_output_tokens = totals.total_completion_tokens
             context.cost_usd = totals.total_cost_usd
+
+
+def _read(path: Path) -> Trajectory:
+    trajectory = Trajectory.model_validate_json(path.read_bytes())
+    trajectory.trajectory_id = trajectory.session_id
+    return trajectory

@@ -4,6 +4,7 @@ bubblewrap stands in for the container, and a script for the model. The argument
 """
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from harbor.models.job.config import JobConfig
 from harbor.utils.trajectory_validator import TrajectoryValidator
 
 from bench import script
+from bench.apis import Reply
 from bench.mock import Mock
 from bench.task import load_all
 
@@ -76,8 +78,10 @@ async def rehearse(source: str, root: Path) -> None:
     print(f"{agent.import_path()} installed Skein {agent.version()}.")
     task, context = load_all()[0], AgentContext()
     task.prepare(root / "app")
-    steps = [script.Shell(task.solution)]
-    with Mock(script.replies("skein", task.request, steps, "Done."), keep_bodies=False) as mock:
+    steps: list[script.Step] = [script.call("delegate", request="Which files are here?")]
+    replies = script.replies("skein", task.request, [*steps, script.Shell(task.solution)], "Done.")
+    replies[1:1] = [script.reply("skein", script.Turn((script.Shell("ls"),))), Reply("A few.")]
+    with Mock(replies, keep_bodies=False) as mock:
         container.env = {"PATH": os.environ["PATH"], "HOME": "/tmp", "SKEIN_API_URL": mock.url}
         await agent.run(task.request, container, context)
     agent.populate_context_post_run(context)
@@ -86,8 +90,18 @@ async def rehearse(source: str, root: Path) -> None:
     assert validator.validate(logs / "trajectory.json"), validator.errors
     assert task.grade(root / "app")
     assert context.n_input_tokens == sum(call.size // 4 for call in mock.calls)
-    assert list(logs.glob("sessions/*/session.jsonl"))
-    print(f"Harbor accepts the trajectory, with the mock's {context.n_input_tokens} input tokens.")
+    assert list(logs.glob("sessions/*/children/*/session.jsonl"))
+    parent = json.loads((logs / "trajectory.json").read_bytes())
+    (child,) = parent["subagent_trajectories"]
+    own, delegated = (
+        [step["metrics"]["prompt_tokens"] for step in each["steps"] if step["source"] == "agent"]
+        for each in (parent, child)
+    )
+    assert [own[0], *delegated, *own[1:]] == [call.size // 4 for call in mock.calls]
+    print(
+        f"Harbor accepts the trajectory, with the mock's {context.n_input_tokens} input tokens: "
+        f"{len(own)} calls of the agent's own, and {len(delegated)} of its child."
+    )
 
 
 if __name__ == "__main__":
