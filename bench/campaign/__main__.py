@@ -59,15 +59,15 @@ def main(
     name = "campaign-scripted" if rehearsal else "campaign"
     results = Results((out or peers.CACHE / name).expanduser().resolve())
     chosen = [TASKS[task] for task in dict.fromkeys(tasks or TASKS)]
-    agents = tuple(dict.fromkeys(agents or trial.ARMS))
-    # The agents take turns, so that a campaign that ends early is still a fair one.
-    plan = itertools.product(range(1, repeats + 1), chosen, agents)
     try:
         if any(map(math.isnan, (max_cost, flags["minutes"], *(flags["prices"] or ())))):
             raise SkeinError("nan is not an amount. Give a number.")
         connection, settings = _set_up(rehearsal, **flags)
+        agents = _agents(agents, settings.confined)
         for agent in agents:
             _install(agent)
+        # The agents take turns, so that a campaign that ends early is still a fair one.
+        plan = itertools.product(range(1, repeats + 1), chosen, agents)
         with results.held(settings), _reporting(results, settings):
             complete = _run(plan, connection, settings, results, max_cost)
     except SkeinError as error:
@@ -98,6 +98,16 @@ def _set_up(
         versions=f"Skein and tasks {_digest()}, opencode {peers.VERSIONS['opencode']}",
         pi=peers.VERSIONS["pi"],
     )
+
+
+def _agents(named: tuple[str, ...], confined: bool) -> tuple[str, ...]:
+    agents = dict.fromkeys(named or trial.ARMS)
+    for agent in [each for each in agents if trial.ARMS[each].attempts > 1 and not confined]:
+        if named:
+            raise SkeinError(f"{agent} cannot run without bubblewrap. Leave that --agent out.")
+        click.echo(f"{agent} is left out, since it cannot run without bubblewrap.", err=True)
+        del agents[agent]
+    return tuple(agents)
 
 
 def _digest() -> str:

@@ -14,6 +14,7 @@ from bench.campaign.relay import Relay
 from bench.campaign.results import Settings
 from skein_runtime import SkeinError
 from skein_runtime.config.folders import config_dir, data_dir
+from skein_runtime.store import sessions
 
 REPOSITORY = task.TASKS.parents[1]
 NOBODY = "65534"
@@ -61,6 +62,8 @@ def started(
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        for session in attempt.glob("data/sessions/*"):  # a killed Skein keeps them, to resume
+            sessions.remove_copies(session)
 
 
 def _bubblewrap(scratch: Path, attempt: Path, network: bool) -> list[str]:

@@ -28,6 +28,8 @@ class Relay(HTTPServer):
     Calls that come together, as those of several attempts do, wait for their turn.
     """
 
+    request_queue_size = 128  # the default of 5 would turn some of eight readers away
+
     def __init__(self, model: Model, prices: Prices | None, attempt: Path) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"

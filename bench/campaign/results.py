@@ -55,6 +55,7 @@ class Result(Struct, frozen=True):
     # Skein's own verdict. None for a peer, and in a result from before it was kept.
     outcome: str | None = None
     evidence: str | None = None
+    attempts: tuple[tuple[str, str], ...] = ()  # those two for each of `--attempts`, the best first
 
 
 class Results:

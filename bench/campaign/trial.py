@@ -1,4 +1,4 @@
-"""One agent's attempt at one task, from a fresh workspace to its grade."""
+"""One agent's work on one task, from a fresh workspace to its grade."""
 
 import math
 import re
@@ -15,13 +15,16 @@ from bench.campaign.relay import Relay
 from bench.campaign.results import Charge, Result, Settings
 from bench.task import Task
 from skein_core import Session, load
+from skein_core.events import ModelFailed
 from skein_runtime import Model
+from skein_runtime.store import sessions as store
 
 
 @frozen
 class Arm:
     program: str  # one of `peers.AGENTS`
     options: tuple[str, ...] = ()
+    attempts: int = 1  # each gets the calls and the minutes of a whole trial
 
     @property
     def is_skein(self) -> bool:
@@ -31,6 +34,7 @@ class Arm:
 ARMS = {
     "skein": Arm("skein"),
     "skein-strict": Arm("skein-strict"),
+    "skein-attempts": Arm("skein", attempts=3),
     "pi": Arm("pi"),
     "opencode": Arm("opencode", ("--auto",)),  # its --yes
 }
@@ -54,44 +58,49 @@ def run(
     attempt: Path,
     budget: float,
 ) -> Result:
+    arm = ARMS[agent]
     with tempfile.TemporaryDirectory(prefix="campaign-", ignore_cleanup_errors=True) as scratch:
         workspace = Path(scratch).resolve() / "workspace"
         task.prepare(workspace)
         with Relay(model, settings.prices, attempt) as relay:
             provider = peers.Provider(relay.url, "model", window=settings.window)
-            launch = _launch(task, agent, workspace, attempt, provider, settings.max_calls)
+            launch = _launch(task, arm, workspace, attempt, provider, settings.max_calls)
             with jail.started(launch, workspace, attempt, relay, settings) as process:
-                deadline = time.monotonic() + 60 * settings.minutes
+                # The relay answers one call at a time, so attempts wait for each other's calls.
+                deadline = time.monotonic() + 60 * settings.minutes * arm.attempts
                 while process.poll() is None and time.monotonic() < deadline:
-                    if not _serve(relay, settings.max_calls, budget):
+                    if not _serve(relay, settings.max_calls * arm.attempts, budget):
                         break
         solved = task.grade(workspace)
-    sessions = [load(path) for path in attempt.glob("data/sessions/*")] if relay.charges else []
+    folders = [*attempt.glob("data/sessions/*")] if relay.charges else []
+    sessions = [load(folder) for folder in folders]
+    children = [load(child) for folder in folders for child in store.children(folder)]
     unit = next((session.units[-1] for session in sessions if session.units), None)
     last_words = unit.report if unit else relay.last_words
+    ranked = unit.receipt.ranked if unit else None
     return Result(
         task.name,
         agent,
         repeat,
         solved,
         claimed=process.returncode == 0 and not _ADMITS.search(last_words),
-        broken=_broken(relay, attempt),
-        by_state=_by_state(sessions, relay.charges),
+        broken=_broken(relay, attempt, children if arm.attempts > 1 else []),
+        by_state=_by_state([*sessions, *children], relay.charges),
         outcome=unit.receipt.outcome if unit else None,
         evidence=unit.evidence if unit else None,
+        attempts=tuple((each.outcome, each.evidence) for each in ranked.attempts) if ranked else (),
     )
 
 
 def _launch(
-    task: Task, agent: str, workspace: Path, attempt: Path, provider: peers.Provider, calls: int
+    task: Task, arm: Arm, workspace: Path, attempt: Path, provider: peers.Provider, calls: int
 ) -> peers.Launch:
     home, tmp, data = workspace.with_name("home"), workspace.with_name("tmp"), attempt / "data"
     for folder in (home, tmp, data):
         folder.mkdir()
     hint = f"You can test your work with `{task.check}`.\n\n" if task.check else ""
     request = f"{task.request.strip()}\n\n{hint}{CLOSING}"
-    arm = ARMS[agent]
-    options = [*arm.options]
+    options = [*arm.options, *(["--attempts", str(arm.attempts)] if arm.attempts > 1 else [])]
     if arm.is_skein:
         options += ["--max-turns", str(calls), *(["--check", task.check] if task.check else [])]
     launch = peers.launch(arm.program, request, home, provider, *options)
@@ -116,11 +125,17 @@ def _serve(relay: Relay, max_calls: int, budget: float) -> bool:
     return True
 
 
-def _broken(relay: Relay, attempt: Path) -> str | None:
+def _broken(relay: Relay, attempt: Path, attempts: Iterable[Session]) -> str | None:
     """To outgrow the window is the agent's own doing, and any other last failure is not."""
-    if relay.failure:
-        return None if relay.failure.kind == "overflow" else str(relay.failure)
-    return None if relay.charges else f"The agent never called the model. See {attempt}/output.txt."
+    if relay.failure and relay.failure.kind != "overflow":
+        return str(relay.failure)
+    # The relay knows only the latest call of all, and each of several attempts has a last one.
+    for call in (call for each in attempts for call in each.model_calls[-1:]):
+        if isinstance(call, ModelFailed) and call.kind not in ("overflow", "interrupted"):
+            return call.message
+    if relay.charges or relay.failure:
+        return None
+    return f"The agent never called the model. See {attempt}/output.txt."
 
 
 def _by_state(sessions: Iterable[Session], charges: list[Charge]) -> dict[str, list[Charge]]:

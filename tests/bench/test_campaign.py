@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,7 @@ from bench.campaign.__main__ import main
 from bench.campaign.jail import REPOSITORY
 from bench.campaign.relay import Relay
 from bench.campaign.results import Results, charges
+from bench.campaign.trial import ARMS
 from bench.task import TASKS, Task, load_all
 from skein_core import load
 from skein_core.events import Call, ModelReplied, Usage
@@ -19,6 +21,8 @@ from skein_runtime.shell import sandbox
 from tests import endpoint as wire
 
 NETWORK = "on" if sandbox.problem() else "off"
+ATTEMPTS = ("--task=collect-logs", "--agent=skein-attempts", "--repeats=1")
+needs_bubblewrap = pytest.mark.skipif(NETWORK == "on", reason="needs bubblewrap")
 ONE = ("--task", "page-ranges", "--agent", "skein", "--repeats", "1")
 
 
@@ -65,15 +69,61 @@ def test_a_scripted_campaign_fails_where_a_trial_leaves_the_script(tmp_path, mon
     assert ran.exit_code == 3 and "Against the script, solved is True, not False." in ran.output
 
 
+@needs_bubblewrap
+def test_the_right_one_of_three_attempts_wins_and_the_calls_of_all_are_counted(tmp_path):
+    ran = campaign(tmp_path, "--scripted", *ATTEMPTS, "--max-calls=9")  # for each of them
+    (result,) = Results(tmp_path).all()
+    assert ran.exit_code == 0 and result.solved and result.claimed
+    assert [outcome for outcome, _ in result.attempts] == ["verified", "unchecked", "failed"]
+    children = [load(path) for path in tmp_path.glob("*/*/data/sessions/*/children/*")]
+    states = Counter(row["state"] for child in children for row in child.calls())
+    assert {state: len(paid) for state, paid in result.by_state.items()} == states
+    assert len(children) == 3 and len(Results(tmp_path).charges()) == states.total() > 9
+
+
+@needs_bubblewrap
+def test_a_trial_is_broken_if_the_provider_refuses_one_attempt_and_answers_the_others(tmp_path):
+    def reply(request):
+        has_begun = any(message["role"] == "tool" for message in request["messages"])
+        return "Done." if has_begun else wire.error(400, "flagged by the content filter")
+
+    slow = wire.call("bash", command="sleep 1")  # so that the last call of all is answered
+    with wire.Endpoint(slow, slow, reply) as model:
+        words = ["--base-url", model.url, "--model", "mock", "--max-cost", "inf"]
+        ran = campaign(tmp_path, *ATTEMPTS, *words)
+    (result,) = Results(tmp_path).all()
+    assert ran.exit_code == 3 and "content filter" in result.broken
+
+
+@needs_bubblewrap
+def test_attempts_that_are_cut_off_leave_their_journals_and_no_copies(tmp_path):
+    ran = campaign(tmp_path, "--scripted", *ATTEMPTS, "--max-cost=0.005")
+    assert ran.exit_code == 3 and "The cap is reached" in ran.output
+    assert len([*tmp_path.glob("*/*/data/sessions/*/children/*/session.jsonl")]) == 3
+    assert not [*tmp_path.glob("*/*/data/sessions/*/children/*/copy")]
+
+
+def test_without_bubblewrap_the_attempts_are_left_out_or_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sandbox, "problem", lambda: "There is no bubblewrap.")
+    for peer in ("skein-strict", "pi", "opencode"):
+        monkeypatch.delitem(ARMS, peer)
+    refused = campaign(tmp_path, "--scripted", "--network=on", *ATTEMPTS)
+    assert refused.exit_code == 2 and "skein-attempts cannot run without" in refused.output
+    ran = campaign(tmp_path, "--scripted", "--network=on", "--task=lost-branch", "--repeats=1")
+    assert ran.exit_code == 0 and "skein-attempts is left out" in ran.output
+    assert [result.agent for result in Results(tmp_path).all()] == ["skein"]
+
+
 def test_the_script_has_a_play_for_every_task():
     assert list(scripted.PLAYS) == [task.name for task in load_all()]
 
 
 def test_a_folder_from_before_pi_and_verdicts_resumes(tmp_path):
     campaign(tmp_path, "--scripted", "--task=books-migration", *ONE[2:])
+    newer = {"pi", "outcome", "evidence", "attempts"}
     for path in (tmp_path / "settings.json", *tmp_path.glob("*/result.json")):
         stored = json.loads(path.read_bytes())
-        older = {name: stored[name] for name in stored.keys() - {"pi", "outcome", "evidence"}}
+        older = {name: stored[name] for name in stored.keys() - newer}
         path.write_text(json.dumps(older))
     ran = campaign(tmp_path, "--scripted", "--task=books-migration", "--agent=skein", "--repeats=2")
     assert ran.exit_code == 0 and len(list(tmp_path.glob("*/attempt-*"))) == 2
@@ -114,7 +164,7 @@ def test_a_cap_is_not_pretended_and_a_broken_trial_is_not_unsolved(tmp_path):
     assert "- page-ranges, skein, 1: custom is out of credit" in broken.output
 
 
-@pytest.mark.skipif(NETWORK == "on", reason="needs bubblewrap")
+@needs_bubblewrap
 def test_commands_get_no_network_no_grader_and_no_key(tmp_path, monkeypatch):
     monkeypatch.setenv("SKEIN_API_KEY", "sk-for-the-relay-alone")
     with wire.Endpoint() as model:
