@@ -13,9 +13,9 @@ from typing import Any
 
 import click
 
-from bench import conversation, faults, peers, report, turns
+from bench import attempts, conversation, faults, peers, report, turns
 
-WITH_PEERS = ("conversation", "turns", "providers", "faults", "tui")
+WITH_PEERS = ("conversation", "turns", "providers", "faults", "tui", "attempts")
 PARTS = (*WITH_PEERS, "growth", "flood", "checkpoint", "side_copy", "fold", "blame")
 ALIASES = {"input": "conversation"}
 
@@ -82,6 +82,8 @@ def measure(part: str, agents: tuple[str, ...], repeats: int) -> Any:
             return conversation.measure(agents)
         case "faults":
             return faults.measure(agents)
+        case "attempts":
+            return attempts.measure("pi" in agents)
     return importlib.import_module(f"bench.{part}").measure()
 
 

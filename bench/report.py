@@ -55,6 +55,8 @@ STORED_RATIOS = (
     ("First paint of the TUI", "× pi", "tui", "first_paint_ratio", 0.4),
     ("A keystroke with 5,000 turns loaded", "× an empty session", "tui", "keystroke_ratio", 1.5),
     ("The review screen on 500 changed files", "× on five", "tui", "review_ratio", 2),
+    ("Eight attempts", "× as long as one", "attempts", "ratio", 1.5),
+    ("Peak memory of eight attempts", "× one pi", "attempts", "memory_ratio", 1),
 )
 
 
@@ -163,7 +165,7 @@ def _page(results: Results) -> Iterator[str]:
         yield _table(("", *agents), [(fault, *row.values()) for fault, row in seen.items()])
         yield "\n".join(f"- {agent}: {faults.SETTINGS[agent]}." for agent in agents)
         yield faults.CAVEAT
-    for part in ("checkpoint", "side_copy", "fold", "blame", "tui"):
+    for part in ("checkpoint", "side_copy", "fold", "blame", "tui", "attempts"):
         if part in results:
             yield f"## bench/{part}.py\n\n```json\n{json.dumps(results[part], indent=2)}\n```"
     yield "## Conditions"

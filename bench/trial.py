@@ -100,17 +100,20 @@ def run(
         return Trial(started, mock.calls, process.wait(), output.read().decode(errors="replace"))
 
 
-def peak_memory(pid: int) -> float:
+def peak_memory(pid: int, parents_program: bytes = b"") -> float:
     """MiB: the sum of the peak resident sizes of a process and its living descendants.
 
-    Linux keeps each peak, so nothing has to poll while the agent is being timed.
+    Linux keeps each peak, so nothing has to poll while the agent is being timed. A child that
+    has not started a program of its own yet shares its parent's memory, and is not counted.
     """
     total = 0.0
     with suppress(FileNotFoundError, ProcessLookupError):
-        if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+        program = Path(f"/proc/{pid}/cmdline").read_bytes()
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+        if peak and program != parents_program:
             total += int(peak[1]) / 1024
         for thread in Path(f"/proc/{pid}/task").iterdir():
             with suppress(FileNotFoundError, ProcessLookupError):
                 children = (thread / "children").read_text().split()
-                total += sum(peak_memory(int(child)) for child in children)
+                total += sum(peak_memory(int(child), program) for child in children)
     return total

@@ -9,13 +9,17 @@ import fcntl
 import os
 import pickle
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from threading import Lock, Thread
 
 import anyio
+from attrs import frozen
 
 from skein_core import events as e
 from skein_core import prompts
@@ -25,10 +29,20 @@ from skein_runtime.children import copies
 from skein_runtime.children.child import Child
 from skein_runtime.children.link import Order, Orders, Parent
 from skein_runtime.errors import SkeinError
+from skein_runtime.history.places import crash_marker_of
 from skein_runtime.shell import overlay_setup
+from skein_runtime.shell.processes import Watchdog
+from skein_runtime.shell.temporary import TemporaryFolder
 
 LAST_SECONDS = 10  # for the attempts to wind up in, once the parent has gone
 COLLIDED = f"A check found its port or database in use, perhaps by another attempt. {Cure.SERIAL}."
+
+
+@frozen
+class _Shared:
+    orders: Orders
+    watchdog: Watchdog
+    turns: "Lock | None"
 
 
 def main() -> None:
@@ -38,12 +52,24 @@ def main() -> None:
     # After a kill, the process of the earlier attempts may still be winding them up.
     fcntl.flock(os.open(orders.attempts[0].folder.parent, os.O_RDONLY), fcntl.LOCK_EX)
     turns = Lock() if orders.serial_checks else None
-    threads = [Thread(target=_attempt, args=(orders, each, turns)) for each in orders.attempts]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    with _one_watchdog(orders.heritage.root) as watchdog:
+        shared = _Shared(orders, watchdog, turns)
+        threads = [Thread(target=_attempt, args=(shared, each)) for each in orders.attempts]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
     os._exit(0)  # a thread that was given up must not hold the exit up
+
+
+@contextmanager
+def _one_watchdog(root: Path) -> Iterator[Watchdog]:
+    """One for each attempt would take more memory than the attempts do."""
+    with closing(TemporaryFolder(root)) as folder:
+        tempfile.tempdir = str(folder.path)  # so that it removes the attempts' folders too
+        with closing(Watchdog(folder.path, crash_marker_of(root))) as watchdog:
+            watchdog.start()  # here, where the mounts are the real ones
+            yield watchdog
 
 
 def _end_with_the_parent() -> None:
@@ -52,12 +78,12 @@ def _end_with_the_parent() -> None:
     os._exit(1)
 
 
-def _attempt(orders: Orders, order: Order, turns: "Lock | None") -> None:
+def _attempt(shared: _Shared, order: Order) -> None:
     with Connection(order.line) as line:
         parent = Parent(line, order.model)
         try:
-            _enter_a_copy(orders.places, order.folder)
-            parent.tell("ended", anyio.run(_work, orders, order, parent, turns))
+            _enter_a_copy(shared.orders.places, order.folder)
+            parent.tell("ended", anyio.run(_work, shared, order, parent))
         except SkeinError as error:
             parent.tell("broken", str(error))
 
@@ -73,12 +99,14 @@ def _enter_a_copy(places: list[Path], folder: Path) -> None:
             ) from None
 
 
-async def _work(orders: Orders, order: Order, parent: Parent, turns: "Lock | None") -> e.Attempt:
+async def _work(shared: _Shared, order: Order, parent: Parent) -> e.Attempt:
+    orders = shared.orders
     user, tools = parent if orders.has_user else None, map(parent.tool, orders.tools)
     failure: SkeinError | None = None
     with Child(orders.heritage, order.folder, parent, user, tools) as child:
         workspace, start = child.workspace, orders.message.seq - 1
-        workspace.note, workspace.shell.turns = prompts.IN_AN_ATTEMPT, turns
+        workspace.note = prompts.IN_AN_ATTEMPT
+        workspace.shell.turns, workspace.shell.shared_watchdog = shared.turns, shared.watchdog
         await workspace.checkpoints.for_a_copy(copies.folder(order.folder))
         child.watch(partial(parent.tell, "show"), partial(parent.tell, "warn"))
         set_mode = partial(setattr, workspace.permissions, "mode")

@@ -62,10 +62,8 @@ class Watchdog:
         self._paths = folder, crash_marker or folder / "died"
         self._process: subprocess.Popen[bytes] | None = None
 
-    def spawn(
-        self, program: Sequence[str], cwd: Path, environment: Mapping[str, str], output: int
-    ) -> subprocess.Popen[bytes]:
-        """Run a `registering` program as the leader of a new session, which has no terminal."""
+    def start(self) -> subprocess.Popen[bytes]:
+        """Unless it runs already."""
         if self._process is None or self._process.poll() is not None:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", watchdog.__file__, *self._paths],
@@ -76,9 +74,15 @@ class Watchdog:
                 env=own_environment(),
                 start_new_session=True,
             )
+        return self._process
+
+    def spawn(
+        self, program: Sequence[str], cwd: Path, environment: Mapping[str, str], output: int
+    ) -> subprocess.Popen[bytes]:
+        """Run a `registering` program as the leader of a new session, which has no terminal."""
         return subprocess.Popen(
             program,
-            stdin=self._process.stdin,
+            stdin=self.start().stdin,
             stdout=output,
             stderr=output,
             cwd=cwd,

@@ -74,6 +74,7 @@ class Shell:
         self._detachable: dict[anyio.CancelScope, str] = {}  # running commands, oldest first
         self.unreadable: Callable[[], Iterable[Path]] = tuple  # what the sandbox is to hide
         self.turns: Lock | None = None  # shared with shells whose commands must not overlap
+        self.shared_watchdog: processes.Watchdog | None = None  # serves in place of its own
         self._root = root.resolve()
         self._secrets = secrets
         self._sandbox = sandbox
@@ -251,6 +252,8 @@ class Shell:
 
     def close(self) -> None:
         """End all that still runs, and remove the temporary files."""
+        if self.shared_watchdog:  # it ends the rest once all of its shells are done
+            watchdog.end([job.pid for job in self.jobs if job.exit_code is None])
         self._watchdog.close()
         self._folder.close()
 
@@ -264,7 +267,7 @@ class Shell:
         program = processes.registering(wrapper, command, environment.defines_commands())
         reading, writing = os.pipe()
         try:
-            process = self._watchdog.spawn(
+            process = (self.shared_watchdog or self._watchdog).spawn(
                 program, self._root, self._environment(as_judged), writing
             )
         except (OSError, UnicodeError) as error:
