@@ -1,8 +1,10 @@
 """What an attempt starts from, and what it leaves: its copy of the journal, and of the files."""
 
 import os
+import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
@@ -39,6 +41,20 @@ def places(root: Path) -> list[Path]:
     found = repository.around(root)
     wanted = {root, *filter(can_be_covered, (found.top, found.shared) if found else ())}
     return sorted(place for place in wanted if wanted.isdisjoint(place.parents))
+
+
+def refuse_other_owners(root: Path, paths: Iterable[str]) -> None:
+    """A user namespace knows one user and one group, so a copy cannot change other files."""
+    own = os.geteuid(), os.getegid()
+    for path in paths if own[0] else ():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            about = os.lstat(root / path)
+            if (about.st_uid, about.st_gid) != own and os.access(root / path, os.W_OK):
+                raise SkeinError(
+                    f"A copy could not change {journal_path(path)}, which belongs to another user "
+                    "or to a group that is not your primary one. Make the files yours with "
+                    f"`chown -R {own[0]}:{own[1]} {shlex.quote(str(root))}`."
+                )
 
 
 def folder(session: Path) -> Path:

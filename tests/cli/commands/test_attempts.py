@@ -146,6 +146,35 @@ def test_git_in_a_subfolder_of_a_repository_stays_in_the_copy(workspace):
     ]
 
 
+def test_in_a_worktree_neither_git_nor_the_winner_reaches_the_checkout(workspace):
+    git(workspace, "init", "-q")
+    git(workspace, "add", ".")
+    git(workspace, "commit", "-qm", "Start")
+    start = (workspace / "calc.sh").read_bytes()
+    steps = [call("edit", **FIX), call("bash", command="git add . && git tag made")]
+    done = run(workspace, "--worktree", "w", *models("a"), "Fix add.", a=steps)
+    tree = workspace.with_name(f"{workspace.name}.worktrees") / "w"
+    assert (done.returncode, done.result["evidence"]) == (0, "proved")
+    assert "fatal" not in results_in(done.requests[-1])
+    assert (workspace / "calc.sh").read_bytes() == start
+    seen = subprocess.check_output("git status --porcelain; git tag", shell=True, cwd=tree)
+    assert seen == b" M calc.sh\n"
+
+
+def test_an_attempt_that_ends_ends_its_own_background_commands_only(workspace, tmp_path):
+    def serve(name):
+        command = f"echo $$ > {tmp_path}/{name}; exec sleep 600"
+        return call("bash", command=command, background=True)
+
+    outlive = (
+        f"cd {tmp_path}; until test -s a -a -s b; do sleep 0.1; done; "
+        "while kill -0 $(cat a); do sleep 0.1; done; kill -0 $(cat b) && echo only $((0 + 1))"
+    )
+    later = [serve("b"), call("bash", command=outlive, timeout=60)]
+    done = run(workspace, *models("a", "b"), "Fix.", a=[serve("a"), call("edit", **FIX)], b=later)
+    assert "only 1" in results_in(done.requests[-1])
+
+
 def test_new_deleted_linked_and_executable_files_are_applied_and_undone(workspace):
     (workspace / "old/deep").mkdir(parents=True)
     (workspace / "old/deep/a.txt").write_text("a\n")
