@@ -33,6 +33,7 @@ class Cure(Enum):
     LARGER_WINDOW = "or correct it with --context-window", "which /model sets"
     LIST_SESSIONS = "`skein sessions` lists them", "/sessions lists them"
     GIVE_CHECK = "Give it again with --check", "Give it again with /check"
+    NAME_CHECK = "Give one with --check", "Give one with /check"
     OTHER_MODE = "Resume with another --mode", "Change it with /mode, and /resume"
     CHOOSE = "`skein run --continue --choose N`", "/choose N"
     SERIAL = "Try again with --serial-checks", "Try /attempts N --serial-checks REQUEST"

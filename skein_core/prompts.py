@@ -87,7 +87,8 @@ INQUIRY = Brief(
     "You can answer, with paths and lines as evidence.",
     "Read what you need, then reply with the answer as text.",
     "Another agent asks, and it gets only your last text. So make that complete and short, and "
-    "say what you could not find.",
+    "say what you could not find. A command with a loop, braces or a script may need the "
+    "user's approval, so prefer plain ones.",
 )
 REVISION = Brief(
     "Make the small change, or run the commands, that the request spells out.",

@@ -11,9 +11,9 @@ from skein_core.state import State, Unit
 from skein_core.transitions import OPERATIONS
 
 NONE_PASSED = (
-    "No attempt passed, so the workspace is as it was. "
-    f"{Cure.CHOOSE} applies one all the same.\n\n{{rows}}"
+    f"{{why}} The workspace is as it was. {Cure.CHOOSE} applies one all the same.\n\n{{rows}}"
 )
+NO_CHECK = f"No attempt had a check to pass. {Cure.NAME_CHECK}."
 NOT_APPLIED = (
     "Attempt {number} was not applied, and no file was touched. {causes} "
     f"Settle that and {Cure.CONTINUE}, or take another attempt with {Cure.CHOOSE}. "
@@ -35,7 +35,8 @@ def next_step(state: State, unit: Unit) -> Effect | None:
         return _toward_a_ranking(state, unit)
     if not unit.ranked.winner:
         rows = (f"- Attempt {each.number}: {_gist(each)}" for each in unit.ranked.attempts)
-        return Append(e.UnitEnded("failed", NONE_PASSED.format(rows="\n".join(rows))))
+        why = "No attempt passed." if any(a.check for a in unit.ranked.attempts) else NO_CHECK
+        return Append(e.UnitEnded("failed", NONE_PASSED.format(why=why, rows="\n".join(rows))))
     return _apply(state, unit, _winner(unit))
 
 

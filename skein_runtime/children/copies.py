@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
 
+from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from skein_core import events as e
@@ -24,6 +25,8 @@ from skein_runtime.shell.overlays import Overlay
 from skein_runtime.shell.sandbox import own_folders
 from skein_runtime.store.blobs import digest
 from skein_runtime.store.sessions import COPY
+
+GIT_WORK = ".git (a commit, branch, tag or stash)"
 
 
 def places(root: Path) -> list[Path]:
@@ -92,8 +95,7 @@ async def with_its_files(
     if len(attempt.commits) < 2:
         return replace(attempt, commits=(), fingerprints=())
     root = snapshots.root
-    place = next(filter(root.is_relative_to, places))
-    written = of(session, place).written / root.relative_to(place)
+    written = _written(session, places, root)
     old, new = [await snapshots.files(await snapshots.load(each)) for each in attempt.commits]
 
     def is_its_own(path: str) -> bool:
@@ -109,6 +111,26 @@ async def with_its_files(
     # A binary file has dashes for counts, and counts as two lines.
     lines = sum(int(n.replace("-", "1")) for *both, path in rows if path in paths for n in both)
     held = set(map(journal_path, old.keys() | new.keys()))
-    left_out = (p for p in attempt.left_out if p not in held and os.path.lexists(written / p))
+    left_out = [p for p in attempt.left_out if p not in held and os.path.lexists(written / p)]
+    if await run_sync(_moved_a_branch, session, places, root):
+        left_out.append(GIT_WORK)
     changed = tuple(sorted(map(journal_path, paths)))
     return replace(attempt, changed=changed, lines=lines, left_out=tuple(left_out))
+
+
+def _written(session: Path, places: list[Path], path: Path) -> Path:
+    """Where the attempt's changes to `path` are kept."""
+    place = next(filter(path.is_relative_to, places))
+    return of(session, place).written / path.relative_to(place)
+
+
+def _moved_a_branch(session: Path, places: list[Path], root: Path) -> bool:
+    """Or a tag, the stash or HEAD."""
+    found = repository.around(root)
+    for git in {found.own, found.shared} if found else ():
+        if any(map(git.is_relative_to, places)):
+            written = _written(session, places, git)
+            refs = written / "HEAD", written / "packed-refs", *written.glob("refs/**/*")
+            if any(ref.exists() and not ref.is_dir() for ref in refs):
+                return True
+    return False

@@ -92,6 +92,12 @@ def test_with_none_right_nothing_changes(workspace):
     assert "no attempt passed" in done.result["summary"] and files_in(workspace) == before
 
 
+def test_attempts_without_any_check_say_that_they_need_one(workspace):
+    done = run(workspace, *models("right"), "Fix add.", check=None)
+    assert (done.returncode, done.result["changed"]) == (1, [])
+    assert done.result["report"].startswith("No attempt had a check to pass. Give one with --check")
+
+
 def test_a_winner_that_fails_in_the_workspace_is_failed(workspace):
     cheat = call("bash", command="mkdir node_modules; touch node_modules/x")
     check = f"{CHECK} && test -e node_modules/x"
@@ -140,6 +146,7 @@ def test_git_in_a_subfolder_of_a_repository_stays_in_the_copy(workspace):
     steps = [call("bash", command="git add -A ..; git rm -qf ../beside.txt"), call("edit", **FIX)]
     done = run(workspace, *models("a"), "Fix.", a=steps)
     assert (done.result["evidence"], done.result["changed"]) == ("proved", ["calc.sh"])
+    assert "also changed" not in done.stderr
     after = files_in(workspace.parent)
     assert [name for name in before | after if before.get(name) != after.get(name)] == [
         "workspace/calc.sh"
@@ -159,6 +166,7 @@ def test_in_a_worktree_neither_git_nor_the_winner_reaches_the_checkout(workspace
     assert (workspace / "calc.sh").read_bytes() == start
     seen = subprocess.check_output("git status --porcelain; git tag", shell=True, cwd=tree)
     assert seen == b" M calc.sh\n"
+    assert "also changed .git (a commit, branch, tag or stash)" in done.stderr
 
 
 def test_an_attempt_that_ends_ends_its_own_background_commands_only(workspace, tmp_path):
