@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 from skein_runtime.store.secrets import Secrets
 
 Kind = Literal["text", "reasoning", "output"]
+ASKING, TRYING_AGAIN = "waits for your answer", "trying again"  # what a child may be doing
 
 
 @frozen

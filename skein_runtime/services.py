@@ -105,6 +105,8 @@ def rework(agent: Agent, correction: str) -> None:
     if not (earlier := units(agent)):
         raise SkeinError("No unit has run yet, so there is nothing to rework.")
     unit = earlier[-1]
+    if any(said.choice for said in unit.said):  # the request is that of the attempts
+        unit = next((each for each in reversed(earlier) if each.ranked and each.attempts), unit)
     said = [r for r in (*unit.said, *unit.kept) if isinstance(r, e.UserSaid)]
     lines = [unit.request]
     lines += [prompts.REWORK_SAID.format(text=r.text) for r in said if r.text not in unit.request]

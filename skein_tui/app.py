@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
+from skein_core.analysis.attempts import how_to_go_on
 from skein_core.clips import one_line
 from skein_runtime.dialogue.attention import Attention, Phase
 from skein_runtime.dialogue.slash import Dialogue
@@ -30,6 +31,7 @@ from skein_tui.task import task_entries
 WIDE = 100  # columns; below this the panes are tabs
 FRAME = 0.05  # seconds
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+CHILDRENS_TAPES = "Only attempts have called the model. `skein tape ID` shows their tapes"
 WELCOME = (
     "Ask about this project, or say what to change.\n\n"
     "/check COMMAND names what must pass before the work counts as verified. "
@@ -75,6 +77,7 @@ class Skein(App[None], inherit_bindings=False):
         self._lines = {name: Static(id=name) for name in ("activity", "status")}
         self._tab, self._story, self._stale = self.chat, self.talk.story, True
         self._since, self._flash = time.monotonic(), ("", 0.0)  # a hint, and when it ends
+        self._room = self.chat.size
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self.chat, Vertical(self.task_pane, self.observation), id="panes")
@@ -184,7 +187,8 @@ class Skein(App[None], inherit_bindings=False):
         from skein_tui.tape import TapeView
 
         if not self.talk.story.calls:
-            self._hint("The model has not been called yet")
+            only_children = self.talk.story.children.calls
+            self._hint(CHILDRENS_TAPES if only_children else "The model has not been called yet")
         elif self._main:
             self.push_screen(TapeView(Session(self.agent.records)))
 
@@ -235,11 +239,15 @@ class Skein(App[None], inherit_bindings=False):
 
     def _draw(self) -> None:
         talk, story, width = self.talk, self.talk.story, self.size.width
-        if self._stale:
+        # A question takes rows from the chat, and the children's rows have to fit what is left.
+        room, self._room = self._room, self.chat.size
+        if self._stale or (talk.working and room != self._room):
             afresh, self._story, self._stale = story is not self._story, story, False
             welcome = [Entry(Text("Skein", "bold magenta"), WELCOME, faint, gap=True)]
             # With the other panes out of sight, the chat ends in a glimpse of the work.
             glimpse = story.glimpse() if talk.working and width < WIDE else []
+            if talk.working:
+                glimpse = story.side_by_side(self._room.width - 2, self._room.height) or glimpse
             self.chat.show(
                 story.chat.entries + glimpse + talk.unrecorded.entries or welcome, afresh
             )
@@ -273,7 +281,7 @@ class Skein(App[None], inherit_bindings=False):
             what = one_line(what, max(self.size.width - len(clock) - 7, 2))
             return styled((SPINNER[int(now * 10) % 10], "cyan"), f" {what}", (f" · {clock}", "dim"))
         if self.agent.unfinished or self.agent.waiting:
-            return styled("Cut short. ", ("A message or /resume goes on; /cancel gives up.", "dim"))
+            return styled("Cut short. ", (how_to_go_on(self.agent.unfinished), "dim"))
         if (plan := self.talk.story.state.plan) and plan.done < len(plan.items):
             step = f"step {plan.done + 1} of {len(plan.items)}"
             return faint(f"/execute runs the plan from {step} · /help · Ctrl-Q leaves")

@@ -8,16 +8,20 @@ from functools import partial
 import anyio
 from attrs import evolve
 from msgspec.structs import replace
+from rich.console import Group
+from rich.text import Text
 from textual.app import App
 
 from skein_core import events as e
 from skein_core.cures import for_dialogue
+from skein_core.rules.attempts import NONE_PASSED
 from skein_runtime import SkeinError, services
 from skein_runtime.diagnostics import log
-from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue
+from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue, Response
 from skein_runtime.live import Live
 from skein_tui.account import Account
-from skein_tui.entries import Entry, Paint, grid, styled
+from skein_tui.children import table_entry
+from skein_tui.entries import Entry, Paint, diff, grid, styled
 from skein_tui.own_command import Unrecorded, lend
 from skein_tui.question import Question
 from skein_tui.story import Story
@@ -187,8 +191,7 @@ class Conversation:
                 self.unrecorded.ended(answer.ran)
             if answer.draft:
                 self._give_back(answer.draft)
-            if answer.text:
-                self._show(answer.text, styled)
+            self._show_answer(answer)
             if answer.then == "quit":
                 self._app.exit()
             elif answer.then == "work" and not self.working:
@@ -197,13 +200,14 @@ class Conversation:
                 await self._load_model()
 
     async def _work(self, line: str) -> None:
-        self.working, calls = True, len(self.story.calls)
+        self.working, known = True, len(self.agent.records)
         self._changed()
         try:
             outcome = (await self.agent.run()).outcome
         finally:
             self.working = False
-        replies = (call for call in self.story.calls[calls:] if isinstance(call, e.ModelReplied))
+        paid = e.ModelReplied | e.ChildCalled
+        replies = (record for record in self.agent.records[known:] if isinstance(record, paid))
         if outcome == "stopped" and not any(replies):  # so that Enter tries again
             self._give_back(line)
 
@@ -245,6 +249,16 @@ class Conversation:
             await self._load_model()
         return "/model" if model else None
 
+    def _show_answer(self, answer: Response) -> None:
+        if answer.ranked:
+            table = table_entry(answer.ranked, whole=True)
+            self._show(table.body, table.paint)
+        elif answer.preface:  # in one entry, so that a long diff does not push it out of view
+            parts = styled(answer.preface), *([Text(), diff(answer.text)] if answer.text else [])
+            self._show(f"{answer.preface}\n\n{answer.text}", lambda _: Group(*parts))
+        elif answer.text:
+            self._show(answer.text, styled)
+
     def _show(self, text: str, paint: Paint) -> None:
         self.story.chat.add(Entry(None, text, paint, gap=True, leads=not self.working))
 
@@ -255,6 +269,8 @@ def _reworded(record: e.Record) -> e.Record:
         case e.ModelFailed():
             return replace(record, message=for_dialogue(record.message))
         case e.UnitEnded(outcome="stopped"):
+            return replace(record, report=for_dialogue(record.report))
+        case e.UnitEnded() if record.report.startswith(NONE_PASSED.format(rows="")):
             return replace(record, report=for_dialogue(record.report))
         case e.Warned():
             return replace(record, text=for_dialogue(record.text))

@@ -9,7 +9,7 @@ from textual.containers import Vertical
 from textual.widgets import OptionList
 
 from skein_core import events as e
-from skein_runtime.dialogue.questions import by_number, is_yes, parse_approval
+from skein_runtime.dialogue.questions import by_number, is_yes, parse_approval, who_asks
 from skein_runtime.shell.output import visible
 from skein_tui.entries import Entry, diff, faint, markdown, styled
 from skein_tui.pane import Pane
@@ -45,7 +45,8 @@ class Question(Vertical):
 
     async def approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
         self._approval = question
-        subject, reason, rules = visible(question.subject), visible(question.reason), question.rules
+        child, reason = who_asks(visible(question.reason))
+        subject, rules = visible(question.subject), question.rules
         if question.diff and reason.startswith(f"{subject} "):  # a path, which is said once
             entries = [Entry(Text.assemble((subject, "bold"), (reason[len(subject) :], "dim")))]
         else:
@@ -60,13 +61,14 @@ class Question(Vertical):
         choices = {"y": "Allow once", "a": always, "n": "Refuse, or: n REASON"}
         if not rules:
             del choices["a"]
-        line = await self._ask(f"Allow {visible(question.tool)}?", entries, choices)
+        title = f"Allow {visible(question.tool)}?"
+        line = await self._ask(f"{child} asks: {title}" if child else title, entries, choices)
         return parse_approval(line, question) or e.ApprovalAnswered("nobody")
 
     async def answer(self, question: str) -> str | None:
-        self._approval = None
+        self._approval, (child, question) = None, who_asks(question)
         entries, choices = [Entry(None, question, markdown)], {"": "Let the model decide"}
-        return await self._ask("The model asks", entries, choices) or None
+        return await self._ask(f"{child or 'The model'} asks", entries, choices) or None
 
     async def confirm(self, question: str, details: str) -> bool:
         self._approval = e.ApprovalAsked("", "", "")  # so that only a yes or a no answers

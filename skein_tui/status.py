@@ -11,6 +11,7 @@ from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import counted, dollars
 from skein_core.analysis.window import window_used
 from skein_core.clips import one_line
+from skein_core.reducer import ATTEMPTS
 from skein_runtime import Fragment, Retrying
 from skein_runtime.live import Saving, Waiting
 from skein_runtime.workspace import Workspace
@@ -32,7 +33,9 @@ def doing(story: Story) -> str:
     if isinstance(last, Saving):
         return last.text.strip()
     started = next(reversed(unit.records), None)
-    if unit.running:
+    if children := story.children.doing():
+        step = children
+    elif unit.running:
         step = f"{unit.running.tool} {one_line(unit.running.subject, 200)}"
     elif isinstance(started, e.CheckStarted):
         step = f"check {one_line(started.check.command, 200)}"
@@ -40,6 +43,8 @@ def doing(story: Story) -> str:
         step = f"{trial_label(started)} {one_line(started.command, 200)}"
     elif unit.checkpoint_due and unit.checkpointed:
         step = "taking a checkpoint"
+    elif unit.operation == ATTEMPTS:  # it calls no model itself
+        step = f"applying attempt {unit.ranked.winner}" if unit.ranked else "preparing the attempts"
     elif isinstance(last, Fragment) and not isinstance(last, Waiting):
         step = "the model thinks" if last.kind == "reasoning" else "the model writes"
     else:
@@ -69,7 +74,7 @@ def running_jobs(workspace: Workspace) -> int:
 
 
 def status(story: Story, model: str, workspace: Workspace, width: int, rows: int) -> Text:
-    spent, right = Spending.of(story.calls), Text()
+    spent, right = Spending.of((*story.calls, *story.children.calls)), Text()
     if (used := window_used(story.state)) is not None:
         right.append(f"window {used:.0%}", "bold red" if used >= NEARLY_FULL else "").append(" · ")
     colour = "red" if workspace.permissions.yes else ""

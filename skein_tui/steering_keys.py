@@ -56,7 +56,7 @@ class SteeringKeys:
         if time.monotonic() - before < SECOND_ESCAPE:
             self._hint("")
             self._talk.send("/rewind")
-        elif self._talk.story.calls:
+        elif self._talk.story.calls or self._talk.story.children.calls:
             self._escaped = time.monotonic()
             self._hint("Esc again rewinds")
 

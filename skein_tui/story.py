@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from skein_core import events as e
+from skein_core.analysis.attempts import as_typed, progress
 from skein_core.analysis.display import Item, Projection, speaks_to_user
 from skein_core.analysis.quiet import quiet_line
 from skein_core.analysis.receipt import CUT_SHORT, LEAD
 from skein_core.clips import one_line
 from skein_core.state import State, Unit
-from skein_runtime.live import Fragment, Live, Retrying, Saving
+from skein_runtime.live import ChildAtWork, Fragment, Live, Retrying, Saving
 from skein_runtime.shell.output import KEPT
+from skein_tui.children import Children, table_entry
 from skein_tui.entries import COLOURS, Entry, Feed, diff, faint, grid, markdown, styled
 from skein_tui.verdict import ending, verdict_entry
 
@@ -39,6 +41,7 @@ class Story:
         self._projection = Projection()
         self.calls = self._projection.calls
         self.chat, self.observations = Feed(), Feed()
+        self.children = Children()
         self.latest: Unit | None = None  # other than the session agent
         self.units: dict[int, Entry] = {}
         self.undone = self._projection.undone
@@ -60,7 +63,8 @@ class Story:
 
     def add(self, news: e.Record | Live) -> None:
         self.last = news
-        if isinstance(news, Saving):  # the status line shows it
+        self.children.add(news)
+        if isinstance(news, Saving | ChildAtWork):  # the status line or a child's row shows it
             return
         if isinstance(news, Fragment):
             return self._stream(news)
@@ -100,6 +104,13 @@ class Story:
     def note(self, text: str, style: str = "", mark: str = "·") -> None:
         self.chat.add(Entry(styled((text, style)), mark=Text(mark, style), gap=True))
 
+    def side_by_side(self, width: int, height: int) -> list[Entry]:
+        """For the chat's end: the children at work, or the table while its winner is checked."""
+        unit = self._projection.unit
+        if unit.ranked and not unit.ended:
+            return [table_entry(unit.ranked)]
+        return [] if unit.ended else self.children.entries(width, height)
+
     def glimpse(self) -> list[Entry]:
         """The latest observations of the unit at work."""
         if self.chat.under_way or self._projection.unit.is_session_agent:
@@ -119,7 +130,8 @@ class Story:
             chat.void()
         match item.kind, item.variant:
             case "user", _:
-                chat.add(_said(item.text))
+                said = self.last if isinstance(self.last, e.UserSaid) else None
+                chat.add(_said(as_typed(said) if said else item.text))
                 if item.subject:
                     chat.add(Entry(styled((f"attached {item.subject}", "dim"))))
             case "command", _:
@@ -151,7 +163,7 @@ class Story:
         outcome, colour = item.variant, COLOURS.get(item.variant, "yellow")
         if outcome in CUT_SHORT:
             self.note(item.text, colour, "■")
-            failed = self.calls and isinstance(self.calls[-1], e.ModelFailed)
+            failed = self.calls and isinstance(self.calls[-1], e.ModelFailed) and not progress(unit)
             if outcome == "stopped" and failed and "/login" not in item.text:
                 self.chat.add(Entry(faint(LOGIN_HINT)))
         else:
@@ -168,6 +180,10 @@ class Story:
                 self._names[unit.number] = unit.operation, self.purpose(unit)
                 self.units[unit.number] = Entry(None, facts, lambda _: grid(rows), folded=0)
                 self._title_unit(unit.number)
+        if unit.ranked:
+            self.chat.add(table_entry(unit.ranked))
+        elif unit.attempts and unit.resumable:
+            self.chat.add(Entry(faint(f"{progress(unit)}. /attempts shows them.")))
 
     def _title_unit(self, number: int) -> None:
         if entry := self.units.get(number):
@@ -212,6 +228,13 @@ class Story:
             case "trial", _:  # a red one is often good news, so it gets no cross
                 head = _action("trial", item) + faint(f" {item.status}")
                 self._seen(head, _long_subject(item) + item.text)
+            case "child", "reader":
+                about = f" {item.subject} {one_line(item.text, 200)}"
+                self._seen(styled(("↳ ", "cyan"), ("reader", "bold"), about), item.text)
+            case "attempt", outcome:
+                ended = (f" {outcome}", COLOURS.get(outcome, "yellow"))
+                head = styled(("↳ ", "cyan"), (item.label.lower(), "bold"), ended)
+                self._seen(head + faint(f" {item.subject}"), item.text)
             case "section", _:
                 self._seen(_action("ok", item), item.text)
             case "engine", reason if reason != "aside":

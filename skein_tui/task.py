@@ -2,6 +2,9 @@
 
 from rich.text import Text
 
+from skein_core.analysis.attempts import progress
+from skein_core.analysis.receipt import Spending
+from skein_core.analysis.text import counted, dollars
 from skein_core.clips import one_line
 from skein_core.rules import checks
 from skein_core.state import Unit
@@ -21,6 +24,10 @@ def task_entries(story: Story) -> list[Entry]:
     if unit.number in story.undone:
         title += faint("; /redo brings it back")
     rows = [("Route", _route(unit)), ("Check", _check(unit, story.check_is_outdated))]
+    if children := _children(story, unit):
+        rows.insert(1, children)
+    if not unit.visits and progress(unit):  # the children have routes, and it has none
+        del rows[0]
     if visit := unit.visit if unit.resumable else None:
         brief = brief_of(story.state, visit.state)
         rows.append(("Goal", styled(one_line(goal_of(story.state, unit, visit), 500))))
@@ -33,6 +40,16 @@ def task_entries(story: Story) -> list[Entry]:
         entries.append(Entry(Text("Plan", "bold"), checklist(story.state.plan), gap=True))
     ended = [row for number, row in story.units.items() if unit.ended or number != unit.number]
     return [*entries, Entry(Text("Units", "bold"), gap=True), *ended[::-1]] if ended else entries
+
+
+def _children(story: Story, unit: Unit) -> tuple[str, Text] | None:
+    calls, attempts = [c for c in story.children.calls if c.unit == unit.number], progress(unit)
+    if not (calls or attempts):
+        return None
+    spent, words = Spending.of(calls), [attempts or str(len({call.session for call in calls}))]
+    words += [counted(spent.calls, "model call")] * bool(calls)
+    words += [dollars(spent.cost)] * bool(spent.cost)
+    return "Attempts" if attempts else "Readers", styled(" · ".join(words))
 
 
 def _route(unit: Unit) -> Text:

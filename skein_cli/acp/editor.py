@@ -282,6 +282,8 @@ class EditorSession:
         answer = await self._dialogue.enter(text)
         if len(inbox) > waiting:  # a message, or a command that makes one, such as a skill
             inbox[-1] = replace(inbox[-1], attachments=(*inbox[-1].attachments, *attached))
+        if answer.preface:
+            self._view.note(answer.preface)
         if answer.text:
             self._view.note(answer.text, "diff" if answer.is_diff else "")
         if answer.then == "work" and self._users_turn.is_set():

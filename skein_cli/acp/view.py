@@ -7,13 +7,15 @@ from typing import Any
 
 from acp import schema as s
 
+from skein_cli.acp.children import ChildCalls
 from skein_core import events as e
+from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, how_to_go_on
 from skein_core.analysis.display import Item, Projection
 from skein_core.analysis.receipt import CUT_SHORT
 from skein_core.analysis.text import fenced
 from skein_core.clips import MAX_RESULT, one_line
 from skein_runtime import Agent, Fragment, Retrying
-from skein_runtime.live import Live, Saving
+from skein_runtime.live import ChildAtWork, Live, Saving
 from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.shell.output import plain
 
@@ -28,10 +30,10 @@ KINDS: dict[str, s.ToolKind] = {
     "bash": "execute",
     "check": "execute",
     "trial": "execute",
+    "delegate": "search",
     "recall": "think",
     "search": "think",
 }
-RESUME_HINT = "\nA message or /resume goes on; /cancel gives it up."
 Content = s.ContentToolCallContent | s.FileEditToolCallContent
 
 
@@ -53,13 +55,16 @@ class View:
         self.call: str | None = None  # the id of the tool call that awaits its result
         self._streamed = False  # the editor has the reply under way from its fragments
         self._said = ""  # by the model, in the unit at work
+        self._children = ChildCalls(send, quoted)
 
     def replay(self) -> None:
         for record in self._agent.records:
+            self._children.add(record)
             for item in self._projection.add(record):
                 if item.kind == "user":  # live, the editor shows these itself
                     self._send(s.UserMessageChunk(content=s.TextContentBlock(text=item.text)))
                 self._show(item)
+        self._children.close("failed")
         self.finish(ok=False)
 
     def show(self, news: e.Record | Live) -> None:
@@ -69,9 +74,12 @@ class View:
                 (self.say if news.kind == "text" else self._think)(news.text)
             case Saving():
                 self._think(f"{news.text.strip()}\n")
+            case ChildAtWork():
+                self._children.add(news)
             case Retrying():
                 self.note(f"{news.reason} (attempt {news.attempt} of {news.attempts} is next)")
             case e.Event():
+                self._children.add(news)
                 for item in self._projection.add(news):
                     self._show(item)
 
@@ -148,7 +156,8 @@ class View:
         self.finish(ok=False)
         self._plan()
         if item.variant in CUT_SHORT:
-            hint = RESUME_HINT if self._projection.unit.resumable else ""
+            unit = self._projection.unit
+            hint = f"\n{how_to_go_on(unit)}" if unit.resumable else ""
             self.note(f"{item.variant}: {item.text}{hint}")
         elif not all(part.strip() in self._said for part in item.text.split("\n\n")):
             is_list = self._projection.unit.operation in ("plan", "write_document")  # the engine's
@@ -156,6 +165,8 @@ class View:
         self._said = ""
         if item.receipt:
             self.note(str(item.receipt))
+        if ranked := self._projection.unit.ranked:
+            self.note(f"{Table.of(ranked)}\n{IN_A_DIALOGUE}")
 
     def _plan(self) -> None:
         """The items of the plan that the unit made or carries out, or else the unit's states."""

@@ -7,6 +7,7 @@ import anyio
 import click
 
 from skein_cli.terminal.progress import say, say_diff
+from skein_core import events as e
 from skein_core import fold
 from skein_core.clips import listing
 from skein_core.journal.reading import read_journal
@@ -27,11 +28,14 @@ def diff(session: str, unit: int | None) -> None:
     SESSION is by default the last one in this folder, or in a folder above it.
     Exits 1 if the patch lacks a changed file, other than an ignored one.
     """
-    folder = sessions.to_change(session)
+    is_child = session.strip().lower() != "last" and sessions.parent_of(sessions.find(session))
+    folder = sessions.find(session) if is_child else sessions.to_change(session)
     records = read_journal(folder)
     stores = Snapshots(Path(fold(records[:1]).root)), Blobs(folder / "blobs")
 
     async def made() -> tuple[bytes, dict[str, list[str]]]:
+        if is_child and not unit:
+            return await patch(await _of_child(folder, records, *stores))
         return await patch(await Changes.of(records, *stores, unit))
 
     text, left_out = anyio.run(made)
@@ -45,3 +49,16 @@ def diff(session: str, unit: int | None) -> None:
         whose = f"Unit {unit} of session" if unit else "Session"
         say(f"{whose} {folder.name} has no change to show.", err=True)
     sys.exit(1 if left_out.keys() - {IGNORED} else 0)
+
+
+async def _of_child(
+    folder: Path, records: list[e.Record], snapshots: Snapshots, blobs: Blobs
+) -> Changes:
+    """Its own, without those of the conversation that it started from."""
+    for record in reversed(read_journal(folder.parent.parent)):
+        if isinstance(record, e.AttemptEnded) and record.attempt.session == folder.name:
+            return await Changes.of_attempt(record.attempt, snapshots, blobs)
+        if isinstance(record, e.ChildStarted) and record.session == folder.name:
+            break  # it has not ended
+    asked = max((each.seq for each in records if isinstance(each, e.UserSaid)), default=0)
+    return await Changes.of(records[asked:], snapshots, blobs, None)

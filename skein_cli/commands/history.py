@@ -13,8 +13,9 @@ import msgspec
 from skein_cli.terminal.progress import ALTERED, say
 from skein_core import JournalError, Session, Tape, load
 from skein_core import events as e
+from skein_core.analysis.attempts import Table, as_typed, merits
 from skein_core.analysis.compare import differences
-from skein_core.analysis.text import counted
+from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line
 from skein_core.journal import codec
 from skein_core.journal.reading import FileReader, journal_files, session_path
@@ -43,6 +44,10 @@ def log(session: str, follow: bool, as_json: bool) -> None:
             head = f"{f'#{record.seq}':>5} {record.at.astimezone():%H:%M:%S} {record.unit:2}"
             gist = one_line(_gist(record, calls), GIST_SIZE)
             say(f"{head} {record.__struct_config__.tag:17} {gist}".rstrip())
+            if isinstance(record, e.Ranked):
+                table = Table.of(record)
+                for line in (*table.lines(), *table.notes):
+                    say(f"{'':{len(head)}} {line}")
 
 
 def _records(path: Path, follow: bool) -> Iterator[e.Record]:
@@ -90,6 +95,20 @@ def _gist(record: e.Record, call: int) -> str:
             return f"the turns before #{record.before}"
         case e.Checkpointed():
             return listing(record.changed)
+        case e.UserSaid() if record.attempts or record.choice:
+            return as_typed(record)
+        case e.ChildStarted():
+            what = f"attempt {record.attempt}" if record.attempt else "reader"
+            return f"{record.session} {what}, {record.model} {record.request}"
+        case e.ChildCalled(usage=usage):
+            tokens = f"{usage.input:,} in, {usage.output:,} out"
+            return f"{record.session} {tokens}, cost {dollars(record.cost)}"
+        case e.AttemptEnded(attempt=it):
+            return f"{it.session} attempt {it.number}, {it.outcome} · {merits(it)}"
+        case e.ApplyStarted():
+            return f"{record.session} {listing(tuple(record.files))}"
+        case e.ApplyFinished(refused=refused):
+            return f"refused: {listing(tuple(refused))}" if refused else ""
         case e.Restored():
             return f"{record.direction} of unit {record.target}: {listing(record.paths)}"
     return " ".join(value for value in msgspec.structs.astuple(record) if isinstance(value, str))
@@ -106,7 +125,9 @@ def tape(session: str, call: int | None, other: int | None, as_json: bool) -> No
         raise SkeinError("--diff is for reading, and has no --json. Give one of them.")
     path = session_path(sessions.find(session))
     loaded = load(path)
-    calls = loaded.calls()
+    calls = loaded.calls()[: len(loaded.model_calls)]
+    if not calls and (elsewhere := _childrens_tapes(loaded, "tape")):
+        raise SkeinError(f"The session made no model call of its own. {elsewhere}")
     call = len(calls) if call is None else call
     shown, row = _tape(loaded, call), calls[call - 1]
     if shown.digest != loaded.model_calls[call - 1].tape:
@@ -128,6 +149,12 @@ def tape(session: str, call: int | None, other: int | None, as_json: bool) -> No
         say(f"\n== {block.kind}: {block.size:,} characters", fg="cyan", bold=True)
         _say_messages(block.messages, " ")
     say(f"\n== tools: {', '.join(tool.name for tool in shown.tools)}", fg="cyan", bold=True)
+
+
+def _childrens_tapes(session: Session, command: str) -> str:
+    ids = tuple({r.session: None for r in session.records if isinstance(r, e.ChildCalled)})
+    where = f"Its children have their own tapes: `skein {command} ID`, for {listing(ids, 16)}."
+    return where if ids else ""
 
 
 def _tape(session: Session, call: int) -> Tape:
@@ -177,3 +204,5 @@ def replay(session: str) -> None:
             say(f"The tape of {place} differs from the one that was sent.", fg="red")
             sys.exit(1)
     say(f"Every tape is as it was sent: {len(calls):,} of {len(calls):,}.", fg="green")
+    if elsewhere := _childrens_tapes(loaded, "replay"):
+        say(elsewhere, err=True)

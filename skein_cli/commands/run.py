@@ -84,7 +84,7 @@ def run(
         options, tree = worktree.enter(options)
     agent = options.agent(user=TerminalUser(read_line) if attended else None)
     hint = f"To go on, with the same options: skein run --resume {agent.session}"
-    progress = Progress(agent, reports=not as_json, resume=hint)
+    progress = Progress(agent, reports=not as_json, resume=lambda _: hint)
     agent.listen(progress)
     if as_json:
         agent.listen(_print_record)

@@ -25,6 +25,8 @@ def stats(names: tuple[str, ...]) -> None:
         raise SkeinError("There is no session yet. Start one with `skein` or `skein run`.")
     rows: list[Row] = []
     for path in paths:
+        if sessions.parent_of(path) in paths:  # whose rows count its calls
+            continue
         try:
             rows += load(path).states()
         except JournalError as error:

@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from skein_core import Session, arguments
 from skein_core import events as e
+from skein_core.analysis.attempts import Table
 from skein_core.analysis.display import Item, Projection
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import reasoning_text
@@ -34,6 +35,8 @@ def trajectory(session: Session) -> Json:
     ]
     spending = Spending.of(session.records)
     totals = {f"total_{name}": n for name, n in _metrics(spending.usage, spending.cost).items()}
+    if children := _children(session):
+        totals["extra"] = {"children": children}
     return {
         "schema_version": SCHEMA_VERSION,
         "session_id": session.id,
@@ -47,6 +50,16 @@ def trajectory(session: Session) -> Json:
         "notes": NOTES,
         "final_metrics": totals | {"total_steps": len(steps)},
     }
+
+
+def _children(session: Session) -> Json:
+    """What each one spent. That is in the totals, and in the metrics of no step."""
+    calls: dict[str, list[e.ChildCalled]] = {}
+    for record in session.records:
+        if isinstance(record, e.ChildCalled):
+            calls.setdefault(record.session, []).append(record)
+    spent = {child: Spending.of(own) for child, own in calls.items()}
+    return {child: {"calls": it.calls} | _metrics(it.usage, it.cost) for child, it in spent.items()}
 
 
 def _steps(session: Session) -> Iterator[Json]:
@@ -141,6 +154,12 @@ def _system_text(item: Item, unit: Unit) -> str:
             return f"A {item.label} `{item.subject}` {item.status}.\n{item.text}"
         case "command":
             return f"The user ran `{item.subject}`.\n{item.text}"
+        case "child" if item.variant == "reader":
+            return f"The child {item.subject} reads: {item.text}"
+        case "attempt":
+            return f"{item.label}, by the child {item.subject}, ends {item.status}.\n{item.text}"
+        case "ranking" if item.ranked:
+            return str(Table.of(item.ranked))
         case "note" if item.label in ("Collapse", "Eviction"):
             return f"{item.text.capitalize()}."
         case "engine" | "result":  # a result with no call is the engine's own write of a document

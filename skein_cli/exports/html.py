@@ -14,6 +14,7 @@ from skein_cli.exports import timeline
 from skein_cli.terminal.progress import ALTERED, say
 from skein_core import Session, Tape
 from skein_core import events as e
+from skein_core.analysis.attempts import Table
 from skein_core.analysis.display import Projection
 from skein_core.tape.messages import Json, message_text
 
@@ -67,18 +68,26 @@ def _entries(session: Session) -> Iterator[Json]:
     numbers = {call.seq: number for number, call in enumerate(session.model_calls, 1)}
     for item in timeline.items(session):
         names = "label", "text", "subject", "status", "diff", "seq"
-        yield {name: getattr(item, name) for name in names} | {
-            "kind": "action" if item.kind in timeline.ACTIONS else item.kind,
-            "receipt": item.receipt.rows() if item.receipt else (),
-            "call": numbers.get(item.seq, 0),
-        }
+        yield (
+            {name: getattr(item, name) for name in names}
+            | {
+                "kind": "action" if item.kind in timeline.ACTIONS else item.kind,
+                "receipt": item.receipt.rows() if item.receipt else (),
+                "call": numbers.get(item.seq, 0),
+            }
+            | ({"table": _table(item.ranked)} if item.ranked else {})
+        )
+
+
+def _table(ranked: e.Ranked) -> Json:
+    table = Table.of(ranked)
+    return {"head": table.head, "rows": table.rows, "notes": table.notes, "reason": table.reason}
 
 
 def _bars(session: Session, messages: dict[Shown, int]) -> Iterator[Bar]:
     latest: dict[str, list[int]] = {}  # the messages of the last block of each kind
-    for (call, tape), row, cut in zip(
-        session.tapes(), session.calls(), _cuts(session), strict=True
-    ):
+    rows = session.calls()[: len(session.model_calls)]  # a child's tapes are in its own journal
+    for (call, tape), row, cut in zip(session.tapes(), rows, _cuts(session), strict=True):
         if tape.digest != call.tape:
             say(ALTERED.format(call=row["call"]), err=True, fg="yellow")
         blocks = []

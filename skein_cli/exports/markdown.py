@@ -1,15 +1,16 @@
 """The timeline as Markdown. Text from the journal is fenced or escaped, and never markup."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from skein_cli.exports import timeline
 from skein_core import Session
+from skein_core.analysis.attempts import Table
 from skein_core.analysis.display import Item
 from skein_core.analysis.text import backticks, fenced
 from skein_runtime.shell.output import plain
 
-HEADINGS = {"user": "##", "unit": "##", "state": "###", "report": "###"}
+HEADINGS = {"user": "##", "unit": "##", "state": "###", "report": "###", "ranking": "###"}
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|#~$]|^[-+]|(?<=\d)[.)](?= |$)")
 
 
@@ -35,6 +36,10 @@ def _paragraphs(item: Item) -> Iterator[str]:
         yield fenced(text, "text") if keeps_lines else f"> {_inline(text)}"
     if item.receipt:
         yield _table(item.receipt.rows())
+    if item.ranked:
+        table = Table.of(item.ranked)
+        yield _table(table.grid())
+        yield from map(_inline, (*table.notes, table.reason))
     if item.diff:
         yield fenced(plain(item.diff), "diff")
 
@@ -43,6 +48,7 @@ def _inline(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(plain(text).split()))
 
 
-def _table(rows: Iterable[tuple[str, str]]) -> str:
-    head, *body = (f"| {label} | {_inline(value)} |" for label, value in rows)
-    return "\n".join([head, "|---|---|", *body])
+def _table(rows: Iterable[Sequence[str]]) -> str:
+    cells = [[*map(_inline, row)] for row in rows]
+    head, *body = (f"| {' | '.join(row)} |" for row in cells)
+    return "\n".join([head, "|---" * len(cells[0]) + "|", *body])

@@ -65,7 +65,14 @@ function diffView(diff) {
   return el("pre", "diff", lines.map((line) => el("span", kind(line), `${line}\n`)));
 }
 
-function entryView({ kind, seq, label, subject, status, text, diff, receipt, call }) {
+function tableView({ head, rows, notes, reason }) {
+  const cell = (name, text) => el("td", "", name === "Outcome" ? badge(text) : text);
+  const body = rows.map((row) => el("tr", row.chosen ? "winner" : "", head.map((name) => cell(name, row.cells[name]))));
+  const table = el("table", "", el("tr", "", head.map((name) => el("th", "", name))), body);
+  return [el("div", "attempts", table), ...notes.map((note) => el("small", "", note)), el("p", "prose", reason)];
+}
+
+function entryView({ kind, seq, label, subject, status, text, diff, receipt, call, table }) {
   const name = call ? el("button", "", label) : el("b", "", label);
   if (call) name.onclick = () => showTape(call);
   const line = gist(subject);
@@ -79,6 +86,7 @@ function entryView({ kind, seq, label, subject, status, text, diff, receipt, cal
     return node;
   }
   node.append(el("div", "", head), el("p", "prose", text));
+  if (table) node.append(...tableView(table));
   if (receipt.length) {
     const rows = receipt.flatMap(([term, value]) => [el("dt", "", term), el("dd", "", value)]);
     node.append(el("dl", "", rows));

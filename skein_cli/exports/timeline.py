@@ -12,8 +12,9 @@ from skein_core.analysis.text import dollars
 from skein_core.clips import listing, one_line
 
 CALLS = ("reply", "failure")
-ACTIONS = ("question", "result", "check", "trial", "command")
+ACTIONS = ("question", "result", "check", "trial", "command", "attempt")
 _SHOWN = ("user", "unit", "state", "stop", "engine", "note", "report", *CALLS, *ACTIONS)
+_OF_CHILDREN = ("child", "ranking")
 
 
 def title(session: Session) -> str:
@@ -22,7 +23,7 @@ def title(session: Session) -> str:
 
 
 def facts(session: Session) -> list[tuple[str, str]]:
-    models = {call.model for call in session.model_calls}
+    models = {r.model for r in session.records if isinstance(r, e.ModelCall | e.ChildStarted)}
     spending = Spending.of(session.records)
     return [
         ("Session", session.id),
@@ -43,7 +44,7 @@ def items(session: Session) -> Iterator[Item]:
                 yield replace(item, text="")
             elif item.kind == "question":
                 yield replace(item, label="asks to allow")
-            elif item.kind in _SHOWN:
+            elif item.kind in _SHOWN + _OF_CHILDREN:
                 yield item
     if (unit := projection.state.unit) and not unit.ended:
         running = unit.running and f"{unit.running.tool} {unit.running.subject}"

@@ -2,8 +2,9 @@
 
 import os
 import sys
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,9 +16,12 @@ from skein_core.analysis.receipt import CUT_SHORT
 from skein_core.clips import one_line
 from skein_core.state import Unit
 from skein_runtime import Agent, Retrying
-from skein_runtime.live import Live, Waiting
+from skein_runtime.live import ChildAtWork, Live, Waiting
 from skein_runtime.permissions.policy import BY_A_HOOK, flag_for
 from skein_runtime.shell.output import plain
+
+if TYPE_CHECKING:
+    from skein_cli.terminal.children import ChildLines
 
 ALTERED = "warning: the tape of call {call} is not the one that was sent: the journal was changed."
 OUTCOME_COLOURS = {"verified": "green", "unchecked": "yellow", "failed": "red"}
@@ -46,13 +50,18 @@ _warn = partial(say, err=True, fg="yellow")
 class Progress:
     """Reports go to standard output, and all else to standard error."""
 
-    def __init__(self, agent: Agent, *, reports: bool = True, resume: str = "") -> None:
+    def __init__(
+        self, agent: Agent, *, reports: bool = True, resume: Callable[[Unit], str] | None = None
+    ) -> None:
         self._agent, self._reports, self._resume = agent, reports, resume
         self._projection = Projection(agent.state)
         self._shown_early = 0  # of the user's commands, whose records are still to come
+        self._children: ChildLines | None = None
 
     def __call__(self, news: e.Record | Live) -> None:
-        if isinstance(news, Waiting):
+        if isinstance(news, ChildAtWork | e.ChildStarted | e.AttemptEnded):
+            self._child(news)
+        if isinstance(news, Waiting) and not isinstance(news, ChildAtWork):
             _faint(f"  {news.text.strip()}")
         elif isinstance(news, Retrying):
             attempt = f"attempt {news.attempt} of {news.attempts} in {news.seconds:.0f} s"
@@ -71,6 +80,21 @@ class Progress:
 
     def ended(self, unit: Unit) -> None:
         self._report(report(unit), unit)
+
+    def _child(self, news: e.Record | Live) -> None:
+        from skein_cli.terminal.children import ChildLines  # launch does without children
+
+        self._children = self._children or ChildLines()
+        for line, style in self._children.about(news):
+            say(f"  {line}", err=True, **style)
+
+    def _table(self, ranked: e.Ranked) -> None:
+        from skein_cli.terminal.children import table_lines
+
+        say(err=True)
+        session = self._agent.session if self._agent.check_always else None
+        for line, style in table_lines(ranked, session):
+            say(f"  {line}", err=True, **style)
 
     def _show(self, item: Item) -> None:
         unit, question = self._projection.unit, self._projection.unit_before.approval
@@ -118,7 +142,7 @@ class Progress:
                 self._report(item, unit)
 
     def _report(self, item: Item, unit: Unit) -> None:
-        outcome = item.variant
+        outcome, self._children = item.variant, None
         if unit.escalation and outcome == "unchecked":
             return _faint(f"  {one_line(item.text, 300)}")
         if outcome in CUT_SHORT:
@@ -135,5 +159,7 @@ class Progress:
             say(f"  {first}", err=True, fg=OUTCOME_COLOURS.get(outcome, "red"), bold=True)
             for line in rest:
                 _faint(f"  {line}")
+        if unit.ranked:
+            self._table(unit.ranked)
         if self._agent.unfinished and self._resume:
-            _faint(self._resume)
+            _faint(self._resume(self._agent.unfinished))

@@ -19,6 +19,7 @@ from skein_cli.terminal.line_editor import LineEditor
 from skein_cli.terminal.progress import Progress, say, say_diff
 from skein_cli.terminal.signals import on_signals
 from skein_core import events as e
+from skein_core.analysis.attempts import as_typed, how_to_go_on
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
 from skein_runtime.dialogue.attention import Attention
@@ -28,7 +29,6 @@ from skein_runtime.live import Live
 from skein_runtime.shell.processes import BASH
 
 RECAP = 6  # messages and reports shown when a session is opened again
-HOW_TO_GO_ON = "A message or /resume goes on; /cancel gives it up."
 
 
 async def converse(dialogue: Dialogue, request: str | None = None) -> None:
@@ -47,10 +47,10 @@ async def converse(dialogue: Dialogue, request: str | None = None) -> None:
 def _recap(agent: Agent) -> None:
     said = [record for record in agent.records if isinstance(record, e.UserSaid | e.UnitEnded)]
     for record in said[-RECAP:]:
-        text = f"> {record.text}" if isinstance(record, e.UserSaid) else record.report
+        text = f"> {as_typed(record)}" if isinstance(record, e.UserSaid) else record.report
         say(one_line(text, 200), dim=True)
     if agent.unfinished:
-        say(f"A unit was cut short. {HOW_TO_GO_ON}", bold=True)
+        say(f"A unit was cut short. {how_to_go_on(agent.unfinished)}", bold=True)
 
 
 class _Repl:
@@ -59,7 +59,7 @@ class _Repl:
     def __init__(self, dialogue: Dialogue) -> None:
         self.dialogue, self.agent = dialogue, dialogue.agent
         self.leaving, self.draft = False, ""
-        self.progress = Progress(self.agent, resume=HOW_TO_GO_ON)
+        self.progress = Progress(self.agent, resume=how_to_go_on)
         self.agent.listen(self.heard)
 
     def heard(self, news: e.Record | Live) -> None:
@@ -89,6 +89,8 @@ class _Repl:
         self.draft = answer.draft or self.draft
         if answer.ran:
             self.progress.ran(answer.ran)
+        if answer.preface:
+            say(answer.preface + "\n" * bool(answer.text))
         if answer.text:
             (say_diff if answer.is_diff else say)(answer.text)
         if answer.then == "redraw" and not line.lower().startswith("/clear"):

@@ -36,6 +36,9 @@ Kind = Literal[
     "command",  # the user ran it
     "dropped",  # an action that was asked for or started will have no result
     "section",  # of a document
+    "child",  # one starts: "attempt" or "reader"
+    "attempt",  # one ends: one of `events.Outcome`
+    "ranking",  # of the attempts
     "engine",  # its answer to a reply: a reason of `events.Noted`
     "note",  # "warning", "collapse", "eviction", "undo" and the rest of `_note`
     "report",  # a unit ends: one of `events.Outcome`
@@ -60,6 +63,7 @@ class Item(Struct, frozen=True):
     diff: str = ""
     file: e.FileUse | None = None
     receipt: Receipt | None = None
+    ranked: e.Ranked | None = None
     seq: int = 0  # of its record
 
 
@@ -146,6 +150,17 @@ class Projection:
                 status = f"exit {record.exit_code}" if record.exit_code else ""
                 command = Item("command", "the user ran", record.output, record.command, status)
                 yield replace(command, exit_code=record.exit_code)
+            case e.ChildStarted(attempt=0):
+                yield Item("child", "Reader", record.request, record.session, variant="reader")
+            case e.ChildStarted():
+                label = f"Attempt {record.attempt} starts"
+                yield Item("child", label, subject=record.model, variant="attempt")
+            case e.AttemptEnded(attempt=attempt):
+                text = f"{attempt.summary}\n\n{attempt.report}".strip()
+                label, outcome = f"Attempt {attempt.number}", attempt.outcome
+                yield Item("attempt", label, text, attempt.session, outcome, outcome)
+            case e.Ranked():
+                yield Item("ranking", "Attempts", ranked=record)
             case e.CheckChosen() if not unit.running:  # the user may have declined the last one
                 yield Item("dropped")
             case e.Resumed():

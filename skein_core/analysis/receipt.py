@@ -122,6 +122,8 @@ class Receipt:
             rows += [("Commit", _commit(commit)) for commit in self.commits]
         if self.ignored:
             rows.append(("Ignored", f"{listing(self.ignored)} changed, beyond the reach of undo"))
+        if self.ranked and not self.spending.calls:  # the user's choice of an earlier attempt
+            return rows
         return [*rows, ("Tokens", str(self.spending)), ("Cost", dollars(self.spending.cost))]
 
     def _ground(self) -> str:

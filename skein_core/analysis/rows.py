@@ -9,9 +9,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from skein_core import events as e
+from skein_core.reducer import ATTEMPTS
 from skein_core.state import State, Unit
 
 BETWEEN = "(between states)"  # where the model chooses the next state, or the check runs
+IN_ATTEMPTS = "(attempts)"  # where children work, before their unit has a state of its own
 SPENDING = ("input_tokens", "cached_tokens", "output_tokens", "cost")
 
 Row = dict[str, Any]
@@ -19,9 +21,21 @@ Step = tuple[State, e.Record, State]  # a record, with the state before and afte
 
 
 def calls(steps: Iterable[Step]) -> list[Row]:
+    """Those of children come last, so that the row of call N is the Nth."""
     rows: list[Row] = []
+    of_children: list[Row] = []
+    models: dict[str, str] = {}  # by child
     for state, record, _ in steps:
-        if isinstance(record, e.ModelReplied | e.ModelFailed) and state.unit:
+        if isinstance(record, e.ChildStarted):
+            models[record.session] = record.model
+        elif isinstance(record, e.ChildCalled) and state.unit:
+            model = models.get(record.session, "")
+            of_children.append(
+                _place(state, state.unit, record)
+                | {"call": 0, "provider": "", "model": model, "status": "child", "size": 0}
+                | _spent(e.ModelReplied(usage=record.usage, cost=record.cost))
+            )
+        elif isinstance(record, e.ModelReplied | e.ModelFailed) and state.unit:
             rows.append(
                 _place(state, state.unit, record)
                 | {
@@ -33,7 +47,7 @@ def calls(steps: Iterable[Step]) -> list[Row]:
                 }
                 | _spent(record)
             )
-    return rows
+    return rows + of_children
 
 
 def tools(steps: Iterable[Step]) -> list[Row]:
@@ -68,6 +82,13 @@ def states(steps: Iterable[Step]) -> list[Row]:
                 _row_for(rows, before, before.unit, record)["stop"] = record.stop
             case e.ModelReplied() | e.ModelFailed():
                 _add(_row_for(rows, after, unit, record), calls=1, **_spent(record))
+            case e.ChildCalled() | e.AttemptEnded() if before.unit:
+                row = _row_for(rows, after, unit, record)
+                if isinstance(record, e.ChildCalled):
+                    _add(row, calls=1, **spending(record.usage, record.cost))
+                if unit.operation == ATTEMPTS:  # a reader's time is that of its `delegate` call
+                    last = next(reversed(before.unit.records), record)
+                    _add(row, seconds=(record.at - last.at).total_seconds())
             case e.Observed() if before.unit:
                 seconds = _tool_seconds(before.unit, record)
                 _add(_row_for(rows, after, unit, record), tools=1, seconds=seconds)
@@ -96,11 +117,12 @@ def _add(row: Row, **amounts: float) -> None:
 
 
 def _place(state: State, unit: Unit, record: e.Event) -> Row:
+    outside = IN_ATTEMPTS if unit.operation == ATTEMPTS and not unit.visits else BETWEEN
     return {
         "session": state.session,
         "unit": unit.number,
         "operation": unit.operation,
-        "state": unit.visit.state if unit.visit else BETWEEN,
+        "state": unit.visit.state if unit.visit else outside,
         "seq": record.seq,
         "at": record.at,
     }

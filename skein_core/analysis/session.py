@@ -107,7 +107,7 @@ class Session:
         return zip(self.model_calls, tapes, strict=True)
 
     def calls(self) -> list[rows.Row]:
-        """A row for each model call."""
+        """A row for each model call, and then one for each call of a child."""
         return self._with_evidence(rows.calls(self._steps()))
 
     def tools(self) -> list[rows.Row]:

@@ -113,6 +113,8 @@ class Child(Agent):
                     warn(news.text)
 
         self.listen(tell)
+        if (unit := self.unfinished) and unit.visit:  # it goes on where it was
+            show(unit.visit.state, "")
 
     def _journal(self, session: str | Path | None) -> Journal:
         return Journal(Path(str(session)), self.workspace.secrets)

@@ -8,7 +8,7 @@ from skein_core.clips import one_line
 from skein_core.rules import budgets
 from skein_core.tape.messages import Tape
 from skein_runtime.driver import Driver
-from skein_runtime.live import ChildAtWork, Live, Retrying
+from skein_runtime.live import ASKING, TRYING_AGAIN, ChildAtWork, Live, Retrying
 from skein_runtime.model import Model, ModelError
 
 
@@ -28,7 +28,7 @@ class Family:
     async def reply(self, child: e.ChildStarted, model: Model, tape: Tape) -> e.ModelReplied:
         def emit(live: Live) -> None:
             if isinstance(live, Retrying):
-                self.show(child, None, f"trying again: {live.reason}")
+                self.show(child, None, f"{TRYING_AGAIN}: {live.reason}")
 
         await self._wait_for_budget(child)
         self._under_way += 1
@@ -55,7 +55,9 @@ class Family:
             if not (user := self._driver.user):
                 return e.ApprovalAnswered("nobody")
             reason = f"{name_of(child)}: {question.reason}"
+            self.show(child, None, ASKING)
             answer = await user.approve(replace(question, reason=reason))
+            self.show(child, None, "")
             if answer.answer == "always":
                 self._allowed.update(question.rules)
             return answer
@@ -63,7 +65,9 @@ class Family:
     async def answer(self, child: e.ChildStarted, question: str) -> str | None:
         async with self._asking:
             if (user := self._driver.user) and question not in self._answers:
+                self.show(child, None, ASKING)
                 self._answers[question] = await user.answer(f"{name_of(child)}: {question}")
+                self.show(child, None, "")
             return self._answers.get(question)
 
     def show(self, child: e.ChildStarted, state: str | None, doing: str) -> None:

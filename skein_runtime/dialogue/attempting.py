@@ -1,10 +1,15 @@
-"""/attempts and /choose."""
+"""/attempts, /attempt and /choose."""
 
 import re
 
 from skein_core import events as e
+from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, facts, progress
+from skein_core.rules.attempts import latest_ranking
+from skein_runtime.agent import Agent
+from skein_runtime.dialogue.changes import diff_lines
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
+from skein_runtime.history.session_diff import Changes
 
 USAGE = "Usage: /attempts N [--until-proved] [--serial-checks] REQUEST"
 _WANTED = re.compile(r"([0-9]{1,9})((?:\s+--\S+)*)\s+(?!--)(\S.*)", re.DOTALL)
@@ -12,12 +17,33 @@ _OPTIONS = {"--until-proved", "--serial-checks"}
 
 
 async def attempts(dialogue: Dialogue, argument: str) -> Response:
+    if not argument:
+        ranked = _latest(dialogue.agent)
+        return Response(f"{Table.of(ranked)}\n{IN_A_DIALOGUE}", ranked=ranked)
     wanted = _WANTED.fullmatch(argument)
     if not wanted or (options := set(wanted[2].lower().split())) - _OPTIONS:
-        raise SkeinError(USAGE)
+        raise SkeinError(USAGE + f". /attempt {argument} shows that one." * argument.isdecimal())
+    if dialogue.agent.working:
+        raise SkeinError("New attempts have to wait while a unit works. /pause it first.")
     how = e.Attempts(int(wanted[1]), "--until-proved" in options, "--serial-checks" in options)
     dialogue.agent.steer(wanted[3], operation=dialogue.operation, attempts=how)
     return Response(then="work")
+
+
+async def attempt(dialogue: Dialogue, number: str) -> Response:
+    agent = dialogue.agent
+    if not re.fullmatch("[0-9]{1,9}", number):
+        raise SkeinError("Usage: /attempt N shows attempt N. /attempts N REQUEST makes new ones.")
+    by_number = {each.number: each for each in _latest(agent).attempts}
+    if not (shown := by_number.get(int(number))):
+        known = ", ".join(map(str, sorted(by_number)))
+        raise SkeinError(f"There is no attempt {int(number)} to show. These have ended: {known}.")
+    title = f"Attempt {shown.number} · {shown.summary or shown.outcome}"
+    rows = (f"{label:9}{value}" for label, value in facts(shown))
+    text = "\n".join([title, *rows, "", shown.report.strip()])
+    changes = await Changes.of_attempt(shown, agent.workspace.checkpoints.snapshots, agent.blobs)
+    lines = await diff_lines(agent, changes, f"skein diff {shown.session}")
+    return Response("\n".join(lines).lstrip("\n"), is_diff=bool(lines), preface=text)
 
 
 async def choose(dialogue: Dialogue, number: str) -> Response:
@@ -25,3 +51,16 @@ async def choose(dialogue: Dialogue, number: str) -> Response:
         raise SkeinError("Usage: /choose N, where N is an attempt's number.")
     dialogue.agent.choose(int(number))
     return Response(then="work")
+
+
+def _latest(agent: Agent) -> e.Ranked:
+    """The latest ranking or, while attempts wait for theirs, those that have ended."""
+    unit = agent.unfinished
+    if unit and not unit.ranked and (so_far := progress(unit)):
+        if not unit.attempts:
+            raise SkeinError("No attempt has ended yet.")
+        ended = tuple(end.attempt for _, end in sorted(unit.attempts.items()))
+        return e.Ranked(ended, 0, f"They are not ranked yet: {so_far}.")
+    if not (ranked := latest_ranking(agent.state)):
+        raise SkeinError(f"This session has ranked no attempts. {USAGE}")
+    return ranked

@@ -51,7 +51,14 @@ def shown_name(file: FileChange) -> str:
 async def diff(dialogue: Dialogue, argument: str) -> Response:
     agent = dialogue.agent
     changes = await changes_of(agent, unit_number("diff", argument))
-    lines, unshown = [summary(changes)], False
+    unit = f" --unit {changes.unit}" if changes.unit else ""
+    lines = await diff_lines(agent, changes, f"skein diff {agent.session}{unit}")
+    return Response("\n".join([summary(changes), *lines]), is_diff=bool(changes.files))
+
+
+async def diff_lines(agent: Agent, changes: Changes, command: str) -> list[str]:
+    """Each file under its name. `command` prints what there is no room for."""
+    lines, unshown = list[str](), False
     for number, file in enumerate(changes.files):
         lines += ["", f"{fate(file).capitalize()}: {shown_name(file)}"][unshown:]
         if not (unshown or file.taken_back):
@@ -59,9 +66,8 @@ async def diff(dialogue: Dialogue, argument: str) -> Response:
             room = max(MAX_LINES - len(lines), 0) if number < MAX_FILES else 0
             lines, unshown = lines + rows[:room], len(rows) > room
     if unshown:
-        unit = f" --unit {changes.unit}" if changes.unit else ""
-        lines.append(f"[Cut short. `skein diff {agent.session}{unit}` prints all of it.]")
-    return Response("\n".join(lines), is_diff=bool(changes.files))
+        lines.append(f"[Cut short. `{command}` prints all of it.]")
+    return lines
 
 
 async def revert(dialogue: Dialogue, path: str) -> Response:

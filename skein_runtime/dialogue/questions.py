@@ -1,5 +1,6 @@
 """What the frontends share when they ask the user something."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
@@ -17,6 +18,12 @@ def parse_approval(line: str, question: ApprovalAsked) -> ApprovalAnswered | Non
         case "n" | "no":
             return ApprovalAnswered("no", reason.strip())
     return None
+
+
+def who_asks(text: str) -> tuple[str, str]:
+    """The child's name that starts a question or an approval's reason, if any, and the rest."""
+    named = re.match(r"(Attempt [0-9]+|Reader [0-9a-f]+): ", text)
+    return (named[1], text[named.end() :]) if named else ("", text)
 
 
 def by_number(line: str, answers: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ from attrs import define, field
 
 from skein_core import events as e
 from skein_core import prompts
+from skein_core.analysis.attempts import as_typed
 from skein_core.analysis.text import counted
 from skein_core.clips import listing, one_line
 from skein_runtime import services
@@ -74,7 +75,7 @@ async def _rows(agent: Agent, messages: dict[str, e.UserSaid]) -> dict[str, str]
         while works and _ends_after(works[-1], message):
             paths.update(_paths([works.pop()]))
         files = counted(len(paths), "file") if paths else "no files"
-        rows[number] = f"{number:>3}  {files:>9}  {one_line(message.text, 100)}"
+        rows[number] = f"{number:>3}  {files:>9}  {one_line(as_typed(message), 100)}"
     return dict(reversed(rows.items()))
 
 
@@ -84,7 +85,7 @@ async def _ask_scope(dialogue: Dialogue, message: e.UserSaid, works: list[Work])
     if not dialogue.choose:
         raise SkeinError(f"Files have changed since, so say what goes back: {USAGE}")
     changed = f"Changed since: {_listed(_paths(works))}" if _paths(works) else ""
-    note = f"Before: {one_line(message.text, 200)}\n{changed}".strip()
+    note = f"Before: {one_line(as_typed(message), 200)}\n{changed}".strip()
     return await dialogue.choose("What goes back?", note, SCOPES) or ""
 
 
@@ -115,7 +116,7 @@ async def _carry_out(
     lines += [f"Left as they are: {_listed(kept)}"] if kept else []
     way_back = f"/resume {original} has all that followed"
     lines.append(f"{way_back}, and /redo there the files." if undone.units else f"{way_back}.")
-    return Response("\n".join(lines + undone.notes), "redraw", draft=message.text)
+    return Response("\n".join(lines + undone.notes), "redraw", draft=as_typed(message))
 
 
 async def _confirmed(dialogue: Dialogue, number: str, works: list[Work]) -> bool:

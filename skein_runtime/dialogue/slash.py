@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from attrs import frozen
 
 from skein_core import events as e
+from skein_core.analysis.attempts import progress
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import dollars
 from skein_core.analysis.window import window_used
@@ -35,6 +36,8 @@ class Response:
     is_diff: bool = False
     draft: str = ""  # to be put into the input
     ran: e.UserRan | None = None  # the user's command, to show now: its record comes later
+    preface: str = ""  # to show before the text; it is never a diff
+    ranked: e.Ranked | None = None  # what the text is a table of
 
 
 class Efforts(Protocol):
@@ -138,6 +141,7 @@ async def _tasks(dialogue: Dialogue, _: str) -> Response:
     lines = [
         f"{unit.number:>3}  {unit.operation:14} {_progress(agent, unit):11} "
         + one_line(unit.request, 70)
+        + (f" ({attempts})" if (attempts := progress(unit)) else "")
         for unit in services.units(agent)
     ]
     if agent.state.plan:
@@ -324,9 +328,17 @@ COMMANDS = (
     SlashCommand("/execute", "", "Run the plan's open items, in order", _execute),
     SlashCommand(
         "/attempts",
-        "N REQUEST",
-        "Try N times at once, and keep the best",
+        "[N REQUEST]",
+        "Try N times at once and keep the best, or show the latest",
         _in("attempting", "attempts"),
+        any_time=True,
+    ),
+    SlashCommand(
+        "/attempt",
+        "N",
+        "Show attempt N's report and diff",
+        _in("attempting", "attempt"),
+        any_time=True,
     ),
     SlashCommand("/choose", "N", "Apply attempt N instead", _in("attempting", "choose")),
     SlashCommand("/rework", "CORRECTION", "Redo the last unit with a correction", _rework),

@@ -89,6 +89,16 @@ class Changes:
         await changes._find(steps)
         return changes
 
+    @classmethod
+    async def of_attempt(cls, attempt: e.Attempt, snapshots: Snapshots, blobs: Blobs) -> "Changes":
+        """What applying it would change."""
+        changes = cls(None, snapshots, blobs)
+        if attempt.changed:
+            span = attempt.commits[0], attempt.commits[-1]
+            await changes._compare({span})
+            await changes._find({name: [_Step(0, 0, span, ())] for name in attempt.changed})
+        return changes
+
     async def contents(self, versions: Sequence[Version | None]) -> list[bytes]:
         names = [*{version.blob for version in versions if version} - self._from_edits.keys()]
         found = dict(zip(names, await self.snapshots.read(names), strict=True))

@@ -109,10 +109,10 @@ def folder_of(name: str | Path) -> Path:
     folder = path if path.is_dir() else path.parent
     if not (folder / reading.SESSION_FILE).exists():
         raise SkeinError(f"{path} is not a session's folder. `skein fork` makes one of a journal.")
-    if folder.parent.name == CHILDREN and (folder.parent.parent / reading.SESSION_FILE).exists():
+    if parent := parent_of(folder):
         raise SkeinError(
-            f"{folder.name} is a child of session {folder.parent.parent.name}, so it can only be "
-            f"read. `skein fork {folder.name}` makes a session of it."
+            f"{folder.name} is a child of session {parent.name}, so it can only be read. "
+            f"`skein fork {folder.name}` makes a session of it; --into DIR adds an attempt's files."
         )
     return folder
 
@@ -125,6 +125,13 @@ def to_change(name: str | Path) -> Path:
             "Name one: `skein sessions` lists them."
         )
     return folder_of(name)
+
+
+def parent_of(folder: Path) -> Path | None:
+    """Of a child's folder."""
+    above = folder.parent.parent
+    is_child = folder.parent.name == CHILDREN and (above / reading.SESSION_FILE).exists()
+    return above if is_child else None
 
 
 def children(folder: Path) -> list[Path]:

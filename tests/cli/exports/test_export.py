@@ -158,15 +158,19 @@ def test_text_cannot_add_an_element_to_the_page(folder, export, workspace):
     assert any(MARKUP in entry["text"] for entry in data_of(source)["entries"])
 
 
+def in_a_browser(address, tmp_path):
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update"]
+    flags += [f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
+    command = ["chromium", *flags, "--dump-dom", address]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_a_browser_shows_markup_in_a_tool_result_as_text(folder, tmp_path):
     path = tmp_path / "page.html"
     path.write_text(html.document(load(folder)))
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update"]
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
-    command = ["chromium", *flags, "--dump-dom", f"{path.as_uri()}#call-5"]
-    page = Page(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+    page = Page(in_a_browser(f"{path.as_uri()}#call-5", tmp_path))
     assert page.tags.count("script") == 2
     assert "img" not in page.tags
     tape = page.text.partition("Tape at call 5 of 16 · Patch")[2]

@@ -1,0 +1,144 @@
+"""What is said of attempts. Every frontend and export lays out the same table."""
+
+from collections.abc import Sequence
+
+from attrs import evolve, frozen
+
+from skein_core import events as e
+from skein_core.analysis.text import counted, dollars
+from skein_core.clips import listing, one_line
+from skein_core.reducer import ATTEMPTS
+from skein_core.state import Unit
+
+CHOSEN = "→"  # marks the winner's row
+GAP = "  "  # between columns of text
+IN_A_DIALOGUE = "/attempt N shows one, and /choose N applies it."
+_CHANGED_TESTS = "* changed tests that were there at the start"
+
+
+@frozen
+class Row:
+    cells: dict[str, str]  # by heading
+    outcome: e.Outcome
+    chosen: bool
+
+
+@frozen
+class Table:
+    """The attempts, the best first. Below them stand `notes`, and then the `reason`."""
+
+    head: tuple[str, ...]
+    rows: tuple[Row, ...]
+    reason: str
+    models: str = ""  # which attempts had which, where that is not in a column
+
+    @classmethod
+    def of(cls, ranked: e.Ranked) -> "Table":
+        rows = tuple(_row(each, each.number == ranked.winner) for each in ranked.attempts)
+        head = "#", "Outcome", "Evidence", "Diff", "Cost", "Model", "Session"
+        table = cls(head, rows, ranked.reason)
+        models = {each.model for each in ranked.attempts}
+        return table if len(models) > 1 else table.without("Model")
+
+    @property
+    def notes(self) -> list[str]:
+        starred = any(row.cells["Evidence"].endswith("*") for row in self.rows)
+        return [_CHANGED_TESTS] * starred + [self.models] * bool(self.models)
+
+    def without(self, heading: str) -> "Table":
+        return evolve(self, head=tuple(each for each in self.head if each != heading))
+
+    def fitted(self, width: int) -> "Table":
+        """Where their column has no room, the models are named in the notes."""
+        if "Model" not in self.head or len(GAP.join(self.padded()[0])) <= width:
+            return self
+        numbers: dict[str, list[int]] = {}
+        for row in self.rows:
+            numbers.setdefault(row.cells["Model"], []).append(int(row.cells["#"].split()[-1]))
+        named = (f"{name}: {', '.join(map(str, sorted(own)))}" for name, own in numbers.items())
+        return evolve(self.without("Model"), models=" · ".join(named))
+
+    def grid(self) -> list[Sequence[str]]:
+        """The headings, and then each row's cells."""
+        return [self.head, *([row.cells[name] for name in self.head] for row in self.rows)]
+
+    def padded(self) -> list[list[str]]:
+        """The grid for a font of one width."""
+        grid = self.grid()
+        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+        pads = [str.rjust if name in ("#", "Diff", "Cost") else str.ljust for name in self.head]
+        return [[pad(c, n) for pad, c, n in zip(pads, row, widths, strict=True)] for row in grid]
+
+    def lines(self) -> list[str]:
+        """The headings and the rows alone."""
+        return [GAP.join(cells).rstrip() for cells in self.padded()]
+
+    def __str__(self) -> str:
+        return "\n".join([*self.lines(), *self.notes, self.reason])
+
+
+def _row(attempt: e.Attempt, chosen: bool) -> Row:
+    cells = {
+        "#": f"{CHOSEN} {attempt.number}" if chosen else str(attempt.number),
+        "Outcome": attempt.outcome,
+        "Evidence": attempt.evidence + "*" * bool(attempt.tests_changed),
+        "Diff": diff_size(attempt),
+        "Cost": dollars(attempt.cost),
+        "Model": one_line(attempt.model, 60),
+        "Session": attempt.session,
+    }
+    return Row(cells, attempt.outcome, chosen)
+
+
+def diff_size(attempt: e.Attempt) -> str:
+    """In lines added and removed. An empty file, or a new mode, has none to count."""
+    if attempt.lines:
+        return counted(attempt.lines, "line")
+    return counted(len(attempt.changed), "file") if attempt.changed else "none"
+
+
+def merits(attempt: e.Attempt) -> str:
+    """What there is to say beside its outcome, in a few words."""
+    words: list[str] = [attempt.evidence] * (attempt.evidence != "none")
+    words += ["changed tests"] * bool(attempt.tests_changed)
+    return " · ".join([*words, diff_size(attempt) if attempt.changed else "no change"])
+
+
+def facts(attempt: e.Attempt) -> list[tuple[str, str]]:
+    """Labels and values, as a receipt has them."""
+    broke = ", and the starting tests FAIL on this code" * (attempt.starting_tests == "fail")
+    rows = {
+        "Evidence": ": ".join(filter(None, (attempt.evidence, attempt.reason))),
+        "Tests": attempt.tests_changed and f"{listing(attempt.tests_changed)} changed{broke}",
+        "Changed": listing(attempt.changed) or "nothing",
+        "Left out": attempt.left_out and f"{listing(attempt.left_out)}, which no checkpoint holds",
+        "Model": f"{attempt.model}, over {counted(attempt.calls, 'model call')}",
+        "Cost": dollars(attempt.cost),
+        "Session": attempt.session,
+    }
+    return [(label, value) for label, value in rows.items() if value]
+
+
+def progress(unit: Unit) -> str:
+    """How far a unit's attempts have come. Nothing for any other unit."""
+    if ranked := unit.ranked:
+        return f"attempt {ranked.winner} chosen" if ranked.winner else "none passed"
+    wanted = next((said.attempts for said in unit.said if said.attempts), None)
+    return f"{len(unit.attempts)} of {counted(wanted.count, 'attempt')} ended" if wanted else ""
+
+
+def how_to_go_on(unit: Unit | None) -> str:
+    """In a dialogue, from a unit that was cut short."""
+    if unit and unit.operation == ATTEMPTS:
+        return "/resume goes on; a message or /cancel gives the attempts up."
+    return "A message or /resume goes on; /cancel gives it up."
+
+
+def as_typed(said: e.UserSaid) -> str:
+    """The line that sends this message in a dialogue."""
+    if said.choice:
+        return f"/choose {said.choice}"
+    if not (how := said.attempts):
+        return said.text
+    options = " --until-proved" * how.until_proved + " --serial-checks" * how.serial_checks
+    return f"/attempts {how.count}{options} {said.text}"
