@@ -13,8 +13,7 @@ from rich.text import Text
 from textual.app import App
 
 from skein_core import events as e
-from skein_core.cures import for_dialogue
-from skein_core.rules.attempts import NONE_PASSED
+from skein_core.cures import Cure, for_dialogue
 from skein_runtime import SkeinError, services
 from skein_runtime.diagnostics import log
 from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue, Response
@@ -270,7 +269,7 @@ def _reworded(record: e.Record) -> e.Record:
             return replace(record, message=for_dialogue(record.message))
         case e.UnitEnded(outcome="stopped"):
             return replace(record, report=for_dialogue(record.report))
-        case e.UnitEnded() if record.report.startswith(NONE_PASSED.format(rows="")):
+        case e.UnitEnded(outcome="failed") if str(Cure.CHOOSE) in record.report:
             return replace(record, report=for_dialogue(record.report))
         case e.Warned():
             return replace(record, text=for_dialogue(record.text))

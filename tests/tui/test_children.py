@@ -6,10 +6,11 @@ import anyio
 import pytest
 
 from skein_core import events as e
-from skein_core.rules.attempts import NONE_PASSED
+from skein_core import fold
+from skein_core.rules.decider import decide
 from skein_core.rules.ranking import ranked
 from skein_runtime.children.family import Family
-from tests.attempted import MARKUP, attempt, ended, started, stored, whole
+from tests.attempted import MARKUP, attempt, ended, stamped, started, stored, whole
 from tests.tui.seat import scripted
 
 pytestmark = pytest.mark.anyio
@@ -104,7 +105,9 @@ async def test_attempts_that_were_cut_short_say_what_a_message_does_to_them(work
 
 
 async def test_with_no_winner_the_advice_is_the_dialogues(workspace):
-    events = [*whole([attempt(1)])[:-1], e.UnitEnded("failed", NONE_PASSED.format(rows=""))]
+    events = whole([attempt(1)])[:-1]
+    events += decide(fold(stamped(events))).events
+    assert "skein run" in events[-1].report
     async with scripted(workspace, session=stored(workspace, events), size=(160, 40)) as seat:
-        await seat.sees("as it was. /choose N applies", "No attempt passes")
+        await seat.sees("/choose N applies one", "failed   none")
         assert "skein run" not in seat.screen
