@@ -281,7 +281,8 @@ class Skein(App[None], inherit_bindings=False):
             what = one_line(what, max(self.size.width - len(clock) - 7, 2))
             return styled((SPINNER[int(now * 10) % 10], "cyan"), f" {what}", (f" · {clock}", "dim"))
         if self.agent.unfinished or self.agent.waiting:
-            return styled("Cut short. ", (how_to_go_on(self.agent.unfinished), "dim"))
+            advice = how_to_go_on(self.agent.unfinished, bool(self.agent.waiting))
+            return styled("Cut short. ", (advice, "dim"))
         if (plan := self.talk.story.state.plan) and plan.done < len(plan.items):
             step = f"step {plan.done + 1} of {len(plan.items)}"
             return faint(f"/execute runs the plan from {step} · /help · Ctrl-Q leaves")

@@ -59,7 +59,9 @@ class _Repl:
     def __init__(self, dialogue: Dialogue) -> None:
         self.dialogue, self.agent = dialogue, dialogue.agent
         self.leaving, self.draft = False, ""
-        self.progress = Progress(self.agent, resume=how_to_go_on)
+        self.progress = Progress(
+            self.agent, resume=lambda unit: how_to_go_on(unit, bool(self.agent.waiting))
+        )
         self.agent.listen(self.heard)
 
     def heard(self, news: e.Record | Live) -> None:

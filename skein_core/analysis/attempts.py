@@ -127,9 +127,11 @@ def progress(unit: Unit) -> str:
     return f"{len(unit.attempts)} of {counted(wanted.count, 'attempt')} ended" if wanted else ""
 
 
-def how_to_go_on(unit: Unit | None) -> str:
+def how_to_go_on(unit: Unit | None, message_waits: bool = False) -> str:
     """In a dialogue, from a unit that was cut short."""
     if unit and unit.operation == ATTEMPTS:
+        if message_waits:
+            return "To go on with the attempts, /unqueue the message, and /resume."
         return "/resume goes on; a message or /cancel gives the attempts up."
     return "A message or /resume goes on; /cancel gives it up."
 

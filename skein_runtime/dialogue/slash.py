@@ -329,7 +329,7 @@ COMMANDS = (
     SlashCommand(
         "/attempts",
         "[N REQUEST]",
-        "Try N times at once and keep the best, or show the latest",
+        "Keep the best of N tries; alone, show the latest",
         _in("attempting", "attempts"),
         any_time=True,
     ),

@@ -102,6 +102,9 @@ async def test_attempts_that_were_cut_short_say_what_a_message_does_to_them(work
     events = [*started(attempts), *ended(attempts[0]), e.UnitEnded("interrupted", "Cut.", True)]
     async with scripted(workspace, session=stored(workspace, events), size=(80, 24)) as seat:
         await seat.sees("1 of 2 attempts ended", "a message or /cancel gives the attempts up")
+        seat.agent.steer("Typed while they ran.")
+        seat.type("/queue\n")
+        await seat.sees("To go on with the attempts, /unqueue the message")
 
 
 async def test_with_no_winner_the_advice_is_the_dialogues(workspace):
@@ -111,3 +114,10 @@ async def test_with_no_winner_the_advice_is_the_dialogues(workspace):
     async with scripted(workspace, session=stored(workspace, events), size=(160, 40)) as seat:
         await seat.sees("/choose N applies one", "failed   none")
         assert "skein run" not in seat.screen
+
+
+async def test_one_attempt_is_shown_with_its_report(workspace):
+    events = whole([attempt(1, MARKUP, changed=()), attempt(3)])
+    async with scripted(workspace, session=stored(workspace, events), size=(80, 24)) as seat:
+        seat.type("/attempt 1\n")
+        await seat.sees("Attempt 1 · failed", "Model    <img src=x> [red]a|b", "Report 1.")
