@@ -17,7 +17,7 @@ from skein_core.clips import one_line
 from skein_core.state import Unit
 from skein_runtime import Agent, Retrying
 from skein_runtime.live import ChildAtWork, Live, Waiting
-from skein_runtime.permissions.policy import BY_A_HOOK, flag_for
+from skein_runtime.permissions.policy import cure_for
 from skein_runtime.shell.output import plain
 
 if TYPE_CHECKING:
@@ -127,9 +127,7 @@ class Progress:
             case "command", _:
                 _say_output(item.text, item.exit_code)
             case "note", "nobody" if isinstance(question, e.ApprovalAsked):
-                by_a_hook = question.reason.startswith(BY_A_HOOK)
-                cure = question.reason if by_a_hook else f"{flag_for(question)} would allow it"
-                _warn(f"  nobody can approve here; {cure}")
+                _warn(f"  nobody can approve here; {cure_for(question)}")
             case "note", "collapse" | "eviction":
                 _faint(f"  {item.text}")
             case ("note", "images") | ("failure", "rejected" | "overflow"):

@@ -10,9 +10,7 @@ from skein_core.rules.effects import Append, ApplyAttempt, Effect, RunAttempts, 
 from skein_core.state import State, Unit
 from skein_core.transitions import OPERATIONS
 
-NONE_PASSED = (
-    f"{{why}} The workspace is as it was. {Cure.CHOOSE} applies one all the same.\n\n{{rows}}"
-)
+NONE_PASSED = "{why} The workspace is as it was.\n\n{rows}"
 NO_CHECK = f"No attempt had a check to pass. {Cure.NAME_CHECK}."
 NOT_APPLIED = (
     "Attempt {number} was not applied, and no file was touched. {causes} "

@@ -9,6 +9,7 @@ from attrs import frozen
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.analysis.display import trial_label
+from skein_core.clips import one_line
 from skein_core.rules.decider import decide
 from skein_core.rules.effects import Done
 from skein_runtime.agent import Agent
@@ -18,7 +19,7 @@ from skein_runtime.extensions.mcp_config import Server
 from skein_runtime.live import Live
 from skein_runtime.model import Model
 from skein_runtime.permissions.deny import DenyRule
-from skein_runtime.permissions.policy import flag_for
+from skein_runtime.permissions.policy import cure_for
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import digest
 from skein_runtime.store.journal import Journal
@@ -107,8 +108,8 @@ class Child(Agent):
                 case e.TrialStarted():
                     show(None, f"{trial_label(news)} {news.command}")
                 case e.ApprovalAsked() if not self.driver.user:
-                    cure = f"{flag_for(news)} would allow it"
-                    warn(f"Nobody is there to approve `{news.tool} {news.subject}`; {cure}.")
+                    call = one_line(f"{news.tool} {news.subject}", 80)
+                    warn(f"Nobody is there to approve `{call}`; {cure_for(news)}")
                 case e.Warned():
                     warn(news.text)
 

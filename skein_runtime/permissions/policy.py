@@ -32,9 +32,12 @@ BY_A_HOOK = "A hook has not agreed:"  # starts the reason of a question that no 
 BY_THE_MODE = "and the mode is to ask before edits"  # ends the reason of such a question
 
 
-def flag_for(question: ApprovalAsked) -> str:
-    """What to add to Skein's command line so that this would run unasked."""
-    return " ".join(f"--allow {shlex.quote(rule)}" for rule in question.rules) or "--yes"
+def cure_for(question: ApprovalAsked) -> str:
+    """Where nobody can approve: what to add to the command line, or why no flag would help."""
+    if question.reason.startswith(BY_A_HOOK):
+        return question.reason
+    flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in question.rules) or "--yes"
+    return f"{flags} would allow it"
 
 
 class Permissions:
