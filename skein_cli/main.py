@@ -53,6 +53,12 @@ class _Skein(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each with its whole first sentence, which click would cut at the end of the line."""
+        found = {name: self.get_command(ctx, name) for name in COMMANDS}
+        with formatter.section("Commands"):
+            formatter.write_dl([(n, it.get_short_help_str(200)) for n, it in found.items() if it])
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Words that are no command are the DIR and the REQUEST of `skein [DIR] ["REQUEST"]`."""
         taken: set[str] = set()

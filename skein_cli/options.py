@@ -79,7 +79,9 @@ _WORK = (
     click.option("--sandbox", is_flag=True, help="Run commands unasked, confined by bubblewrap."),
     click.option("--network", is_flag=True, help="Give the sandbox the network."),
     click.option("--continue", "-c", "last", is_flag=True, help="This directory's last session."),
-    click.option("--resume", metavar="SESSION", help="An id, a unique prefix, a path or `last`."),
+    click.option(
+        "--resume", metavar="SESSION", help="An id or its start, a name, a path or `last`."
+    ),
     click.option(
         "--max-turns", type=click.IntRange(min=1), help="Model calls a unit. [default: 200]"
     ),

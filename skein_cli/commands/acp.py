@@ -17,6 +17,7 @@ def acp(login: bool, **flags: Any) -> None:
     """Serve an editor over the Agent Client Protocol.
 
     An editor such as Zed starts this command, and speaks to it on standard input and output.
+    The editor chooses the workspace and the session, so --dir, --continue and --resume are refused.
     """
     if login:  # an editor can only add arguments to the command that it was given
         from skein_cli.commands.auth import login_interactively

@@ -71,7 +71,7 @@ def list_servers(directory: Path) -> None:
         say("There is no MCP server yet. Add one with `skein mcp add`.", err=True)
 
 
-@mcp.command()
+@mcp.command(short_help="Approve the servers of the workspace's .mcp.json.")
 @_in_workspace
 def approve(directory: Path) -> None:
     """Show what the workspace's .mcp.json would start, and ask whether it may from now on."""
