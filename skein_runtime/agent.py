@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from skein_runtime.children.readers import Readers
 
 COST_IS_UNKNOWN = f"The cost of this model is unknown, so {Cure.LIMIT_TURNS}."
+MOST_TOOLS = 128  # that OpenAI takes in a request
 _OF_THE_WORKSPACE = "yes", "allow", "deny", "sandbox", "network"
 NEWER_TOOLS = {"check"}  # a program that has a tool of such a name keeps it
 Tries = int | e.Attempts | None
@@ -109,7 +110,7 @@ class Agent:
             "trials": trials,
             "instructions": instructions,
         }
-        self._tools += tuple(tool for tool in self._newer_tools() if tool.spec.name not in names)
+        self._spare = [tool for tool in self._newer_tools() if tool.spec.name not in names]
         root, instructions = existing_workspace(workspace), of_program(instructions)
         protection = Protection(root, protect)
         self._protect = protection.globs
@@ -396,7 +397,9 @@ class Agent:
             self.append(e.Warned(info.warning))
         loaded = await self.extensions.load(user.approve if user else None)
         self.append(*self.setup.new_warnings(), *loaded.warnings)
-        self.driver.actions.tools = {tool.spec.name: tool for tool in (*self._tools, *loaded.tools)}
+        room = max(0, MOST_TOOLS - len(CONTROLS) - len(self._tools) - len(loaded.tools))
+        tools = *self._tools, *self._spare[:room], *loaded.tools
+        self.driver.actions.tools = {tool.spec.name: tool for tool in tools}
         specs = [tool.spec for tool in self.driver.actions.tools.values()]
         if worded := reworded(self.state, specs, loaded.instructions, self.ONLY_READS):
             self.append(worded)
@@ -435,7 +438,7 @@ class Agent:
             raise
 
     def _newer_tools(self) -> list[Tool]:
-        """A program's own tool of such a name hides the built-in one."""
+        """A program's own tool of such a name hides these, and so do too many other tools."""
         online = self.options["network"] or not self.options["sandbox"]
         return [*([fetch.tool()] if online else []), delegate.tool(self._delegate)]
 

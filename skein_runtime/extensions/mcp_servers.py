@@ -38,7 +38,7 @@ from skein_runtime.tools.tool import Arguments, Context, Tool
 from skein_runtime.workspace import Workspace
 
 START_TIMEOUT, CALL_TIMEOUT, EXIT_TIMEOUT = 30, 600, 1  # seconds
-MAX_TOOLS = 105  # of all servers: with Skein's own, within the 128 that providers take
+MAX_TOOLS = 110  # of all servers
 MAX_SCHEMAS = 200_000  # characters of all their descriptions and schemas
 MAX_MESSAGE = 32_000_000  # bytes
 MAX_UNASKED = 10_000  # lines of standard output between two requests

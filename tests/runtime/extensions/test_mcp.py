@@ -176,7 +176,7 @@ def test_a_bad_server_costs_only_its_own_tools(workspace, configure, bare, url, 
         "elsewhere": ({"command": "true", "cwd": "nowhere"}, "No such file"),
         "lines": ({"command": "yes"}, "over 10,000 lines"),
         "line": ({"command": "cat", "args": ["/dev/zero"]}, "over 1,000,000 bytes"),
-        "many": (bare(*(f"t{n}" for n in range(106))), "over 105 tools"),
+        "many": (bare(*(f"t{n}" for n in range(111))), "over 110 tools"),
         "wordy": (bare("t", schema={"type": "object", "title": "x" * 200_001}), "200,000"),
         "lost": ({"url": f"{url}/wrong"}, "HTTP 404"),
         "unset": ({"command": "${NOT_SET}"}, "NOT_SET is not set"),
@@ -193,8 +193,11 @@ def test_a_bad_server_costs_only_its_own_tools(workspace, configure, bare, url, 
     assert not (workspace / "started").exists() and capfd.readouterr() == ("", "")
 
 
-def test_the_most_tools_fit_beside_skeins_own_in_the_128_of_providers(workspace, configure, bare):
-    configure(many=bare(*(f"t{n}" for n in range(mcp_servers.MAX_TOOLS))))
+@pytest.mark.parametrize(
+    ("count", "kept"), [(104, {"fetch", "delegate"}), (105, {"fetch"}), (107, set())]
+)
+def test_newer_tools_make_room_within_the_128_of_providers(workspace, configure, bare, count, kept):
+    configure(many=bare(*(f"t{n}" for n in range(count))))
     (skill := workspace / ".agents/skills/release").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\ndescription: Cut a release.\n---\nTag it.\n")
     model = ScriptedModel(["Hello."])
@@ -202,6 +205,7 @@ def test_the_most_tools_fit_beside_skeins_own_in_the_128_of_providers(workspace,
         agent.run_sync("Say hello.")
     names = [tool.name for tool in model.tapes[0].tools]
     assert {"skill", "mcp__many__t0"} <= set(names) and len(names) <= 128
+    assert {"fetch", "delegate"} & set(names) == kept
 
 
 def test_an_oversized_http_response_is_an_error(workspace, configure, url, monkeypatch):
