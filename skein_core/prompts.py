@@ -374,6 +374,7 @@ HOOK_SENDS_BACK = "A hook of the user's does not let the work end yet. It says:\
 NEW_FINDINGS = "[The project's linter finds this in {path}, new since your edit:]\n{findings}"
 REFORMATTED = "[The project's formatter then changed the file.]"
 NOT_IN_AN_ATTEMPT = "An attempt cannot use `{name}`. Go on without it."
+ANSWERED_BEFORE = "The answer to “{request}”:\n{answer}"
 NO_ANSWER = "The agent gave no answer. {reason}"
 NOBODY_ANSWERS = "Nobody is there to answer. Decide yourself, and state your assumption."
 INTERRUPTED = "{output}\n[The user interrupted this before it finished.]"

@@ -11,6 +11,7 @@ from attrs import frozen
 from skein_core import arguments, prompts
 from skein_core import events as e
 from skein_core.arguments import ArgumentError
+from skein_core.clips import one_line
 from skein_core.tape.messages import Tape
 from skein_core.transitions import DELEGATED
 from skein_runtime.agent import Agent
@@ -51,9 +52,16 @@ class Readers:
             later = () if guarded else _next_requests(unit.reply, unit.answered + 1)
             family, places = Family(parent.driver), anyio.Semaphore(AT_ONCE)
             self._answers = {}
-            async with anyio.create_task_group() as tasks:
-                for number, each in enumerate((request, *later), unit.answered):
-                    tasks.start_soon(self._answer, family, places, folder(number), each)
+            try:
+                async with anyio.create_task_group() as tasks:
+                    for number, each in enumerate((request, *later), unit.answered):
+                        tasks.start_soon(self._answer, family, places, folder(number), each)
+            except anyio.get_cancelled_exc_class():  # the answers so far are paid for
+                parent.workspace.shell.partial = "\n\n".join(
+                    prompts.ANSWERED_BEFORE.format(request=one_line(asked, 200), answer=answer.text)
+                    for (_, asked), answer in self._answers.items()
+                )
+                raise
         return self._answers.pop(ours)
 
     async def _answer(

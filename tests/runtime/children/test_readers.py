@@ -177,6 +177,23 @@ def test_children_end_with_an_interruption_and_cannot_be_resumed_alone(workspace
         agent_for(endpoint, workspace, session=children[0].id)
 
 
+def test_an_interruption_keeps_the_answers_so_far_and_no_childs_output(workspace):
+    def watch(news):
+        seen.add(getattr(news, "state", "") == "answered" and "answer")
+        seen.add("sleep" in getattr(news, "doing", "") and "command")
+        if {"answer", "command"} <= seen:
+            agent.interrupt()
+
+    seen, slow = set(), [call("bash", command="echo of a child; sleep 600")]
+    with (
+        model_for([ask("x?", "y?")], lambda asked: slow if asked == "x?" else ["Yes."]) as endpoint,
+        agent_for(endpoint, workspace, yes=True) as agent,
+    ):
+        agent.listen(watch)
+        assert agent.run_sync("Go.").outcome == "interrupted"
+    assert results(agent)[0].text.startswith("The answer to “y?”:\nYes.\n[The user interrupted")
+
+
 @pytest.mark.parametrize("reads_only", [False, True])
 def test_a_programs_own_tool_hides_it(workspace, reads_only):
     def delegate(request: str) -> str:
