@@ -25,7 +25,10 @@ from skein_runtime.history.mover import CHANGED, Move, Mover, in_order, version_
 from skein_runtime.history.snapshots import Snapshot, Snapshots, Version
 
 SAVED_MEANWHILE = "somebody changed it after the attempts had started"
-LEFT_OUT = "Attempt {} also changed {}, which no checkpoint holds. That is not applied."
+IN_THE_WAY = "a file is in its way, which is new or which checkpoints leave out"
+FOLDER_STAYS = "a folder is in its way, with files that are new or that checkpoints leave out"
+LEFT_OUT = "Attempt {} also changed {}. That is not applied, since checkpoints leave it out."
+ALREADY = "The files of attempt {} are in the workspace already."
 
 
 @frozen
@@ -51,6 +54,8 @@ async def apply(driver: Driver, attempt: e.Attempt, earlier: Sequence[e.Attempt]
             with anyio.CancelScope(shield=True):
                 driver.append(e.ApplyStarted(attempt.session, files))
                 refused = await run_sync(_carry_out_apart, plan, lock)
+    elif attempt.changed and not refused:
+        driver.append(e.Warned(ALREADY.format(attempt.number)))
     if attempt.left_out and not refused:
         driver.append(e.Warned(LEFT_OUT.format(attempt.number, listing(attempt.left_out, 5))))
     driver.append(e.ApplyFinished(refused))
@@ -72,8 +77,19 @@ async def _plan(
         for path in (path for path in old.keys() | new.keys() if journal_path(path) in changed):
             goals[path] = (new if each is attempt else old).get(path)
             replaceable.setdefault(path, set()).update((old.get(path), new.get(path)))
-    found = {path: version_on_disk(snapshots.root / path, is_folder=False) for path in goals}
-    refused = {journal_path(p): SAVED_MEANWHILE for p in goals if found[p] not in replaceable[p]}
+
+    def on_disk(path: str) -> Version | None:
+        links = (up for up in Path(path).parents if str(up) in goals)
+        if any((snapshots.root / up).is_symlink() for up in links):  # which makes way for a folder
+            return None
+        return version_on_disk(snapshots.root / path, is_folder=False)
+
+    found = {path: on_disk(path) for path in goals}
+    refused = {
+        journal_path(path): IN_THE_WAY if path not in old else SAVED_MEANWHILE
+        for path in goals
+        if found[path] not in replaceable[path]
+    }
     paths = [] if refused else [path for path in goals if found[path] != goals[path]]
     blobs = [*{version.blob for p in paths for version in (found[p], goals[p]) if version}]
     contents = dict(zip(blobs, await snapshots.read(blobs), strict=True))
@@ -111,6 +127,8 @@ def _carry_out(plan: _Plan, mover: Mover) -> dict[str, str]:
     for move in plan.moves:
         try:
             why = mover.move(move)
+        except IsADirectoryError:
+            why = FOLDER_STAYS
         except OSError as error:
             why = f"it cannot be written ({error.strerror})"
         if why:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core.analysis.receipt import Spending
 from skein_runtime.agent import Agent
-from skein_runtime.children import apart, copies, link
+from skein_runtime.children import apart, changes, copies, link
 from skein_runtime.children.child import Heritage, folder_for
 from skein_runtime.children.family import Family
 from skein_runtime.errors import SkeinError
@@ -24,6 +24,7 @@ from skein_runtime.model import Model, ModelError
 from skein_runtime.tools import saving
 
 NO_ATTEMPTS = "No attempts can be made here. {cause}"
+OTHER_MODEL = "Attempt {number} began with {before}, and goes on with {model}."
 
 
 async def run(parent: Agent, numbers: Sequence[int]) -> None:
@@ -73,6 +74,7 @@ class _Round:
                 info = await model.info()
                 parent.workspace.secrets.add([info.key] if info.key else [])
                 await run_sync(copies.begin, folder, parent.folder, parent.records[: said.seq - 1])
+                self._warn_of_another_model(number, folder.name, info.name)
                 line, far_end = map(stack.enter_context, Pipe())
                 far_ends.append(far_end)
                 orders.append(link.Order(folder, info, far_end.fileno()))
@@ -95,6 +97,11 @@ class _Round:
 
     def _folder(self, number: int) -> Path:
         return folder_for(self._parent, self._unit.opened, number)
+
+    def _warn_of_another_model(self, number: int, session: str, model: str) -> None:
+        starts = (r for r in reversed(self._parent.records) if isinstance(r, e.ChildStarted))
+        if (before := next((r.model for r in starts if r.session == session), model)) != model:
+            self._family.warn(OTHER_MODEL.format(number=number, before=before, model=model))
 
     def _orders(self, attempts: list[link.Order], said: e.UserSaid) -> link.Orders:
         parent = self._parent
@@ -153,7 +160,7 @@ class _Round:
     async def _end(self, child: e.ChildStarted, attempt: e.Attempt) -> None:
         parent, folder = self._parent, self._folder(child.attempt)
         snapshots = parent.workspace.checkpoints.snapshots
-        attempt = await copies.with_its_files(attempt, folder, self._places, snapshots)
+        attempt = await changes.with_its_files(attempt, folder, self._places, snapshots)
         calls = (r for r in parent.records if isinstance(r, e.ChildCalled))
         spent = Spending.of(call for call in calls if call.session == child.session)
         attempt = replace(attempt, number=child.attempt, calls=spent.calls, cost=spent.cost)

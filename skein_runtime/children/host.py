@@ -59,6 +59,8 @@ def main() -> None:
             thread.start()
         for thread in threads:
             thread.join()
+    for each in orders.attempts:
+        copies.tidy(each.folder)
     os._exit(0)  # a thread that was given up must not hold the exit up
 
 

@@ -96,6 +96,7 @@ class Checkpoints:
         checkpoint = e.Checkpointed(
             now.commit, now.tree, *names, diff, ignored, _names(changes.moved_in), head, lost
         )
+        gone = [] if self._in_a_copy else gone  # there, the real files are still whole
         return (*told, *self._left_out.warnings(now), *gone, checkpoint)
 
     async def fingerprint(self) -> str | None:

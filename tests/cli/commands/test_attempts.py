@@ -146,7 +146,7 @@ def test_git_in_a_subfolder_of_a_repository_stays_in_the_copy(workspace):
     steps = [call("bash", command="git add -A ..; git rm -qf ../beside.txt"), call("edit", **FIX)]
     done = run(workspace, *models("a"), "Fix.", a=steps)
     assert (done.result["evidence"], done.result["changed"]) == ("proved", ["calc.sh"])
-    assert "also changed" not in done.stderr
+    assert "also changed ../beside.txt. That" in done.stderr
     after = files_in(workspace.parent)
     assert [name for name in before | after if before.get(name) != after.get(name)] == [
         "workspace/calc.sh"
@@ -282,6 +282,75 @@ def test_what_the_user_saves_in_other_files_is_no_part_of_the_attempt(workspace,
     assert (workspace / "Makefile").read_text() == start
 
 
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        ("printf 'notes\\ndata/\\n' >> .gitignore", ""),
+        ("printf 'notes\\ndata/\\n' >> .git/info/exclude", ""),
+        ("echo more >> notes; echo notes >> .gitignore", "notes"),
+        ("head -c 11M /dev/zero >> notes", "notes"),
+        ("mkdir out; mv notes data out/", "data/rows, notes, out/"),
+    ],
+)
+def test_a_file_that_drops_out_of_an_attempts_checkpoints_is_not_deleted(workspace, command, named):
+    git(workspace, "init", "-q")
+    (workspace / "data").mkdir()
+    own = {"notes": b"mine\n", "data/rows": b"1,2\n"}
+    for name, content in (own | {".gitignore": b"out/\n"}).items():
+        (workspace / name).write_bytes(content)
+    done = run(
+        workspace, *models("a"), "Fix.", a=[call("edit", **FIX), call("bash", command=command)]
+    )
+    assert done.returncode == 0 and own.items() <= files_in(workspace).items()
+    assert set(done.result["changed"]) - {".gitignore"} == {"calc.sh"}
+    assert f"also changed {named}" in done.stderr if named else "also changed" not in done.stderr
+
+
+def test_files_that_the_user_excludes_or_grows_meanwhile_are_left_alone(workspace):
+    git(workspace, "init", "-q")
+    for name in "secret", "log":
+        (workspace / name).write_text("mine\n")
+
+    def meanwhile(_):
+        (workspace / ".git/info/exclude").write_text("secret\n")
+        os.truncate(workspace / "log", 11 << 20)
+        return "Done."
+
+    done = run(workspace, *models("a"), "Fix.", a=[call("edit", **FIX), meanwhile])
+    assert (done.returncode, done.result["changed"]) == (0, ["calc.sh"])
+    assert (workspace / "secret").exists() and (workspace / "log").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "left"),
+    [
+        ("rm -r d", {}),
+        ("rm -r d; mkdir -p d/e; echo new > d/e/b", {"d/e/b": b"new\n"}),
+        ("rm -r d; echo new > d", {"d": b"new\n"}),
+        ("rm d/e/a; mkdir d/e/a; echo new > d/e/a/b", {"d/e/a/b": b"new\n"}),
+        ("rm to; mkdir to; echo new > to/a", {"d/e/a": b"old\n", "to/a": b"new\n"}),
+    ],
+)
+def test_every_way_to_delete_a_file_is_applied(workspace, command, left):
+    before = files_in(workspace)
+    (workspace / "d/e").mkdir(parents=True)
+    (workspace / "d/e/a").write_text("old\n")
+    (workspace / "to").symlink_to("d/e")
+    done = run(
+        workspace, *models("a"), "Fix.", a=[call("edit", **FIX), call("bash", command=command)]
+    )
+    assert done.returncode == 0
+    assert {path: new for path, new in files_in(workspace).items() if path not in before} == left
+
+
+def test_what_no_checkpoint_holds_is_named_as_the_obstacle(workspace, home):
+    (workspace / "big").write_bytes(bytes(11 << 20))
+    steps = [call("edit", **FIX), call("bash", command="echo small > big")]
+    done = run(workspace, *models("a"), "Fix.", a=steps)
+    assert done.returncode == 3 and "big: a file is in its way" in done.result["report"]
+    assert all(path.stat().st_mode & 0o400 for path in home.rglob("*") if path.is_dir())
+
+
 def test_if_one_file_cannot_be_written_none_is(workspace):
     def block(_):
         (workspace / "z").write_text("the user's file, where the attempt has a folder\n")
@@ -324,9 +393,9 @@ def test_a_signal_leaves_no_process_and_continue_pays_for_nothing_twice(
     assert process.returncode == (130 if number == signal.SIGINT else -number)
     wait_until(lambda: not processes_of(home), seconds=0 if number == signal.SIGINT else 20)
     assert files_in(workspace) == before
-    names = ["--attempt-model", "bends", "--attempt-model", "slow"]
-    done = run(workspace, "--continue", *names, slow=slow)
-    assert (done.returncode, done.asked, done.result["winner"]) == (0, ["slow"], 2)
+    done = run(workspace, "--continue", mock=slow)
+    assert (done.returncode, done.asked, done.result["winner"]) == (0, ["mock"], 2)
+    assert "Attempt 2 began with slow, and goes on with mock." in done.stderr
     assert done.result["evidence"] == "proved" and done.result["attempts"][0]["calls"] == 3
 
 
