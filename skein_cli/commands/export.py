@@ -93,7 +93,7 @@ def _is_journal(path: Path) -> bool:
 def _export_tables(sessions: tuple[str, ...], folder: Path) -> None:
     if not find_spec("pyarrow"):
         raise SkeinError(
-            "Parquet needs pyarrow. In Skein's folder, install the extra: pip install '.[parquet]'"
+            "Parquet needs pyarrow. Install Skein again as you did, with '.[parquet]' for '.'"
         )
     if folder == Path("-") or folder.is_file():
         raise SkeinError(

@@ -175,8 +175,12 @@ class Receipt:
         tests = (each for each in changes if each.role != "code" and each.rewritten)
         if rest := tuple(each.path for each in tests if each.path not in flagged):
             yield f"{listing(rest)} changed, and the check passes with the starting tests too"
-        if inline := tuple(c.path for c in changes if c.inline != "none" and c.role != "test"):
+        holders = [each for each in changes if each.inline != "none" and each.role != "test"]
+        same = tuple(c.path for c in holders if (c.role, c.inline) == ("code", "same"))
+        if inline := tuple(each.path for each in holders if each.path not in same):
             yield f"{listing(inline)} changed, with inline tests among the code"
+        if same:
+            yield f"the inline tests in {listing(same)} are unchanged"
 
     def _replaced(self, command: str) -> str:
         red = self.judged and command in self.judged.red_at_start

@@ -162,7 +162,7 @@ def named(here: Checkout, name: str) -> Worktree:
     if not _NAME.fullmatch(name := name or f"work-{os.urandom(3).hex()}"):
         raise SkeinError(
             f"{name!r} cannot name a worktree and its branch. "
-            "Use up to 60 letters, digits, - and _, as in: --worktree fix-login"
+            "Use up to 60 letters, digits, -, _ and dots, as in: --worktree fix-login"
         )
     folder = here.top.parent
     if not folder.name.endswith(SUFFIX):
