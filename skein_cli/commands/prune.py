@@ -14,8 +14,8 @@ from skein_runtime.store import sessions
 
 MAX_LISTED = 10  # sessions for each workspace
 WHAT_IS_LOST = (
-    "These sessions lose undo, redo, blame and `skein fork --into`, and with them every earlier "
-    "version of a file that only Skein still has. Their journals and images stay."
+    "These sessions lose undo, redo, blame, --choose and `skein fork --into`, and with them every "
+    "earlier version of a file that only Skein still has. Their journals and images stay."
 )
 
 

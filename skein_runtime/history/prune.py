@@ -78,6 +78,7 @@ async def _prune_workspace(
             spare = Blobs(folder / "blobs").files_beside(images)
             for child in sessions.children(folder):
                 spare += Blobs(child / "blobs").files_beside(_images(child) or images)
+            loss.size += _size(folder.glob(f"{sessions.CHILDREN}/*/{sessions.COPY}/*-upper/**/*"))
             if not dry_run:
                 sessions.remove_copies(folder)
             if spare:

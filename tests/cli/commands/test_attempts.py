@@ -351,6 +351,13 @@ def test_what_no_checkpoint_holds_is_named_as_the_obstacle(workspace, home):
     assert all(path.stat().st_mode & 0o400 for path in home.rglob("*") if path.is_dir())
 
 
+def test_prune_counts_the_copies_of_attempts_that_were_cut_short(workspace, home):
+    steps = [call("bash", command="head -c 20000000 /dev/zero > huge"), error(401, "No.")]
+    assert run(workspace, *models("a"), "Fix.", a=steps).returncode == 3
+    assert "Freed 20.0 MB" in skein("prune", "--older-than", "0", "--yes").stdout
+    assert not list(home.glob("data/sessions/*/children/*/copy"))
+
+
 def test_if_one_file_cannot_be_written_none_is(workspace):
     def block(_):
         (workspace / "z").write_text("the user's file, where the attempt has a folder\n")
