@@ -134,7 +134,7 @@ class Attempt(Struct, frozen=True, gc=False):
     starting_tests: Literal["pass", "fail", "unknown"] = "unknown"
     tests_changed: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()  # the files that applying it would change
-    left_out: tuple[str, ...] = ()  # it changed these too, but no checkpoint holds them
+    left_out: tuple[str, ...] = ()  # for people: what else it changed, which is not applied
     lines: int = 0  # added and removed
     commits: tuple[str, ...] = ()  # its first and last checkpoint, if it has any
     fingerprints: tuple[str, ...] = ()  # of those two

@@ -5,6 +5,7 @@ from typing import Literal
 from attrs import frozen
 
 from skein_core import prompts
+from skein_core.cures import Cure
 from skein_core.events import Attempts, UserSaid
 from skein_core.reducer import ATTEMPTS, SESSION_AGENT
 from skein_core.rules.attempts import latest_ranking
@@ -50,12 +51,16 @@ def checked_attempts(wanted: int | Attempts) -> Attempts:
 
 
 def choice_of(state: State, attempt: int) -> UserSaid:
+    unit = state.unit
+    unfinished = unit and (unit.resumable or not unit.ended)
+    if unit and unfinished and not unit.ranked and any(said.attempts for said in unit.said):
+        raise SkeinError(f"None can be chosen until all attempts have ended: {Cure.CONTINUE}.")
     if not (ranked := latest_ranking(state)):
         raise SkeinError("There is no attempt to choose: this session has ranked none.")
     if attempt not in (numbers := sorted(each.number for each in ranked.attempts)):
         raise SkeinError(f"There is no attempt {attempt!r}. Choose {', '.join(map(str, numbers))}.")
     if not next(each.changed for each in ranked.attempts if each.number == attempt):
-        raise SkeinError(f"Attempt {attempt} changed no file, so there is nothing to apply.")
+        raise SkeinError(f"Attempt {attempt} changed no file that can be applied.")
     return UserSaid(prompts.APPLY_ATTEMPT.format(number=attempt), choice=attempt)
 
 

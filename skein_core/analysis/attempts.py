@@ -111,7 +111,7 @@ def facts(attempt: e.Attempt) -> list[tuple[str, str]]:
         "Evidence": ": ".join(filter(None, (attempt.evidence, attempt.reason))),
         "Tests": attempt.tests_changed and f"{listing(attempt.tests_changed)} changed{broke}",
         "Changed": listing(attempt.changed) or "nothing",
-        "Left out": attempt.left_out and f"{listing(attempt.left_out)}, which no checkpoint holds",
+        "Left out": attempt.left_out and listing(attempt.left_out),
         "Model": f"{attempt.model}, over {counted(attempt.calls, 'model call')}",
         "Cost": dollars(attempt.cost),
         "Session": attempt.session,

@@ -22,12 +22,13 @@ from skein_runtime.children import apart
 from skein_runtime.driver import Driver
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.mover import CHANGED, Move, Mover, in_order, version_on_disk
+from skein_runtime.history.scan import lineage, parent
 from skein_runtime.history.snapshots import Snapshot, Snapshots, Version
 
 SAVED_MEANWHILE = "somebody changed it after the attempts had started"
-IN_THE_WAY = "a file is in its way, which is new or which checkpoints leave out"
+IN_THE_WAY = "a new or ignored file of yours is in its way; move that aside"
 FOLDER_STAYS = "a folder is in its way, with files that are new or that checkpoints leave out"
-LEFT_OUT = "Attempt {} also changed {}. That is not applied, since checkpoints leave it out."
+LEFT_OUT = "Attempt {} also changed {}. That is not applied: only files that checkpoints hold are."
 ALREADY = "The files of attempt {} are in the workspace already."
 
 
@@ -124,6 +125,8 @@ def main() -> None:
 
 def _carry_out(plan: _Plan, mover: Mover) -> dict[str, str]:
     done: list[Move] = []
+    folders = {up for move in plan.moves for up in lineage(parent(move.path))}
+    new_folders = sorted(up for up in folders if not (plan.root / up).is_dir())
     for move in plan.moves:
         try:
             why = mover.move(move)
@@ -135,6 +138,9 @@ def _carry_out(plan: _Plan, mover: Mover) -> dict[str, str]:
             for back in reversed(done):
                 with suppress(OSError):
                     mover.move(back)
+            for folder in reversed(new_folders):
+                with suppress(OSError):
+                    (plan.root / folder).rmdir()
             return {journal_path(move.path): SAVED_MEANWHILE if why == CHANGED else why}
         done.append(
             evolve(move, expected=move.to, to=move.expected, content=plan.present[move.path])

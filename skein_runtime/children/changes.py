@@ -7,7 +7,7 @@ out of them when it becomes ignored, huge, busy or unreadable. Only the attempt 
 import filecmp
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,11 +19,15 @@ from skein_core import events as e
 from skein_core.journal.codec import journal_path
 from skein_core.rules.checks import is_by_product
 from skein_runtime.children import copies
+from skein_runtime.history.by_products import is_built, is_cache, is_installed
 from skein_runtime.history.checkpoints import differences
-from skein_runtime.history.snapshots import Snapshots
+from skein_runtime.history.scan import lineage, parent
+from skein_runtime.history.snapshots import Snapshots, Version
 from skein_runtime.shell import repository
 
 GIT_WORK = ".git (a commit, branch, tag or stash)"
+SPARED = "{} (deleted, but perhaps moved)"
+_Files = Mapping[str, Version]
 
 
 async def with_its_files(
@@ -32,17 +36,17 @@ async def with_its_files(
     if len(attempt.commits) < 2:
         return replace(attempt, commits=(), fingerprints=())
     old, new = [await snapshots.files(await snapshots.load(each)) for each in attempt.commits]
-    differing = [path for path in differences(old, new) if not path.endswith("/")]
+    differing = {path for path in differences(old, new) if not path.endswith("/")}
     layer = _Layer(session, places, snapshots.root)
-    paths, left_out = await run_sync(layer.sort_out, differing, old, new, attempt.left_out)
+    paths, left_out = await run_sync(layer.sort_out, differing, old, new)
     counts = os.fsdecode(
         await snapshots.git("diff-tree", "-r", "-z", "--numstat", *attempt.fingerprints)
     )
     rows = (row.split("\t", 2) for row in counts.split("\0")[:-1])
     # A binary file has dashes for counts, and counts as two lines.
     lines = sum(int(n.replace("-", "1")) for *both, path in rows if path in paths for n in both)
-    changed, left_out = (sorted(map(journal_path, each)) for each in (paths, left_out))
-    return replace(attempt, changed=tuple(changed), lines=lines, left_out=tuple(left_out))
+    changed, named = (tuple(sorted(map(journal_path, each))) for each in (paths, left_out))
+    return replace(attempt, changed=changed, lines=lines, left_out=named)
 
 
 @frozen
@@ -51,23 +55,31 @@ class _Layer:
     places: list[Path]
     root: Path
 
-    def sort_out(
-        self,
-        differing: list[str],
-        old: Collection[str],
-        new: Collection[str],
-        more: Collection[str],
-    ) -> tuple[set[str], Collection[str]]:
-        """What to apply, and what it changed but cannot be applied. `more` may be of the latter."""
+    def sort_out(self, differing: set[str], old: _Files, new: _Files) -> tuple[set[str], set[str]]:
+        """The files to apply, and names for what the attempt changed beside them."""
         top = self._kept(self.root)
-        held = set(map(journal_path, {*old, *new}))
-        wrote = {path for path in differing if os.path.lexists(top / path)}
-        saved = {path for path in wrote if path in new and (path in old or not is_by_product(path))}
+        wrote = {os.path.relpath(file, top) for file in _files_in(top, but=[top / ".git"])}
+        saved = {p for p in wrote & differing if p in new and (p in old or not is_by_product(p))}
         deleted = {path for path in differing if path not in new and self._hides(self.root / path)}
-        left_out = {path for path in wrote - deleted if path not in new}
-        left_out |= {path for path in more if path not in held and os.path.lexists(top / path)}
-        moved = self._moved_into(left_out, deleted)
-        return saved | (deleted - moved), {*left_out, *moved, *self._beyond_the_workspace()}
+        behind = {
+            path
+            for path in wrote - saved - deleted
+            if path in differing or not (path in new or f"{path}/" in old)
+        }
+        told = {path for path in behind if not _comes_with_a_run(path)}
+        # To delete a file and leave its new place out would lose it. One that was moved and
+        # then changed, or packed, cannot be told from any other new file.
+        renamed = {new[path].blob for path in saved}
+        vanished = {path for path in deleted if old[path].blob not in renamed}
+        made = (p for p in told if not is_installed(p) and not os.path.lexists(self.root / p))
+        spared = vanished if any(made) else self._found_among(behind, vanished)
+        # A folder that checkpoints leave out stands for all that is in it.
+        names = {
+            next((f"{up}/" for up in [*lineage(path)][:0:-1] if f"{up}/" not in new), path)
+            for path in told
+        }
+        names |= {*map(SPARED.format, spared), *self._beyond_the_workspace()}
+        return saved | (deleted - spared), names
 
     def _kept(self, path: Path) -> Path:
         """Where the attempt's changes to `path` are."""
@@ -88,11 +100,10 @@ class _Layer:
         mode = here.lstat().st_mode
         return stat.S_ISCHR(mode) or stat.S_ISDIR(mode)  # an overlay marks a deletion with a device
 
-    def _moved_into(self, left_out: Collection[str], deleted: Collection[str]) -> set[str]:
-        """To delete these and leave their new place out would lose them."""
-        top = self._kept(self.root)
+    def _found_among(self, behind: Collection[str], deleted: Collection[str]) -> set[str]:
+        """The deleted files whose content is in one of those that are left behind."""
         by_size: dict[int, list[Path]] = {}
-        for file in (file for path in left_out for file in _files_in(top / path)):
+        for file in map(self._kept(self.root).joinpath, behind if deleted else ()):
             by_size.setdefault(file.lstat().st_size, []).append(file)
         moved = set()
         for path in deleted if by_size else ():
@@ -117,6 +128,12 @@ class _Layer:
             for file in _files_in(top, but=(own, top / ".git")):
                 if not is_by_product(name := os.path.relpath(file, own)):
                     yield name
+
+
+def _comes_with_a_run(path: str) -> bool:
+    """Of tests or of a build, so that nobody misses it."""
+    in_a_cache = any(is_cache(os.path.basename(each), parent(each)) for each in lineage(path))
+    return in_a_cache or is_by_product(path) or is_built(path)
 
 
 def _files_in(path: Path, but: Collection[Path] = ()) -> Iterator[Path]:

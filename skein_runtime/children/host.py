@@ -145,7 +145,6 @@ def _ending(child: Child, start: int, model: str) -> e.Attempt:
         judged.reason,
         judged.starting_tests,
         facts.tests_changed,
-        left_out=tuple(sorted({path for mark in marks for path in mark.changed + mark.ignored})),
         commits=tuple(str(mark.commit) for mark in ends),
         fingerprints=tuple(str(mark.fingerprint) for mark in ends),
     )

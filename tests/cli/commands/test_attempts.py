@@ -289,14 +289,20 @@ def test_what_the_user_saves_in_other_files_is_no_part_of_the_attempt(workspace,
         ("printf 'notes\\ndata/\\n' >> .git/info/exclude", ""),
         ("echo more >> notes; echo notes >> .gitignore", "notes"),
         ("head -c 11M /dev/zero >> notes", "notes"),
-        ("mkdir out; mv notes data out/", "data/rows, notes, out/"),
+        ("mkdir out; mv notes data out/", "data/rows (deleted, but perhaps moved), notes ("),
+        ("for n in 1 2 3 4; do cp notes data/$n.old; done; rm notes", "data/1.old, data/2.old"),
+        (
+            "mv notes notes.old; echo more >> notes.old",
+            "notes (deleted, but perhaps moved), notes.",
+        ),
+        ("mv notes notes.log", "notes (deleted, but perhaps moved). That"),
     ],
 )
 def test_a_file_that_drops_out_of_an_attempts_checkpoints_is_not_deleted(workspace, command, named):
     git(workspace, "init", "-q")
     (workspace / "data").mkdir()
     own = {"notes": b"mine\n", "data/rows": b"1,2\n"}
-    for name, content in (own | {".gitignore": b"out/\n"}).items():
+    for name, content in (own | {".gitignore": b"out/\n*.old\n*.log\n"}).items():
         (workspace / name).write_bytes(content)
     done = run(
         workspace, *models("a"), "Fix.", a=[call("edit", **FIX), call("bash", command=command)]
@@ -325,6 +331,8 @@ def test_files_that_the_user_excludes_or_grows_meanwhile_are_left_alone(workspac
     ("command", "left"),
     [
         ("rm -r d", {}),
+        ("rm -r d; mkdir -p node_modules/x __pycache__; touch node_modules/x/a __pycache__/b", {}),
+        ("mv d/e/a b; mkdir .tox; echo x > .DS_Store", {"b": b"old\n"}),
         ("rm -r d; mkdir -p d/e; echo new > d/e/b", {"d/e/b": b"new\n"}),
         ("rm -r d; echo new > d", {"d": b"new\n"}),
         ("rm d/e/a; mkdir d/e/a; echo new > d/e/a/b", {"d/e/a/b": b"new\n"}),
@@ -347,8 +355,17 @@ def test_what_no_checkpoint_holds_is_named_as_the_obstacle(workspace, home):
     (workspace / "big").write_bytes(bytes(11 << 20))
     steps = [call("edit", **FIX), call("bash", command="echo small > big")]
     done = run(workspace, *models("a"), "Fix.", a=steps)
-    assert done.returncode == 3 and "big: a file is in its way" in done.result["report"]
+    assert done.returncode == 3 and "big: a new or ignored file of yours" in done.result["report"]
     assert all(path.stat().st_mode & 0o400 for path in home.rglob("*") if path.is_dir())
+
+
+def test_no_earlier_attempt_is_chosen_in_place_of_one_that_is_cut_short(workspace):
+    assert run(workspace, *models("right", "wordy"), "Fix add.").returncode == 0
+    assert (
+        run(workspace, "--continue", *models("a"), "More.", a=[error(401, "No.")]).returncode == 3
+    )
+    done = run(workspace, "--continue", "--choose", 2)
+    assert done.returncode == 2 and "until all attempts have ended" in done.stderr
 
 
 def test_prune_counts_the_copies_of_attempts_that_were_cut_short(workspace, home):
@@ -363,11 +380,16 @@ def test_if_one_file_cannot_be_written_none_is(workspace):
         (workspace / "z").write_text("the user's file, where the attempt has a folder\n")
         return "Done."
 
-    steps = [call("edit", **FIX), call("write", path="z/new.sh", content="# new\n"), block]
+    steps = [
+        call("edit", **FIX),
+        call("bash", command="mkdir -p n/m z; touch n/m/a z/new.sh"),
+        block,
+    ]
     start = (workspace / "calc.sh").read_text()
     done = run(workspace, *models("a"), "Fix.", a=steps)
     assert done.returncode == 3 and "z/new.sh: it cannot be written" in done.result["report"]
     assert (workspace / "calc.sh").read_text() == start and done.result["changed"] == []
+    assert not (workspace / "n").exists()
 
 
 def started(endpoint, workspace, *words):
