@@ -7,18 +7,21 @@ from collections.abc import Collection
 from attrs import frozen
 
 # The rest of an item that starts in the first column: one line, or all up to its closing brace.
-_ITEM = r"(?:.*[;}][ \t]*$|.*(?:\n(?!\}).*)*+\n\}.*)\n?"
+_ITEM = r"(?:.*[;}][ \t]*$|.*(?>(?:\n(?!\}).*)*)\n\}.*)\n?"
 _RUST_TEST = re.compile(
     r"(?m)^(?:#\[.*\]\n)*?"
     r"(?:#\[(?:cfg\((?:all\()?test\b|(?:\w+::)?r?test\b).*?\]|(?=mod tests? \{))"
-    rf"(?:\s*#\[.*?\])*+\s*+{_ITEM}"
+    rf"(?>(?:\s*#\[.*?\])*)\s*+{_ITEM}"
 )
-_RUST_EXAMPLE = re.compile(r"(?m)^[ \t]*//[/!] ?```.*(?:\n[ \t]*//[/!](?! ?```).*)*+\n.*```.*\n?")
+_RUST_EXAMPLE = re.compile(
+    r"(?m)^[ \t]*//[/!] ?```.*(?>(?:\n[ \t]*//[/!](?! ?```).*)*)\n.*```.*\n?"
+)
 _RUST_LEFT_OVER = re.compile(r"(?s)#\[(?:\w+::)?test\].*")  # as in a macro
 _VITEST = re.compile(rf"(?m)^(?=if \(import\.meta\.vitest\)){_ITEM}")
 _PYTHON_TEST = re.compile(
-    r"(?m)^(?:@.*(?:\n[ \t)\]].*)*+\n)*+(?:(?:async )?def test_|class Test|class \w+\(.*TestCase\))"
-    r".*(?:\n+[ \t)].*)*+\n?"
+    r"(?m)^(?>(?:@.*(?>(?:\n[ \t)\]].*)*)\n)*)"
+    r"(?:(?:async )?def test_|class Test|class \w+\(.*TestCase\))"
+    r".*(?>(?:\n+[ \t)].*)*)\n?"
 )
 _TEST_FUNCTION = re.compile(r"(?m)^(?: {0,4}|\t)(?:async )?def test")
 _IMPORT = re.compile(r"(?m)^(?!from __future__)(?:from \S+ )?import (?:\([^()]*\)|.*)\n?")

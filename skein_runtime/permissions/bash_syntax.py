@@ -32,7 +32,7 @@ _SUBSTITUTION = "\0"  # stands in a word for a substitution, whose commands are 
 _VARIABLE = r"\$(?:\w+|\?|\{\w+\})"
 _PIECE = re.compile(
     rf"""'(?P<single>[^']*)'
-    | "(?P<double>(?:[^"\\`$] | \\. | {_VARIABLE} | \$(?![-\w{{(\[@*#?$!\0]))*+)"
+    | "(?P<double>(?>(?:[^"\\`$] | \\. | {_VARIABLE} | \$(?![-\w{{(\[@*#?$!\0]))*))"
     | \\(?P<escaped>.)
     | (?P<bare>[^\s'"\\`$;&|<>()]+ | {_VARIABLE} | \$\Z)""",
     re.VERBOSE,

@@ -115,7 +115,7 @@ _FIND_RISKY = re.compile(r"-(exec.*|ok.*|delete|fprint.*|fls|files0-from|follow|
 _ADDRESS = r"(\d+|\$|/([^/\\[\n]|\\.|\[\^?+[^][/\\\n]+\])*/)"
 _SUBSTITUTE = rf"s(?=/){_ADDRESS}([^/\\\n]|\\.)*/[gp]*"
 READ_ONLY_SED = re.compile(
-    rf"( *+({_ADDRESS}(,\+?{_ADDRESS})?)? *([pdq=]|{_SUBSTITUTE}) *(;|\Z))++"
+    rf"(?>( *+({_ADDRESS}(,\+?{_ADDRESS})?)? *([pdq=]|{_SUBSTITUTE}) *(;|\Z))+)"
 )
 _PATCH = re.compile(r"-\w*[pucU]|--(patch|unif|cc|dd|diff-m|remerge|word-d|color-w|bin|check)")
 _SUMMARY = re.compile(r"-s$|--(stat|numstat|shortstat|name-|no-patch|quiet)")

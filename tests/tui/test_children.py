@@ -110,10 +110,10 @@ async def test_attempts_that_were_cut_short_say_what_a_message_does_to_them(work
 async def test_with_no_winner_the_advice_is_the_dialogues(workspace):
     events = whole([attempt(1)])[:-1]
     events += decide(fold(stamped(events))).events
-    assert "skein run" in events[-1].report
+    assert "with --check" in events[-1].report
     async with scripted(workspace, session=stored(workspace, events), size=(160, 40)) as seat:
-        await seat.sees("/choose N applies one", "failed   none")
-        assert "skein run" not in seat.screen
+        await seat.sees("Give one with /check", "/choose N applies it", "failed   none")
+        assert "--check" not in seat.screen
 
 
 async def test_one_attempt_is_shown_with_its_report(workspace):
