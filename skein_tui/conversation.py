@@ -269,7 +269,7 @@ def _reworded(record: e.Record) -> e.Record:
             return replace(record, message=for_dialogue(record.message))
         case e.UnitEnded(outcome="stopped"):
             return replace(record, report=for_dialogue(record.report))
-        case e.UnitEnded(outcome="failed") if str(Cure.CHOOSE) in record.report:
+        case e.UnitEnded(outcome="failed") if str(Cure.NAME_CHECK) in record.report:
             return replace(record, report=for_dialogue(record.report))
         case e.Warned():
             return replace(record, text=for_dialogue(record.text))
