@@ -4,7 +4,7 @@ agents:
   - import_path: bench.harbor_adapter.agent:Skein
     model_name: deepseek/deepseek-v4-flash
     kwargs:
-      source: dist/skein-0.2.0-py3-none-any.whl
+      source: dist/skein-0.3.0-py3-none-any.whl
     env:
       DEEPSEEK_API_KEY: ${DEEPSEEK_API_KEY}
       SKEIN_REASONING_EFFORT: low

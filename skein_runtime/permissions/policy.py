@@ -168,7 +168,7 @@ class Permissions:
 
     @property
     def _keys(self) -> list[str]:
-        """Release 0.2.0 stored rules by workspace. New ones go under the last key."""
+        """The first release stored rules by workspace. New ones go under the last key."""
         return list(dict.fromkeys(map(str, (self.root, self.project))))
 
     def _on_disk(self) -> list[str]:
