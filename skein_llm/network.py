@@ -10,7 +10,6 @@ import httpx
 from skein_core.cures import Cure
 from skein_llm.connection import Connection
 from skein_llm.failures import ProviderError, Transient, quote, unavailable
-from skein_llm.presets import PRESETS
 from skein_llm.routes import CONNECT_TIMEOUT, Routes, causes, connect_reason
 from skein_runtime.config.proxies import Proxy, proxy_for
 from skein_runtime.model import ModelError
@@ -36,8 +35,6 @@ def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClien
     except httpx.InvalidURL as error:
         cause = quote(f"{connection.url} is not a usable address: {error}", connection)
         raise unavailable(cause, Cure.CHECK_URL) from None
-    if (preset := PRESETS.get(connection.provider)) and preset.retired and not connection.base_url:
-        raise ModelError("unavailable", preset.retired)
     return httpx.AsyncClient(
         transport=Routes(connection),
         timeout=httpx.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),

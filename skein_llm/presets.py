@@ -5,8 +5,6 @@ from typing import Literal
 
 from attrs import frozen
 
-from skein_core.cures import Cure
-
 
 @frozen
 class Preset:
@@ -20,7 +18,6 @@ class Preset:
     tier: Literal["local", "free", "paid"] = "paid"
     # The reasoning effort for coding, and a pattern of the models that are known to take it.
     effort: tuple[str, str] | None = None
-    retired: str | None = None  # what happened to the service, and what to use in its place
 
     def default_effort(self, model: str) -> str | None:
         return self.effort[0] if self.effort and re.fullmatch(self.effort[1], model) else None
@@ -124,17 +121,6 @@ _ROWS = (
         default_model="~deepseek/deepseek-v4-flash-latest",
     ),
     Preset("custom", "Any OpenAI-compatible server", None, key_variables=("SKEIN_API_KEY",)),
-    Preset(
-        "github",
-        "GitHub Models",
-        "https://models.github.ai/inference",
-        key_variables=("GITHUB_TOKEN", "GH_TOKEN"),
-        key_page="https://github.com/settings/tokens",
-        default_model="openai/gpt-4.1",
-        retired=f"GitHub retired GitHub Models on 30 July 2026. Run {Cure.LOG_IN} to choose "
-        "another provider; openrouter, google and mistral have free tiers.",
-    ),
 )
 
 PRESETS = {preset.id: preset for preset in _ROWS}
-OFFERED = {preset.id: preset for preset in _ROWS if not preset.retired}

@@ -69,14 +69,16 @@ def list_providers() -> None:
         say(f"{problem}\n")
     for preset in PRESETS.values():
         stored = found.logins.get(preset.id)
-        if preset.retired and not stored:
-            continue
         key = key_in_environment(found, preset) or (stored.key if stored else None)
         mark = " "
         if current and current.provider.value == preset.id:
             mark, key = "*", current.key
         lack = "no key" if preset.key_page else "no key needed"
         say(f"{mark} {preset.id:<11}{f'{key_hint(key.value)} from {key.source}' if key else lack}")
+    for name, login in found.logins.items():
+        if name not in (*PRESETS, "litellm"):
+            advice = f"no such provider; `skein auth logout {name}` deletes the key"
+            say(f"  {name:<10} {key_hint(login.key.value)} from {login.key.source} ({advice})")
     in_use = subscription_of(current.model.value) if current and current.model else None
     for plan in SUBSCRIPTIONS.values():
         if plan.token_file().exists():

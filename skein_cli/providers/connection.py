@@ -8,7 +8,7 @@ from attrs import frozen
 from skein_cli.providers.subscriptions import SUBSCRIPTIONS, subscription_of
 from skein_core.cures import Cure
 from skein_llm.connection import Connection
-from skein_llm.presets import OFFERED, OPENAI_CHAT_MODEL, PRESETS, Preset
+from skein_llm.presets import OPENAI_CHAT_MODEL, PRESETS, Preset
 from skein_llm.transports import TRANSPORTS, TransportName, default_transport
 from skein_runtime.config.settings import Given, Layer, Settings, clean_key
 from skein_runtime.errors import SkeinError
@@ -23,7 +23,7 @@ _BY_PREFIX = {p.litellm_prefix: p.id for p in PRESETS.values()} | {"openai": "op
 _CLOUDS = {"azure", "azure_ai", "bedrock", "gemini", "sagemaker", "vertex_ai", *SUBSCRIPTIONS}
 _KEY_VARIABLE = re.compile(
     r".+_(API_KEY|API_TOKEN|SECRET_ACCESS_KEY|SESSION_TOKEN|CLIENT_SECRET|AD_TOKEN)"
-    r"|AWS_BEARER_TOKEN_BEDROCK|HF_TOKEN"
+    r"|AWS_BEARER_TOKEN_BEDROCK|HF_TOKEN|GITHUB_TOKEN|GH_TOKEN"
 )
 
 
@@ -79,7 +79,7 @@ def known_keys(settings: Settings) -> list[str]:
 def preset_named(name: Given[str]) -> Preset:
     if preset := PRESETS.get(name.value.strip().lower()):
         return preset
-    raise SkeinError(f"{name.source} names no provider. Choose from {', '.join(OFFERED)}.")
+    raise SkeinError(f"{name.source} names no provider. Choose from {', '.join(PRESETS)}.")
 
 
 def key_in_environment(settings: Settings, preset: Preset) -> Given[str] | None:
@@ -105,8 +105,6 @@ def choose(settings: Settings) -> Choice:
         url = settings.logins[preset.id].base_url  # an earlier login, called back by --provider
     if _value(url) == preset.base_url:
         url = None
-    if preset.retired and not url:
-        raise NotSetUp(preset.retired)
     if preset.id == "custom" and not url:
         raise NotSetUp(f"The provider custom has no URL. {Cure.GIVE_URL}.")
     model = _first(settings.flags.model, settings.environment.model, layers[-1].model)
@@ -146,6 +144,8 @@ def _provider(settings: Settings) -> Given[str]:
         return explicit
     model = _first(settings.flags.model, settings.environment.model)
     if configured := _named(settings.config):
+        if configured.value not in (*PRESETS, _LITELLM.id):
+            raise NotSetUp(f"{configured.source} names no provider. {Cure.NAME_PROVIDER}.")
         candidates = [configured]
     else:
         candidates, model = _providers_with_keys(settings), model or settings.config.model
@@ -175,7 +175,7 @@ def _providers_with_keys(settings: Settings) -> list[Given[str]]:
     # SKEIN_API_KEY could be anybody's.
     exported = [
         Given(preset.id, key.source)
-        for preset in OFFERED.values()
+        for preset in PRESETS.values()
         if preset.id != "custom" and (key := key_in_environment(settings, preset))
     ]
     stored = [Given(n, login.key.source) for n, login in settings.logins.items() if n in PRESETS]

@@ -15,7 +15,7 @@ from skein_cli.providers.connection import (
 )
 from skein_cli.providers.subscriptions import SUBSCRIPTIONS, Subscription
 from skein_llm.connection import Connection
-from skein_llm.presets import OFFERED, Preset
+from skein_llm.presets import PRESETS, Preset
 from skein_llm.transports import default_transport
 from skein_runtime import ModelError, SkeinError
 from skein_runtime.config import settings
@@ -44,7 +44,7 @@ class LoginFlow:
         elif self._asking:
             chosen = self._ask_provider()
         else:
-            names = "|".join([*OFFERED, *SUBSCRIPTIONS])
+            names = "|".join([*PRESETS, *SUBSCRIPTIONS])
             raise SkeinError(f"Name the provider: `skein auth login {names}`.")
         if isinstance(chosen, Subscription):
             return self._sign_in(chosen, model, url)
@@ -60,7 +60,7 @@ class LoginFlow:
         return Connection(chosen.id, model, url, key)
 
     def _ask_provider(self) -> Preset | Subscription:
-        rows = [(preset.id, preset.title, TIERS[preset.tier]) for preset in OFFERED.values()]
+        rows = [(preset.id, preset.title, TIERS[preset.tier]) for preset in PRESETS.values()]
         rows += [(plan.id, plan.title, "subscription") for plan in SUBSCRIPTIONS.values()]
         labels = {name: f"{name:<16}{title:<15} {tier}".rstrip() for name, title, tier in rows}
         ask = partial(self._form.ask, "Provider", labels, None)
@@ -84,8 +84,6 @@ class LoginFlow:
         """None stands for the provider's own."""
         if (url := given and _checked_url(given)) and url != preset.base_url:
             return url
-        if preset.retired:
-            raise SkeinError(preset.retired)
         if preset.id != "custom":
             return None
         if self._asking:

@@ -291,7 +291,7 @@ async def test_deepseeks_cache_hits_are_counted(serve, model_at, transport):
         ("groq", "groq/compound", "groq/compound"),
         ("openrouter", "openrouter/free", "openrouter/free"),
         ("openrouter", "openrouter/qwen/qwen3", "qwen/qwen3"),
-        ("github", "openai/gpt-4.1", "openai/gpt-4.1"),
+        ("routerai", "openai/gpt-4.1", "openai/gpt-4.1"),
         ("ollama", "ollama/qwen3:8b", "qwen3:8b"),
         ("litellm", "together_ai/qwen/qwen3", "qwen/qwen3"),
         ("litellm", "deepinfra/qwen/qwen3", "qwen/qwen3"),

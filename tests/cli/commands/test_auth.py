@@ -4,7 +4,7 @@ from click.testing import CliRunner
 
 from skein_cli.commands.auth import auth, login_interactively
 from skein_cli.providers.connection import NotSetUp, resolve
-from skein_llm.presets import OFFERED, PRESETS
+from skein_llm.presets import PRESETS
 from skein_runtime.config.settings import auth_path, config_path, load, store
 from skein_runtime.errors import SkeinError
 from tests.endpoint import Endpoint
@@ -55,9 +55,8 @@ def test_login_does_not_guess_among_models():
         (["groq"], f"Bearer {KEY}", "white space"),
         (["groq"], KEY * 1000, "16,384"),
         (["custom"], KEY, "--base-url"),
-        (["github"], KEY, "retired GitHub Models"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_a_bad_login_is_explained_and_stores_nothing(arguments, typed, named):
     with pytest.raises(SkeinError, match=named) as caught:
@@ -72,14 +71,14 @@ def test_the_dialogue_offers_free_options_first_and_hides_the_key():
     assert current() == ("anthropic", PRESETS["anthropic"].default_model, None, KEY)
     assert output.index("ollama") < output.index("mistral") < output.index("anthropic")
     free = [line.split()[1] for line in output.splitlines() if line.endswith("free tier")]
-    assert free == ["openrouter", "google", "mistral"] and "GitHub Models" not in output
+    assert free == ["openrouter", "google", "mistral"]
     assert "white space" in output
     assert KEY not in output
 
 
 def test_the_dialogue_asks_again_after_a_slip_and_lists_the_servers_models():
     with Endpoint(models=("a", "b")) as server:
-        output = dialogue("99", str(len(OFFERED)), "localhost", server.url, "", "2")
+        output = dialogue("99", str(len(PRESETS)), "localhost", server.url, "", "2")
     assert current() == ("custom", "b", server.url, None)
     assert "Type a number" in output
     assert "must be a URL" in output
@@ -112,6 +111,18 @@ def test_list_shows_where_keys_are_but_no_whole_key(monkeypatch):
     assert "* groq       key ending in WXYZ from" in output
     assert "  openai     key from OPENAI_API_KEY" in output
     assert KEY[:-4] not in output
+
+
+def test_a_stored_login_to_an_unknown_provider_is_listed_and_can_be_replaced():
+    store("github", KEY, "openai/gpt-4.1", None)
+    listed = run("list")
+    assert f"provider in {config_path()} names no provider" in listed
+    assert "github     key ending in WXYZ" in listed and "skein auth logout github" in listed
+    assert resolve(load({"provider": "ollama", "model": "m"})).provider == "ollama"
+    assert "Deleted the key of github" in run("logout")
+    assert KEY not in auth_path().read_text()
+    run("login", "groq", typed="new")
+    assert current() == ("groq", PRESETS["groq"].default_model, None, "new")
 
 
 def test_logout_deletes_one_key():

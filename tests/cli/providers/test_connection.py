@@ -196,8 +196,7 @@ def test_a_key_stays_with_its_url_after_another_login(given):
     [
         ({}, NotSetUp, "skein auth login"),
         ({"GITHUB_TOKEN": "secret"}, NotSetUp, "No provider"),
-        ({"GH_TOKEN": "secret", "provider": "github"}, NotSetUp, "retired GitHub Models"),
-        ({"config": {"provider": "github"}}, NotSetUp, "retired GitHub Models"),
+        ({"config": {"provider": "secret"}}, NotSetUp, "config.json names no provider"),
         ({"provider": "ollama", "transport": "pigeon"}, SkeinError, "direct, anthropic, responses"),
         ({"provider": "ollama", "reasoning_effort": "hard"}, SkeinError, "low, medium, high"),
         ({"provider": "anthropic"}, NotSetUp, "ANTHROPIC_API_KEY"),
