@@ -23,11 +23,6 @@ class Preset:
         return self.effort[0] if self.effort and re.fullmatch(self.effort[1], model) else None
 
 
-# OpenAI's newer models call tools only through Responses. This one does in chat completions too,
-# as long as it is given no effort.
-OPENAI_CHAT_MODEL = "gpt-5.4"
-
-
 _ROWS = (
     Preset("ollama", "Ollama", "http://127.0.0.1:11434/v1", tier="local"),
     Preset("lmstudio", "LM Studio", "http://127.0.0.1:1234/v1", tier="local"),

@@ -8,7 +8,7 @@ from attrs import frozen
 from skein_cli.providers.subscriptions import SUBSCRIPTIONS, subscription_of
 from skein_core.cures import Cure
 from skein_llm.connection import Connection
-from skein_llm.presets import OPENAI_CHAT_MODEL, PRESETS, Preset
+from skein_llm.presets import PRESETS, Preset
 from skein_llm.transports import TRANSPORTS, TransportName, default_transport
 from skein_runtime.config.settings import Given, Layer, Settings, clean_key
 from skein_runtime.errors import SkeinError
@@ -115,9 +115,8 @@ def choose(settings: Settings) -> Choice:
 
 
 def default_model(preset: Preset, transport: TransportName) -> str | None:
-    if preset.id == "openai" and transport != "responses":
-        return OPENAI_CHAT_MODEL
-    return preset.default_model
+    """OpenAI's default model calls tools only through Responses, so elsewhere the user chooses."""
+    return None if preset.id == "openai" and transport != "responses" else preset.default_model
 
 
 def _transport(settings: Settings, preset: Preset, url: str | None) -> Given[TransportName]:

@@ -114,13 +114,13 @@ class LoginFlow:
 
     def _model(self, preset: Preset, url: str | None, key: str | None) -> str:
         config = self.settings.config
-        default = default_model(preset, default_transport(preset.id, url))
+        default = usual = default_model(preset, default_transport(preset.id, url))
         server = [given and given.value for given in (config.provider, config.base_url)]
         if config.model and server == [preset.id, url]:
             default = config.model.value
         if default and not self._asking:
             return default
-        names = [] if preset.default_model else self._served(Connection(preset.id, "", url, key))
+        names = [] if usual else self._served(Connection(preset.id, "", url, key))
         if not self._asking:
             if len(names) == 1:
                 return names[0]

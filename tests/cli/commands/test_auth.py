@@ -99,6 +99,12 @@ def test_a_login_to_another_server_does_not_take_the_old_key_along():
     assert current() == ("custom", "mock", server.url, None)
 
 
+def test_a_login_to_a_proxy_of_openai_takes_the_model_that_it_serves():
+    with Endpoint() as server:
+        run("login", "openai", "--base-url", server.url, typed=KEY)
+    assert current() == ("openai", "mock", server.url, KEY)
+
+
 def test_login_warns_of_a_variable_that_overrules_it(monkeypatch):
     monkeypatch.setenv("GROQ_API_KEY", "old")
     assert "GROQ_API_KEY is set and wins" in run("login", "groq", typed=KEY)
