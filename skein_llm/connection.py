@@ -12,23 +12,55 @@ _OWN_MODELS = ("groq/compound", "openrouter/")
 _ENDPOINT = re.compile(r"/chat/completions$|(?<=/v1)/(messages|responses)$")
 
 
+def _base(url: str) -> str:
+    return _ENDPOINT.sub("", url.strip().rstrip("/"))
+
+
 @frozen
 class Connection:
+    """Where `transport` or `reasoning_effort` is left out, it is the provider's default."""
+
     provider: str  # a preset's id, or "litellm" where `model` is a whole LiteLLM model string
     model: str
     base_url: str | None = None  # None is the preset's own
     api_key: str | None = field(default=None, repr=False)
-    transport: TransportName = "direct"
+    transport: TransportName = field()
     window: int | None = None  # input tokens
     max_tokens: int | None = None  # output tokens
     temperature: float | None = None
-    reasoning_effort: str | None = None
+    reasoning_effort: str | None = field()  # None sends no level
+
+    @transport.default
+    def _default_transport(self) -> TransportName:
+        match self.provider:
+            case "anthropic":
+                return "anthropic"
+            case "openai":  # a proxy in front of it may offer chat completions only
+                own_url = PRESETS["openai"].base_url
+                return "responses" if _base(self.base_url or "") in ("", own_url) else "direct"
+            case "google" | "litellm":
+                return "litellm"
+            case _:
+                return "direct"
+
+    @reasoning_effort.default
+    def _default_effort(self) -> str | None:
+        preset = PRESETS.get(self.provider)
+        if not (preset and preset.effort):
+            return None
+        # OpenAI refuses an effort beside a temperature, and beside tools in chat completions.
+        if preset.id == "openai" and (
+            self.temperature is not None or self.transport != "responses"
+        ):
+            return None
+        level, models = preset.effort
+        return level if re.fullmatch(models, self.name) else None
 
     @property
     def url(self) -> str | None:
         """The API's base. None where only LiteLLM knows it."""
         if self.base_url:
-            url = _ENDPOINT.sub("", self.base_url.strip().rstrip("/"))
+            url = _base(self.base_url)
             # Anthropic's own tools take the address without its version, so people give it so.
             unversioned = self.transport == "anthropic" and not re.search(r"/v1$|\?", url)
             return f"{url}/v1" if unversioned else url

@@ -1,6 +1,5 @@
 """The providers that Skein knows by name, in the order in which login offers them."""
 
-import re
 from typing import Literal
 
 from attrs import frozen
@@ -18,9 +17,6 @@ class Preset:
     tier: Literal["local", "free", "paid"] = "paid"
     # The reasoning effort for coding, and a pattern of the models that are known to take it.
     effort: tuple[str, str] | None = None
-
-    def default_effort(self, model: str) -> str | None:
-        return self.effort[0] if self.effort and re.fullmatch(self.effort[1], model) else None
 
 
 _ROWS = (

@@ -9,7 +9,7 @@ from skein_cli.providers.subscriptions import SUBSCRIPTIONS, subscription_of
 from skein_core.cures import Cure
 from skein_llm.connection import Connection
 from skein_llm.presets import PRESETS, Preset
-from skein_llm.transports import TRANSPORTS, TransportName, default_transport
+from skein_llm.transports import TRANSPORTS, TransportName
 from skein_runtime.config.settings import Given, Layer, Settings, clean_key
 from skein_runtime.errors import SkeinError
 
@@ -121,7 +121,7 @@ def default_model(preset: Preset, transport: TransportName) -> str | None:
 
 def _transport(settings: Settings, preset: Preset, url: str | None) -> Given[TransportName]:
     if not (given := settings.transport):
-        return Given(default_transport(preset.id, url), "the preset")
+        return Given(Connection(preset.id, "", url).transport, "the preset")
     for name in TRANSPORTS:
         if name == given.value:
             return Given(name, given.source)
@@ -131,10 +131,10 @@ def _transport(settings: Settings, preset: Preset, url: str | None) -> Given[Tra
 def _effort(
     settings: Settings, preset: Preset, model: Given[str] | None, transport: TransportName
 ) -> Given[str] | None:
-    # OpenAI refuses an effort beside a temperature, and beside tools in chat completions.
-    if preset.id == "openai" and (settings.temperature or transport != "responses"):
-        return None
-    level = preset.default_effort(model.value) if model else None
+    name, temperature = _value(model) or "", _value(settings.temperature)
+    level = Connection(
+        preset.id, name, transport=transport, temperature=temperature
+    ).reasoning_effort
     return Given(level, "the preset") if level else None
 
 

@@ -16,7 +16,6 @@ from skein_cli.providers.connection import (
 from skein_cli.providers.subscriptions import SUBSCRIPTIONS, Subscription
 from skein_llm.connection import Connection
 from skein_llm.presets import PRESETS, Preset
-from skein_llm.transports import default_transport
 from skein_runtime import ModelError, SkeinError
 from skein_runtime.config import settings
 from skein_runtime.config.settings import Given, clean_key, clean_url
@@ -113,14 +112,14 @@ class LoginFlow:
         return self._until_valid(partial(self._form.ask_secret, question), checked)
 
     def _model(self, preset: Preset, url: str | None, key: str | None) -> str:
-        config = self.settings.config
-        default = usual = default_model(preset, default_transport(preset.id, url))
+        config, connection = self.settings.config, Connection(preset.id, "", url, key)
+        default = usual = default_model(preset, connection.transport)
         server = [given and given.value for given in (config.provider, config.base_url)]
         if config.model and server == [preset.id, url]:
             default = config.model.value
         if default and not self._asking:
             return default
-        names = [] if usual else self._served(Connection(preset.id, "", url, key))
+        names = [] if usual else self._served(connection)
         if not self._asking:
             if len(names) == 1:
                 return names[0]

@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-from skein_llm.presets import PRESETS
-
 TransportName = Literal["direct", "anthropic", "responses", "litellm"]
 
 # Each name, with the class that implements it.
@@ -13,17 +11,3 @@ TRANSPORTS: dict[TransportName, str] = {
     "responses": "skein_llm.transports.responses:Responses",
     "litellm": "skein_llm.transports.through_litellm:ThroughLiteLLM",
 }
-
-
-def default_transport(provider: str, base_url: str | None = None) -> TransportName:
-    """The transport that suits a provider. `base_url` is None for the provider's own address."""
-    match provider:
-        case "anthropic":
-            return "anthropic"
-        # A proxy in front of OpenAI may offer chat completions only.
-        case "openai" if not base_url or base_url.rstrip("/") == PRESETS["openai"].base_url:
-            return "responses"
-        case "google" | "litellm":
-            return "litellm"
-        case _:
-            return "direct"

@@ -184,6 +184,14 @@ def test_transport_model_and_effort_suit_the_provider_unless_given(given, setup,
     assert (found.transport, found.model, found.reasoning_effort) == expected
 
 
+@pytest.mark.parametrize("provider", [name for name, row in PRESETS.items() if row.default_model])
+def test_a_program_gets_the_same_defaults_as_the_command_line(given, provider):
+    model = PRESETS[provider].default_model
+    found = resolve(given(SKEIN_API_KEY="k", provider=provider))
+    assert Connection(provider, model, api_key="k") == found
+    assert Connection(provider, model, reasoning_effort=None).reasoning_effort is None
+
+
 def test_a_key_stays_with_its_url_after_another_login(given):
     given(**CUSTOM)
     store("groq", "g", None, None)
