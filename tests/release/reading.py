@@ -28,35 +28,63 @@ def unpack(name, folder):
     return folder
 
 
+def invoke(*words, input=None):
+    """Run a `skein` command in this process, which saves a launch."""
+    return CliRunner().invoke(main.skein, [*map(str, words)], input, catch_exceptions=False)
+
+
 def command(*words, input=None):
-    """The output of a `skein` command that must succeed. In this process, which saves a launch."""
-    done = CliRunner().invoke(main.skein, [*map(str, words)], input, catch_exceptions=False)
+    """The output of a `skein` command that must succeed."""
+    done = invoke(*words, input=input)
     assert done.exit_code == 0, done.output
     return done.stdout
 
 
-def move_in(source, workspace, data):
+def move_in(source, workspace, home):
     """Put a stored session in place, as if the release had worked in `workspace`.
 
-    Only the header's root and the name of the checkpoint store change. Tapes keep the old path.
+    Only the headers' root and the names of the checkpoint store and the trust change.
+    Tapes keep the old path.
     """
     shutil.copytree(source / "workspace", workspace, symlinks=True, dirs_exist_ok=True)
-    shutil.copytree(source / "data", data, dirs_exist_ok=True)
-    (journal,) = data.glob("sessions/*/session.jsonl")
-    old = json.dumps(skein_core.load(journal).root).encode()
-    journal.write_bytes(journal.read_bytes().replace(old, json.dumps(str(workspace)).encode(), 1))
-    (store,) = data.glob("checkpoints/*")
-    store.rename(store.with_name(hashlib.sha256(bytes(workspace)).hexdigest()[: len(store.name)]))
-    return journal.parent
+    for name in ("data", "config"):
+        if (source / name).exists():
+            shutil.copytree(source / name, home / name, dirs_exist_ok=True)
+    (folder,) = home.glob("data/sessions/*")
+    old, new = (
+        json.dumps(str(root)).encode() for root in (skein_core.load(folder).root, workspace)
+    )
+    for journal in folder.rglob("session.jsonl"):
+        journal.write_bytes(journal.read_bytes().replace(old, new, 1))
+    for keyed in (*home.glob("data/checkpoints/*"), *home.glob("config/trusted/*")):
+        keyed.rename(keyed.with_name(digest(workspace)[: len(keyed.name)]))
+    return folder
+
+
+def digest(text):
+    return hashlib.sha256(str(text).encode()).hexdigest()
 
 
 def files(folder):
-    """Each file's text, by its path with a * after that of a program."""
-    return {
-        f"{path.relative_to(folder)}{'*' * bool(path.stat().st_mode & 0o100)}": path.read_text()
-        for path in sorted(folder.rglob("*"))
-        if path.is_file()
-    }
+    """Each file's text, each link's target and each empty folder, named as by `ls -F`."""
+    found = {}
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        if ".git" in name.parts:
+            continue
+        if path.is_symlink():
+            found[f"{name}@"] = str(path.readlink())
+        elif path.is_file():
+            found[f"{name}*" if path.stat().st_mode & 0o100 else str(name)] = path.read_text()
+        elif not any(path.iterdir()):
+            found[f"{name}/"] = ""
+    return found
+
+
+def write(folder, texts):
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 def units(session):

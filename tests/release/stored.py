@@ -1,9 +1,16 @@
-"""What a user can do with a stored session. `fixtures/stored.json` holds what the release gave."""
+"""What a user can do with a stored session.
+
+`fixtures/stored.json` holds what the release of format 1 gave, and `format2.json` that of format 2.
+"""
+
+import re
+import subprocess
 
 import skein_core
-from skein_runtime import Agent, ScriptedModel, call
-from tests.release.reading import command, files, table, units
+from skein_runtime import Agent, ScriptedModel, SkeinError, call
+from tests.release.reading import command, files, invoke, table, units
 
+FILES = {"answer.txt": "41\n", "old.txt": "old\n", "run.sh": "true\n", ".gitignore": "*.log\n"}
 EVERY_ROW = "session unit operation state seq at"
 TOKENS = "input_tokens cached_tokens output_tokens cost seconds"
 COLUMNS = {
@@ -18,6 +25,7 @@ def move(state):
 
 
 FROM_PATCH = ["Changed.", move("Verification"), "It holds.", move("End"), "The answer is 42."]
+NOTE = ("Leave a note.", [call("write", path="later/note.txt", content="Later.\n"), "Noted."])
 # For each session: the next message, if it needs one, and the model's replies from there on.
 SEQUELS = {
     "finished": ("And now?", [call("general", request="Look."), call("list"), "All is well."]),
@@ -26,6 +34,14 @@ SEQUELS = {
     "between_states": (None, FROM_PATCH[1:]),
     "half_plan": (None, [*FROM_PATCH, move("Research"), "Nothing is left.", move("End"), "Done."]),
     "half_document": (None, ["Second.", "Third."]),
+    # Those of format 2, which go on in the default protocol.
+    "attempts": NOTE,
+    "taken_back": NOTE,
+    "hooked": NOTE,
+    "mixed": NOTE,
+    "contested": NOTE,
+    "cut_off": (None, ["The answer is 42."]),
+    "recovered": NOTE,
 }
 
 
@@ -58,10 +74,40 @@ def forked(folder, workspace):
     return steps
 
 
-def continued(name, folder, workspace):
+def stepped(folder, workspace, lines):
+    """Each of these `skein undo` lines in turn, with its exit code and the files after it."""
+    steps = []
+    for line in lines:
+        try:
+            exit_code = invoke(*line.split(), folder.name).exit_code
+        except SkeinError:
+            exit_code = 2
+        steps.append([line, exit_code, files(workspace)])
+    return steps
+
+
+def patched(session, start, *options):
+    """The exit code of `skein diff`, and the files of `start` once git has applied the patch."""
+    done = invoke("diff", session, *options)
+    apply = ["git", "apply", "--allow-empty"]
+    subprocess.run(apply, input=done.stdout_bytes, cwd=start, check=True)
+    return [done.exit_code, files(start)]
+
+
+def blamed(workspace):
+    """For each file, who wrote each line: a label as `skein blame` prints it, or nothing."""
+    labels = {}
+    for name in files(workspace):
+        if not name.endswith(("@", "/")):
+            lines = command("blame", workspace / name.removesuffix("*")).split("\n\n")[0]
+            labels[name] = re.findall(r"(?m)^(\w+ unit \d+ \w+ ~?#\d+)? +\d+  ", lines)
+    return labels
+
+
+def continued(name, folder, workspace, **options):
     request, steps = SEQUELS[name]
     model = ScriptedModel(steps)
-    with Agent(model, workspace, session=folder.name, yes=True) as agent:
+    with Agent(model, workspace, session=folder.name, yes=True, **options) as agent:
         result = agent.run_sync(request)
     return {
         "result": [result.outcome, result.report],
@@ -69,3 +115,11 @@ def continued(name, folder, workspace):
         "units": units(skein_core.load(folder)),
         "files": files(workspace),
     }
+
+
+def assert_it_went_on(folder, before):
+    """The old records are as they were, and the old calls replay beside any new ones."""
+    after = skein_core.load(folder)
+    assert after.records[1 : len(before.records)] == before.records[1:]
+    assert len(after.records) > len(before.records)
+    assert f"{len(after.model_calls)} of {len(after.model_calls)}" in command("replay", folder)

@@ -1,35 +1,23 @@
-"""Sessions as the release leaves them, each with its workspace and checkpoints, and settings."""
+"""Sessions as the release of format 1 leaves them, with workspaces, checkpoints and settings."""
 
-import multiprocessing
-import time
 from functools import partial
 from pathlib import Path
 
 import anyio
 
-from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.slash import Dialogue
 from tests.release import stored
-from tests.release.reading import command, move_in
+from tests.release.reading import command
 from tests.release.record.saving import enter, save_archive, save_json
-from tests.release.stored import move
+from tests.release.record.sessions import SLOW, TEST, Agreeable, Priced, kill, log_in, use
+from tests.release.stored import FILES, move
 
-TEST = "grep -qx 42 answer.txt"
-FILES = {"answer.txt": "41\n", "old.txt": "old\n", "run.sh": "true\n", ".gitignore": "*.log\n"}
 PATCH = [
     *(call("task", request="Make the answer 42."), move("Patch"), call("read", path="answer.txt")),
     call("edit", path="answer.txt", old="41", new="42"),
 ]
 COMMAND = call("bash", command="mkdir made; mv old.txt made/new.txt; chmod +x run.sh")
-SLOW = call("bash", command="echo ran >> slow.log; echo started; sleep 60")
-
-
-class Priced(ScriptedModel):
-    async def reply(self, tape, emit):
-        reply = await super().reply(tape, emit)
-        usage = e.Usage(tape.size // 4, tape.size // 8, 10)
-        return e.ModelReplied(reply.text, reply.calls, usage=usage, cost=0.001)
 
 
 def agent_for(steps, **options):
@@ -58,17 +46,7 @@ def killed():
 
     Whose any other change is would follow from its change time, which no archive keeps.
     """
-
-    def work():
-        agent_for([*PATCH, SLOW], check=TEST).run_sync("The answer is wrong.")
-
-    process = multiprocessing.get_context("fork").Process(target=work)
-    process.start()
-    while process.is_alive() and not Path("slow.log").exists():
-        time.sleep(0.05)
-    process.kill()
-    process.join()
-    time.sleep(1)  # for the shell's watchdog to note the death
+    kill(lambda: agent_for([*PATCH, SLOW], check=TEST).run_sync("The answer is wrong."))
 
 
 def between_states():
@@ -97,16 +75,8 @@ def half_document():
         agent.run_sync("Write a guide.", operation="write_document")
 
 
-class Agreeable:
-    async def approve(self, question):
-        return e.ApprovalAnswered("always")
-
-
 def settings(place):
-    """Nothing is called: with --model, a login asks no server."""
-    for provider, port in (("openai", 1), ("custom", 2)):
-        where = ("--base-url", f"http://127.0.0.1:{port}/v1", "--model", f"{provider}-model")
-        command("auth", "login", provider, *where, input=f"not-a-real-key-for-{provider}")
+    log_in()
     steps = [call("bash", command="touch allowed.txt"), "Done."]
     with Agent(ScriptedModel(steps), user=Agreeable()) as agent:
         agent.run_sync("Touch it.", operation="revision")
@@ -124,15 +94,12 @@ def record(root):
         for path, text in FILES.items():
             Path(path).write_text(text)
         session()
-        folders[name], values[name] = source, {}
-        for use, function in {
+        uses = {
             "opened": lambda folder, _: stored.opened(folder),
             "undone": stored.undone,
             "forked": stored.forked,
             "continued": partial(stored.continued, name),
-        }.items():
-            enter(place := root / f"{name}-{use}")
-            folder = move_in(source, place / "workspace", place / "data")
-            values[name][use] = function(folder, place / "workspace")
+        }
+        folders[name], values[name] = source, use(source, uses)
     save_archive("stored", folders)
     save_json("stored", values)

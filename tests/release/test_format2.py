@@ -1,0 +1,87 @@
+"""Sessions, trust and approvals of format 2 give what their release gave."""
+
+import shutil
+
+import pytest
+
+import skein_core
+from tests.release import format2, stored
+from tests.release.reading import command, digest, files, invoke, recorded
+
+RELEASE = recorded("format2")
+each_session = pytest.mark.parametrize("name", RELEASE)
+# The release refused to undo this moved-in file. The promise is only that its content survives.
+MOVED_IN = "letter.txt"
+
+
+def but_the_moved_in_file(steps):
+    return [
+        [line, exit_code, {path: text for path, text in found.items() if path != MOVED_IN}]
+        for line, exit_code, found in steps
+    ]
+
+
+@each_session
+def test_undo_and_redo_give_the_same_files_and_exit_codes(name, folder, workspace):
+    steps = format2.undone(name, folder, workspace)
+    assert but_the_moved_in_file(steps) == but_the_moved_in_file(RELEASE[name]["undone"])
+
+
+@pytest.mark.parametrize("name", ["contested"])
+def test_the_only_copy_of_a_moved_in_file_survives_undo_and_redo(folder, workspace):
+    for line in (format2.UNDO, format2.UNDO, format2.REDO, format2.UNDO):
+        stored.stepped(folder, workspace, [line])
+        assert "The only copy.\n" in [
+            *files(workspace).values(),
+            *files(folder / "undone").values(),
+        ]
+
+
+@each_session
+def test_its_patches_give_the_same_files(name, source, folder, workspace):
+    assert format2.patched(source, folder, workspace) == RELEASE[name]["patched"]
+
+
+@each_session
+def test_blame_gives_each_line_to_the_same_turn(name, folder, workspace):
+    assert stored.blamed(workspace) == RELEASE[name]["blamed"]
+
+
+@each_session
+def test_it_goes_on_and_undo_then_passes_from_new_work_to_old(name, folder, workspace):
+    before, expected = skein_core.load(folder), dict(RELEASE[name]["continued"])
+    went_on = format2.continued(name, folder, workspace)
+    steps = went_on.pop("undone")
+    assert but_the_moved_in_file(steps) == but_the_moved_in_file(expected.pop("undone"))
+    assert went_on == expected
+    stored.assert_it_went_on(folder, before)
+
+
+@pytest.mark.parametrize("name", ["attempts"])
+def test_another_of_its_attempts_can_be_chosen(name, folder, workspace):
+    assert format2.chosen(folder, workspace) == RELEASE[name]["chosen"]
+
+
+@pytest.fixture
+def trusted(archives, workspace, home):
+    """The release's project and its config folder, with each approval renamed for `workspace`."""
+    shutil.copytree(archives / "format2/settings/workspace", workspace, dirs_exist_ok=True)
+    shutil.copytree(archives / "format2/settings/config", home / "config")
+    servers = '"local": {"command": "local-server", "args": ["--stdio"]}'
+    for kind, key in (("trusted", ""), ("mcp-approved", f"\0{servers}")):
+        old = home / "config" / kind / digest(f"/tmp/project/settings/workspace{key}")
+        old.rename(old.with_name(digest(f"{workspace}{key}")))
+    return workspace
+
+
+def test_stored_trust_and_approved_servers_hold(trusted):
+    assert "You trust these already" in command("trust", "--dir", trusted)
+    assert "local (workspace, approved)" in command("mcp", "list", "--dir", trusted)
+
+
+@pytest.mark.parametrize(
+    ("path", "old"), [(".claude/hooks/stamp.sh", "edited"), (".mcp.json", "local-server")]
+)
+def test_stored_trust_ends_when_what_it_covers_changes(trusted, path, old):
+    (trusted / path).write_text((trusted / path).read_text().replace(old, "other"))
+    assert invoke("trust", "--dir", trusted, input="n\n").exit_code == 1
