@@ -169,11 +169,9 @@ PROTOCOL = """\
 Just work with the tools: the engine records units and states by itself, and `move` and the \
 operations are optional. A reply without calls ends the work, and is the report or answer that \
 the user reads. A question wants an answer, not an edit.
-{checking} The engine decides by it whether the work passed. For a bug, see a test fail \
-first: the test, `check`, the fix and the same `check` can all go in one reply."""
-CHECKING = "Run tests with `check`, not `bash`, in the same reply as your edits."
-# A program's own tool has taken the name `check`.
-CHECKING_BY_MOVE = "When asked for a check, give a test command as `check` in a call of `move`."
+Run tests with `check`, not `bash`, in the same reply as your edits. The engine decides by it \
+whether the work passed. For a bug, see a test fail first: the test, `check`, the fix and the same \
+`check` can all go in one reply."""
 
 READING_PROTOCOL = "You can only read. A reply without calls ends the work, and is your answer."
 
@@ -262,9 +260,6 @@ IN_AN_ATTEMPT = (
     "at the usual path. Only if your check passes can the user get your changed files, and never "
     "your commits or ignored files. The attempts share /tmp and ports, so use `mktemp` for scratch "
     "files. You cannot `delegate`."
-)
-NAME_CHECK_IN_MOVE = (
-    "Call `move` to End, with `check`: the narrowest command that tests the change."
 )
 SECTION = (
     "Goal: Write section {number} of {count}, “{title}”. {brief}\n"

@@ -24,6 +24,7 @@ from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.protection import Protection
+from skein_runtime.extensions import skills
 from skein_runtime.extensions.instructions import of_program
 from skein_runtime.extensions.loader import Extensions
 from skein_runtime.inbox import Queued, check_message, checked_attempts, choice_of
@@ -40,21 +41,30 @@ from skein_runtime.store.journal import Journal
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import delegate, fetch
 from skein_runtime.tools.tool import Tool
+from skein_runtime.tools.write import APPEND
 from skein_runtime.workspace import BUILT_IN, Workspace
 
 if TYPE_CHECKING:
     from skein_runtime.children.readers import Readers
 
 COST_IS_UNKNOWN = f"The cost of this model is unknown, so {Cure.LIMIT_TURNS}."
-MOST_TOOLS = 128  # that OpenAI takes in a request
 _OF_THE_WORKSPACE = "yes", "allow", "deny", "sandbox", "network"
-NEWER_TOOLS = {"check"}  # a program that has a tool of such a name keeps it
 Tries = int | e.Attempts | None
 Listener = Callable[[e.Record | Live], None]
 
 
 def _dialogue_check(config: e.Configured) -> str | None:
     return config.dialogue_check if config.check_always else config.check
+
+
+def _check_own_tools(tools: Iterable[Tool]) -> None:
+    taken = {*CONTROLS, *(t.spec.name for t in BUILT_IN), fetch.NAME, delegate.NAME, skills.NAME}
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            raise SkeinError("Each of `tools` must be made by `tool(function)`.")
+        if (name := tool.spec.name) in taken:
+            raise SkeinError(f"There is a tool named {name!r} already. Rename your function.")
+        taken.add(name)
 
 
 class Agent:
@@ -94,12 +104,7 @@ class Agent:
                 raise SkeinError(
                     f"{each!r} is no model. `skein_llm.connect(Connection(…))` makes one."
                 )
-        self._tools = (*BUILT_IN, *self.own_tools)
-        if not all(isinstance(tool, Tool) for tool in self._tools):
-            raise SkeinError("Each of `tools` must be made by `tool(function)`.")
-        names = [*(CONTROLS.keys() - NEWER_TOOLS), *(tool.spec.name for tool in self._tools)]
-        if doubled := [name for name in names if names.count(name) > 1]:
-            raise SkeinError(f"There is a tool named {doubled[0]!r} already.")
+        _check_own_tools(self.own_tools)
         lists = ([x] if isinstance(x, str) else [*x] for x in (allow, secrets, protect, deny))
         allow, secrets, protect, deny = lists
         # Those that never change. Children are made with them.
@@ -110,7 +115,11 @@ class Agent:
             "trials": trials,
             "instructions": instructions,
         }
-        self._spare = [tool for tool in self._newer_tools() if tool.spec.name not in names]
+        self._tools = [*BUILT_IN, *self.own_tools]
+        if network or not sandbox:
+            self._tools.append(fetch.tool())
+        if not self.ONLY_READS:
+            self._tools.append(delegate.tool(self._delegate))
         root, instructions = existing_workspace(workspace), of_program(instructions)
         protection = Protection(root, protect)
         self._protect = protection.globs
@@ -397,8 +406,7 @@ class Agent:
             self.append(e.Warned(info.warning))
         loaded = await self.extensions.load(user.approve if user else None)
         self.append(*self.setup.new_warnings(), *loaded.warnings)
-        room = max(0, MOST_TOOLS - len(CONTROLS) - len(self._tools) - len(loaded.tools))
-        tools = *self._tools, *self._spare[:room], *loaded.tools
+        tools = *self._tools, *loaded.tools
         self.driver.actions.tools = {tool.spec.name: tool for tool in tools}
         specs = [tool.spec for tool in self.driver.actions.tools.values()]
         if worded := reworded(self.state, specs, loaded.instructions, self.ONLY_READS):
@@ -429,18 +437,14 @@ class Agent:
         self, root: Path, secrets: Iterable[str], instructions: str
     ) -> tuple[Workspace, Extensions, SetUp]:
         yes, allow, deny, sandbox, network = map(self.options.__getitem__, _OF_THE_WORKSPACE)
+        offered = len(CONTROLS) + sum(tool is not APPEND for tool in self._tools)
         confined = Sandbox(network, commits=yes) if sandbox else None
         workspace = Workspace(root, Secrets(secrets), confined, yes, allow, deny)
         try:
-            return workspace, Extensions(workspace, instructions), SetUp(workspace)
+            return workspace, Extensions(workspace, instructions, offered), SetUp(workspace)
         except BaseException:
             workspace.shell.close()
             raise
-
-    def _newer_tools(self) -> list[Tool]:
-        """A program's own tool of such a name hides these, and so do too many other tools."""
-        online = self.options["network"] or not self.options["sandbox"]
-        return [*([fetch.tool()] if online else []), delegate.tool(self._delegate)]
 
     async def _delegate(self, request: str) -> e.Observed:
         from skein_runtime.children.readers import Readers  # launch does without children

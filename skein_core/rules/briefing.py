@@ -12,7 +12,7 @@ from skein_core import events as e
 from skein_core import prompts
 from skein_core.clips import one_line
 from skein_core.rules import checks
-from skein_core.rules.controls import checklist, is_built_in
+from skein_core.rules.controls import checklist
 from skein_core.state import State, Thread, Unit, Visit, user_check
 from skein_core.tape.words import Words
 from skein_core.transitions import STATES, brief_of, goal_of, successors
@@ -121,11 +121,8 @@ def _working(state: State, unit: Unit, visit: Visit) -> str:
         section, count = unit.outline.sections[written], len(unit.outline.sections)
         title, about = one_line(section.title, 80), one_line(section.brief, BRIEF_SIZE)
         return prompts.SECTION.format(number=written + 1, count=count, title=title, brief=about)
-    brief, plan = brief_of(state, visit.state), None
-    if brief is prompts.VERIFICATION and not is_built_in(state, "check"):
-        plan = prompts.NAME_CHECK_IN_MOVE
-    goal = goal_of(state, unit, visit)
-    return prompts.WORKING.format(goal=goal, done_when=brief.done_when, plan=plan or brief.plan)
+    brief, goal = brief_of(state, visit.state), goal_of(state, unit, visit)
+    return prompts.WORKING.format(goal=goal, done_when=brief.done_when, plan=brief.plan)
 
 
 def _question(unit: Unit) -> str:

@@ -104,12 +104,6 @@ class Task:
     state: str = ""
 
 
-def is_built_in(state: State, name: str) -> bool:
-    """False where a program's own tool has taken the name."""
-    control, tool = CONTROLS.get(name), state.tools.get(name)
-    return bool(control and tool and tool.group == (control.group or name))
-
-
 def close(unit: Unit, stop: str, by: Literal["model", "engine"] = "model") -> e.StateClosed:
     return e.StateClosed(unit.visits[-1].state, stop, by)
 

@@ -8,7 +8,7 @@ from skein_core import events as e
 from skein_core.arguments import ArgumentError
 from skein_core.clips import one_line
 from skein_core.rules import shortcuts
-from skein_core.rules.controls import CONTROLS, close, is_built_in, refusal
+from skein_core.rules.controls import CONTROLS, close, refusal
 from skein_core.rules.effects import Append, Effect, RunTool
 from skein_core.state import State, Unit
 from skein_core.tape.render import OFFERED
@@ -81,8 +81,7 @@ def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
         if unit.slipped and call.name in ("move", "respond"):  # written before the model saw that
             return Append(result(call, prompts.NOT_AFTER_SLIP, "error"))
         values = arguments.parse(call.arguments)
-        if is_built_in(state, call.name):
-            control = CONTROLS[call.name]
+        if control := CONTROLS.get(call.name):
             return control.act(state, unit, arguments.read(values, control.arguments))
     except ArgumentError as error:
         # Count it as a miss of the protocol; after a few, the engine takes the step by itself.

@@ -8,7 +8,7 @@ import re
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.rules import checks, proof
-from skein_core.rules.controls import close, is_built_in, open_unit
+from skein_core.rules.controls import CONTROLS, close, open_unit
 from skein_core.rules.effects import Append, Effect, RunCheck, TakeCheckpoint
 from skein_core.state import State, Unit, Visit, checks_answers
 from skein_core.transitions import (
@@ -54,7 +54,7 @@ def _from_the_dialogue(state: State, unit: Unit, tool: e.ToolSpec) -> Effect | N
         return _beside_a_paused_unit(state.paused, tool)
     if tool.group in STATES[unit.visits[-1].state].tools | {"submit_plan"}:
         return None
-    if tool.group == "reading" and is_built_in(state, tool.name):
+    if tool.group == "reading" and tool.name in CONTROLS:
         return None  # it needs only the journal, or the user
     operation = IMPLIED_OPERATIONS.get(tool.group, FULL_OPERATION)
     chosen = tool.group in IMPLIED_OPERATIONS or tool.group == "move"

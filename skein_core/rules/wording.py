@@ -15,12 +15,9 @@ def reworded(
 ) -> e.Worded | None:
     """Whatever differs from what the journal already holds, so that no text is stored twice."""
     specs = {tool.name: tool for tool in tools}
-    checking = prompts.CHECKING_BY_MOVE if "check" in specs else prompts.CHECKING
-    for name, control in CONTROLS.items():
-        specs.setdefault(name, control.spec(name))  # a program's own tool hides a newer built-in
+    specs |= {name: control.spec(name) for name, control in CONTROLS.items()}
     groups = {group for row in STATES.values() for group in row.tools}
-    strict = state.config.strict
-    protocol = prompts.STRICT_PROTOCOL if strict else prompts.PROTOCOL.format(checking=checking)
+    protocol = prompts.STRICT_PROTOCOL if state.config.strict else prompts.PROTOCOL
     if only_reads:
         groups, protocol = {*STATES[OPERATIONS[DELEGATED].unasked].tools}, prompts.READING_PROTOCOL
     offered = tuple(name for name, spec in specs.items() if spec.group in groups)

@@ -24,7 +24,6 @@ from skein_runtime.live import Emit
 from skein_runtime.model import Model, ModelInfo
 from skein_runtime.project.setup import SetUp
 from skein_runtime.tools import delegate
-from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import Workspace
 
 AT_ONCE = 8  # any more of one reply wait their turn
@@ -144,6 +143,3 @@ class _Reader(Child):
 
     def _equip(self, *_: object) -> tuple[Workspace, Extensions, SetUp]:
         return self._parent.workspace, self._parent.extensions, self._parent.setup
-
-    def _newer_tools(self) -> list[Tool]:
-        return [tool for tool in super()._newer_tools() if tool.spec.name != delegate.NAME]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from skein_runtime.extensions.mcp_servers import RunningServer, Servers
 
 Approve = Callable[[e.ApprovalAsked], Awaitable[e.ApprovalAnswered]]
+MOST_TOOLS = 128  # that OpenAI takes in a request
 _YES = ("once", "always")
 
 
@@ -42,7 +43,9 @@ class Invocation:
 
 
 class Extensions:
-    def __init__(self, workspace: Workspace, programs_instructions: str = "") -> None:
+    def __init__(self, workspace: Workspace, programs_instructions: str, other_tools: int) -> None:
+        """`other_tools` is how many tools a request holds beside those of extensions."""
+        self._mcp_room = max(0, MOST_TOOLS - other_tools - 1)  # one is kept for `skill`
         self._workspace, self._root = workspace, workspace.root
         self._programs_instructions = programs_instructions
         self.given: dict[str, Server] = {}  # MCP servers that a frontend adds to the user's
@@ -139,7 +142,7 @@ class Extensions:
             module = await anyio.to_thread.run_sync(
                 import_module, "skein_runtime.extensions.mcp_servers"
             )
-            self._servers = module.Servers(self._workspace)
+            self._servers = module.Servers(self._workspace, self._mcp_room)
         return await self._servers.tools(wanted, self._warn) if self._servers else []
 
     async def _approved(self, servers: dict[str, Server], approve: Approve | None) -> bool:

@@ -38,8 +38,7 @@ from skein_runtime.tools.tool import Arguments, Context, Tool
 from skein_runtime.workspace import Workspace
 
 START_TIMEOUT, CALL_TIMEOUT, EXIT_TIMEOUT = 30, 600, 1  # seconds
-MAX_TOOLS = 110  # of all servers
-MAX_SCHEMAS = 200_000  # characters of all their descriptions and schemas
+MAX_SCHEMAS = 200_000  # characters of all servers' descriptions and schemas
 MAX_MESSAGE = 32_000_000  # bytes
 MAX_UNASKED = 10_000  # lines of standard output between two requests
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -51,8 +50,9 @@ _RUN_UNTIL_SKEIN_ENDS = '{{ read -u {0}; sleep {1}; kill -9 0; }} &>/dev/null & 
 class Servers:
     """The running servers. They have their own event loop, as each message may bring a new one."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, room: int) -> None:
+        """`room` is how many tools all of them together may offer."""
+        self._workspace, self._room = workspace, room
         self._running: dict[str, RunningServer] = {}
         self._stack = ExitStack()
         self._portal = self._stack.enter_context(start_blocking_portal())
@@ -68,7 +68,9 @@ class Servers:
             if died or wanted.get(name) != running.server:
                 self._running.pop(name).task.cancel()
         for name in wanted.keys() - self._running.keys():
-            self._running[name] = RunningServer(name, wanted[name], self._workspace, self._portal)
+            self._running[name] = RunningServer(
+                name, wanted[name], self._workspace, self._portal, self._room
+            )
         tools: dict[str, Tool] = {}
         for name in wanted:
             running = self._running[name]
@@ -82,8 +84,8 @@ class Servers:
             )
             if running.problem:
                 warn(f"The MCP server {name} is left out: {running.problem}")
-            elif len(more) > MAX_TOOLS or size > MAX_SCHEMAS:
-                limits = f"{MAX_TOOLS} tools or {MAX_SCHEMAS:,} characters of schemas"
+            elif len(more) > self._room or size > MAX_SCHEMAS:
+                limits = f"{self._room} tools or {MAX_SCHEMAS:,} characters of schemas"
                 running.left_out = f"with it there are over {limits}."
                 warn(f"The MCP server {name} is left out: {running.left_out}")
             else:
@@ -103,9 +105,10 @@ class RunningServer:
     """One server, from its start to its end."""
 
     def __init__(
-        self, name: str, server: Server, workspace: Workspace, portal: BlockingPortal
+        self, name: str, server: Server, workspace: Workspace, portal: BlockingPortal, room: int
     ) -> None:
         self._name, self._wants_login = name, False
+        self._room = room  # once it has listed more tools than this, it is asked for no more
         self.server, self._workspace, self._portal = server, workspace, portal
         self.tools: list[wire.Tool] = []
         self.started, self.problem = False, ""
@@ -140,7 +143,7 @@ class RunningServer:
                 async with Client(transport, validate_tool_results=False) as self._client:
                     page = await self._client.list_tools()
                     self.tools += page.tools
-                    while page.next_cursor and len(self.tools) <= MAX_TOOLS:
+                    while page.next_cursor and len(self.tools) <= self._room:
                         page = await self._client.list_tools(cursor=page.next_cursor)
                         self.tools += page.tools
                     scope.deadline, self.started = math.inf, True

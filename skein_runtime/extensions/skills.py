@@ -16,6 +16,7 @@ from skein_runtime.extensions.commands import Command, name_for, with_shell_line
 from skein_runtime.extensions.instructions import MAX_TEXT, Reader, Warn, entries
 from skein_runtime.tools.tool import Context, Refusal, Tool, typed_tool
 
+NAME = "skill"  # of the tool
 PLACES = (".agents/skills", ".claude/skills")
 MAX_FILE = 200_000  # characters
 MAX_DESCRIPTION = 1024
@@ -101,7 +102,7 @@ def tool(skills: Mapping[str, Command], warn: Warn) -> Tool:
         raise Refusal(f"There is no such skill. The skills are: {', '.join(skills)}.")
 
     description = "Load a skill's instructions, by its name."
-    return typed_tool("skill", description, "reading", LoadSkill, run)
+    return typed_tool(NAME, description, "reading", LoadSkill, run)
 
 
 def _parse(path: Path, text: str) -> Command:

@@ -1,7 +1,7 @@
 """Scripts that walk the release's whole protocol. `fixtures/scripts.json` holds what it gave."""
 
 from skein_core import Session
-from skein_runtime import Agent, ScriptedModel, call, tool
+from skein_runtime import Agent, ScriptedModel, call
 from tests.release.reading import files, table, units
 
 COLUMNS = ("unit", "operation", "state", "call", "tool", "subject", "status")
@@ -12,16 +12,6 @@ FIX = call("edit", path="answer.txt", old="41", new="42")
 
 def move(state, **more):
     return call("move", state=state, goal=f"Do the work of {state}.", **more)
-
-
-def check(item: str) -> str:
-    """Whether an item is in stock."""
-    return f"{item}: yes"
-
-
-def fetch(item: str) -> str:
-    """Bring an item from the warehouse."""
-    return f"{item}: fetched"
 
 
 # For each: the agent's options, the operation, and the model's replies.
@@ -74,11 +64,6 @@ SCRIPTS = {
             *(READ, call("escalate", reason="It is 41, and must change."), move("Patch"), READ),
             *(FIX, ["Changed.", move("Verification", check=TEST)], ["Holds.", move("End")], "42."),
         ],
-    ),
-    "revision with tools named check and fetch": (
-        {"tools": [tool(check, reads_only=True), tool(fetch)]},
-        "revision",
-        [call("check", item="nuts"), call("fetch", item="nuts"), READ, FIX, "Done."],
     ),
     "plan": (
         {},

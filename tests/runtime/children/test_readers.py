@@ -192,17 +192,3 @@ def test_an_interruption_keeps_the_answers_so_far_and_no_childs_output(workspace
         agent.listen(watch)
         assert agent.run_sync("Go.").outcome == "interrupted"
     assert results(agent)[0].text.startswith("The answer to “y?”:\nYes.\n[The user interrupted")
-
-
-@pytest.mark.parametrize("reads_only", [False, True])
-def test_a_programs_own_tool_hides_it(workspace, reads_only):
-    def delegate(request: str) -> str:
-        """The program's own."""
-        return f"own {request}"
-
-    with (
-        model_for([ask("x?"), "Done."], None) as endpoint,
-        agent_for(endpoint, workspace, tools=[tool(delegate, reads_only=reads_only)]) as agent,
-    ):
-        agent.run_sync("Go.")
-    assert [each.text for each in results(agent)] == ["own x?"]

@@ -10,7 +10,7 @@ from skein_core import load
 from skein_core.analysis.display import Projection
 from skein_core.journal.codec import encode
 from skein_core.journal.reading import file_name
-from skein_runtime import Agent, Fragment, ScriptedModel, call, tool
+from skein_runtime import Agent, Fragment, ScriptedModel, call
 from skein_runtime.driver import GIVEN_UP
 from skein_runtime.store import sessions
 from tests.runtime.dialogue.talking import enter, of
@@ -131,19 +131,6 @@ async def test_the_check_tool_writes_nothing_in_a_unit_that_only_reads(workspace
     async with dialogue(workspace, *steps) as agent:
         assert (await enter(agent, "Do the tests pass?")).outcome == "unchecked"
     assert not (workspace / "made").exists() and of(agent, e.Observed)[0].status != "ok"
-
-
-async def test_a_programs_own_check_hides_the_built_in_one(workspace):
-    def check(item: str) -> str:
-        return f"{item} is in stock"
-
-    name_it = call("move", state="End", check="grep -q right a.py")
-    steps = [call("check", item="tea"), FIX], "Fixed.", name_it
-    async with dialogue(workspace, *steps, tools=[tool(check)]) as agent:
-        result = await enter(agent, "Fix it.")
-        assert "Call `move` to End" in agent.model.tapes[-1].messages[-1].text
-    assert of(agent, e.Observed)[0].text == "tea is in stock"
-    assert (result.outcome, result.report) == ("verified", "Fixed.")
 
 
 async def test_a_folders_instructions_are_told_once_for_the_whole_thread(workspace):

@@ -15,7 +15,7 @@ import uvicorn
 
 from skein_core import events as e
 from skein_core import fold, render
-from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime import Agent, ScriptedModel, call, tool
 from skein_runtime.extensions import mcp_servers
 from tests.runtime.extensions import mcp_server
 
@@ -176,7 +176,7 @@ def test_a_bad_server_costs_only_its_own_tools(workspace, configure, bare, url, 
         "elsewhere": ({"command": "true", "cwd": "nowhere"}, "No such file"),
         "lines": ({"command": "yes"}, "over 10,000 lines"),
         "line": ({"command": "cat", "args": ["/dev/zero"]}, "over 1,000,000 bytes"),
-        "many": (bare(*(f"t{n}" for n in range(111))), "over 110 tools"),
+        "many": (bare(*(f"t{n}" for n in range(129))), "tools or 200,000"),
         "wordy": (bare("t", schema={"type": "object", "title": "x" * 200_001}), "200,000"),
         "lost": ({"url": f"{url}/wrong"}, "HTTP 404"),
         "unset": ({"command": "${NOT_SET}"}, "NOT_SET is not set"),
@@ -193,19 +193,21 @@ def test_a_bad_server_costs_only_its_own_tools(workspace, configure, bare, url, 
     assert not (workspace / "started").exists() and capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize(
-    ("count", "kept"), [(104, {"fetch", "delegate"}), (105, {"fetch"}), (107, set())]
-)
-def test_newer_tools_make_room_within_the_128_of_providers(workspace, configure, bare, count, kept):
-    configure(many=bare(*(f"t{n}" for n in range(count))))
+@pytest.mark.parametrize("own", [0, 1])
+def test_servers_get_the_room_that_is_left_of_128_tools(workspace, configure, bare, own):
+    def stock():
+        """How much is left."""
+
+    configure(many=bare(*(f"t{n}" for n in range(104))), last=bare("echo"))
     (skill := workspace / ".agents/skills/release").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\ndescription: Cut a release.\n---\nTag it.\n")
     model = ScriptedModel(["Hello."])
-    with Agent(model, workspace, strict=False) as agent:
+    with Agent(model, workspace, strict=False, tools=[tool(stock)] * own) as agent:
         agent.run_sync("Say hello.")
-    names = [tool.name for tool in model.tapes[0].tools]
-    assert {"skill", "mcp__many__t0"} <= set(names) and len(names) <= 128
-    assert {"fetch", "delegate"} & set(names) == kept
+    names = {spec.name for spec in model.tapes[0].tools}
+    assert len(names) == 128
+    assert {"skill", "fetch", "delegate", "stock" if own else "mcp__last__echo"} <= names
+    assert ("last is left out: with it there are over 104 tools" in warnings(agent)) == bool(own)
 
 
 def test_an_oversized_http_response_is_an_error(workspace, configure, url, monkeypatch):

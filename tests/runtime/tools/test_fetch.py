@@ -15,7 +15,7 @@ import trustme
 
 from skein_core import events as e
 from skein_core import fold, render
-from skein_runtime import Agent, ScriptedModel, call, tool
+from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.tools import fetch, fetch_download
 from skein_runtime.tools.fetch_markdown import ONLY_TEXT
 from tests.llm.detours import Proxy
@@ -299,14 +299,6 @@ def test_https_needs_a_trusted_certificate(get, tmp_path, monkeypatch):
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         assert get(url).text == "private"
         site.shutdown()
-
-
-def test_a_programs_own_fetch_hides_the_built_in_one(workspace):
-    def fetch(url: str) -> str:
-        return f"mine: {url}"
-
-    agent = work(workspace, "a", tools=[tool(fetch)], operation="revision")
-    assert of(e.Observed, agent)[0].text == "mine: a"
 
 
 @pytest.mark.parametrize("network", [False, True])
