@@ -25,7 +25,7 @@ async def draw(workspace: Path) -> str:
     records = read_journal(EXAMPLES / "journal")
     request = next(record.text for record in records if isinstance(record, e.UserSaid))
     check = next(record.check for record in records if isinstance(record, e.Configured))
-    async with Agent(Recording(records), workspace, check=check, yes=True, strict=False) as agent:
+    async with Agent(Recording(records), workspace, check=check, yes=True) as agent:
         await agent.run(request)
         app = Skein(*wired(agent, Options()))
         app.ansi_color = False  # a picture has no terminal to take its colours from

@@ -37,7 +37,7 @@ def follow(item: object) -> None:
 
 # A real model goes here as in embed.py, and your own folder in place of the temporary one.
 command = call("bash", command="echo hello | tee hello.txt")
-model = ScriptedModel([call("revision", request="Create hello.txt."), command, "Finished."])
+model = ScriptedModel([command, "Finished."])
 
 with tempfile.TemporaryDirectory() as folder, Agent(model, folder, user=Terminal()) as agent:
     agent.listen(follow)

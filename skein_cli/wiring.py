@@ -104,7 +104,7 @@ class Options:
             user=user,
             secrets=known_keys(found),
             verbose=self.verbose,
-            strict=self.strict or None,
+            strict=self.strict,
             protect=self.protect,
             trials=not self.no_proof,
             attempt_models=map(self.model_named, self.attempt_models),

@@ -33,7 +33,6 @@ from skein_runtime.live import Live
 from skein_runtime.model import Model
 from skein_runtime.project.setup import SetUp
 from skein_runtime.result import Result
-from skein_runtime.scripted import ScriptedModel
 from skein_runtime.shell.sandbox import Sandbox
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs
@@ -91,7 +90,7 @@ class Agent:
         user: User | None = None,
         secrets: Iterable[str] = (),
         verbose: bool = False,
-        strict: bool | None = None,
+        strict: bool = False,
         protect: Iterable[str] = (),
         trials: bool = True,
         instructions: str = "",
@@ -126,8 +125,7 @@ class Agent:
         self.check = check
         self.uses_default_check = True  # the set-up's, where `check` is None
         self.check_always = True  # also after an answer that changed nothing
-        # A script answers a fixed sequence of questions, so it has to be asked them all.
-        self.strict = isinstance(model, ScriptedModel) if strict is None else strict
+        self.strict = strict
         self.model_chosen = ""  # the name that the user gave to `/model`
         self.working = False
         self._max_cost = max_cost

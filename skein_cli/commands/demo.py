@@ -64,7 +64,7 @@ def demo(tui: bool) -> None:
     )
     # The recorded commands call python3, which must be one that the example runs on.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    agent = Agent(Recording(records), root, check=check, yes=True, strict=False)
+    agent = Agent(Recording(records), root, check=check, yes=True)
     if tui:
         from skein_cli.commands.interactive import show
 

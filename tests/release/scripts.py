@@ -85,11 +85,11 @@ SCRIPTS = {
 }
 
 
-def play(name, workspace):
+def play(name, workspace, **more):
     options, operation, steps = SCRIPTS[name]
     (workspace / "answer.txt").write_text("41\n")
     model = ScriptedModel(steps)
-    with Agent(model, workspace, yes=True, **options) as agent:
+    with Agent(model, workspace, yes=True, **options, **more) as agent:
         result = agent.run_sync("See to the answer.", operation=operation)
     session, receipt = Session(agent.records), result.receipt
     return {

@@ -1,4 +1,4 @@
-"""Programs, scripts and command lines that were written against the release work unchanged."""
+"""What was written against the first release works, given the changelog's upgrade steps."""
 
 import importlib
 import pkgutil
@@ -46,8 +46,8 @@ def test_its_frontend(workspace, typed, changed):
 
 
 @pytest.mark.parametrize("name", PLAYED)
-def test_a_script_means_what_it_meant(name, workspace):
-    assert play(name, workspace) == PLAYED[name]
+def test_in_strict_mode_a_script_means_what_it_meant(name, workspace):
+    assert play(name, workspace, strict=True) == PLAYED[name]
 
 
 @pytest.mark.parametrize(("package", "names"), INTERFACE["exported"].items())

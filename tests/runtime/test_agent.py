@@ -15,10 +15,6 @@ from skein_runtime.dialogue.slash import Dialogue
 pytestmark = pytest.mark.anyio
 
 
-def move(state, **more):
-    return call("move", state=state, **more)
-
-
 def of(agent, kind):
     return [record for record in agent.records if isinstance(record, kind)]
 
@@ -102,16 +98,13 @@ async def test_a_message_reaches_a_working_unit_at_its_next_turn_but_not_its_rep
     def saying(message, reply):
         return lambda tape: agent.steer(message) or reply
 
-    steps = [
-        move("Research"),
-        saying("Mind b.", call("list")),
-        saying("Next!", ["Ok.", move("End")]),
-    ]
-    model = ScriptedModel([*steps, "Report.", "Answer to next."])
+    steps = [saying("Mind b.", call("list")), "I will.", saying("Next!", "Report.")]
+    model = ScriptedModel([*steps, "Answer to next."])
     async with Agent(model, workspace) as agent:
-        assert (await agent.run("Look.", operation="task")).report == "Answer to next."
-    assert ["Mind b." in text(tape) for tape in model.tapes[1:4]] == [False, True, True]
-    assert ["Next!" in text(tape) for tape in model.tapes[3:]] == [False, True]
+        assert (await agent.run("Look.")).report == "Answer to next."
+    assert ["Mind b." in text(tape) for tape in model.tapes] == [False, True, True, True]
+    assert ["Next!" in text(tape) for tape in model.tapes] == [False, False, False, True]
+    assert [ended.report for ended in of(agent, e.UnitEnded)] == ["Report.", "Answer to next."]
 
 
 async def test_a_message_that_an_interrupt_overtook_is_in_the_journal(workspace):
@@ -138,7 +131,7 @@ async def test_the_head_of_a_file_does_not_let_the_model_replace_it(workspace):
 
 async def test_the_users_check_judges_the_end_of_a_plan_and_a_typo_in_it_is_named(workspace):
     plan = call("submit_plan", items='[{"title": "one", "check": "true"}]')
-    steps = [plan, move("Construction"), *[["Built.", move("End")]] * 5, "Report."]
+    steps = [plan, call("write", path="one", content="x"), *["Built."] * 5, "Report."]
     async with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
         await enter(agent, "/plan It.")
         await enter(agent, "/check pytset")
@@ -171,17 +164,18 @@ async def test_an_ordinary_fix_asks_once_for_its_test_command_and_never_for_read
     (workspace / "a.txt").write_text("old\n")
     look = [call("read", path="a.txt"), call("bash", command="ls -la && grep -rn old . | head")]
     fix = [call("edit", path="a.txt", old="old", new="new"), call("bash", command="sh t.sh")]
-    verify = ["Fixed.", move("Verification", check="sh t.sh")]
-    steps = [move("Patch"), look, fix, verify, ["Holds.", move("End")], "Report."]
+    steps = [look, fix, call("check", command="sh t.sh"), "Fixed."]
     async with Agent(ScriptedModel(steps), workspace, user=(user := Answering("once"))) as agent:
-        assert (await agent.run("Fix.", operation="task")).outcome == "verified"
+        assert (await agent.run("Fix.")).outcome == "verified"
     assert [asked.subject for asked in user.asked] == ["sh t.sh"]
 
 
 async def test_a_check_that_nobody_can_approve_stops_the_unit_until_somebody_does(workspace):
-    steps = [move("Construction"), ["Built.", move("End", check="touch ran")]]
-    async with Agent(ScriptedModel(steps), workspace) as agent:
-        assert (await agent.run("Build.", operation="task")).outcome == "stopped"
+    plan = call("submit_plan", items=[{"title": "one", "check": "touch ran"}])
+    async with Agent(ScriptedModel([plan, "Built."]), workspace) as agent:
+        await enter(agent, "/plan It.")
+        result = await enter(agent, "/execute")
+    assert result.outcome == "stopped" and "touch ran" in result.report
     assert not (workspace / "ran").exists()
     async with Agent(ScriptedModel(["Ok."]), workspace, session="last", yes=True) as agent:
         result = await agent.run()
@@ -190,8 +184,8 @@ async def test_a_check_that_nobody_can_approve_stops_the_unit_until_somebody_doe
 
 
 async def test_the_models_check_cannot_hide_a_failure_behind_a_pipe(workspace):
-    end = ["Built.", move("End", check="false | cat")]
-    steps = [move("Construction"), end, end, "All tests pass."]
+    work = [call("write", path="a", content="x"), call("check", command="false | cat")]
+    steps = [work, *["All tests pass."] * 3]
     async with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
         assert (await agent.run("Build.", operation="task")).outcome == "failed"
 
@@ -208,10 +202,9 @@ async def test_a_plan_stops_at_the_first_item_that_fails_and_goes_on_from_there(
     items = [{"title": name, "check": f"test -e {name}"} for name in ("one", "two", "three")]
 
     def build(name):
-        write = call("write", path=name, content="x")
-        return [move("Construction"), write, ["Built.", move("End", check="true")], "Report."]
+        return [[call("write", path=name, content="x"), call("check", command="true")], "Built."]
 
-    idle = [move("Construction"), *[["Built.", move("End")]] * 5, "All is well."]
+    idle = [*["Built."] * 5, "All is well."]
     steps = [call("submit_plan", items=items), *build("one"), *idle, *build("two"), *build("three")]
     async with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
         assert "- [ ] 2. two" in (await enter(agent, "/plan Make three files.")).report

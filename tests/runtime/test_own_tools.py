@@ -41,7 +41,7 @@ def test_a_stored_session_whose_tool_had_a_built_in_name_goes_on(workspace, home
     write = call("write", path="order.txt", content="88")
     steps = [call("stock", item="nuts"), write, call("check", command="test -s order.txt")]
     model, tools = ScriptedModel([steps, "Ordered.", "Ordered."]), [named("stock")]
-    with Agent(model, workspace, session=folder, tools=tools, yes=True, strict=False) as agent:
+    with Agent(model, workspace, session=folder, tools=tools, yes=True) as agent:
         result = agent.run_sync(message)
     assert (result.report, result.receipt.exit_code) == ("Ordered.", 0)
     worked = [(r.tool, r.text) for r in agent.records if isinstance(r, e.Observed)]

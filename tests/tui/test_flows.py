@@ -29,19 +29,15 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
     (workspace / "calc.py").write_text("total = 1 - 1\n")
     thought = {"reasoning_content": "The sign looks wrong."}
     steps = (
-        call("task", request="Mend the sum."),
-        call("move", state="Patch", goal="Turn the sign."),
         e.ModelReplied("", (call("read", path="calc.py"),), reasoning=thought),
         call("edit", path="calc.py", old="-", new="+"),
         call("bash", command="echo live-$((6*7)); sleep 60"),
         "The name stays.",
-        ["I turned the sign.", call("move", state="Verification")],
-        ["It holds.", call("move", state="End")],
         "The sum is **right** now.",
     )
     async with scripted(workspace, *steps, check="grep -q + calc.py") as seat:
         seat.type("mend it\n")
-        await seat.sees("Allow bash?", "sleep 60", "● Patch", "Turn the sign.", "calc.py +1 -1")
+        await seat.sees("Allow bash?", "sleep 60", "● Patch", "calc.py +1 -1")
         seat.type("y\n")
         await seat.sees("live-42", "The sign looks wrong.")
         seat.type("keep the name\n")
@@ -51,7 +47,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         seat.type("/resume\n")
         await seat.sees("● The name stays.", "● The sum is right now.", "Verified  grep -q")
         await seat.sees("Patch → Verification → End", "✓ passed", "tape ▁")
-        assert "● I turned the sign" not in seat.screen
+        assert seat.screen.count("● The sum is right now.") == 1
         assert "waiting:" not in seat.screen
         seat.type("/undo\n")
         await seat.sees("Took back the changes of unit 1: calc.py", "verified · taken back")
@@ -66,12 +62,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
 
 
 async def test_a_plan_says_how_to_run_it_and_its_steps_go_by_their_titles(workspace):
-    steps = (
-        call("submit_plan", items=[{"title": "Sand"}]),
-        call("move", state="Research", goal="Look."),
-        ["Smooth.", call("move", state="End")],
-        "Sanded.",
-    )
+    steps = call("submit_plan", items=[{"title": "Sand"}]), "Sanded."
     async with scripted(workspace, *steps, message="/plan a table") as seat:
         await seat.sees("/execute runs the plan from step 1 of 1")
         seat.type("/execute\n")

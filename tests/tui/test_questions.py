@@ -129,7 +129,7 @@ async def test_words_beside_a_units_first_edit_stand_in_that_unit_and_in_view(wo
     (workspace / "a.py").write_text("one\n")
     fix = ["I will count on.", call("edit", path="a.py", old="one", new="two")]
     steps = call("read", path="a.py"), "It says one.", fix
-    async with scripted(workspace, *steps, size=size, strict=False) as seat:
+    async with scripted(workspace, *steps, size=size) as seat:
         await ask_before_edits(seat, "what?")
         await seat.sees("No file changed")
         await seat.rests()

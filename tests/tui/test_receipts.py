@@ -23,7 +23,7 @@ def head(workspace):
 
 
 def asked(workspace, *steps, **settings):
-    return scripted(workspace, *steps, message="go", yes=True, strict=False, **settings)
+    return scripted(workspace, *steps, message="go", yes=True, **settings)
 
 
 async def test_an_answer_gets_one_line_that_unfolds_to_the_receipt(workspace):

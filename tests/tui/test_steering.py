@@ -46,7 +46,7 @@ def until_there_is(name):
 
 def working(workspace, *later, **settings):
     steps = call("bash", command=until_there_is("go")), *later
-    return scripted(workspace, *steps, strict=False, yes=True, message="Work", **settings)
+    return scripted(workspace, *steps, yes=True, message="Work", **settings)
 
 
 async def test_a_command_runs_beside_the_unit_and_esc_ends_only_that(workspace):
@@ -114,7 +114,7 @@ async def test_esc_twice_picks_a_message_to_go_back_to_and_puts_it_into_the_inpu
 ):
     monkeypatch.setattr(steering_keys, "SECOND_ESCAPE", 30)
     steps = "An answer.", call("write", path="a.md", content="new"), "Written."
-    async with scripted(workspace, *steps, strict=False, message="A question") as seat:
+    async with scripted(workspace, *steps, message="A question") as seat:
         await seat.sees("An answer.")
         await seat.rests()
         seat.type("Write it\n")
@@ -136,7 +136,7 @@ async def test_esc_twice_picks_a_message_to_go_back_to_and_puts_it_into_the_inpu
 
 
 async def test_copy_export_rename_fork_and_mcp_work_from_the_input(workspace):
-    async with scripted(workspace, "An answer.", strict=False, message="A question") as seat:
+    async with scripted(workspace, "An answer.", message="A question") as seat:
         await seat.sees("An answer.")
         original = seat.agent.session
         for line, shown in [

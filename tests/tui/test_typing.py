@@ -191,7 +191,7 @@ async def test_an_editor_that_fails_says_why_and_leaves_the_draft(workspace, edi
 
 
 async def test_a_message_of_many_short_lines_is_folded_in_the_chat(workspace):
-    async with scripted(workspace, "Seen.", strict=False) as seat:
+    async with scripted(workspace, "Seen.") as seat:
         paste(seat, "\n".join(f"row {number}." for number in range(120)))
         await seat.sees("120 lines]")
         seat.type("\n")

@@ -37,7 +37,7 @@ def test_another_model_makes_a_call_anew_and_the_original_is_untouched(skein, or
         [message.text for message in each.tape(4).messages if message.role == "tool"]
         for each in (session, load(original))
     ]
-    assert results[0] == results[1] and len(results[0]) == 2
+    assert results[0] == results[1] and len(results[0]) == 3
     assert skein("replay", new).code == 0
     assert (contents(original), contents(workspace)) == before
 

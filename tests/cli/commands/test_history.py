@@ -81,7 +81,7 @@ def test_a_tape_reads_block_by_block_and_a_diff_shows_only_the_change(skein, fol
     shown = skein("tape", "last").out
     assert "Call 3 of 3" in shown and "== turns" in shown and "alpha" in shown
     diff = skein("tape", "last", "--call", 3, "--diff", 2).out
-    assert "+   → list" in diff and "2 messages kept" in diff and "alpha" not in diff
+    assert "+   → list" in diff and "3 messages kept" in diff and "alpha" not in diff
     ran = skein("tape", "last", "--call", 4)
     assert ran.code == 2 and "from 1 to 3" in ran.err
 

@@ -42,15 +42,11 @@ def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
     (root / "page.txt").write_text(f"{MARKUP}\nold\n")
     script = [
-        priced(call("task", request="Make page.txt say new.")),
-        call("move", state="End"),
-        call("move", state="Patch", goal="Change the word."),
+        priced(call("task", request="Make page.txt say new.", state="Patch")),
         priced(call("read", path="page.txt"), e.Call("read", '{"path": "pa'), call("list")),
         call("bash", command="touch other"),
         unavailable,
         call("edit", path="page.txt", old="old", new="new"),
-        ["Changed it.", call("move", state="Verification")],
-        ["It holds.", call("move", state="End")],
         f"The page says new.\n{MARKUP}",
         call("general", request="What does it say?"),
         e.ModelReplied(MARKUP, cost=None),
@@ -119,8 +115,8 @@ class Page(HTMLParser):
             self.text += data
 
 
-def test_the_page_holds_the_tape_of_every_call(folder):
-    session = load(folder)
+def collapses_on_the_page(session):
+    """The states in which it marks one. On the way, each call's tape is compared with the page."""
     data, latest = data_of(html.document(session)), {}
     for stored, (record, tape) in zip(data["calls"], session.tapes(), strict=True):
         ids = []
@@ -131,10 +127,18 @@ def test_the_page_holds_the_tape_of_every_call(folder):
         assert shown == [[message.role, message_text(message)] for message in tape.messages]
         assert sum(block["size"] for block in stored["blocks"]) == record.size
         assert not (stored["cut"] and tape.sent)  # a marked tape does not extend the one before
-    collapses = [stored["state"] for stored in data["calls"] if stored["cut"] == "collapse"]
-    # A script runs in strict mode, which collapses at every boundary of a state or a unit.
-    later_units = ["Route", "Examination", "Route", "Writing", "Route"]
-    assert collapses == ["(between states)", "Patch", "Verification", "End", *later_units]
+    return [stored["state"] for stored in data["calls"] if stored["cut"] == "collapse"]
+
+
+def test_the_page_holds_the_tape_of_every_call(folder):
+    assert collapses_on_the_page(load(folder)) == []
+
+
+def test_the_page_marks_each_collapse_of_strict_mode(workspace):
+    steps = [call("task", state="Research"), call("list"), ["Seen.", call("move", state="End")]]
+    with Agent(ScriptedModel([*steps, "Empty."]), workspace, strict=True) as agent:
+        agent.run_sync("Look.")
+    assert collapses_on_the_page(Session(agent.records)) == ["Research", "End"]
 
 
 def test_the_page_grows_with_the_journal_and_not_with_the_tapes(folder):
@@ -170,10 +174,10 @@ def in_a_browser(address, tmp_path):
 def test_a_browser_shows_markup_in_a_tool_result_as_text(folder, tmp_path):
     path = tmp_path / "page.html"
     path.write_text(html.document(load(folder)))
-    page = Page(in_a_browser(f"{path.as_uri()}#call-5", tmp_path))
+    page = Page(in_a_browser(f"{path.as_uri()}#call-3", tmp_path))
     assert page.tags.count("script") == 2
     assert "img" not in page.tags
-    tape = page.text.partition("Tape at call 5 of 16 · Patch")[2]
+    tape = page.text.partition("Tape at call 3 of 12 · Patch")[2]
     assert "4 new, 0 gone" in tape
     assert MARKUP in tape.partition("turns")[2]
 
@@ -221,7 +225,7 @@ def test_many_exports_are_one_table_to_duckdb(folder, export, tmp_path):
         return duckdb.sql(f"SELECT {columns} FROM 'skein-parquet/{table}/*.parquet'").fetchall()
 
     assert query("count(*), count(cost), sum(cost), sum(cached_tokens)", "calls") == [
-        (16, 15, 0.5, 800)
+        (12, 11, 0.5, 800)
     ]
     assert query("outcome, route, changed, cost", "units")[:2] == [
         ("verified", ["Patch", "Verification", "End"], ["page.txt"], 0.5),
@@ -256,15 +260,15 @@ def test_a_trajectory_pairs_each_result_with_its_call(folder, export):
     steps = trajectory["steps"]
     assert [step["step_id"] for step in steps] == list(range(1, len(steps) + 1))
     calls = {step["extra"]["call"]: step for step in steps if "call" in step["extra"]}
-    assert list(calls) == list(range(1, 17))
-    results = calls[4]["observation"]["results"]
-    ids = [each["tool_call_id"] for each in calls[4]["tool_calls"]]
+    assert list(calls) == list(range(1, 13))
+    results = calls[2]["observation"]["results"]
+    ids = [each["tool_call_id"] for each in calls[2]["tool_calls"]]
     assert [result["source_call_id"] for result in results] == ids and len(set(ids)) == 3
     assert [result["extra"]["status"] for result in results] == ["ok", "refused", "ok"]
-    assert calls[4]["tool_calls"][1]["extra"] == {"raw_arguments": '{"path": "pa'}
-    assert calls[4]["reasoning_content"] == "Look first."
+    assert calls[2]["tool_calls"][1]["extra"] == {"raw_arguments": '{"path": "pa'}
+    assert calls[2]["reasoning_content"] == "Look first."
     assert steps[1]["message"] == load(folder).tape(1).messages[0].text
-    assert "The provider is down." in calls[6]["message"]
+    assert "The provider is down." in calls[4]["message"]
     assert trajectory["final_metrics"]["total_prompt_tokens"] == 2000
     assert "total_cost_usd" not in trajectory["final_metrics"]
 

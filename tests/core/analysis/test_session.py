@@ -30,11 +30,9 @@ SCRIPT = "<script>alert(1)</script>"
 def recorded(tmp_path_factory):
     model = ScriptedModel(
         [
-            call("task", request=f"Build {SCRIPT}"),
-            call("move", state="Construction", goal="Build it."),
+            call("task", request=f"Build {SCRIPT}", state="Construction"),
             [write("a.txt", SCRIPT), call("nonesuch")],
-            e.ModelReplied("Built.", usage=e.Usage(100, 40, 7)),
-            call("move", state="End", goal="Report."),
+            e.ModelReplied(calls=(call("list"),), usage=e.Usage(100, 40, 7)),
             f"It holds {SCRIPT}",
         ]
     )
@@ -52,11 +50,11 @@ def folder(recorded, tmp_path):
 
 def test_every_tape_is_the_one_that_the_model_was_shown(recorded):
     session, shown = load(recorded[0]), recorded[1]
-    assert [session.tape(number) for number in range(1, 7)] == shown
+    assert [session.tape(number) for number in range(1, 5)] == shown
     assert [tape for _, tape in session.tapes()] == shown
     assert [session.tape_at(row["seq"] - 1) for row in session.calls()] == shown
-    for number in (0, -1, 7):
-        with pytest.raises(IndexError, match="from 1 to 6"):
+    for number in (0, -1, 5):
+        with pytest.raises(IndexError, match="from 1 to 4"):
             session.tape(number)
 
 
@@ -67,7 +65,7 @@ def test_a_unit_tells_what_came_of_it(folder):
     assert unit.route == ("Construction", "End")
     assert session.state_at(unit.records[0].seq).unit.ended is None
     assert Session(session.records[:-1]).units[0].outcome is None
-    assert "1 unit, 6 model calls" in repr(session)
+    assert "1 unit, 4 model calls" in repr(session)
 
 
 def test_rows_say_where_each_call_was_made_and_add_up(folder):
@@ -75,14 +73,14 @@ def test_rows_say_where_each_call_was_made_and_add_up(folder):
     states = [(row["state"], row["calls"], row["tools"]) for row in session.states()]
     assert states == [
         ("Route", 1, 0),
-        (BETWEEN, 1, 0),
-        ("Construction", 2, 2),
-        (BETWEEN, 1, 0),
-        ("End", 1, 0),
+        (BETWEEN, 0, 0),
+        ("Construction", 3, 3),
+        (BETWEEN, 0, 0),
+        ("End", 0, 0),
     ]
     tools = [(row["call"], row["tool"], row["status"]) for row in session.tools()]
-    assert tools == [(3, "write", "ok"), (3, "nonesuch", "refused")]
-    for row in (session.calls()[3], session.states()[2]):
+    assert tools == [(2, "write", "ok"), (2, "nonesuch", "refused"), (3, "list", "ok")]
+    for row in (session.calls()[2], session.states()[2]):
         assert (row["input_tokens"], row["cached_tokens"], row["output_tokens"]) == (100, 40, 7)
         assert math.isnan(row["cost"])
 
@@ -90,7 +88,7 @@ def test_rows_say_where_each_call_was_made_and_add_up(folder):
 def test_data_frames_take_the_rows_even_after_many_unknown_costs(folder):
     session = load(folder)
     calls = session.calls()
-    for rows in ([calls[3]] * 200 + calls, session.tools(), session.states()):
+    for rows in ([calls[2]] * 200 + calls, session.tools(), session.states()):
         shape = len(rows), len(rows[0])
         assert pandas.DataFrame(rows).shape == polars.DataFrame(rows).shape == shape
 
@@ -106,19 +104,19 @@ def test_a_notebook_shows_markup_as_text(folder):
 
 
 def test_the_differences_of_two_tapes_make_up_both(folder):
-    old, new = map(load(folder).tape, (4, 5))
+    old, new = map(load(folder).tape, (4, 2))
     found = differences(old, new)
     assert tuple(each.message for each in found if each.change != "added") == old.messages
     assert tuple(each.message for each in found if each.change != "dropped") == new.messages
     assert {each.change for each in found if each.block == "base"} == {"kept"}
-    assert {each.change for each in found if each.block == "turns"} == {"dropped"}
+    assert {each.change for each in found if each.block == "turns"} == {"kept", "dropped"}
 
 
 def test_a_file_gives_its_whole_session_or_says_that_it_is_a_part(folder, tmp_path):
     for name in ("session.jsonl", "unit-0001.jsonl"):
         assert load(folder / name).records == load(folder).records
     part = load(shutil.copy(folder / "unit-0001.jsonl", tmp_path))
-    assert (part.units[0].outcome, len(part.calls()), len(part.tools())) == ("verified", 5, 2)
+    assert (part.units[0].outcome, len(part.calls()), len(part.tools())) == ("verified", 3, 3)
     with pytest.raises(JournalError, match="only a part"):
         part.tape(1)
 

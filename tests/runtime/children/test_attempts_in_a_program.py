@@ -66,13 +66,15 @@ def test_a_program_gets_the_winner_and_can_choose_another(workspace):
     ]
 
 
-def test_a_scripted_model_makes_attempts_in_strict_mode(workspace):
+@pytest.mark.parametrize("strict", [False, True])
+def test_scripted_models_make_attempts_in_either_protocol(workspace, strict):
     def script(edit):
         steps = [scripted("revision"), scripted("edit", **edit), "Done."]
         return ScriptedModel(steps)
 
     models = [script(calculator.BEND), script(FIX), script(FIX)]
-    with Agent(ScriptedModel([]), workspace, check=CHECK, attempt_models=models) as agent:
+    options = {"check": CHECK, "attempt_models": models, "strict": strict}
+    with Agent(ScriptedModel([]), workspace, **options) as agent:
         result = agent.run_sync("Fix add.", attempts=Attempts(3, until_proved=True))
     assert (result.evidence, [each.number for each in result.attempts]) == ("proved", [2, 1])
     assert not models[2].tapes

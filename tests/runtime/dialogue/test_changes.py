@@ -16,7 +16,7 @@ KEY = "sk-known-0123456789"
 
 @pytest.fixture
 async def agent(workspace):
-    async with Agent(ScriptedModel([]), workspace, yes=True, strict=False, secrets=KEY) as agent:
+    async with Agent(ScriptedModel([]), workspace, yes=True, secrets=KEY) as agent:
         agent.start_dialogue()
         yield agent
 

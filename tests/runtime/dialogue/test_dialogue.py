@@ -28,7 +28,7 @@ def defect(workspace):
 
 
 def dialogue(workspace, *steps, **options):
-    agent = Agent(ScriptedModel(steps), workspace, strict=False, **{"yes": True} | options)
+    agent = Agent(ScriptedModel(steps), workspace, **{"yes": True} | options)
     agent.start_dialogue()
     agent.listen(lambda item: item == Fragment("output", "up\n") and agent.interrupt())
     return agent
@@ -144,7 +144,7 @@ async def test_a_folders_instructions_are_told_once_for_the_whole_thread(workspa
 
 async def test_undo_works_after_a_checked_answer(workspace):
     model = ScriptedModel([FIX, "Fixed.", "You are welcome."])
-    async with Agent(model, workspace, check="grep -q right a.py", strict=False) as agent:
+    async with Agent(model, workspace, check="grep -q right a.py") as agent:
         await agent.run("Fix it.")
         await agent.run("Thanks.")
         await enter(agent, "/undo")

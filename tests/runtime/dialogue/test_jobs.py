@@ -10,7 +10,7 @@ pytestmark = pytest.mark.anyio
 
 async def test_background_commands_are_listed_and_stopped(workspace):
     commands = "echo listening; sleep 60", "exit 3", "sleep 61", "sleep 62"
-    async with Agent(ScriptedModel([]), workspace, yes=True, strict=False) as agent:
+    async with Agent(ScriptedModel([]), workspace, yes=True) as agent:
         assert await enter(agent, "/jobs") == "No command has run in the background."
         await work(agent, *(call("bash", command=each, background=True) for each in commands))
         jobs = agent.workspace.shell.jobs

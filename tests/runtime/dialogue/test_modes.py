@@ -36,7 +36,7 @@ class User:
 
 
 def in_mode(mode, workspace, *steps, **options):
-    agent = Agent(ScriptedModel(steps), workspace, strict=False, **options)
+    agent = Agent(ScriptedModel(steps), workspace, **options)
     agent.start_dialogue()
     services.change_mode(agent, mode)
     return agent

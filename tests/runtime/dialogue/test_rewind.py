@@ -40,7 +40,7 @@ class Talk:
 @pytest.fixture
 async def talk(workspace):
     (workspace / "a.txt").write_text("zero\n")
-    async with Agent(ScriptedModel([]), workspace, strict=False, yes=True) as agent:
+    async with Agent(ScriptedModel([]), workspace, yes=True) as agent:
         talk = Talk(agent)
         await talk.say("First", edit("zero", "one"))
         await talk.say("Second", edit("one", "two"))

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.anyio
 
 async def test_copy_takes_answers_from_the_last_one_back_as_plain_text(workspace):
     model, copied = ScriptedModel(["`One`\x1b[2J.", "Two."]), []
-    async with Agent(model, workspace, strict=False) as agent:
+    async with Agent(model, workspace) as agent:
         for request in ("One?", "Two?", "This one is stopped."):
             await agent.run(request)
         dialogue = Dialogue(agent, None, copy=copied.append)

@@ -18,7 +18,7 @@ def bash(line):
 
 @pytest.fixture
 async def agent(workspace):
-    async with Agent(ScriptedModel([]), workspace, yes=True, strict=False) as agent:
+    async with Agent(ScriptedModel([]), workspace, yes=True) as agent:
         agent.start_dialogue()
         yield agent
 

@@ -33,7 +33,7 @@ class Slow(ScriptedModel):
 @asynccontextmanager
 async def at_work(workspace, model, **options):
     """Leaving the block waits for the work to end."""
-    async with Agent(model, workspace, strict=False, yes=True, **options) as agent:
+    async with Agent(model, workspace, yes=True, **options) as agent:
         agent.start_dialogue()
         dialogue = Dialogue(agent, None)
         await dialogue.enter("Work")
@@ -134,7 +134,7 @@ async def test_queued_messages_follow_the_unit_one_by_one_and_attach_files_as_th
 
 @pytest.mark.parametrize(("line", "reports"), [("/resume", ["One.", "Two."]), ("/cancel", [])])
 async def test_an_interrupt_holds_the_queue_until_the_unit_ends(workspace, line, reports):
-    async with Agent(model := Slow("One.", "Two."), workspace, strict=False) as agent:
+    async with Agent(model := Slow("One.", "Two."), workspace) as agent:
         agent.start_dialogue()
         dialogue = Dialogue(agent, None)
         async with anyio.create_task_group() as tasks:

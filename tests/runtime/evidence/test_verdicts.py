@@ -32,7 +32,7 @@ class Run:
 
     def __init__(self, workspace, *steps, **options):
         model = ScriptedModel(steps)
-        with Agent(model, workspace, **{"yes": True, "strict": False} | options) as agent:
+        with Agent(model, workspace, **{"yes": True} | options) as agent:
             self.result = agent.run_sync("Mend add.")
         self.folder, self.records = agent.folder, agent.records
         assert len(model.tapes) == len(steps) and self.result.outcome != "stopped"

@@ -94,23 +94,28 @@ async def test_the_limit_holds_for_instructions_and_skills_together(home, worksp
     assert "/long is not listed" in warnings
 
 
-async def test_deeper_instructions_arrive_once_a_unit_and_stay_for_later_states(workspace):
+async def test_deeper_instructions_arrive_once_and_stay_for_later_units(workspace):
     for folder in ("a", "a/b", "listed", "untouched"):
         put(workspace / folder / "AGENTS.md", f"rules of {folder}.")
     put(workspace / "a/b/file", "text")
     read = call("read", path="a/b/file")
-    steps = [call("move", state="Research", goal="Look"), read, read, call("list", path="listed")]
-    steps += [["Seen.", call("move", state="End", goal="Report")], "Done.", read, "Again."]
+    steps = [read, read, call("list", path="listed"), "Seen.", read, "Again."]
     with Agent(model := ScriptedModel(steps), workspace) as agent:
-        await agent.run("Look", operation="task")
-        last = shown(model.tapes[-1])
-        await agent.run("Look again", operation="general")
-    assert [(r.unit, r.path) for r in agent.records if isinstance(r, e.Instructed)] == [
-        *((1, f"{folder}/AGENTS.md") for folder in ("a", "a/b", "listed")),
-        *((2, f"{folder}/AGENTS.md") for folder in ("a", "a/b")),
-    ]
-    assert "Start state End" in last and last.count("rules of a/b.") == 1
-    assert len({tape.messages[0] for tape in model.tapes[:6]}) == 1
+        await agent.run("Look")
+        await agent.run("Look again")
+    told = [(r.unit, r.path) for r in agent.records if isinstance(r, e.Instructed)]
+    assert told == [(1, f"{folder}/AGENTS.md") for folder in ("a", "a/b", "listed")]
+    assert shown(model.tapes[-1]).count("rules of a/b.") == 1
+    assert len({tape.messages[0] for tape in model.tapes}) == 1
+
+
+async def test_in_strict_mode_each_unit_is_told_of_deeper_instructions(workspace):
+    put(workspace / "a/AGENTS.md", "rules of a.")
+    steps = [call("list", path="a"), "Seen."] * 2
+    with Agent(model := ScriptedModel(steps), workspace, strict=True) as agent:
+        for request in "Look", "Look again":
+            await agent.run(request, operation="general")
+    assert [shown(tape).count("rules of a.") for tape in model.tapes] == [0, 1, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -202,7 +202,7 @@ def test_servers_get_the_room_that_is_left_of_128_tools(workspace, configure, ba
     (skill := workspace / ".agents/skills/release").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\ndescription: Cut a release.\n---\nTag it.\n")
     model = ScriptedModel(["Hello."])
-    with Agent(model, workspace, strict=False, tools=[tool(stock)] * own) as agent:
+    with Agent(model, workspace, tools=[tool(stock)] * own) as agent:
         agent.run_sync("Say hello.")
     names = {spec.name for spec in model.tapes[0].tools}
     assert len(names) == 128

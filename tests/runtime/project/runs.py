@@ -58,7 +58,7 @@ class Run:
 
     def __init__(self, workspace, *steps, request="Work.", **options):
         self.model = ScriptedModel([*steps, *["Done."] * 12])
-        options = {"yes": True, "strict": False, "trials": False} | options
+        options = {"yes": True, "trials": False} | options
         with Agent(self.model, workspace, **options) as agent:
             self.result = agent.run_sync(request)
         self.folder, self.records = agent.folder, agent.records
