@@ -13,20 +13,19 @@ from typing import Any
 
 import click
 
-from bench import attempts, conversation, faults, peers, report, turns
+from bench import attempts, conversation, faults, peers, report, turns, writing
 
-WITH_PEERS = ("conversation", "turns", "providers", "faults", "tui", "attempts")
+WITH_PEERS = ("conversation", "turns", "writing", "providers", "faults", "tui", "attempts")
 PARTS = (*WITH_PEERS, "growth", "flood", "checkpoint", "side_copy", "fold", "blame")
-ALIASES = {"input": "conversation"}
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice([*PARTS, *ALIASES]))
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option(
     "--repeats",
     type=click.IntRange(1),
     default=3,
-    help="Rounds of `turns`, `providers` and `flood`.",
+    help="Rounds of `turns`, `writing`, `providers` and `flood`.",
 )
 @click.option(
     "--agent",
@@ -46,7 +45,7 @@ def main(parts: tuple[str, ...], repeats: int, agents: tuple[str, ...], out: Pat
     """Run the parts that are named, or all. The stored results of the others are kept."""
     if sys.platform != "linux":
         raise click.ClickException("The benchmarks read /proc, so they need Linux.")
-    parts = tuple(ALIASES.get(part, part) for part in parts) or PARTS
+    parts = parts or PARTS
     if set(WITH_PEERS).intersection(parts):
         try:
             for agent in agents:
@@ -72,6 +71,8 @@ def measure(part: str, agents: tuple[str, ...], repeats: int) -> Any:
     match part:
         case "turns":
             return turns.side_by_side((a for a in agents if a != "skein-strict"), repeats)
+        case "writing":
+            return writing.measure(agents, repeats)
         case "providers":
             return turns.providers(agents, repeats)
         case "growth":
@@ -97,7 +98,7 @@ def conditions(isolated: bool) -> dict[str, str]:
     gibibytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     cores = f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}"
     versions = {"Skein": output("git describe --always"), **peers.VERSIONS}
-    versions |= {"Python": platform.python_version(), "Node.js": output("node --version")}
+    versions |= {"Python": platform.python_version(), "pi's Node.js": peers.NODE}
     return {
         "Date": date.today().isoformat(),
         "Machine": f"{cores}, {gibibytes:.0f} GiB, Linux {platform.release().split('-')[0]}",

@@ -26,7 +26,7 @@ class Reply:
 
 
 def response(url: str, reply: Reply, tokens: int, stream: bool) -> bytes:
-    """The whole HTTP response. Only Chat Completions can break off, or answer without a stream."""
+    """The whole HTTP response. Messages never breaks off. Only Chat can skip the stream."""
     kind = "text/event-stream"
     match urlsplit(url).path.rpartition("/")[2]:
         case "messages":
@@ -86,6 +86,7 @@ def _messages(reply: Reply, tokens: int) -> Iterator[Json]:
 def _responses(reply: Reply, tokens: int) -> Iterator[Json]:
     head = {"id": _id("resp"), "object": "response", "created_at": 1, "model": "mock"}
     yield {"type": "response.created", "response": head | {"status": "in_progress", "output": []}}
+    status = "incomplete" if reply.finish == "length" else "completed"
     items: list[Json] = []
     if reply.text:
         part = {"type": "output_text", "text": reply.text, "annotations": []}
@@ -104,11 +105,16 @@ def _responses(reply: Reply, tokens: int) -> Iterator[Json]:
         else:
             delta = {"type": "response.function_call_arguments.delta", "delta": item["arguments"]}
             yield delta | place
-        item["status"] = "completed"
+        if reply.finish is None:
+            return
+        item["status"] = status
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     usage = {"input_tokens": tokens, "output_tokens": OUTPUT_TOKENS}
-    whole = head | {"status": "completed", "output": items, "usage": usage}
-    yield {"type": "response.completed", "response": whole}
+    usage["total_tokens"] = tokens + OUTPUT_TOKENS
+    whole = head | {"status": status, "output": items, "usage": usage}
+    if status == "incomplete":
+        whole["incomplete_details"] = {"reason": "max_output_tokens"}
+    yield {"type": f"response.{status}", "response": whole}
 
 
 def _named_event(event: Json) -> str:

@@ -31,7 +31,8 @@ METHOD = (
     "Priced input is the uncached input plus a tenth of the rest. Every agent has a window of "
     f"{WINDOW:,} tokens, and the mock reports a token for every four bytes. A peer's requests for "
     f"a title or a summary count, and a summary has {SUMMARY:,} characters. A rewrite is a request "
-    "that does not begin with the one before it."
+    "that does not begin with the one before it. Codex is left out: it has no tool that reads a "
+    "file or replaces a piece of a line, so it cannot take the same actions."
 )
 Counts = dict[str, int]
 
@@ -124,8 +125,7 @@ def converse(agent: str, messages: Sequence[Message]) -> Iterator[tuple[trial.Tr
     with trial.workspace(files) as root:
         for number, message in enumerate(messages):
             model.begin(message)
-            options = ("--continue",) if number else ()
-            ran = trial.run(agent, message.text, model, root, *options, window=WINDOW)
+            ran = trial.run(agent, message.text, model, root, window=WINDOW, resume=number > 0)
             if ran.exit_code or not model.finished or not _carried_out(message, root):
                 problem = f"{agent} did not follow the script at message {number + 1}"
                 raise RuntimeError(f"{problem}:\n{ran.output[-2000:]}")

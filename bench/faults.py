@@ -14,7 +14,7 @@ from pathlib import Path
 from bench import project, trial
 from bench.apis import Reply, ToolCall
 from bench.mock import Call
-from bench.script import Shell, Step, replies
+from bench.script import Shell, Step, Turn, replies, reply
 
 REQUEST = "Run the commands."
 # It fails on the project as it is generated.
@@ -27,6 +27,7 @@ FLOODS = {
 SETTINGS = {
     "skein": "`skein run --yes`, direct transport; resumed with `--continue`",
     "pi": "`pi -p`, default tools, no extensions; resumed with `--continue`",
+    "codex": "`codex exec`, no sandbox or approvals, Responses API; resumed with `resume --last`",
     "opencode": "`opencode run`, its default agent and permissions; resumed with `--continue`",
     "mini-swe-agent": "`mini -y --exit-immediately`, its default configuration; it does not stream",
 }
@@ -51,7 +52,8 @@ def false_done(agent: str, checked: bool) -> str:
 
 
 def cut_off_call(agent: str, finish: str | None) -> str:
-    cut = Reply("", (ToolCall("bash", '{"command": "touch half'),), finish)
+    (whole,) = reply(agent, Turn((Shell("touch half"),))).calls
+    cut = Reply("", (ToolCall(whole.tool, whole.arguments.removesuffix('"}')),), finish)
     script = [cut, *replies(agent, REQUEST, [Shell("touch next")], "Done.")]
     with trial.workspace({}) as root:
         ran = trial.run(agent, REQUEST, script, root)
@@ -90,7 +92,7 @@ def kill_and_resume(agent: str) -> str:
         if agent == "mini-swe-agent":
             return f"{left}; `mini` has no option to resume"
         rest = replies(agent, REQUEST, [Shell("true")], "Done.")
-        ran = trial.run(agent, "Go on.", rest, root, "--continue")
+        ran = trial.run(agent, "Go on.", rest, root, resume=True)
         runs = len((root / "runs").read_text().split())
     results = _results(ran.scripted[0])
     kept = "kept" if any("4242" in result for result in results) else "LOST"
@@ -126,8 +128,10 @@ def _run(agent: str, root: Path, *steps: Step) -> tuple[trial.Trial, list[Reply]
 
 
 def _results(call: Call) -> list[str]:
-    messages = json.loads(call.body)["messages"]
-    return [message["content"] for message in messages if message["role"] == "tool"]
+    request = json.loads(call.body)
+    if items := request.get("input"):  # the Responses API
+        return [item["output"] for item in items if item["type"] == "function_call_output"]
+    return [message["content"] for message in request["messages"] if message["role"] == "tool"]
 
 
 def _outlives(pid_file: Path) -> bool:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -12,9 +13,19 @@ from attrs import frozen
 
 CACHE = Path.home() / ".cache" / "skein-bench"
 SKEIN = Path(sys.executable).with_name("skein")
-AGENTS = ("skein", "skein-strict", "skein-litellm", "pi", "opencode", "mini-swe-agent")
-VERSIONS = {"pi": "0.73.1", "opencode": "1.19.5", "mini-swe-agent": "2.4.6"}
-NPM_PACKAGES = {"pi": "@mariozechner/pi-coding-agent", "opencode": "opencode-ai"}
+AGENTS = ("skein", "skein-strict", "skein-litellm", "pi", "codex", "opencode", "mini-swe-agent")
+VERSIONS = {"pi": "1.11.0", "codex": "0.177.4", "opencode": "1.19.5", "mini-swe-agent": "2.4.6"}
+NODE = "22.24.0"  # installed beside pi, which needs 22.19 or newer
+CPU = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+# A peer's packages, and patterns for the files in node_modules that make up its command.
+NPM = {
+    "pi": (
+        (f"node-linux-{CPU}@{NODE}", f"@earendil-works/pi-coding-agent@{VERSIONS['pi']}"),
+        ("node-linux-*/bin/node", ".bin/pi"),
+    ),
+    "codex": ((f"@openai/codex@{VERSIONS['codex']}",), ("@openai/codex-*/vendor/*/bin/codex",)),
+    "opencode": ((f"opencode-linux-{CPU}@{VERSIONS['opencode']}",), ("opencode-*/bin/opencode",)),
+}
 LITELLM = "litellm==1.114.2"  # the release in requirements.lock, so both sides pay the same for it
 # The hosted providers that the mock can stand in for, and pi's name for the API of each.
 PI_APIS = {
@@ -43,18 +54,20 @@ class Launch:
     env: dict[str, str]
 
 
-def install(agent: str) -> Path:
-    """The agent's executable. A peer is fetched on first use, so call this before `isolate`."""
+def install(agent: str) -> list[str]:
+    """The agent's command. A peer is fetched on first use, so call this before `isolate`."""
     if agent not in VERSIONS:
-        return SKEIN
+        return [str(SKEIN)]
     folder = CACHE / f"{agent}-{VERSIONS[agent]}"
     folder.mkdir(parents=True, exist_ok=True)
-    if agent in NPM_PACKAGES:
-        program = folder / "node_modules" / ".bin" / agent
-        package = f"{NPM_PACKAGES[agent]}@{VERSIONS[agent]}"
-        commands = [["npm", "install", "--prefix", str(folder), "--no-audit", "--no-fund", package]]
+    if agent in NPM:
+        packages, files = NPM[agent]
+        patterns = [f"node_modules/{file}" for file in files]
+        # Without install scripts, no code of a peer runs while the network is still open.
+        flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
+        commands = [["npm", "install", "--prefix", str(folder), *flags, *packages]]
     else:
-        program = folder / "bin" / "mini"
+        patterns = ["bin/mini"]
         commands = [
             [sys.executable, "-m", "venv", str(folder)],
             [f"{folder}/bin/pip", "install", "--quiet", f"{agent}=={VERSIONS[agent]}", LITELLM],
@@ -66,22 +79,31 @@ def install(agent: str) -> Path:
             for command in commands:
                 subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
             (folder / "installed").touch()
-    return program
+    command = [str(path) for pattern in patterns for path in folder.glob(pattern)]
+    if len(command) != len(patterns):
+        raise FileNotFoundError(f"{agent} is incomplete. Delete {folder} to install it again.")
+    return command
 
 
-def launch(agent: str, task: str, home: Path, provider: Provider, *options: str) -> Launch:
+def launch(
+    agent: str, task: str, home: Path, provider: Provider, *options: str, resume: bool = False
+) -> Launch:
     """Write the agent's settings into `home`, and say how to run it unattended on the task."""
-    program, env = str(install(agent)), _environment(home)
+    program, env = install(agent), _environment(home)
+    if resume:
+        options += ("resume", "--last") if agent == "codex" else ("--continue",)
     match agent:
         case "skein" | "skein-litellm" | "skein-strict":
-            argv = [program, "run", "--yes", *_skein_options(agent, provider)]
+            argv = [*program, "run", "--yes", *_skein_options(agent, provider)]
             env |= {"SKEIN_API_KEY": provider.key}
         case "pi":
-            argv, env = [program, "-p"], env | _pi(home, provider)
+            argv, env = [*program, "-p"], env | _pi(home, provider)
+        case "codex":
+            argv, env = [*program, "exec", "--strict-config"], env | _codex(home, provider)
         case "opencode":
-            argv, env = [program, "run"], env | _opencode(home, provider)
+            argv, env = [*program, "run"], env | _opencode(home, provider)
         case "mini-swe-agent":
-            argv = [program, "-m", f"openai/{provider.model}", "-y", "--exit-immediately"]
+            argv = [*program, "-m", f"openai/{provider.model}", "-y", "--exit-immediately"]
             return Launch([*argv, *options, "-t", task], env | _mini(provider))
         case _:
             raise ValueError(f"There is no agent {agent!r}. Use {', '.join(AGENTS)}.")
@@ -90,7 +112,7 @@ def launch(agent: str, task: str, home: Path, provider: Provider, *options: str)
 
 def pi_tui(home: Path, provider: Provider) -> Launch:
     """pi's interactive screen, which needs a terminal."""
-    return Launch([str(install("pi"))], _environment(home) | _pi(home, provider))
+    return Launch(install("pi"), _environment(home) | _pi(home, provider))
 
 
 def isolate() -> bool:
@@ -147,7 +169,34 @@ def _pi(home: Path, provider: Provider) -> dict[str, str]:
     _write(home / ".pi/agent/models.json", {"providers": {"mock": entry | {"models": models}}})
     defaults = {"defaultProvider": "mock", "defaultModel": provider.model}
     _write(home / ".pi/agent/settings.json", defaults)
-    return {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
+    # pi has Node.js keep its compiled code, by default in the machine's temporary folder.
+    return {"PI_OFFLINE": "1", "NODE_COMPILE_CACHE": str(home / ".cache/node")}
+
+
+def _codex(home: Path, provider: Provider) -> dict[str, str]:
+    """Codex speaks only the Responses API. Like the other agents, it runs without a sandbox."""
+    entry = {"name": "mock", "base_url": provider.url, "env_key": "MOCK_API_KEY"}
+    # What calls home: the catalogues of apps, plugins and models, and updates.
+    online = ("apps", "plugins", "api_key_model_discovery", "model_catalog_lookup")
+    settings = {
+        "model": provider.model,
+        "model_provider": "mock",
+        "model_context_window": provider.window,
+        "sandbox_mode": "danger-full-access",
+        "approval_policy": "never",
+        "allow_login_shell": False,  # which would run the machine's profile and replace PATH
+        "web_search": "disabled",
+        "check_for_update_on_startup": False,
+        "analytics.enabled": False,
+        "feedback.enabled": False,
+        "otel.metrics_exporter": "none",
+        **{f"features.{name}": False for name in (*online, "daemon_updates")},
+        **{f"model_providers.mock.{key}": value for key, value in entry.items()},
+    }
+    (home / ".codex").mkdir(exist_ok=True)
+    lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    (home / ".codex/config.toml").write_text("".join(lines), encoding="utf-8")
+    return {"MOCK_API_KEY": provider.key}
 
 
 def _opencode(home: Path, provider: Provider) -> dict[str, str]:

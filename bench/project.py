@@ -86,6 +86,11 @@ def files() -> dict[str, str]:
     return project
 
 
+def many_files(count: int) -> dict[str, str]:
+    """Another project, of one-line files: twenty to a folder, and a thousand to a package."""
+    return {f"package{n // 1000}/module{n // 20}/file{n}.py": f"N = {n}\n" for n in range(count)}
+
+
 def instructions() -> str:
     """An AGENTS.md, which every agent puts into its prompt."""
     rules = (_RULE.format(title=a.title(), area=a, test=test_command(a)) for a in AREAS)

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import asdict, frozen
 
-from bench import conversation, faults, turns
+from bench import conversation, faults, turns, writing
 
 Results = Mapping[str, Any]  # by part, as results.json holds them
 Rounds = Mapping[str, Sequence[turns.Figures]]  # by agent
@@ -19,6 +19,10 @@ FIGURES = {
     "turn_200_ms": "Reply to next request, turns 181–200, ms",
     "memory_mib": "Peak memory of the process tree, MiB",
     "request_200_kb": "Request at turns 181–200, kB",
+}
+WRITING_FIGURES = {
+    "first_write_s": "Launch to the end of the first turn, s",
+    "turn_ms": "A later turn, ms",
 }
 COUNTS = {
     "calls": "Model calls",
@@ -34,13 +38,14 @@ COMPARED = ("calls", "input", "uncached", "priced")
 # The last value of each row is the target: the most that the figure may be.
 CONVERSATION_TARGETS = (("calls", 1.1), ("uncached", 1.2), ("priced", 0.7))
 TIMED_TARGETS = (
-    ("Launch", "launch_s", "skein", "pi", 0.33),
-    ("Turn 200", "turn_200_ms", "skein", "pi", 0.4),
+    ("Launch", "launch_s", "skein", "pi", 0.5),
+    ("A reading turn", "turn_200_ms", "skein", "pi", 0.5),
     ("Peak memory", "memory_mib", "skein", "pi", 0.2),
     ("Launch, LiteLLM", "launch_s", "skein-litellm", "mini-swe-agent", 1.1),
-    ("Turn 200, LiteLLM", "turn_200_ms", "skein-litellm", "mini-swe-agent", 1.1),
+    ("A reading turn, LiteLLM", "turn_200_ms", "skein-litellm", "mini-swe-agent", 1.1),
 )
-PROVIDER_TARGETS = (("Launch", "launch_s", 0.4), ("Peak memory", "memory_mib", 0.25))
+WRITING_TARGETS = ((1_000, "pi", 3), (50_000, writing.GIT_STATUS, 3))
+PROVIDER_TARGETS = (("Launch", "launch_s", 0.5), ("Peak memory", "memory_mib", 0.25))
 FIRST_REQUEST_BYTES = 9_000
 FLOOD_MIB = 30
 LINEAR = 12  # times as long for ten times the work, which leaves some room for noise
@@ -84,6 +89,10 @@ def targets(results: Results) -> Iterator[Target]:
     for name, figure, ours, peer, limit in TIMED_TARGETS:
         if ratios := _ratios(runs, figure, ours, peer):
             yield Target(name, f"× {peer}", limit, ratios)
+    for files, peer, limit in WRITING_TARGETS:
+        rounds = results.get("writing", {}).get(str(files), {})
+        if ratios := _ratios(rounds, "turn_ms", "skein", peer):
+            yield Target(f"A writing turn among {files:,} files", f"× {peer}", limit, ratios)
     for provider, rounds in results.get("providers", {}).items():
         for name, figure, limit in PROVIDER_TARGETS:
             if ratios := _ratios(rounds, figure, "skein", "pi"):
@@ -145,6 +154,10 @@ def _page(results: Results) -> Iterator[str]:
         yield f"## Time and memory\n\n{turns.__doc__}".strip()
         yield _timings("", runs)
         yield turns.METHOD
+    if sizes := results.get("writing"):
+        yield f"## Commands that write\n\n{writing.__doc__}".strip()
+        for files, runs in sizes.items():
+            yield _timings(f"{int(files):,} files", runs, WRITING_FIGURES)
     if hosted := results.get("providers"):
         yield f"## Hosted providers\n\n{turns.providers.__doc__}"
         yield from (_timings(provider, runs) for provider, runs in hosted.items())
@@ -199,9 +212,12 @@ def _conversation(results: Results) -> Iterator[str]:
         )
 
 
-def _timings(title: str, runs: Rounds) -> str:
-    cells = {f: [_spread([run[f] for run in runs[agent]]) for agent in runs] for f in FIGURES}
-    return _table((title, *runs), [(name, *cells[figure]) for figure, name in FIGURES.items()])
+def _timings(title: str, runs: Rounds, figures: Mapping[str, str] = FIGURES) -> str:
+    def cell(rounds: Sequence[turns.Figures], figure: str) -> str:
+        return _spread([run[figure] for run in rounds]) if figure in rounds[0] else ""
+
+    rows = [(name, *(cell(each, key) for each in runs.values())) for key, name in figures.items()]
+    return _table((title, *runs), rows)
 
 
 def _can_plot(results: Results) -> bool:

@@ -101,6 +101,8 @@ def _tool_call(agent: str, step: Step) -> ToolCall:
             return given
         case "skein" | "skein-litellm", Test(command):
             return call("check", command=command)
+        case "codex", Shell(command) | Test(command):
+            return call("exec_command", cmd=command)
         case _, Shell(command) | Test(command):
             return call("bash", command=command)
         case "opencode", Read(path):

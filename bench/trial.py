@@ -50,9 +50,9 @@ def workspace(files: Mapping[str, str]) -> Iterator[Path]:
         for name, text in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(text, encoding="utf-8")
-        commit = (
-            "git -c user.name=bench -c user.email=bench@localhost commit --allow-empty -m Start"
-        )
+        # After a large commit git packs its objects, which must not go on during a measurement.
+        settings = "-c user.name=bench -c user.email=bench@localhost -c gc.autoDetach=false"
+        commit = f"git {settings} commit --allow-empty -m Start"
         if not succeeds(f"git init && git add . && {commit}", root):
             raise RuntimeError(f"git could not make a repository in {root}")
         yield root
@@ -72,13 +72,15 @@ def run(
     *options: str,
     window: int = 1_000_000,
     provider: str = "",
+    resume: bool = False,
     keep_bodies: bool = True,
     kill_when: Callable[[], bool] = lambda: False,
 ) -> Trial:
     """The agent's own process gets SIGKILL at `kill_when`, or once the time is up."""
     with Mock(replies, keep_bodies) as mock, tempfile.TemporaryFile() as output:
         endpoint = peers.Provider(mock.url, window=window, name=provider)
-        launch = peers.launch(agent, request, root.with_name("home"), endpoint, *options)
+        home = root.with_name("home")
+        launch = peers.launch(agent, request, home, endpoint, *options, resume=resume)
         started = time.perf_counter()
         with subprocess.Popen(
             launch.argv,

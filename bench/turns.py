@@ -1,7 +1,7 @@
-"""The harness's own time and memory, over shell turns to which the model replies at once.
+"""The harness's own time and memory, over shell turns that change no file.
 
-A turn is timed from the moment that a reply leaves the mock until the next request has arrived,
-so it includes the command, which is the same for every agent.
+The model replies at once. A turn is timed from the moment that a reply leaves the mock until the
+next request has arrived, so it includes the command, which is the same for every agent.
 """
 
 import statistics

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from bench import conversation, day, peers, project, report, script, trial
+from bench import conversation, day, peers, project, report, script, trial, turns, writing
+from bench.apis import Reply
 from bench.conversation import Meter, Model
 
 FILES = project.files()
@@ -96,6 +97,56 @@ def test_the_mock_speaks_each_hosted_providers_api(provider):
     assert len(ran.calls) == 2 and b"4242" in ran.calls[1].body
 
 
+@pytest.mark.parametrize("finish", [None, "length"])
+def test_the_mock_can_cut_off_a_call_of_the_responses_api(finish):
+    cut = Reply("", (script.ToolCall("bash", '{"command": "touch half'),), finish)
+    rest = script.replies("skein", "Go.", [script.Shell("touch next")], "Done.")
+    with trial.workspace({}) as root:
+        ran = trial.run("skein", "Go.", [cut, *rest], root, provider="openai")
+        assert [path.name for path in root.glob("[!.]*")] == ["next"]
+    assert ran.exit_code == 0
+
+
+def test_a_peer_that_lost_its_program_says_how_to_get_it_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(peers, "CACHE", tmp_path)
+    folder = tmp_path / f"codex-{peers.VERSIONS['codex']}"
+    folder.mkdir()
+    (folder / "installed").touch()
+    with pytest.raises(FileNotFoundError, match=f"Delete {folder} to install it again"):
+        peers.install("codex")
+
+
+def test_reading_turns_take_no_snapshot_and_writing_turns_do():
+    def is_stored(root):
+        """Whether any of Skein's git stores holds the file that neither kind of turn touches."""
+        stores = (folder.parent for folder in root.with_name("home").rglob("objects"))
+        look_up = "git --git-dir {} cat-file -e $(git hash-object untouched)"
+        return any(trial.succeeds(look_up.format(store), root) for store in stores)
+
+    with trial.workspace({"one": "", "two": ""}) as root:
+        (root / "untouched").write_text("Only a snapshot reads this.")
+        turns.run("skein", 2, root)
+        assert not is_stored(root)
+        figures = writing.run("skein", root, ["one", "two"])
+        assert is_stored(root)
+        assert (root / "one").read_text() == (root / "two").read_text() == "pass\n"
+    assert figures.keys() == report.WRITING_FIGURES.keys()
+
+
+def test_a_writing_turn_is_held_to_pi_among_few_files_and_to_git_among_many(tmp_path):
+    def size(ours, pi, git):
+        agents = {"skein": ours, "pi": pi}
+        runs = {agent: [{"first_write_s": 9, "turn_ms": ms}] for agent, ms in agents.items()}
+        return runs | {writing.GIT_STATUS: [{"turn_ms": git}]}
+
+    sizes = {"1000": size(40, 10, 20), "50000": size(200, 10, 100)}
+    report.write({"writing": sizes, "conditions": {"writing": {"Machine": "any"}}}, tmp_path)
+    page = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert "| A writing turn among 1,000 files | 4.00 | × pi | 3 | **no** |" in page
+    assert "| A writing turn among 50,000 files | 2.00 | × `git status` | 3 | yes |" in page
+    assert "| Launch to the end of the first turn, s | 9.00 | 9.00 | |" in page.replace("  ", " ")
+
+
 def test_a_missed_target_is_reported_as_missed(tmp_path):
     def rounds(*seconds):
         return [dict.fromkeys(report.FIGURES, 1.0) | {"launch_s": each} for each in seconds]
@@ -109,8 +160,8 @@ def test_a_missed_target_is_reported_as_missed(tmp_path):
     results["conversation"] = {"skein": stages(priced=50, uncached=130), "pi": stages()}
     report.write(results | {"conditions": {"turns": {"Machine": "any"}}}, tmp_path)
     page = (tmp_path / "README.md").read_text(encoding="utf-8")
-    assert "| Launch | 0.25 (0.20–1.00) | × pi | 0.33 | yes |" in page
-    assert "| Turn 200 | 1.00 (1.00–1.00) | × pi | 0.4 | **no** |" in page
-    assert "| Launch, openai | 0.25 (0.20–1.00) | × pi | 0.4 | yes |" in page
+    assert "| Launch | 0.25 (0.20–1.00) | × pi | 0.5 | yes |" in page
+    assert "| A reading turn | 1.00 (1.00–1.00) | × pi | 0.5 | **no** |" in page
+    assert "| Launch, openai | 0.25 (0.20–1.00) | × pi | 0.5 | yes |" in page
     assert "| Conversation: uncached input | 1.30 | × pi | 1.2 | **no** |" in page
     assert "| Conversation: priced input | 0.50 | × pi | 0.7 | yes |" in page
