@@ -40,10 +40,10 @@ def move(state, text="", **more):
 class Simulation:
     """A tool's result is its `out` argument, and it fails if it is given `fail`.
 
-    An edit changes its `path`, and a command its `changes`. It is strict unless told otherwise.
+    An edit changes its `path`, and a command its `changes`.
     """
 
-    def __init__(self, exits=(), operation="task", **config):
+    def __init__(self, exits=(), operation="task", strict=False, **config):
         self.records, self.states, self.tapes = [], [], []
         self.state = fold([])
         self.exits = itertools.chain(exits, itertools.repeat(0))
@@ -53,7 +53,7 @@ class Simulation:
         self.changed = set()  # since the last checkpoint
         self.changes = {}  # since the start
         self.trial_exits = iter(())
-        self.append(e.SessionStarted("s", "/w"), e.Configured(**config), e.LaidOut())
+        self.append(e.SessionStarted("s", "/w"), e.Configured(strict=strict, **config), e.LaidOut())
         self.append(reworded(self.state, TOOLS), e.UserSaid("Do it.", operation=operation))
 
     def append(self, *events):

@@ -5,13 +5,13 @@ import pytest
 
 from skein_core import events as e
 from skein_core import prompts
-from tests.core.simulation import Simulation, call, move
+from tests.core.simulation import Simulation, call
 
 BASE64 = base64.b64encode(random.Random(0).randbytes(150_000)).decode()
 
 
 def searched(text, pattern):
-    run = Simulation().run(move("Patch"), call("read", out=text), call("search", pattern=pattern))
+    run = Simulation().run(call("read", out=text), call("search", pattern=pattern))
     return run.of(e.Observed)[-1].text
 
 

@@ -12,7 +12,7 @@ WHOLE_ROUTE = ["Research", "Patch", "Verification", "End"]
 
 
 def dialogue(exits=(), operation=None, **config):
-    return Simulation(exits, operation, strict=False, **config)
+    return Simulation(exits, operation, **config)
 
 
 def headless(exits=(), operation=None, **config):

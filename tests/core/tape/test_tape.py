@@ -24,8 +24,9 @@ def last_result(run):
     return run.of(e.Observed)[-1].text
 
 
-def test_the_tape_collapses_at_a_transition_and_recall_and_search_reach_behind_it():
-    run = Simulation().run(move("Patch"), *reads(40, 3000), "Patched.", move("Verification"))
+def test_strict_mode_collapses_at_a_transition_and_recall_and_search_reach_behind_it():
+    run = Simulation(strict=True)
+    run.run(move("Patch"), *reads(40, 3000), "Patched.", move("Verification"))
     assert run.tapes[-2].size > 100_000
     assert len(json.dumps(run.tapes[-1].as_json()["messages"])) < 5000
     first = run.of(e.Observed)[0]
@@ -35,7 +36,7 @@ def test_the_tape_collapses_at_a_transition_and_recall_and_search_reach_behind_i
 
 @pytest.mark.parametrize("text", ["".join(f"line {n}\n" for n in range(9000)), "0123456789" * 9000])
 def test_a_long_result_shows_head_and_tail_and_can_be_recalled_whole(text):
-    run = Simulation().run(move("Patch"), call("read", out=text), call("read"))
+    run = Simulation().run(call("read", out=text), call("read"))
     shown, id = (
         run.tapes[-1].messages[-1].text.partition("\n\n<skein-engine>")[0],
         run.of(e.Observed)[0].seq,
@@ -51,7 +52,7 @@ def test_a_long_result_shows_head_and_tail_and_can_be_recalled_whole(text):
 
 
 def test_a_long_state_stays_inside_the_window_and_evicts_many_turns_at_once():
-    run = Simulation(window=32_000, max_turns=999).run(move("Patch"))
+    run = Simulation(window=32_000, max_turns=999).run(call("read"))
     run.append(e.UserSaid("Keep the API."))
     run.run(
         *[call("read", out=c.arguments[-10_000:], n=n) for n, c in enumerate(reads(1, 9999) * 60)]
@@ -62,9 +63,7 @@ def test_a_long_state_stays_inside_the_window_and_evicts_many_turns_at_once():
 
 
 def test_an_overflow_error_halves_the_tape_with_no_model_call():
-    run = Simulation().run(
-        move("Patch"), *reads(20, 5000), e.ModelFailed("overflow", "long"), "Ok."
-    )
+    run = Simulation().run(*reads(20, 5000), e.ModelFailed("overflow", "long"), "Ok.")
     assert run.tapes[-1].size < run.tapes[-2].size / 2
     assert "mark19." in run.text() and "mark0." not in run.text()
 
@@ -75,15 +74,15 @@ def test_fixed_blocks_that_do_not_fit_stop_the_unit_and_say_so():
 
 
 def test_a_refused_result_is_evicted_and_given_back_if_it_was_not_the_cause():
-    run = Simulation().run(move("Patch"), *reads(2, 500), *[REFUSAL] * 9)
-    assert ["mark1." in run.text(call) for call in (3, 4)] == [True, False]
+    run = Simulation().run(*reads(2, 500), *[REFUSAL] * 9)
+    assert ["mark1." in run.text(call) for call in (2, 3)] == [True, False]
     assert not any(message.calls for message in run.tapes[-1].messages)
     assert (run.ended.outcome, run.ended.report) == ("stopped", "bad request")
     assert "mark0." in str(render(run.state).messages) and len(run.tapes) < 9
 
 
 def test_a_provider_that_refuses_every_result_stops_the_unit_early_with_its_words():
-    run = Simulation(strict=False).run(*[call("read"), REFUSAL] * 200)
+    run = Simulation().run(*[call("read"), REFUSAL] * 200)
     assert (run.ended.outcome, run.ended.report) == ("stopped", "bad request")
     assert len(run.tapes) == 6
 
@@ -105,16 +104,17 @@ def test_any_part_of_the_tape_can_be_left_out(strict, refused):
 
 def test_a_result_that_the_model_declines_twice_is_left_out():
     declined = e.ModelFailed("refusal", "declined")
-    run = Simulation(strict=False).run(*reads(1, 500), declined)
+    run = Simulation().run(*reads(1, 500), declined)
     assert (run.ended.outcome, run.of(e.Evicted)) == ("stopped", [])
     assert run.say("Never mind.", declined, "Hello.", beside_unit=True).ended.report == "Hello."
     assert "mark0." not in run.text() and "Do it." in run.text()
 
 
-def test_a_refused_summary_does_not_doom_later_units():
-    run = Simulation(operation="general").run("Words that a filter objects to.")
+@pytest.mark.parametrize(("strict", "refusals"), [(True, 1), (False, 2)])
+def test_a_refused_report_does_not_doom_later_units(strict, refusals):
+    run = Simulation(operation="general", strict=strict).run("Words that a filter objects to.")
     run.append(e.UserSaid("More.", operation="general"))
-    assert run.run(e.ModelFailed("rejected", "filtered"), "Fine.").ended.report == "Fine."
+    assert run.run(*[REFUSAL] * refusals, "Fine.").ended.report == "Fine."
     assert "filter objects" in run.text(-2) and "filter objects" not in run.text()
 
 
@@ -123,7 +123,7 @@ def test_a_refused_summary_does_not_doom_later_units():
     [(r"item-\d+ (gone|lost)", True), ("f(x[", True), ("no|LOST", True), ("(a+)+$", False)],
 )
 def test_search_takes_text_or_a_regex_that_cannot_run_away(pattern, found):
-    run = Simulation().run(move("Patch"), call("read", out=f"{'a' * 300}!\nitem-42 lost in f(x["))
+    run = Simulation().run(call("read", out=f"{'a' * 300}!\nitem-42 lost in f(x["))
     assert ("line 2: item-42" in last_result(run.run(call("search", pattern=pattern)))) == found
 
 
@@ -136,8 +136,9 @@ def test_the_session_agents_dialogue_is_evicted_too():
     assert "Message 59. word" in run.text() and "Message 0." not in run.text()
 
 
-def test_a_later_unit_sees_summaries_and_only_the_latest_report_whole():
-    run = Simulation(operation="general").run(call("read", out="raw"), "one " * 1000 + "END1")
+def test_in_strict_mode_a_later_unit_sees_summaries_and_only_the_latest_report_whole():
+    run = Simulation(operation="general", strict=True)
+    run.run(call("read", out="raw"), "one " * 1000 + "END1")
     for report in "two " * 1000, "Three.":
         run.append(e.UserSaid("More.", operation="general"))
         run.run(report)
@@ -148,7 +149,7 @@ def test_a_later_unit_sees_summaries_and_only_the_latest_report_whole():
 def test_reasoning_and_ids_go_back_only_to_the_model_that_made_them():
     signed = e.Call("read", "{}", "its-id", {"signature": "s"})
     thought = reply("", signed, reasoning={"reasoning_content": "hm"})
-    run = Simulation().run(move("Patch"), thought)
+    run = Simulation().run(thought)
     assert all(word in str(render(run.state).as_json()) for word in ("its-id", "signature", "'hm'"))
     run.append(e.Configured("other", "model"))
     assert not any(
@@ -157,12 +158,12 @@ def test_reasoning_and_ids_go_back_only_to_the_model_that_made_them():
 
 
 def test_rewording_the_source_leaves_old_tapes_as_they_were(monkeypatch):
-    before = Simulation().run(move("Patch"), call("read"))
+    before = Simulation().run(call("read"))
     digest = render(before.state).digest
     monkeypatch.setattr(prompts, "BASE", "Other words.")
     monkeypatch.setitem(prompts.PHRASES, "start", "Begin $state")
     assert render(fold(before.records)).digest == digest
-    assert render(Simulation().run(move("Patch"), call("read")).state).digest != digest
+    assert render(Simulation().run(call("read")).state).digest != digest
 
 
 @pytest.mark.parametrize("format", range(1, e.FORMAT + 1))

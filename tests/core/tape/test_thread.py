@@ -14,7 +14,7 @@ PICTURE = e.Image("shot.png", "image/png", "0" * 64)
 
 
 def dialogue(exits=(), **config):
-    return Simulation(exits, None, **{"strict": False, "sees_images": True} | config)
+    return Simulation(exits, None, **{"sees_images": True} | config)
 
 
 def reads(count):
