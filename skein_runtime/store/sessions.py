@@ -4,6 +4,7 @@ import fcntl
 import glob
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from skein_runtime.errors import SkeinError
 
 CHILDREN = "children"  # in a session's folder, with a folder for each child
 COPY = "copy"  # in an attempt's folder: what it has written, for as long as it may go on
+SHORTEST_PREFIX = 4  # characters of an id, for a command that changes files
 
 
 @frozen
@@ -70,31 +72,31 @@ def folders(root: Path | None = None) -> list[Path]:
 
 
 def find(name: str | Path) -> Path:
-    """A session by its id, a unique prefix, `last`, a path (also of one file) or its name."""
+    """A session by its id, `last`, a path (also of one file), or a unique name or prefix."""
     text = str(name).strip()
     if text.lower() == "last":
         for folder in _nearest() or folders():
             return folder
         raise SkeinError("There is no session yet. Start one with `skein` or `skein run`.")
-    matches = sorted((data_dir() / "sessions").glob(f"{text.lower()}*")) if text.isalnum() else []
-    if text.isalnum() and not matches:
-        matches = sorted((data_dir() / "sessions").glob(f"*/{CHILDREN}/{text.lower()}*"))
-    if len(matches) == 1:
-        return matches[0]
     path = Path(os.path.expanduser(text)).absolute()
-    if text and (os.path.isfile(path) or os.path.exists(path / reading.SESSION_FILE)):
+    is_journal = bool(text) and _is_journal(path)
+    if is_journal and "/" in text:
         return path
-    named = [folder for folder in folders() if text and _name_of(folder).lower() == text.lower()]
-    if len(named) == 1:
-        return named[0]
-    if named:
-        ids = ", ".join(folder.name for folder in named[:5])
-        raise SkeinError(f"{text!r} is the name of several sessions ({ids}). Give an id.")
-    if text and os.path.exists(path):  # after the names, as a session may be called `docs`
+    starting = _ids_starting_with(text)
+    if whole := [folder for folder in starting if folder.name == text.lower()]:
+        return whole[0]
+    # A word may be a name, the start of an id and a path at once. No reading wins over another.
+    meanings = {folder: f"the id {folder.name} starts with it" for folder in starting}
+    meanings |= {folder: f"{folder.name} has that name" for folder in _named(text)}
+    if is_journal and not any(map(path.samefile, meanings)):
+        meanings[path] = f"./{text} is a path to one"
+    if len(meanings) > 1:
+        listed = "; ".join([*reversed(meanings.values())][:5])
+        raise SkeinError(f"{text!r} fits several sessions: {listed}. Give the whole id.")
+    if meanings:
+        return next(iter(meanings))
+    if text and os.path.exists(path):  # opening it will say why it is no session
         return path
-    if matches:
-        names = ", ".join(folder.name for folder in matches[:5])
-        raise SkeinError(f"{text!r} starts the ids of several sessions ({names}). Give more of it.")
     raise SkeinError(f"There is no session {text!r}. {Cure.LIST_SESSIONS}.")
 
 
@@ -118,13 +120,27 @@ def folder_of(name: str | Path) -> Path:
 
 
 def to_change(name: str | Path) -> Path:
-    """Like `folder_of`, for a command that changes files: `last` is never another project's."""
-    if str(name).strip().lower() == "last" and not _nearest() and folders():
+    """Like `folder_of`, for a command that changes files, which must not hit a session by chance.
+
+    So `last` is never another project's, and the 2 of `skein undo 2` is not the start of an id.
+    """
+    text = str(name).strip().lower()
+    if text == "last" and not _nearest() and folders():
         raise SkeinError(
             f"There is no session in {Path.cwd()} or a folder above it. "
             "Name one: `skein sessions` lists them."
         )
-    return folder_of(name)
+    folder = folder_of(name)
+    is_prefix = folder.name.startswith(text) and _name_of(folder).lower() != text
+    if is_prefix and len(text) < min(SHORTEST_PREFIX, len(folder.name)):
+        unit = (
+            f" For unit {text} of the last session, give --unit {text}." if text.isdecimal() else ""
+        )
+        raise SkeinError(
+            f"{text!r} is only the start of the id {folder.name}, a session in "
+            f"{workspace_of(folder)}. Give at least {SHORTEST_PREFIX} characters of an id.{unit}"
+        )
+    return folder
 
 
 def parent_of(folder: Path) -> Path | None:
@@ -189,11 +205,32 @@ def workspace_of(folder: Path) -> Path | None:
     return Path(header.root) if isinstance(header, e.SessionStarted) else None
 
 
+def _is_journal(path: Path) -> bool:
+    """Whether `path` is a session's folder, or a file that starts with a record."""
+    if not os.path.isfile(path):
+        return os.path.exists(path / reading.SESSION_FILE)
+    with suppress(OSError), path.open("rb") as file:
+        return reading.record_in(file.readline(2**20)) is not None
+    return False
+
+
+def _ids_starting_with(text: str) -> list[Path]:
+    """The folders of sessions and of their children."""
+    patterns = (f"{text.lower()}*", f"*/{CHILDREN}/{text.lower()}*") if text.isalnum() else ()
+    return sorted(found for each in patterns for found in (data_dir() / "sessions").glob(each))
+
+
+def _named(text: str) -> list[Path]:
+    return [folder for folder in folders() if text and _name_of(folder).lower() == text.lower()]
+
+
 def _name_of(folder: Path) -> str:
-    try:
-        return _name_in(reading.read_journal(folder / reading.SESSION_FILE))
-    except reading.JournalError:
-        return ""
+    """Decodes only the lines that may hold a name, since a search asks this of every session."""
+    with suppress(OSError), (folder / reading.SESSION_FILE).open("rb") as file:
+        return _name_in(
+            [r for line in file if b'"configured"' in line and (r := reading.record_in(line))]
+        )
+    return ""
 
 
 def _name_in(records: list[e.Record]) -> str:
