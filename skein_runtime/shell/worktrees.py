@@ -7,6 +7,7 @@ checkpoints would find them, and in Skein's data folder the sandbox would hide t
 import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 from attrs import frozen
@@ -19,6 +20,14 @@ from skein_runtime.shell.processes import capture
 SUFFIX = ".worktrees"
 _NAME = re.compile(r"(?!.*\.\.)\w[\w.-]{0,59}(?<!\.)(?<!\.lock)")
 _CONFLICTS = ("DD", "AU", "UD", "UA", "DU", "AA", "UU")  # as `git status` marks them
+
+
+@frozen
+class Listed:
+    """What git records of a work tree."""
+
+    branch: str
+    is_unfinished: bool  # git locks a new work tree until it has checked out every file
 
 
 @frozen
@@ -61,13 +70,14 @@ class Checkout:
     def commits_beyond(self, other: "Checkout") -> int:
         return int(_git(self.top, "rev-list", "--count", "HEAD", f"^{other.commit()}", "--"))
 
-    def listed(self) -> dict[Path, str]:
-        """The repository's work trees with their branches, the main one first."""
+    def listed(self) -> dict[Path, Listed]:
+        """The repository's work trees, the main one first."""
         found = {}
         for entry in _git(self.top, "worktree", "list", "--porcelain").split("\n\n")[:-1]:
             if path := re.match("(?s)worktree (.*?)\n(HEAD [0-9a-f]+|bare)(\n|$)", entry):
                 branch = re.search("\nbranch refs/heads/(.*)", entry)
-                found[real_path(Path(path[1]))] = branch[1] if branch else ""
+                is_unfinished = "locked initializing" in entry.split("\n")
+                found[real_path(Path(path[1]))] = Listed(branch[1] if branch else "", is_unfinished)
         return found
 
 
@@ -87,12 +97,14 @@ class Worktree(Checkout):
         """Make it unless it is there. True if it was made."""
         listed = self.source.listed()
         if is_new := self.top not in listed:
-            for place in (place for place in listed if listed[place] == self.own_branch):
+            for place in (place for place in listed if listed[place].branch == self.own_branch):
                 raise SkeinError(
                     f"The branch {self.own_branch} is checked out in {place}. "
                     "Work there with --dir, or give --worktree another name."
                 )
             self._make(subfolder)
+        elif listed[self.top].is_unfinished:
+            raise SkeinError(self._advice_on_half_a_checkout())
         elif not os.path.lexists(self.top):
             forget = git_command(self.source.top, "worktree", "remove", self.top)
             raise SkeinError(
@@ -108,6 +120,18 @@ class Worktree(Checkout):
         if not workspace.is_dir() or real_path(workspace) != workspace:
             raise SkeinError(f"The worktree {self.name} has no folder {subfolder}.")
         return is_new
+
+    def _advice_on_half_a_checkout(self) -> str:
+        """The folder is only set aside, since somebody may have saved a file in it."""
+        steps = [git_command(self.source.top, "worktree", "remove", "-f", "-f", self.top)]
+        if os.path.lexists(self.top):
+            aside = self.top.with_name(f"{self.name}.unfinished-{os.urandom(3).hex()}")
+            steps.insert(0, f"mv {quoted(self.top)} {quoted(aside)}")
+        return (
+            f"git has not finished checking out the worktree {self.name}. If it is still at work, "
+            "wait for it. If it was killed, run this, which deletes none of the files, "
+            f"and try again: {' && '.join(steps)}"
+        )
 
     def _make(self, subfolder: Path) -> None:
         source = self.source
@@ -144,6 +168,8 @@ class Worktree(Checkout):
 def checkout_of(folder: Path) -> Checkout:
     if found := repository.around(folder):
         return Checkout(found.top)
+    if not shutil.which("git"):
+        raise SkeinError("--worktree needs git, which is not on PATH. Install it.")
     raise SkeinError(
         f"--worktree needs a git repository, and {folder} is in none that Skein can use. "
         "Run `git init` and commit, or leave the option out."
@@ -190,6 +216,7 @@ def _escaped(character: str) -> str:
 def _git(folder: Path, *arguments: str | Path) -> str:
     # With no protocol, git cannot start a program to fetch objects.
     variables = {"SKEIN_EMPTY": "", "GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"}
+    variables["LANGUAGE"] = "C"  # or git would translate the reason of a new work tree's lock
     command = ["git", "-C", *map(str, (folder, *arguments))]
     ran = capture(command, environment.for_commands() | variables, None)
     if ran.returncode:

@@ -1,7 +1,10 @@
 """`--worktree`, from the installed command. The commands that it prints are pasted into bash."""
 
 import json
+import os
 import shutil
+import signal
+import subprocess
 
 import pexpect
 import pytest
@@ -12,6 +15,7 @@ from skein_runtime.shell.sandbox import problem
 from skein_runtime.store import sessions
 from tests.command import SKEIN, flags, skein
 from tests.endpoint import Endpoint, call
+from tests.runtime.children.scripts import wait_until
 from tests.runtime.shell.projects import host, write
 
 WRITE = call("write", path="new.txt", content="made\n")
@@ -225,6 +229,62 @@ def test_a_deleted_folder_is_made_anew_from_its_branch(project, tree):
     host("/", refused.stderr.partition("try again: ")[2])
     assert run(project, "--worktree", "fix", "--continue", "Go on.").returncode == 0
     assert (tree / "new.txt").exists()
+
+
+@pytest.fixture
+def checking_out(place, project, tree, monkeypatch):
+    """A Skein whose git has written a.txt, and hangs in a filter before api/b.txt."""
+    monkeypatch.setenv("LANGUAGE", "de")
+    write(project, {".git/info/attributes": "b.txt filter=slow\n"})
+    host(project, f"git config --global filter.slow.smudge 'touch {place}/hangs; sleep 60'")
+    with Endpoint() as endpoint:
+        words = [SKEIN, "run", *flags(endpoint, project), "--worktree", "fix", "Make it."]
+        with subprocess.Popen(words, stdin=subprocess.DEVNULL, start_new_session=True) as process:
+
+            def kill():
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+                    process.wait()
+
+            try:
+                wait_until((place / "hangs").exists)
+                host(project, "git config --global --unset filter.slow.smudge")
+                assert (tree / "a.txt").exists() and not (tree / "api/b.txt").exists()
+                yield kill
+            finally:
+                kill()
+
+
+def assert_refused_as_unfinished(done):
+    assert (done.returncode, done.requests) == (2, [])
+    assert "has not finished checking out" in done.stderr and "add -A" not in done.stderr
+
+
+def test_no_work_starts_in_half_a_checkout(project, checking_out):
+    assert_refused_as_unfinished(run(project, "--worktree", "fix", "Make it."))
+    checking_out()
+    assert_refused_as_unfinished(run(project, "--worktree", "fix", "Make it."))
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_the_advice_after_a_killed_checkout_works_and_loses_nothing(
+    project, tree, checking_out, is_deleted
+):
+    checking_out()
+    write(tree, {"a.txt": "mine\n"})
+    if is_deleted:
+        shutil.rmtree(tree)
+    host("/", run(project, "--worktree", "fix", "Make it.").stderr.partition("try again: ")[2])
+    assert "has nothing to merge" in work(project).stderr
+    assert (tree / "api/b.txt").read_text() == "b\n"
+    kept = [path.read_text() for path in tree.parent.glob("fix.unfinished-*/a.txt")]
+    assert kept == ([] if is_deleted else ["mine\n"])
+
+
+def test_a_worktree_that_the_user_has_locked_still_opens(project, tree):
+    work(project, WRITE)
+    host(project, f"git worktree lock --reason 'on a stick' {tree}")
+    assert "uncommitted changes (new.txt)" in work(project).stderr
 
 
 def test_a_copied_or_moved_repository_is_told_about_its_link(place, project):
