@@ -7,6 +7,7 @@ import anyio
 import pytest
 
 from skein_runtime.attachments.completion import PathIndex
+from skein_runtime.permissions.policy import Permissions
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import diffs
 from tests.command import flags, skein
@@ -52,9 +53,14 @@ def test_a_dialogue_shows_what_the_agent_wrote(project):
     with Endpoint(
         call("write", path="notes.txt", content="Noted.\n"), lambda _: "Done."
     ) as endpoint:
-        assert skein("run", "Note it.", *flags(endpoint, project)).returncode == 0
+        assert skein("run", "Note it.", "--yes", *flags(endpoint, project)).returncode == 0
         done = skein("--plain", "--continue", *flags(endpoint, project), input="/diff\n")
     assert done.returncode == 0 and "@@ -0,0 +1 @@\n+Noted." in done.stdout + done.stderr
+
+
+def test_an_edit_asks_only_in_a_repository_where_any_file_may_be_a_hook(project):
+    question = Permissions(project).for_file("write", project / "notes.txt", writes=True)
+    assert (question is not None) == (project / ".git").exists()
 
 
 def test_a_worktree_is_refused_for_the_right_reason(project):

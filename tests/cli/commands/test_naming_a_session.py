@@ -7,9 +7,9 @@ import pytest
 import skein_runtime
 from skein_runtime import Agent, ScriptedModel, SkeinError, call
 from tests.command import skein
+from tests.endpoint import Endpoint
 
 MINE, THEIRS = "1111111111", "2d2d000000"
-SERVER = "--base-url", "http://127.0.0.1:1/v1", "--model", "mock"  # no test calls it
 
 
 def session(workspace, id):
@@ -36,8 +36,14 @@ def mine(workspace, other, monkeypatch):
     return session(workspace, MINE)
 
 
+def resume(word, line):
+    with Endpoint() as endpoint:
+        server = "--base-url", endpoint.url, "--model", "mock"
+        return skein("--plain", "--resume", word, *server, input=f"{line}\n")
+
+
 def rename(id, name):
-    done = skein("--plain", "--resume", id, *SERVER, input=f"/rename {name}\n")
+    done = resume(id, f"/rename {name}")
     assert f"now called: {name}" in done.stdout + done.stderr
 
 
@@ -50,7 +56,7 @@ def test_no_command_chooses_between_a_name_and_the_start_of_an_id(mine, workspac
     for command in ("undo", "diff", "log", "tape", "replay", "stats", "fork", "export"):
         done = skein(command, "2d")
         assert done.returncode == 2 and MINE in done.stderr and THEIRS in done.stderr, command
-    assert "several sessions" in skein("run", "--resume", "2D", *SERVER, "Go on.").stderr
+    assert "several sessions" in resume("2D", "/undo").stderr
     assert (workspace / "made.txt").exists() and (other / "made.txt").exists()
 
 
