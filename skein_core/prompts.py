@@ -4,13 +4,12 @@ The tape takes `PHRASES` from the journal, where they were recorded, and the eng
 other texts as it uses them. So rewording anything here leaves old tapes as they were.
 """
 
-from attrs import frozen
+from msgspec import Struct
 
 MARKER = "skein-engine"
 
 
-@frozen
-class Brief:
+class Brief(Struct, frozen=True):
     """`goal`, `done_when` and `plan` are the working prompt. It is repeated, so keep them short."""
 
     goal: str  # may hold {request}

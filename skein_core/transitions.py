@@ -2,7 +2,7 @@
 
 # ruff: noqa: E501
 
-from attrs import frozen
+from msgspec import Struct
 
 from skein_core import prompts
 from skein_core.clips import one_line
@@ -19,8 +19,7 @@ EDITING = TRYING | WRITES
 CHOICES = frozenset({"respond", "general", "revision", "task", "plan", "write_document"})
 
 
-@frozen
-class StateRow:
+class StateRow(Struct, frozen=True):
     brief: Brief  # goal, done-when, plan and guidance
     tools: frozenset[str]
     successors: tuple[str, ...] = ()  # the first is the engine's choice if the model makes none
@@ -31,8 +30,7 @@ class StateRow:
     takes_plan: bool = False  # outside strict mode, `submit_plan` closes it too
 
 
-@frozen
-class OperationRow:
+class OperationRow(Struct, frozen=True):
     first: tuple[str, ...]
     opens_unit: bool = True
     changes_files: bool = True

@@ -2,11 +2,10 @@
 
 from typing import Literal
 
-from attrs import frozen
+from msgspec import Struct
 
 
-@frozen
-class Preset:
+class Preset(Struct, frozen=True):
     id: str
     title: str
     base_url: str | None  # None where the user gives it

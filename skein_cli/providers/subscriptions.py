@@ -4,13 +4,12 @@ import importlib
 import os
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from skein_runtime.errors import SkeinError
 
 
-@frozen
-class Subscription:
+class Subscription(Struct, frozen=True):
     id: str  # LiteLLM's prefix for its models
     title: str
     default_model: str

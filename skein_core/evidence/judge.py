@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Literal
 
 from attrs import frozen
+from msgspec import Struct
 
 from skein_core import events as e
 from skein_core.clips import listing, one_line
@@ -41,8 +42,7 @@ class Case:
     protects: bool = False  # the user protects some files
 
 
-@frozen
-class Trial:
+class Trial(Struct, frozen=True):
     command: str
     files: e.TrialFiles
     timeout: float  # seconds

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from attrs import frozen
+from msgspec import Struct
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.arguments import ArgumentError, about, schema
+from skein_core.arguments import ArgumentError, about, schema, tool_arguments
 from skein_core.clips import limit
 from skein_core.rules import checks
 from skein_core.rules.effects import Append, AskUser, Effect, RunCheckCall, RunTool, TakeCheckpoint
@@ -16,8 +16,7 @@ from skein_core.state import State, Unit, user_check
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, successors
 
 
-@frozen
-class Control:
+class Control(Struct, frozen=True):
     description: str
     arguments: type
     act: Callable[[State, Unit, Any], Effect]  # raises ArgumentError to refuse
@@ -27,29 +26,29 @@ class Control:
         return e.ToolSpec(name, self.description, schema(self.arguments), self.group or name)
 
 
-@frozen
+@tool_arguments
 class Check:
     command: str
 
 
-@frozen
+@tool_arguments
 class Recall:
     id: int
     offset: int = about(prompts.RECALL_OFFSET, 1)
     limit: int | None = None
 
 
-@frozen
+@tool_arguments
 class Search:
     pattern: str
 
 
-@frozen
+@tool_arguments
 class Ask:
     question: str
 
 
-@frozen
+@tool_arguments
 class Move:
     state: str
     goal: str = ""
@@ -57,48 +56,48 @@ class Move:
     check: str = ""
 
 
-@frozen
+@tool_arguments
 class Escalate:
     reason: str = about(prompts.ESCALATE_REASON)
 
 
-@frozen
+@tool_arguments
 class Item:
     title: str
     detail: str = ""
     check: str | None = None
 
 
-@frozen
+@tool_arguments
 class SubmitPlan:
     items: tuple[Item, ...]
     start: bool = about(prompts.SUBMIT_START, False)
 
 
-@frozen
+@tool_arguments
 class Part:
     title: str
     brief: str = ""
 
 
-@frozen
+@tool_arguments
 class Outline:
     path: str
     title: str
     sections: tuple[Part, ...]
 
 
-@frozen
+@tool_arguments
 class Respond:
     text: str
 
 
-@frozen
+@tool_arguments
 class Operation:
     request: str = ""
 
 
-@frozen
+@tool_arguments
 class Task:
     request: str = ""
     state: str = ""

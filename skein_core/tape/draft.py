@@ -6,7 +6,7 @@ Roles alternate, each call is followed by its result, and what was sent once nev
 import copy
 from typing import Literal
 
-from attrs import frozen
+from msgspec import Struct
 from msgspec.structs import replace
 
 from skein_core.events import Image
@@ -14,8 +14,7 @@ from skein_core.tape.messages import Message
 from skein_core.tape.words import Words
 
 
-@frozen
-class Entry:
+class Entry(Struct, frozen=True):
     """Something to put on the tape. A note is any text that neither user nor model wrote."""
 
     kind: Literal["words", "note", "answer"]

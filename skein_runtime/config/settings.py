@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 from attrs import field, frozen
+from msgspec import Struct
 
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.disk import read_text, write_json
@@ -38,8 +39,7 @@ class Given(Generic[T]):
     source: str  # for people: a flag, a variable, or a field of a file
 
 
-@frozen
-class Layer:
+class Layer(Struct, frozen=True):
     """What one place says about the model to use."""
 
     provider: Given[str] | None
@@ -47,8 +47,7 @@ class Layer:
     base_url: Given[str] | None
 
 
-@frozen
-class Login:
+class Login(Struct, frozen=True):
     key: Given[str]
     base_url: Given[str] | None  # a key that was stored with a URL goes to no other
 

@@ -1,13 +1,12 @@
 """The permission modes, in the order in which a key goes through them."""
 
-from attrs import frozen
+from msgspec import Struct
 
 from skein_core.events import Mode
 from skein_runtime.errors import SkeinError
 
 
-@frozen
-class Described:
+class Described(Struct, frozen=True):
     label: str  # for a status line
     meaning: str
 

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from skein_runtime.disk import replacing
 
@@ -22,8 +22,7 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-@frozen
-class Blobs:
+class Blobs(Struct, frozen=True):
     folder: Path
 
     def put(self, content: bytes) -> str:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from skein_core import events as e
 from skein_core.analysis.session import Session
@@ -26,8 +26,7 @@ COPY = "copy"  # in an attempt's folder: what it has written, for as long as it 
 SHORTEST_PREFIX = 4  # characters of an id, for a command that changes files
 
 
-@frozen
-class Overview:
+class Overview(Struct, frozen=True):
     id: str
     root: str
     written: datetime

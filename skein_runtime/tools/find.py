@@ -15,10 +15,9 @@ from pathlib import Path
 import anyio
 from anyio import from_thread, to_thread
 from anyio.streams.buffered import BufferedByteReceiveStream
-from attrs import frozen
 
 from skein_core.analysis.text import counted
-from skein_core.arguments import about
+from skein_core.arguments import about, tool_arguments
 from skein_core.events import ApprovalAsked, Observed
 from skein_core.rules.patterns import linear_regex
 from skein_runtime.permissions.paths import is_secret_file
@@ -43,13 +42,13 @@ _RIPGREP = (
 )
 
 
-@frozen
+@tool_arguments
 class List:
     path: str = "."
     glob: str = about("Such as *.py or src/**/*.{c,h}", "")
 
 
-@frozen
+@tool_arguments
 class Grep:
     pattern: str = about("Regular expression; (?i) ignores case")
     path: str = about("File or folder", ".")

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from anyio import from_thread, to_thread
-from attrs import frozen
 
-from skein_core.arguments import about
+from skein_core.arguments import about, tool_arguments
 from skein_core.events import ApprovalAsked, FileUse, Image, Observed
 from skein_runtime.store.blobs import Blobs, digest
 from skein_runtime.tools import files
@@ -28,7 +27,7 @@ _IMAGE_SIGNATURES = {
 }
 
 
-@frozen
+@tool_arguments
 class Read:
     path: str
     offset: int = about("First line, from 1", 1)
