@@ -3,16 +3,7 @@
 import functools
 import types
 from collections.abc import Callable, Mapping
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Literal,
-    TypeVar,
-    Union,
-    dataclass_transform,
-    get_args,
-    get_origin,
-)
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import attrs
 import msgspec
@@ -28,15 +19,6 @@ _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", 
 
 class ArgumentError(ValueError):
     """The message is for the model, and says what to send instead."""
-
-
-@dataclass_transform()
-def tool_arguments(kind: type[T]) -> type[T]:
-    """Make the attrs class of a tool's arguments, with only the constructor.
-
-    Every launch makes all of these classes, and attrs compiles each further method one by one.
-    """
-    return attrs.define(kind, slots=False, eq=False, repr=False)
 
 
 def about(description: str, default: Any = attrs.NOTHING) -> Any:

@@ -4,12 +4,13 @@ The tape takes `PHRASES` from the journal, where they were recorded, and the eng
 other texts as it uses them. So rewording anything here leaves old tapes as they were.
 """
 
-from msgspec import Struct
+from attrs import frozen
 
 MARKER = "skein-engine"
 
 
-class Brief(Struct, frozen=True):
+@frozen
+class Brief:
     """`goal`, `done_when` and `plan` are the working prompt. It is repeated, so keep them short."""
 
     goal: str  # may hold {request}

@@ -2,7 +2,7 @@
 
 # ruff: noqa: E501
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_core import prompts
 from skein_core.clips import one_line
@@ -19,7 +19,8 @@ EDITING = TRYING | WRITES
 CHOICES = frozenset({"respond", "general", "revision", "task", "plan", "write_document"})
 
 
-class StateRow(Struct, frozen=True):
+@frozen
+class StateRow:
     brief: Brief  # goal, done-when, plan and guidance
     tools: frozenset[str]
     successors: tuple[str, ...] = ()  # the first is the engine's choice if the model makes none
@@ -30,7 +31,8 @@ class StateRow(Struct, frozen=True):
     takes_plan: bool = False  # outside strict mode, `submit_plan` closes it too
 
 
-class OperationRow(Struct, frozen=True):
+@frozen
+class OperationRow:
     first: tuple[str, ...]
     opens_unit: bool = True
     changes_files: bool = True

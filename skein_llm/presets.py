@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from attrs import frozen
 
 
-class Preset(Struct, frozen=True):
+@frozen
+class Preset:
     id: str
     title: str
     base_url: str | None  # None where the user gives it

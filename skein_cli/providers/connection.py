@@ -3,7 +3,7 @@
 import re
 from typing import TypeVar
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_cli.providers.subscriptions import SUBSCRIPTIONS, subscription_of
 from skein_core.cures import Cure
@@ -31,7 +31,8 @@ class NotSetUp(SkeinError):
     """No provider is chosen, or its key is missing. A login cures it."""
 
 
-class Choice(Struct, frozen=True):
+@frozen
+class Choice:
     """What the settings come to, and where each part came from."""
 
     provider: Given[str]

@@ -4,12 +4,13 @@ import importlib
 import os
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_runtime.errors import SkeinError
 
 
-class Subscription(Struct, frozen=True):
+@frozen
+class Subscription:
     id: str  # LiteLLM's prefix for its models
     title: str
     default_model: str

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Literal
 
 from attrs import frozen
-from msgspec import Struct
 
 from skein_core import events as e
 from skein_core.clips import listing, one_line
@@ -42,7 +41,8 @@ class Case:
     protects: bool = False  # the user protects some files
 
 
-class Trial(Struct, frozen=True):
+@frozen
+class Trial:
     command: str
     files: e.TrialFiles
     timeout: float  # seconds

@@ -6,7 +6,7 @@ stays true, and nothing on it has to be taken back.
 
 from collections.abc import Iterator
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_core import events as e
 from skein_core import prompts
@@ -21,7 +21,8 @@ DRIFT = 8_000  # characters after which the working prompt is told again
 BRIEF_SIZE = 200  # of a section's brief in the working prompt
 
 
-class Topic(Struct, frozen=True):
+@frozen
+class Topic:
     name: str
     text: str
     since: int = 0  # seq; the same text is told again if it was told before this

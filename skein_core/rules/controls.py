@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.arguments import ArgumentError, about, schema, tool_arguments
+from skein_core.arguments import ArgumentError, about, schema
 from skein_core.clips import limit
 from skein_core.rules import checks
 from skein_core.rules.effects import Append, AskUser, Effect, RunCheckCall, RunTool, TakeCheckpoint
@@ -16,7 +16,8 @@ from skein_core.state import State, Unit, user_check
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, successors
 
 
-class Control(Struct, frozen=True):
+@frozen
+class Control:
     description: str
     arguments: type
     act: Callable[[State, Unit, Any], Effect]  # raises ArgumentError to refuse
@@ -26,29 +27,29 @@ class Control(Struct, frozen=True):
         return e.ToolSpec(name, self.description, schema(self.arguments), self.group or name)
 
 
-@tool_arguments
+@frozen
 class Check:
     command: str
 
 
-@tool_arguments
+@frozen
 class Recall:
     id: int
     offset: int = about(prompts.RECALL_OFFSET, 1)
     limit: int | None = None
 
 
-@tool_arguments
+@frozen
 class Search:
     pattern: str
 
 
-@tool_arguments
+@frozen
 class Ask:
     question: str
 
 
-@tool_arguments
+@frozen
 class Move:
     state: str
     goal: str = ""
@@ -56,48 +57,48 @@ class Move:
     check: str = ""
 
 
-@tool_arguments
+@frozen
 class Escalate:
     reason: str = about(prompts.ESCALATE_REASON)
 
 
-@tool_arguments
+@frozen
 class Item:
     title: str
     detail: str = ""
     check: str | None = None
 
 
-@tool_arguments
+@frozen
 class SubmitPlan:
     items: tuple[Item, ...]
     start: bool = about(prompts.SUBMIT_START, False)
 
 
-@tool_arguments
+@frozen
 class Part:
     title: str
     brief: str = ""
 
 
-@tool_arguments
+@frozen
 class Outline:
     path: str
     title: str
     sections: tuple[Part, ...]
 
 
-@tool_arguments
+@frozen
 class Respond:
     text: str
 
 
-@tool_arguments
+@frozen
 class Operation:
     request: str = ""
 
 
-@tool_arguments
+@frozen
 class Task:
     request: str = ""
     state: str = ""

@@ -1,12 +1,8 @@
-"""What `decide` can ask the driver to do.
-
-Most are msgspec structs, because a launch defines those far faster than attrs classes.
-"""
+"""What `decide` can ask the driver to do."""
 
 from typing import Any
 
 from attrs import frozen
-from msgspec import Struct
 
 from skein_core import events as e
 from skein_core.evidence.judge import Trial
@@ -23,7 +19,8 @@ class Append:
         object.__setattr__(self, "events", events)
 
 
-class CallModel(Struct, frozen=True):
+@frozen
+class CallModel:
     tape: Tape
 
 
@@ -38,7 +35,8 @@ class RunTool:
     resumes: bool = False  # unless it only reads, the paused unit goes on and runs it
 
 
-class RunCheckCall(Struct, frozen=True):
+@frozen
+class RunCheckCall:
     """The model's `check` call, which is judged and confined as `bash` is."""
 
     shell: RunTool
@@ -47,52 +45,62 @@ class RunCheckCall(Struct, frozen=True):
     remark: str  # ends the result
 
 
-class RunCheck(Struct, frozen=True):
+@frozen
+class RunCheck:
     check: e.Check
     approved: bool
     baseline: bool = False
 
 
-class Compare(Struct, frozen=True):
+@frozen
+class Compare:
     """Find how the files differ from those of the unit's first checkpoint."""
 
     command: str  # the check, since the scripts that it runs count as tests
     by_checks: frozenset[str]  # the files that only runs of a check have changed
 
 
-class RunTrial(Struct, frozen=True):
+@frozen
+class RunTrial:
     trial: Trial
     check: e.Check
 
 
-class RunAttempts(Struct, frozen=True):
+@frozen
+class RunAttempts:
     """At once. One that was cut short goes on."""
 
     numbers: tuple[int, ...]
 
 
-class ApplyAttempt(Struct, frozen=True):
+@frozen
+class ApplyAttempt:
     attempt: e.Attempt
     earlier: tuple[e.Attempt, ...]  # others of its ranking that were applied, and now give way
 
 
-class AskApproval(Struct, frozen=True):
+@frozen
+class AskApproval:
     question: e.ApprovalAsked
 
 
-class AskUser(Struct, frozen=True):
+@frozen
+class AskUser:
     question: str
 
 
-class Probe(Struct, frozen=True):
+@frozen
+class Probe:
     read_only: bool  # the unit changes nothing, not even through a command
 
 
-class TakeCheckpoint(Struct, frozen=True):
+@frozen
+class TakeCheckpoint:
     pass
 
 
-class Done(Struct, frozen=True):
+@frozen
+class Done:
     """Nothing happens until the user says something."""
 
 

@@ -6,7 +6,7 @@ Roles alternate, each call is followed by its result, and what was sent once nev
 import copy
 from typing import Literal
 
-from msgspec import Struct
+from attrs import frozen
 from msgspec.structs import replace
 
 from skein_core.events import Image
@@ -14,7 +14,8 @@ from skein_core.tape.messages import Message
 from skein_core.tape.words import Words
 
 
-class Entry(Struct, frozen=True):
+@frozen
+class Entry:
     """Something to put on the tape. A note is any text that neither user nor model wrote."""
 
     kind: Literal["words", "note", "answer"]

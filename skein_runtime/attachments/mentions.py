@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from msgspec import Struct
+from attrs import frozen
 
 MAX_PATH = 4096  # characters; a longer word is no path
 # Other agents write a range as #56-103 or #L56-L103, and compilers add a column.
@@ -18,7 +18,8 @@ _PUNCTUATION = r"""(?:['’]s|[.,;:!?)\]'"`。，；：！？）])\Z"""
 _DECORATED = re.compile(r"[ \t]*\r?\n\s*(?:def|async|class|export|public|private)\b")
 
 
-class Mention(Struct, frozen=True):
+@frozen
+class Mention:
     name: str
     first: int | None = None  # the lines that are wanted, counted from 1
     last: int | None = None

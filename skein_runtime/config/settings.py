@@ -11,7 +11,6 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 from attrs import field, frozen
-from msgspec import Struct
 
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.disk import read_text, write_json
@@ -39,7 +38,8 @@ class Given(Generic[T]):
     source: str  # for people: a flag, a variable, or a field of a file
 
 
-class Layer(Struct, frozen=True):
+@frozen
+class Layer:
     """What one place says about the model to use."""
 
     provider: Given[str] | None
@@ -47,7 +47,8 @@ class Layer(Struct, frozen=True):
     base_url: Given[str] | None
 
 
-class Login(Struct, frozen=True):
+@frozen
+class Login:
     key: Given[str]
     base_url: Given[str] | None  # a key that was stored with a URL goes to no other
 

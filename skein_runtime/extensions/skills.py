@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from skein_core.arguments import tool_arguments
+from attrs import frozen
+
 from skein_core.clips import one_line
 from skein_core.events import Observed
 from skein_runtime.disk import real_path
@@ -24,7 +25,7 @@ MAX_ENTRIES = 5000  # looked at in one place, since a link there may lead to a h
 HEADING = "Skills. Where one suits the work and you have the `skill` tool, load it first:"
 
 
-@tool_arguments
+@frozen
 class LoadSkill:
     name: str
 

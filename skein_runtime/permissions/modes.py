@@ -1,12 +1,13 @@
 """The permission modes, in the order in which a key goes through them."""
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_core.events import Mode
 from skein_runtime.errors import SkeinError
 
 
-class Described(Struct, frozen=True):
+@frozen
+class Described:
     label: str  # for a status line
     meaning: str
 

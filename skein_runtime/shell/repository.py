@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_runtime.disk import real_path
 from skein_runtime.shell import environment
@@ -14,7 +14,8 @@ from skein_runtime.shell.processes import capture
 TIMEOUT = 5  # seconds
 
 
-class Repository(Struct, frozen=True):
+@frozen
+class Repository:
     top: Path  # of the work tree
     own: Path  # the git folder of this work tree
     shared: Path  # the one with the objects, which differs in a linked worktree

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_runtime.config.folders import config_dir, data_dir
 from skein_runtime.disk import make_private_folder, real_path
@@ -45,7 +45,8 @@ _IN_HOME = ("UV_CACHE_DIR", "npm_config_cache", "GOCACHE")
 Mounts = dict[Path, tuple[str | Path, ...]]  # bubblewrap's option, by the place that it covers
 
 
-class Sandbox(Struct, frozen=True):
+@frozen
+class Sandbox:
     network: bool = False
     commits: bool = False  # the repository may be written, which undo cannot take back
 

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_runtime.disk import replacing
 
@@ -22,7 +22,8 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-class Blobs(Struct, frozen=True):
+@frozen
+class Blobs:
     folder: Path
 
     def put(self, content: bytes) -> str:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from msgspec import Struct
+from attrs import frozen
 
 from skein_core import events as e
 from skein_core.analysis.session import Session
@@ -26,7 +26,8 @@ COPY = "copy"  # in an attempt's folder: what it has written, for as long as it 
 SHORTEST_PREFIX = 4  # characters of an id, for a command that changes files
 
 
-class Overview(Struct, frozen=True):
+@frozen
+class Overview:
     id: str
     root: str
     written: datetime

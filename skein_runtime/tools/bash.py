@@ -3,9 +3,10 @@
 import re
 
 from anyio import to_thread
+from attrs import frozen
 
 from skein_core import prompts
-from skein_core.arguments import ArgumentError, about, tool_arguments
+from skein_core.arguments import ArgumentError, about
 from skein_core.events import ApprovalAsked, Observed
 from skein_runtime.permissions.policy import Permissions
 from skein_runtime.shell import environment
@@ -23,7 +24,7 @@ _NO_CONNECTION = re.compile(r"(?i)connect|resol(ve|ution)|unreachable|ECONN|EAI_
 _ABOUT_PROCESSES = re.compile(r"(?<![\w./-])(ps|pgrep|pidof|lsof|fuser|kill|pkill|killall)(?!\S)")
 
 
-@tool_arguments
+@frozen
 class Bash:
     command: str
     timeout: float = about(

@@ -2,15 +2,16 @@
 
 from collections.abc import Awaitable, Callable
 
+from attrs import frozen
+
 from skein_core import prompts
-from skein_core.arguments import tool_arguments
 from skein_core.events import Observed
 from skein_runtime.tools.tool import Tool, typed_tool
 
 NAME = "delegate"
 
 
-@tool_arguments
+@frozen
 class Delegate:
     request: str
 

@@ -8,9 +8,10 @@ from typing import Literal
 from unicodedata import normalize
 
 from anyio import to_thread
+from attrs import frozen
 from msgspec.structs import replace
 
-from skein_core.arguments import about, tool_arguments
+from skein_core.arguments import about
 from skein_core.events import Observed
 from skein_runtime.tools import changes, diffs, files, saving
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
@@ -21,7 +22,7 @@ MAX_COMPARED_LINES = 5000  # in the search for a line that is merely similar
 _FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 
-@tool_arguments
+@frozen
 class Edit:
     path: str
     old: str = about("Exact text, without line numbers")

@@ -5,9 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from anyio import to_thread
-from attrs import evolve
+from attrs import evolve, frozen
 
-from skein_core.arguments import tool_arguments
 from skein_core.clips import one_line
 from skein_core.events import ApprovalAsked, Observed
 from skein_runtime.shell.output import plain
@@ -23,7 +22,7 @@ ERROR_PAGE = 1_000  # characters shown of what comes with an HTTP error
 _NO_TEXT = "[The page has no text. If it needs JavaScript, `fetch` cannot read it.]"
 
 
-@tool_arguments
+@frozen
 class Fetch:
     url: str
     offset: int = 0

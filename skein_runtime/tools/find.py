@@ -15,9 +15,10 @@ from pathlib import Path
 import anyio
 from anyio import from_thread, to_thread
 from anyio.streams.buffered import BufferedByteReceiveStream
+from attrs import frozen
 
 from skein_core.analysis.text import counted
-from skein_core.arguments import about, tool_arguments
+from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, Observed
 from skein_core.rules.patterns import linear_regex
 from skein_runtime.permissions.paths import is_secret_file
@@ -42,13 +43,13 @@ _RIPGREP = (
 )
 
 
-@tool_arguments
+@frozen
 class List:
     path: str = "."
     glob: str = about("Such as *.py or src/**/*.{c,h}", "")
 
 
-@tool_arguments
+@frozen
 class Grep:
     pattern: str = about("Regular expression; (?i) ignores case")
     path: str = about("File or folder", ".")

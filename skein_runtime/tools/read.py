@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from anyio import from_thread, to_thread
+from attrs import frozen
 
-from skein_core.arguments import about, tool_arguments
+from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, FileUse, Image, Observed
 from skein_runtime.store.blobs import Blobs, digest
 from skein_runtime.tools import files
@@ -27,7 +28,7 @@ _IMAGE_SIGNATURES = {
 }
 
 
-@tool_arguments
+@frozen
 class Read:
     path: str
     offset: int = about("First line, from 1", 1)

@@ -1,8 +1,8 @@
 """`write`: make a file, or replace one whose present content the unit knows."""
 
 from anyio import to_thread
+from attrs import frozen
 
-from skein_core.arguments import tool_arguments
 from skein_core.events import Observed
 from skein_runtime.store.blobs import digest
 from skein_runtime.tools import changes, diffs, files, known, saving
@@ -11,7 +11,7 @@ from skein_runtime.tools.tool import Context, Refusal, typed_tool
 _BOM = "\ufeff"
 
 
-@tool_arguments
+@frozen
 class Write:
     path: str
     content: str
@@ -100,7 +100,7 @@ WRITE = typed_tool(
 )
 
 
-@tool_arguments
+@frozen
 class Append:
     path: str
     content: str  # all of it, for a file that has gone
