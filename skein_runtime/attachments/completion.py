@@ -10,6 +10,7 @@ from pathlib import Path
 from anyio import to_thread
 
 from skein_runtime.attachments.mentions import LINES, MAX_PATH, written
+from skein_runtime.tools.tool import Refusal
 from skein_runtime.tools.walk import walk
 
 MAX_OFFERS = 50
@@ -46,7 +47,7 @@ class PathIndex:
 
     @classmethod
     async def of(cls, root: Path) -> "PathIndex":
-        with suppress(OSError):
+        with suppress(Refusal, OSError):
             return await to_thread.run_sync(cls, root, await walk(root, root))
         return cls(root)
 

@@ -1,26 +1,24 @@
-"""The files under a folder that are tracked or not ignored, in a repository or outside one."""
+"""The files under a folder that are tracked or not ignored. git applies the rules in any folder."""
 
 import math
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import product
 from pathlib import Path
 
-from anyio import from_thread, to_thread
+from anyio import to_thread
 
 from skein_runtime.disk import real_path
 from skein_runtime.shell.git import run_git
-from skein_runtime.tools.ignore_rules import IgnoreRules
 from skein_runtime.tools.tool import Refusal
 
 MAX_GLOB_FORMS = 256  # alternatives that the braces of one glob may expand to
-
-# The rules in force, the strongest first, each with the length of its folder's path from the top.
-_Rules = list[tuple[int, IgnoreRules]]
 
 
 async def walk(folder: Path, root: Path) -> list[str]:
@@ -28,8 +26,40 @@ async def walk(folder: Path, root: Path) -> list[str]:
     repositories = (path for path in (folder, *folder.parents) if os.path.exists(path / ".git"))
     top = next(repositories, root if folder.is_relative_to(root) else folder)
     # A folder that is ignored as a whole, but was asked for, goes by its own rules alone.
-    names = await _unignored(folder, top) or await _unignored(folder, folder)
-    return await _with_tracked(names, folder, top)
+    if not shutil.which("git"):
+        return await to_thread.run_sync(lambda: _by_rules(folder, top) or _by_rules(folder, folder))
+    # With an empty repository every file is untracked, and no repository's settings run anything.
+    with tempfile.TemporaryDirectory() as empty:
+        await _git(folder, "init", "--bare", "--template=", empty)
+        names = await _unignored(folder, top, empty) or await _unignored(folder, folder, empty)
+        return await _with_tracked(names, folder, top)
+
+
+def _by_rules(folder: Path, top: Path) -> list[str]:
+    """For a machine without git. pathspec is ten times slower, and knows no tracked files."""
+    from pathspec import GitIgnoreSpec  # launch does without it
+
+    @cache
+    def rules(file: Path) -> GitIgnoreSpec:
+        with suppress(OSError, ValueError):
+            if file.is_file():
+                return GitIgnoreSpec.from_lines(os.fsdecode(file.read_bytes()).splitlines())
+        return GitIgnoreSpec([])
+
+    def is_kept(path: Path, slash: str) -> bool:
+        files = [(up, up / ".gitignore") for up in path.parents if up.is_relative_to(top)]
+        for base, file in (*files, (top, top / ".git/info/exclude")):
+            match = rules(file).check_file(f"{path.relative_to(base)}{slash}")
+            if match.include is not None:
+                return not match.include
+        return path.name != ".git"
+
+    names = []
+    for place, folders, others in os.walk(folder):
+        folders[:] = [name for name in folders if is_kept(Path(place, name), "/")]
+        files = (Path(place, name) for name in others if os.path.isfile(f"{place}/{name}"))
+        names += [str(file.relative_to(folder)) for file in files if is_kept(file, "")]
+    return names
 
 
 def left_out(folder: Path, names: list[str]) -> list[str]:
@@ -58,61 +88,24 @@ def _is_empty(folder: str) -> bool:
     return False
 
 
-async def _unignored(folder: Path, top: Path) -> list[str]:
-    names, repositories = await to_thread.run_sync(_scan, folder, top)
-    for name in repositories:  # the rules around a repository do not hold inside it
-        inner = folder / name
-        found = await _with_tracked(await _unignored(inner, inner), inner, inner)
-        names += [f"{name}/{rest}" for rest in found]
+async def _unignored(folder: Path, top: Path, empty: str) -> list[str]:
+    command = [f"--git-dir={empty}", f"--work-tree={top}", "ls-files", "-zo", "--exclude-standard"]
+    if (private_rules := top / ".git/info/exclude").is_file():
+        command.append(f"--exclude-from={private_rules}")
+    names = []
+    for name in (await _git(folder, *command)).split("\0")[:-1]:
+        if name.endswith("/"):  # git stops at a repository inside another
+            inner = folder / name
+            found = await _with_tracked(await _unignored(inner, inner, empty), inner, inner)
+            names += [name + rest for rest in found]
+        else:
+            names.append(name)
     return names
 
 
-def _scan(folder: Path, top: Path) -> tuple[list[str], list[str]]:
-    """The files under `folder`, and the repositories, which it does not enter."""
-    rules, start = [(0, IgnoreRules.read(top / ".git/info/exclude"))], ""
-    for name in folder.relative_to(top).parts:
-        rules = _with_rules_of(start, top, rules)
-        if _is_ignored(start + name, True, rules):
-            return [], []
-        start += f"{name}/"
-    files: list[str] = []
-    repositories: list[str] = []
-    waiting = [(start, rules)]
-    while waiting:
-        from_thread.check_cancelled()
-        parent, rules = waiting.pop()
-        rules = _with_rules_of(parent, top, rules)
-        with suppress(OSError), os.scandir(top / parent) as entries:
-            for entry in entries:
-                path, is_folder = parent + entry.name, entry.is_dir(follow_symlinks=False)
-                if entry.name == ".git" or _is_ignored(path, is_folder, rules):
-                    continue
-                if is_folder and os.path.exists(f"{entry.path}/.git"):
-                    repositories.append(path.removeprefix(start))
-                elif is_folder:
-                    waiting.append((f"{path}/", rules))
-                elif entry.is_symlink() or entry.is_file():
-                    files.append(path.removeprefix(start))
-    return files, repositories
-
-
-def _with_rules_of(folder: str, top: Path, outer: _Rules) -> _Rules:
-    file = f"{top}/{folder}.gitignore"
-    if not os.path.exists(file) or os.path.islink(file):  # git follows no link here either
-        return outer
-    return [(len(folder), IgnoreRules.read(Path(file))), *outer]
-
-
-def _is_ignored(path: str, is_folder: bool, rules: _Rules) -> bool:
-    for start, each in rules:
-        if (ignores := each.ignores(path[start:], is_folder)) is not None:
-            return ignores
-    return False
-
-
 async def _with_tracked(names: list[str], folder: Path, top: Path) -> list[str]:
-    """Adds the files that git tracks in spite of an ignore rule, where there is a git to ask."""
-    if not (os.path.exists(top / ".git") and shutil.which("git")):
+    """Adds the files that git tracks in spite of an ignore rule, if there is a repository."""
+    if not (top / ".git").exists():
         return names
     # Its settings could name a program for git to run, as a monitor or to fetch objects.
     where = f"--git-dir={top / '.git'}", f"--work-tree={top}", "-c", "core.fsmonitor="
@@ -129,6 +122,13 @@ def _present(folder: Path, names: list[str]) -> list[str]:
         for name, path in paths
         if (os.path.isfile(path) or os.path.islink(path)) and real_path(path.parent) == path.parent
     ]
+
+
+async def _git(folder: Path, *arguments: str) -> str:
+    done = await run_git(*arguments, cwd=folder)
+    if done.returncode:
+        raise Refusal(f"git could not list the files: {done.stderr.decode(errors='replace')}")
+    return os.fsdecode(done.stdout)
 
 
 def matcher(glob: str) -> Callable[[str], bool]:
