@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,7 +28,7 @@ from skein_runtime.evidence.protection import Protection
 from skein_runtime.extensions import skills
 from skein_runtime.extensions.instructions import of_program
 from skein_runtime.extensions.loader import Extensions
-from skein_runtime.inbox import Queued, check_message, checked_attempts, choice_of
+from skein_runtime.inbox import check_message, checked_attempts, choice_of
 from skein_runtime.intake import Intake
 from skein_runtime.live import Live
 from skein_runtime.model import Model
@@ -37,6 +38,7 @@ from skein_runtime.shell.sandbox import Sandbox
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
+from skein_runtime.store.queue import Queue, Queued
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import delegate, fetch
 from skein_runtime.tools.tool import Tool
@@ -281,7 +283,7 @@ class Agent:
     def take_back(self) -> str | None:
         """Remove the message that would be read last, and return its text."""
         if self.queued:
-            return self.queued.pop().text
+            return self.queued.pop(-1).text
         spoken_for = self.working and self._intake.starting
         return self.waiting.pop().text if len(self.waiting) > spoken_for else None
 
@@ -318,10 +320,12 @@ class Agent:
         """Go over to another session of this workspace, or to a new one."""
         if session is None or sessions.find(session) != self.folder:
             old, journal = self.driver, self._journal(session)
+            self._queue_unread()
             old.close()
             self._enter(journal, old.model, old.user)
 
     def close(self) -> None:
+        self._queue_unread()
         self.extensions.close()
         self.workspace.shell.close()
         self.driver.close()
@@ -339,6 +343,15 @@ class Agent:
         self.close()
         with anyio.CancelScope(shield=True):
             await self._close_models()
+
+    def _queue_unread(self) -> None:
+        """What the user typed in a dialogue, and no unit has read, is queued for later."""
+        typed = [said for said in self.waiting if not (said.attempts or said.choice)]
+        if typed and self.records and not self.check_always:
+            self.waiting.clear()
+            with suppress(SkeinError):  # closing must go on
+                unread = (Queued(said.request or said.text, said.operation) for said in typed)
+                self.queued.replace([*unread, *self.queued.messages])
 
     def _journal(self, session: str | Path | None) -> Journal:
         folder = sessions.new_folder() if session is None else sessions.folder_of(session)
@@ -358,7 +371,9 @@ class Agent:
         self._log = LogFile(
             journal.folder / "log.txt", self.workspace.secrets, self.options["verbose"]
         )
-        self.queued: deque[Queued] = deque()  # each is sent once no work is left
+        self.queued = Queue(
+            journal.folder, self.workspace.secrets
+        )  # each is sent once no work is left
         self._intake = Intake(self, self._configure)
         self._cost_limit: float | None = None
         self._said_cost_is_unknown = False

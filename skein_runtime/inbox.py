@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-from attrs import frozen
-
 from skein_core import prompts
 from skein_core.cures import Cure
 from skein_core.events import Attempts, UserSaid
@@ -22,14 +20,6 @@ Impact = Literal[
     "pauses",  # the session agent answers, and the unit waits until the model goes on with it
     "steers",  # the unit goes on, and reads the message at its next turn
 ]
-
-
-@frozen
-class Queued:
-    """A message for after the unit. The files that it mentions are read only when it is sent."""
-
-    text: str
-    operation: str | None
 
 
 def check_message(text: str, operation: str | None) -> None:

@@ -46,7 +46,7 @@ class Intake:
                     await driver.admit()  # it waits in the journal, which outlives Skein
                 return
             if agent.queued and not (waiting or agent.unfinished):
-                later = agent.queued.popleft()
+                later = agent.queued.pop(0)
                 agent.steer(later.text, operation=later.operation)
             if not waiting:
                 return

@@ -138,7 +138,7 @@ async def start_plan(agent: Agent) -> None:
 async def give_up(agent: Agent) -> None:
     """End the unfinished unit for good, and drop the messages that wait for it."""
     agent.waiting.clear()
-    agent.queued.clear()
+    agent.queued.replace(())
     if agent.working:
         agent.driver.interrupt(for_good=True)
     else:

@@ -283,6 +283,8 @@ class Skein(App[None], inherit_bindings=False):
         if self.agent.unfinished or self.agent.waiting:
             advice = how_to_go_on(self.agent.unfinished, bool(self.agent.waiting))
             return styled("Cut short. ", (advice, "dim"))
+        if self.agent.queued:
+            return faint("/resume sends what is queued · /unqueue takes it back")
         if (plan := self.talk.story.state.plan) and plan.done < len(plan.items):
             step = f"step {plan.done + 1} of {len(plan.items)}"
             return faint(f"/execute runs the plan from {step} · /help · Ctrl-Q leaves")

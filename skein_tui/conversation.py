@@ -16,6 +16,7 @@ from skein_core import events as e
 from skein_core.cures import Cure, for_dialogue
 from skein_runtime import SkeinError, services
 from skein_runtime.diagnostics import log
+from skein_runtime.dialogue.queueing import unread
 from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue, Response
 from skein_runtime.live import Live
 from skein_tui.account import Account
@@ -228,7 +229,7 @@ class Conversation:
         if word == "/tape":
             await self._app.run_action("tape")
             return None
-        if word == "/resume" and not (self.agent.unfinished or self.agent.waiting):
+        if word == "/resume" and not (self.agent.unfinished or unread(self.agent)):
             word = "/sessions"
         if word not in ("/sessions", "/model", "/login"):
             return line

@@ -32,11 +32,13 @@ async def rename(dialogue: Dialogue, name: str) -> Response:
 
 def go_over(agent: Agent, session: str, name: str) -> None:
     """Go on in a fork, with the user's present choices and the messages that are still unread."""
-    check, model, waiting, queued = agent.check, agent.model_chosen, agent.waiting, agent.queued
+    check, model, waiting, queued = agent.check, agent.model_chosen, [*agent.waiting], agent.queued
+    agent.waiting.clear()
     agent.switch(session)
     agent.check, agent.model_chosen = check, model
     agent.waiting.extend(waiting)
-    agent.queued.extend(queued)
+    agent.queued.replace(queued.messages)
+    queued.replace(())
     agent.record_choices()
     record_name(agent, name)
 

@@ -4,13 +4,14 @@ from skein_core.clips import one_line
 from skein_runtime.agent import Agent
 from skein_runtime.dialogue.slash import Dialogue, Response, is_message
 from skein_runtime.errors import SkeinError
-from skein_runtime.inbox import Queued, check_message
+from skein_runtime.inbox import check_message
+from skein_runtime.store.queue import Queued
 
 
 def unread(agent: Agent) -> list[str]:
     """A line for each message that no unit has read, in the order in which they will be."""
     waiting = [f"waiting: {one_line(said.text, 200)}" for said in agent.waiting]
-    return waiting + [f"queued: {one_line(later.text, 200)}" for later in agent.queued]
+    return waiting + [f"queued: {one_line(later.text, 200)}" for later in agent.queued.messages]
 
 
 async def queue(dialogue: Dialogue, text: str) -> Response:
@@ -22,7 +23,7 @@ async def queue(dialogue: Dialogue, text: str) -> Response:
     if not (agent.working or agent.unfinished or agent.waiting):
         return await dialogue.enter(text)
     check_message(text, dialogue.operation)
-    agent.queued.append(Queued(text, dialogue.operation))
+    agent.queued.replace([*agent.queued.messages, Queued(text, dialogue.operation)])
     return Response()
 
 

@@ -235,7 +235,7 @@ async def _resume(dialogue: Dialogue, session: str) -> Response:
     if session:
         agent.switch(session)
         return Response(f"This is session {agent.session}.", "redraw")
-    if not (agent.unfinished or agent.waiting):
+    if not (agent.unfinished or agent.waiting or agent.queued):
         raise SkeinError("No unit was cut short. /resume SESSION opens another session.")
     return Response(then="work")
 

@@ -132,6 +132,30 @@ async def test_queued_messages_follow_the_unit_one_by_one_and_attach_files_as_th
     assert [ended.report for ended in of(dialogue, e.UnitEnded)] == ["One.", "Two.", "Three."]
 
 
+async def test_the_queue_and_unread_messages_outlive_skein(workspace):
+    key = "sk-known-0123456789"
+    async with Agent(model := Slow("Never."), workspace, secrets=key) as agent:
+        agent.start_dialogue()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(agent.run, "Work")
+            await model.called.wait()
+            for line in (f"/queue Next, with {key}", "Meanwhile"):
+                await Dialogue(agent, None).enter(line)
+            assert b"Next" in (saved := (agent.folder / "queued.json").read_bytes())
+            agent.interrupt()
+    assert key.encode() not in saved
+    steps = "One.", "Two.", "Three."
+    async with Agent(ScriptedModel(steps), workspace, session=agent.session) as agent:
+        agent.start_dialogue()
+        dialogue = Dialogue(agent, None)
+        listed = "queued: Meanwhile\nqueued: Next, with [masked-key-1]"
+        assert (await dialogue.enter("/queue")).text == listed
+        assert (await dialogue.enter("/resume")).then == "work"
+        await agent.run()
+        assert [said.text[:4] for said in of(dialogue, e.UserSaid)] == ["Work", "Mean", "Next"]
+    assert not (agent.folder / "queued.json").exists()
+
+
 @pytest.mark.parametrize(("line", "reports"), [("/resume", ["One.", "Two."]), ("/cancel", [])])
 async def test_an_interrupt_holds_the_queue_until_the_unit_ends(workspace, line, reports):
     async with Agent(model := Slow("One.", "Two."), workspace) as agent:
