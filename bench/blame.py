@@ -28,7 +28,7 @@ def build(place: Path, count: int) -> None:
         old, new = f"VALUE_{number} = None", f"VALUE_{number} = {number}"
         names = ["common.py", "rare.py"] if number < RARE_EDITS else ["common.py"]
         edits: list[str | Call] = [call("edit", path=name, old=old, new=new) for name in names]
-        with Agent(ScriptedModel([edits, "Done."]), root, strict=False) as agent:
+        with Agent(ScriptedModel([edits, "Done."]), root) as agent:
             agent.run_sync("Set the value.", operation="revision")
 
 

@@ -22,8 +22,7 @@ from bench import trial
 from bench.script import Read, replies
 from skein_core.events import Checkpointed, Observed
 from skein_runtime import Agent, ScriptedModel, call
-from skein_runtime.history.checkpoints import Checkpoints
-from skein_runtime.history.scan import SETTLED_NS
+from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.shell.processes import own_environment
 
 FILES, FEW_FILES = 50_000, 50
@@ -43,7 +42,7 @@ def workspace(count: int, under: str = "") -> Iterator[Path]:
         trial.workspace(files) as root,
         patch.dict(os.environ, SKEIN_DATA_DIR=str(root.with_name("data"))),
     ):
-        time.sleep(SETTLED_NS / 1e9)  # both sides look twice at files that were only just written
+        time.sleep(2)  # both sides look twice at files that were only just written
         yield root
 
 
@@ -61,8 +60,7 @@ def first_request(root: Path) -> float:
 def checkpoint(root: Path) -> float:
     """Seconds, on a new object, as for the first unit of a session."""
     start = time.perf_counter()
-    (taken,) = anyio.run(Checkpoints(root).take, [])
-    assert isinstance(taken, Checkpointed) and taken.commit
+    anyio.run(Snapshots(root).take)
     return time.perf_counter() - start
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-FORMAT = 2
+FORMAT = 3
 
 Outcome = Literal["verified", "unchecked", "failed", "stopped", "interrupted"]
 Status = Literal["ok", "error", "refused", "interrupted", "unknown"]
@@ -66,6 +66,24 @@ class FileUse(Struct, frozen=True, gc=False):
     wrote: bool = False
     before: str | None = None  # what a write replaced; None where it created the file
     partly: bool = False  # a read that stopped short of the end
+    mode: int = 0  # of a file that was written, as in `st_mode`
+    new_folders: tuple[int, ...] = ()  # the modes of those that were made for it, the nearest first
+
+
+class Version(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A file, link or folder as a snapshot holds it."""
+
+    mode: int  # as in `st_mode`
+    blob: str = ""  # git's name for its content
+    left_out: str = ""  # why the snapshot has no copy of it
+
+
+class Pair(Struct, frozen=True, gc=False):
+    """One path just before and just after an action. None means that nothing was there."""
+
+    path: str  # that of a folder ends in a slash
+    before: Version | None
+    after: Version | None
 
 
 class Check(Struct, frozen=True, gc=False):
@@ -263,6 +281,7 @@ class Restored(Event, frozen=True, tag="restored"):
     refused: dict[str, str]  # the reason, by path
     partial: bool = False  # the user chose these files, and left others of the unit as they are
     already: tuple[str, ...] = ()  # not in `paths`: they were found as they should be
+    pairs: tuple[Pair, ...] = ()  # of `paths`
 
 
 # A unit and its states
@@ -336,12 +355,14 @@ class Checkpointed(Event, frozen=True, tag="checkpointed"):
     commit: str | None  # None where checkpoints are off
     fingerprint: str | None = None  # equal for equal files
     changed: tuple[str, ...] = ()  # by the agent, since the unit's last checkpoint
-    contested: tuple[str, ...] = ()  # those of them that somebody else changed as well
+    contested: tuple[str, ...] = ()  # the unit's files that somebody else changed as well
     diff: str = ""  # the agent's changes since the unit started
-    ignored: tuple[str, ...] = ()  # changed or deleted by its commands, and in no checkpoint
-    moved_in: tuple[str, ...] = ()  # of `changed`: their content came from outside the checkpoints
+    ignored: tuple[str, ...] = ()  # changed around its commands, and in no checkpoint
+    moved_in: tuple[str, ...] = ()  # only in format 2: their content came from outside
     head: Head | None = None
-    lost: tuple[str, ...] = ()  # its commands destroyed their content, which no checkpoint holds
+    lost: tuple[str, ...] = ()  # those of `ignored` whose earlier content was the user's
+    # Of a command that was cut short. None in formats 1 and 2, where no record has pairs.
+    pairs: tuple[Pair, ...] | None = None
 
 
 class Halted(Event, frozen=True, tag="halted"):
@@ -453,6 +474,7 @@ class ActionStarted(Event, frozen=True, tag="action_started"):
     subject: str  # its main argument, for people
     command: bool = False  # it may change any file
     as_check: bool = False  # it is the built-in `check`
+    snapshot: str | None = None  # of the files just before a command
 
 
 class Observed(Event, frozen=True, tag="observed"):
@@ -468,6 +490,8 @@ class Observed(Event, frozen=True, tag="observed"):
     diff: str = ""  # for people; the model reads `text`
     image: Image | None = None
     commits: tuple[Commit, ...] = ()
+    snapshot: str | None = None  # of the files just after a command
+    pairs: tuple[Pair, ...] = ()  # what changed while it ran
 
 
 class CheckChosen(Event, frozen=True, tag="check_chosen"):
@@ -476,6 +500,7 @@ class CheckChosen(Event, frozen=True, tag="check_chosen"):
 
 class CheckStarted(Event, frozen=True, tag="check_started"):
     check: Check
+    snapshot: str | None = None  # of the files that it runs on
 
 
 class CheckFinished(Event, frozen=True, tag="check_finished"):
@@ -488,6 +513,8 @@ class CheckFinished(Event, frozen=True, tag="check_finished"):
     seconds: float = 0.0
     changed: tuple[str, ...] = ()  # edited or deleted while it ran
     replaced: bool = False  # of a red check that the model has replaced; the tape leaves it out
+    snapshot: str | None = None  # of the files afterwards
+    pairs: tuple[Pair, ...] = ()  # what changed while it ran, and counts as the unit's
 
 
 # Evidence
@@ -564,6 +591,7 @@ class ApplyStarted(Event, frozen=True, tag="apply_started"):
 
     session: str  # the winner's
     files: dict[str, str | None]  # by path, git's name for the new content; None deletes
+    pairs: tuple[Pair, ...] = ()  # of those files, and of the folders that come and go with them
 
 
 class ApplyFinished(Event, frozen=True, tag="apply_finished"):

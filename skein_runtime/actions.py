@@ -61,7 +61,7 @@ class Actions:
         self.append, self.live = append, live
         self.tools: dict[str, Tool] = {}
         self.blobs = Blobs(journal.folder / "blobs")
-        self.checker = Checker(workspace, append, live)
+        self.checker = Checker(workspace, lambda: self._unit, append, live)
         self.automation: Automation | None = None  # where the set-up has hooks or formatters
 
     async def perform(self, effect: Action) -> None:
@@ -128,35 +128,45 @@ class Actions:
         if call.resumes and (call.name != "bash" or not await self._only_reads(call)):
             return self.append(e.Resumed(takes_over=True))
         may_write = not call.resumes and await self._before_writing(call, tool.spec.group)
+        follows = bool(self.automation and self.automation.may_change_files(call, tool))
+        before = None
+        if may_write or follows:
+            before = await self.workspace.checkpoints.before_command(
+                self._unit,
+                self.live.saving,
+                check=call.subject if as_check else None,
+                thorough=may_write and not as_check,
+            )
         if self.workspace.permissions.mode != mode:  # switched meanwhile, so it is judged anew
             return None
-        may_write |= bool(self.automation and self.automation.may_change_files(call, tool))
-        self.append(e.ActionStarted(call.name, call.subject, may_write, as_check))
-        shell.partial = ""
+        self.append(
+            e.ActionStarted(call.name, call.subject, may_write or follows, as_check, before)
+        )
+        shell.partial, result = "", None
         try:
-            result = await tool.run(call.arguments, context)
-        except Exception as error:
-            result = _failure(error)
-        except anyio.get_cancelled_exc_class():
-            text = prompts.INTERRUPTED.format(output=shell.partial).strip()
-            observe(e.Observed(text, "interrupted"))
-            raise
-        try:
+            try:
+                result = await tool.run(call.arguments, context)
+            except Exception as error:
+                result = _failure(error)
             if self.automation:
                 result = await self.automation.after(call, tool, result, context)
-        finally:  # an interruption of a formatter must not lose the edit's result
+        finally:  # an interruption, also of a formatter, must lose neither result nor changes
+            text = prompts.INTERRUPTED.format(output=shell.partial).strip()
+            result = result or e.Observed(text, "interrupted")
+            if before:
+                files = await self.workspace.checkpoints.after_command(self._unit, self.live.saving)
+                result = replace(result, snapshot=files.snapshot, pairs=files.pairs)
             observe(result)
 
     async def _before_writing(self, call: effects.RunTool, group: str) -> bool:
-        """Whether the call may change any file. Reading never waits for the first checkpoint."""
+        """Whether the call is a command that may change files. Reading waits for no snapshot."""
         command = group in COMMANDS
-        if not (command or group in WRITES) or self._unit.checkpointed:
-            return command
-        if call.read_only and command:
+        if command and call.read_only and not self._unit.checkpointed:
             return False
         if call.name == "bash" and await self._only_reads(call):
             return False
-        await self._first_checkpoint()
+        if command or group in WRITES:
+            await self._first_checkpoint()
         return command
 
     async def _only_reads(self, call: effects.RunTool) -> bool:
@@ -167,8 +177,8 @@ class Actions:
             await self._checkpoint()
 
     async def _checkpoint(self) -> None:
-        records = list(self._unit.records)
-        self.append(*await self.workspace.checkpoints.take(records, self.live.saving))
+        checkpoints, folder = self.workspace.checkpoints, self.journal.folder
+        self.append(*await checkpoints.take(self._unit, folder, self.live.saving))
 
     def _protected(self, call: effects.RunTool) -> bool:
         root, globs = self.workspace.root, self.journal.state.config.protect
@@ -188,7 +198,13 @@ class Actions:
             return self.append(e.CheckChosen(None), e.Noted("check", str(refusal)))
         await self._first_checkpoint()
         if self.workspace.permissions.mode == mode:
-            await self.checker.run(self._unit, run)
+            try:
+                await self.checker.run(self._unit, run)
+            except anyio.get_cancelled_exc_class():
+                if self._unit.checkpointed:  # no other record is left to hold what it changed
+                    with anyio.CancelScope(shield=True):
+                        await self._checkpoint()
+                raise
 
     async def _judge_check(self, command: str) -> e.ApprovalAsked | None:
         """One that the model or a plan chose is judged as a command is."""

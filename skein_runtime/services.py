@@ -45,8 +45,8 @@ async def plan_restore(agent: Agent, direction: Direction, unit: int | None) -> 
 
     if agent.unfinished and not agent.unfinished.ended:  # a crash left it with no checkpoint
         await agent.wind_up(CRASHED, resumable=True)
-    checkpoints = agent.workspace.checkpoints
-    return await undo.plan(direction, agent.records, checkpoints, agent.folder, unit)
+    snapshots = agent.workspace.checkpoints.snapshots
+    return await undo.plan(direction, agent.records, snapshots, agent.folder, unit)
 
 
 async def plan_stored_restore(
@@ -65,10 +65,13 @@ async def plan_stored_restore(
     while (unit_at_work := state.unit) and not unit_at_work.ended:  # a crash left it so
         effect = decide(state) if unit_at_work.halt else Append(e.Halted("interrupted", CRASHED))
         assert isinstance(effect, Append | TakeCheckpoint), "a halting unit runs no model or tool"
-        own = list(unit_at_work.records)
-        for event in effect.events if isinstance(effect, Append) else await checkpoints.take(own):
+        if isinstance(effect, TakeCheckpoint):
+            effect = Append(*await checkpoints.take(unit_at_work, journal.folder))
+        for event in effect.events:
             state = add(event)
-    return await undo.plan(direction, list(state.records), checkpoints, journal.folder, unit)
+    return await undo.plan(
+        direction, list(state.records), checkpoints.snapshots, journal.folder, unit
+    )
 
 
 def restore(agent: Agent, plan: undo.Plan, partial: bool = False) -> e.Restored:

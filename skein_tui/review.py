@@ -16,7 +16,7 @@ from textual.worker import Worker
 from skein_runtime import Agent, SkeinError
 from skein_runtime.diagnostics import log
 from skein_runtime.dialogue.changes import (
-    BY_TIMING,
+    BY_A_COMMAND,
     Reversal,
     changes_of,
     fate,
@@ -24,8 +24,8 @@ from skein_runtime.dialogue.changes import (
     summary,
 )
 from skein_runtime.dialogue.slash import unit_number
-from skein_runtime.history.file_diff import diff_of
-from skein_runtime.history.session_diff import Changes, FileChange
+from skein_runtime.history.change_set import ChangeSet, FileChange
+from skein_runtime.history.diff import for_people
 from skein_tui.diff import counts, in_entries
 from skein_tui.entries import Entry, faint, styled
 from skein_tui.pane import Pane
@@ -57,7 +57,7 @@ class Review(Screen[None]):
         ("q", "dismiss"),
     ]
 
-    def __init__(self, agent: Agent, changes: Changes, question: Question) -> None:
+    def __init__(self, agent: Agent, changes: ChangeSet, question: Question) -> None:
         super().__init__()
         self._agent, self._changes, self._question = agent, changes, question
         self._unit = changes.unit  # the one that is wanted, which may still be loading
@@ -121,7 +121,7 @@ class Review(Screen[None]):
     async def _load_list(self) -> None:
         self._list(await changes_of(self._agent, self._unit))
 
-    def _list(self, changes: Changes) -> None:
+    def _list(self, changes: ChangeSet) -> None:
         before, self._changes = self._file, changes
         self._summary.update(styled((summary(changes), "bold")))
         self._list_names()
@@ -143,7 +143,7 @@ class Review(Screen[None]):
 
     async def _load_diff(self) -> None:
         if file := self._shown:
-            diff = await diff_of(self._changes, file, self._agent.workspace.secrets)
+            diff = await for_people(self._changes, file, self._agent.workspace.secrets)
             title = styled(shown_name(file), (f" {fate(file)}", "not bold"))
             self._diff.border_title = title + counts(diff)
             self._diff.show(in_entries(diff, file.name), afresh=True)
@@ -153,7 +153,7 @@ class Review(Screen[None]):
             self._say(faint("Looking at the file…"))
             reversal = await Reversal.of(self._agent, file)
             if file is self._file:
-                doubt = f"\n{BY_TIMING}" if reversal.by_timing else ""
+                doubt = f"\n{BY_A_COMMAND}" if reversal.by_a_command else ""
                 self._say(styled((reversal.question, "bold reverse"), doubt), reversal)
 
     async def _reverse(self, reversal: Reversal) -> None:

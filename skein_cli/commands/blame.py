@@ -15,7 +15,7 @@ from skein_runtime.history.blame import blame as trace
 def blame(file: Path) -> None:
     """Show the session, unit, state and turn that wrote each line of FILE.
 
-    A ~ marks a command's change, whose turn is the likeliest one. Other lines have no mark.
+    A ~ marks a line that appeared while that turn's command ran.
     """
     lines, warnings = anyio.run(trace, file)
     labels = {author: _label(author) for author, _ in lines if author}

@@ -11,8 +11,9 @@ from skein_core import events as e
 from skein_core import fold
 from skein_core.clips import listing
 from skein_core.journal.reading import read_journal
-from skein_runtime.history.patch import patch
-from skein_runtime.history.session_diff import IGNORED, Changes
+from skein_runtime.history.change_set import IGNORED, ChangeSet
+from skein_runtime.history.contents import Contents
+from skein_runtime.history.diff import as_patch
 from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.shell.output import visible
 from skein_runtime.store import sessions
@@ -31,12 +32,12 @@ def diff(session: str, unit: int | None) -> None:
     is_child = session.strip().lower() != "last" and sessions.parent_of(sessions.find(session))
     folder = sessions.find(session) if is_child else sessions.to_change(session)
     records = read_journal(folder)
-    stores = Snapshots(Path(fold(records[:1]).root)), Blobs(folder / "blobs")
+    contents = Contents(Snapshots(Path(fold(records[:1]).root)), Blobs(folder / "blobs"))
 
     async def made() -> tuple[bytes, dict[str, list[str]]]:
         if is_child and not unit:
-            return await patch(await _of_child(folder, records, *stores))
-        return await patch(await Changes.of(records, *stores, unit))
+            return await as_patch(await _of_child(folder, records, contents))
+        return await as_patch(await ChangeSet.of(records, contents, unit))
 
     text, left_out = anyio.run(made)
     if not sys.stdout.isatty():
@@ -51,14 +52,12 @@ def diff(session: str, unit: int | None) -> None:
     sys.exit(1 if left_out.keys() - {IGNORED} else 0)
 
 
-async def _of_child(
-    folder: Path, records: list[e.Record], snapshots: Snapshots, blobs: Blobs
-) -> Changes:
+async def _of_child(folder: Path, records: list[e.Record], contents: Contents) -> ChangeSet:
     """Its own, without those of the conversation that it started from."""
     for record in reversed(read_journal(folder.parent.parent)):
         if isinstance(record, e.AttemptEnded) and record.attempt.session == folder.name:
-            return await Changes.of_attempt(record.attempt, snapshots, blobs)
+            return await ChangeSet.of_attempt(record.attempt, contents)
         if isinstance(record, e.ChildStarted) and record.session == folder.name:
             break  # it has not ended
     asked = max((each.seq for each in records if isinstance(each, e.UserSaid)), default=0)
-    return await Changes.of(records[asked:], snapshots, blobs, None)
+    return await ChangeSet.of(records[asked:], contents, None)

@@ -1,5 +1,6 @@
 """A record as one line of JSON, and back."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -25,6 +26,11 @@ def encode(record: e.Record) -> bytes:
 def journal_path(path: str) -> str:
     """A path as the journal holds it: a byte that is not UTF-8 becomes text such as `\\udcff`."""
     return path.encode(errors="backslashreplace").decode()
+
+
+def disk_path(name: str) -> str:
+    """The reverse of `journal_path`."""
+    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), name)
 
 
 def stamp(state: State, event: e.Record, at: datetime) -> e.Record:

@@ -29,7 +29,7 @@ def due(state: State, unit: Unit) -> Effect | None:
     if state.config.proof == "off" or not unit.checkpointed or checks.judgement(unit):
         return None
     if not (unit.compared and checks.is_current(unit, unit.compared)):
-        by_checks = frozenset(unit.changed) - unit.worked
+        by_checks = frozenset(unit.changed).union(*(run.changed for run in unit.runs)) - unit.worked
         return Compare(unit.check.command if unit.check else "", by_checks)
     step = attempts.known_evidence(state, unit) or judge.next_step(
         _case(state, unit, unit.compared)

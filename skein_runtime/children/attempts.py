@@ -48,11 +48,10 @@ async def _places(parent: Agent) -> list[Path]:
     saving.mend()  # or an attempt would mend a torn file in its copy only
     try:
         # The winner's files come from checkpoints, and each attempt builds on this one.
-        start = await workspace.checkpoints.snapshot(parent.driver.live.saving)
-        files = await workspace.checkpoints.snapshots.files(start)
+        start = await workspace.checkpoints.snapshots.take(parent.driver.live.saving)
     except (SkeinError, OSError) as error:
         raise SkeinError(f"They need checkpoints, but {str(error).rstrip('.')}.") from None
-    await run_sync(copies.refuse_other_owners, workspace.root, files)
+    await run_sync(copies.refuse_other_owners, workspace.root, start.files)
     return places
 
 

@@ -20,14 +20,14 @@ from skein_core.journal.codec import journal_path
 from skein_core.rules.checks import is_by_product
 from skein_runtime.children import copies
 from skein_runtime.history.by_products import is_built, is_cache, is_installed
-from skein_runtime.history.checkpoints import differences
-from skein_runtime.history.scan import lineage, parent
-from skein_runtime.history.snapshots import Snapshots, Version
+from skein_runtime.history.paths import lineage, parent
+from skein_runtime.history.snapshot import differences
+from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.shell import repository
 
 GIT_WORK = ".git (a commit, branch, tag or stash)"
 SPARED = "{} (deleted, but perhaps moved)"
-_Files = Mapping[str, Version]
+_Files = Mapping[str, e.Version]
 
 
 async def with_its_files(
@@ -35,18 +35,20 @@ async def with_its_files(
 ) -> e.Attempt:
     if len(attempt.commits) < 2:
         return replace(attempt, commits=(), fingerprints=())
-    old, new = [await snapshots.files(await snapshots.load(each)) for each in attempt.commits]
-    differing = {path for path in differences(old, new) if not path.endswith("/")}
+    start, end = [await snapshots.load(each) for each in attempt.commits]
+    old, new = start.files, end.files
+    named = (pair.path for pair in differences(start, end) if not pair.path.endswith("/"))
+    differing = {path for path in named if path in old or path in new}
     layer = _Layer(session, places, snapshots.root)
     paths, left_out = await run_sync(layer.sort_out, differing, old, new)
     counts = os.fsdecode(
-        await snapshots.git("diff-tree", "-r", "-z", "--numstat", *attempt.fingerprints)
+        await snapshots.store.git("diff-tree", "-r", "-z", "--numstat", *attempt.fingerprints)
     )
     rows = (row.split("\t", 2) for row in counts.split("\0")[:-1])
     # A binary file has dashes for counts, and counts as two lines.
     lines = sum(int(n.replace("-", "1")) for *both, path in rows if path in paths for n in both)
-    changed, named = (tuple(sorted(map(journal_path, each))) for each in (paths, left_out))
-    return replace(attempt, changed=changed, lines=lines, left_out=named)
+    changed, behind = (tuple(sorted(map(journal_path, each))) for each in (paths, left_out))
+    return replace(attempt, changed=changed, lines=lines, left_out=behind)
 
 
 @frozen

@@ -109,7 +109,7 @@ async def _work(shared: _Shared, order: Order, parent: Parent) -> e.Attempt:
         workspace, start = child.workspace, orders.message.seq - 1
         workspace.note = prompts.IN_AN_ATTEMPT
         workspace.shell.turns, workspace.shell.shared_watchdog = shared.turns, shared.watchdog
-        await workspace.checkpoints.for_a_copy(copies.folder(order.folder))
+        workspace.checkpoints.snapshots.of_a_copy = True
         child.watch(partial(parent.tell, "show"), partial(parent.tell, "warn"))
         set_mode = partial(setattr, workspace.permissions, "mode")
         async with anyio.create_task_group() as tasks:

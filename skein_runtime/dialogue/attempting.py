@@ -6,10 +6,10 @@ from skein_core import events as e
 from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, facts, progress
 from skein_core.rules.attempts import latest_ranking
 from skein_runtime.agent import Agent
-from skein_runtime.dialogue.changes import diff_lines
+from skein_runtime.dialogue.changes import contents_of, diff_lines
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.session_diff import Changes
+from skein_runtime.history.change_set import ChangeSet
 
 USAGE = "Usage: /attempts N [--until-proved] [--serial-checks] REQUEST"
 _WANTED = re.compile(r"([0-9]{1,9})((?:\s+--\S+)*)\s+(?!--)(\S.*)", re.DOTALL)
@@ -41,7 +41,7 @@ async def attempt(dialogue: Dialogue, number: str) -> Response:
     title = f"Attempt {shown.number} · {shown.summary or shown.outcome}"
     rows = (f"{label:9}{value}" for label, value in facts(shown))
     text = "\n".join([title, *rows, "", shown.report.strip()])
-    changes = await Changes.of_attempt(shown, agent.workspace.checkpoints.snapshots, agent.blobs)
+    changes = await ChangeSet.of_attempt(shown, contents_of(agent))
     lines = await diff_lines(agent, changes, f"skein diff {shown.session}")
     return Response("\n".join(lines).lstrip("\n"), is_diff=bool(lines), preface=text)
 

@@ -13,24 +13,28 @@ from skein_runtime import services
 from skein_runtime.agent import Agent
 from skein_runtime.dialogue.slash import Dialogue, Response, unit_number
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.file_diff import diff_of
+from skein_runtime.history.change_set import ChangeSet, FileChange
+from skein_runtime.history.contents import Contents
+from skein_runtime.history.diff import for_people
 from skein_runtime.history.ledger import Direction
-from skein_runtime.history.mover import same
-from skein_runtime.history.session_diff import Changes, FileChange
+from skein_runtime.history.restore import same
 from skein_runtime.history.undo import Plan
 from skein_runtime.shell.output import visible
 
 # In lines there is no scrolling from file to file, so past these the files are only named.
 MAX_LINES, MAX_FILES = 2_000, 100
-BY_TIMING = "It counts as the agent's only because it changed while one of its commands ran."
+BY_A_COMMAND = "It changed while a command ran. What you saved then would go back too."
 
 
-async def changes_of(agent: Agent, unit: int | None) -> Changes:
-    snapshots = agent.workspace.checkpoints.snapshots
-    return await Changes.of(list(agent.records), snapshots, agent.blobs, unit)
+def contents_of(agent: Agent) -> Contents:
+    return Contents(agent.workspace.checkpoints.snapshots, agent.blobs)
 
 
-def summary(changes: Changes) -> str:
+async def changes_of(agent: Agent, unit: int | None) -> ChangeSet:
+    return await ChangeSet.of(list(agent.records), contents_of(agent), unit)
+
+
+def summary(changes: ChangeSet) -> str:
     whose = f"Unit {changes.unit}" if changes.unit else "This session"
     if not changes.files:
         return f"{whose} has changed no file."
@@ -56,13 +60,13 @@ async def diff(dialogue: Dialogue, argument: str) -> Response:
     return Response("\n".join([summary(changes), *lines]), is_diff=bool(changes.files))
 
 
-async def diff_lines(agent: Agent, changes: Changes, command: str) -> list[str]:
+async def diff_lines(agent: Agent, changes: ChangeSet, command: str) -> list[str]:
     """Each file under its name. `command` prints what there is no room for."""
     lines, unshown = list[str](), False
     for number, file in enumerate(changes.files):
         lines += ["", f"{fate(file).capitalize()}: {shown_name(file)}"][unshown:]
         if not (unshown or file.taken_back):
-            rows = (await diff_of(changes, file, agent.workspace.secrets)).split("\n")[:-1]
+            rows = (await for_people(changes, file, agent.workspace.secrets)).split("\n")[:-1]
             room = max(MAX_LINES - len(lines), 0) if number < MAX_FILES else 0
             lines, unshown = lines + rows[:room], len(rows) > room
     if unshown:
@@ -79,8 +83,8 @@ async def revert(dialogue: Dialogue, path: str) -> Response:
     if file is None or file.taken_back:
         raise SkeinError(f"The agent has no change to {path} to take back. /diff lists its files.")
     reversal = await Reversal.of(agent, file)
-    ask = dialogue.confirm if reversal.by_timing else None
-    if ask and not await ask(reversal.question, BY_TIMING):
+    ask = dialogue.confirm if reversal.by_a_command else None
+    if ask and not await ask(reversal.question, BY_A_COMMAND):
         return Response("Nothing was taken back.")
     return Response(reversal.carry_out())
 
@@ -102,17 +106,19 @@ class Reversal:
         plans = []
         for unit in file.units if file.taken_back else reversed(file.units):
             whole = await services.plan_restore(agent, direction, unit)
-            moves = [move for move in whole.moves if journal_path(move.path) == file.name]
+            moves = [move for move in whole.restore.moves if journal_path(move.path) == file.name]
             if file.name in whole.refused:
                 raise _refusal(file, whole.refused[file.name])
             if not moves:
                 raise _refusal(file, file.withheld or f"the next /{direction} {unit} lacks it")
-            partial = bool(whole.refused) or moves != whole.moves
-            plans.append((evolve(whole, moves=moves, refused={}), partial))
+            partial = bool(whole.refused) or moves != whole.restore.moves
+            plans.append(
+                (evolve(whole, restore=evolve(whole.restore, moves=moves), refused={}), partial)
+            )
         if why := plans[0][0].preview().refused.get(file.name):
             raise _refusal(file, why)
         for (one, _), (other, _) in pairwise(plans):
-            if not same(one.moves[0].to, other.moves[0].expected):
+            if not same(one.restore.moves[0].to, other.restore.moves[0].expected):
                 raise _refusal(
                     file,
                     f"somebody else changed it between units {one.unit} and {other.unit}. "
@@ -126,16 +132,16 @@ class Reversal:
         return f"{verb} back the changes to {shown_name(self._file)}?"
 
     @property
-    def by_timing(self) -> bool:
-        timed = any(self._file.name in plan.by_timing for plan, _ in self._plans)
-        return timed and not self._file.taken_back
+    def by_a_command(self) -> bool:
+        watched = any(self._file.name in plan.by_commands for plan, _ in self._plans)
+        return watched and not self._file.taken_back
 
     def carry_out(self) -> str:
         """Returns where the copy is of what it replaced, if it replaced anything."""
         for plan, partial in self._plans:
             if why := services.restore(self._agent, plan, partial).refused.get(self._file.name):
                 raise _refusal(self._file, why)
-        kept = self._plans[0][0].mover.kept
+        kept = self._plans[0][0].kept
         return f"A copy of the file as it was is in {kept}" if kept.is_dir() else ""
 
 

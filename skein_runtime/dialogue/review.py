@@ -9,7 +9,7 @@ from skein_core.journal.codec import journal_path
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.from_git import Repository
-from skein_runtime.history.scan import split_names
+from skein_runtime.history.paths import split_names
 from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.workspace import Workspace
 

@@ -16,9 +16,8 @@ from skein_runtime.dialogue.branching import go_over, record_name
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.fork import fork
-from skein_runtime.history.ledger import Work
-from skein_runtime.history.standing import Standing
-from skein_runtime.history.wording import BY_TIMING, beyond_reach
+from skein_runtime.history.ledger import Ledger, Work
+from skein_runtime.history.wording import BY_COMMANDS, beyond_reach
 from skein_runtime.intake import CRASHED
 from skein_runtime.shell.output import visible
 
@@ -51,7 +50,7 @@ async def rewind(dialogue: Dialogue, argument: str) -> Response:
         raise SkeinError("Nothing has been said in this session, so there is nothing to rewind.")
     number, scope = [*argument.lower().split(maxsplit=1), "", ""][:2]
     if not number:
-        rows = await _rows(agent, messages)
+        rows = _rows(agent, messages)
         if not dialogue.choose:
             return Response("\n".join([*rows.values(), USAGE]))
         newest_first = dict(reversed(rows.items()))
@@ -60,7 +59,7 @@ async def rewind(dialogue: Dialogue, argument: str) -> Response:
             return Response()
     if not (message := messages.get(number)):
         raise SkeinError(f"There is no message {one_line(number, 20)}. /rewind lists them.")
-    works = await _works_after(agent, message)
+    works = _works_after(agent, message)
     if not (scope := scope or await _ask_scope(dialogue, message, works)):
         return Response()
     if scope not in SCOPES:
@@ -68,9 +67,9 @@ async def rewind(dialogue: Dialogue, argument: str) -> Response:
     return await _carry_out(dialogue, number, message, scope, works)
 
 
-async def _rows(agent: Agent, messages: dict[str, e.UserSaid]) -> dict[str, str]:
+def _rows(agent: Agent, messages: dict[str, e.UserSaid]) -> dict[str, str]:
     """Each message, with how many files have changed since."""
-    works, rows, paths = await _open_works(agent), {}, set[str]()
+    works, rows, paths = _open_works(agent), {}, set[str]()
     for number, message in reversed(messages.items()):
         while works and _ends_after(works[-1], message):
             paths.update(_paths([works.pop()]))
@@ -109,7 +108,7 @@ async def _carry_out(
         nothing = f"No change by the agent since message {number} is left to take back."
         return Response("\n".join([done if undone.units else nothing, *undone.notes]))
 
-    original, kept = agent.session, _paths(await _works_after(agent, message))
+    original, kept = agent.session, _paths(_works_after(agent, message))
     await _fork_before(agent, message, kept)
     what = "conversation and the files are" if undone.units else "conversation is"
     lines = [f"The {what} back before message {number}, in session {agent.session}."]
@@ -121,20 +120,28 @@ async def _carry_out(
 
 async def _confirmed(dialogue: Dialogue, number: str, works: list[Work]) -> bool:
     """Every undo is planned first, so that one that is impossible stops them all."""
-    agent, timed = dialogue.agent, set[str]()
+    agent, marked = dialogue.agent, set[str]()
     for work in filter(_has_files, works):
-        timed |= (await services.plan_restore(agent, "undo", work.unit)).by_timing
-    if not (timed and dialogue.confirm):
+        marked |= (await services.plan_restore(agent, "undo", work.unit)).by_commands
+    if not (marked and dialogue.confirm):
         return True
-    rows = [f"  {'~' if path in timed else ' '} {_listed([path])}" for path in _paths(works)]
-    details = "\n".join(["These go back to how they were, or are removed:", *rows, BY_TIMING])
+    rows = [f"  {'~' if path in marked else ' '} {_listed([path])}" for path in _paths(works)]
+    details = "\n".join(["These go back to how they were, or are removed:", *rows, BY_COMMANDS])
     return await dialogue.confirm(f"Take back the changes since message {number}?", details)
 
 
 async def _undo(agent: Agent, message: e.UserSaid, works: list[Work]) -> _Undone:
     undone = _Undone()
-    for work in filter(_has_files, reversed(works)):
-        restored = services.restore(agent, await services.plan_restore(agent, "undo", work.unit))
+    for work in filter(_has_files, reversed(Ledger(agent.records).works)):
+        if not _ends_after(work, message):
+            continue
+        try:
+            plan = await services.plan_restore(agent, "undo", work.unit)
+        except SkeinError:
+            if work.undone:  # and its changes have not come back
+                continue
+            raise
+        restored = services.restore(agent, plan)
         undone.units += [work.unit] if restored.paths else []
         undone.refused = restored.refused | undone.refused  # the latest unit's reason is the cause
         if (first := work.steps[0].end) and first.seq < message.seq:
@@ -156,12 +163,12 @@ async def _fork_before(agent: Agent, message: e.UserSaid, kept: list[str]) -> No
         agent.append(e.Prompted({"rewind": prompts.REWOUND.format(paths=listing(tuple(kept)))}))
 
 
-async def _open_works(agent: Agent) -> list[Work]:
-    return await Standing(agent.records, agent.workspace.checkpoints, agent.folder).open_works()
+def _open_works(agent: Agent) -> list[Work]:
+    return [work for work in Ledger(agent.records).works if not work.undone]
 
 
-async def _works_after(agent: Agent, message: e.UserSaid) -> list[Work]:
-    return [work for work in await _open_works(agent) if _ends_after(work, message)]
+def _works_after(agent: Agent, message: e.UserSaid) -> list[Work]:
+    return [work for work in _open_works(agent) if _ends_after(work, message)]
 
 
 def _ends_after(work: Work, message: e.UserSaid) -> bool:

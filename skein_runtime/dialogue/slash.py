@@ -258,7 +258,7 @@ async def _restore(direction: "Direction", dialogue: Dialogue, argument: str) ->
 
     agent = dialogue.agent
     plan = await services.plan_restore(agent, direction, unit_number(direction, argument))
-    uncertain = direction == "undo" and plan.by_timing.intersection(plan.preview().paths)
+    uncertain = direction == "undo" and plan.by_commands.intersection(plan.preview().paths)
     question = f"Undo unit {plan.unit}?"
     if uncertain and dialogue.confirm and not await dialogue.confirm(question, proposal(plan)):
         return Response("Nothing was undone.")

@@ -1,6 +1,5 @@
 """The effects that concern a unit's check: its runs, the comparison with the start, and trials."""
 
-import os
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -13,9 +12,7 @@ from skein_core import events as e
 from skein_core import prompts
 from skein_core.clips import one_line
 from skein_core.cures import Cure
-from skein_core.journal.codec import journal_path
 from skein_core.rules import effects
-from skein_core.rules.checks import is_by_product
 from skein_core.state import State, Unit
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.protection import Protection
@@ -33,7 +30,14 @@ TRIALS_ARE_OFF = "They are turned off (--no-proof)."
 
 
 class Checker:
-    def __init__(self, workspace: Workspace, append: Callable[..., None], live: Masked) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        unit: Callable[[], Unit],
+        append: Callable[..., None],
+        live: Masked,
+    ) -> None:
+        self._unit = unit
         self._workspace, self._append, self._live = workspace, append, live
         self._typed: dict[str, str] = {}  # the user's checks, by how the journal holds them
 
@@ -45,9 +49,11 @@ class Checker:
         check, shell = run.check, self._workspace.shell
         if (command := self._as_typed(check)) is None:
             return self._append(e.Halted("stopped", KEY_IS_GONE))
-        self._append(e.CheckStarted(check))
+        checkpoints = self._workspace.checkpoints
+        before = await checkpoints.before_command(unit, self._live.saving, check.command)
+        self._append(e.CheckStarted(check, before))
         start = partial(shell.run, command, timeout=CHECK_TIMEOUT, show=self._live.show)
-        ran, finished = await self._watch(unit, check, partial(start, pipefail=check.by != "user"))
+        ran, finished = await self._watch(check, partial(start, pipefail=check.by != "user"))
         self._append(replace(finished, baseline=run.baseline, replaced=check != unit.check))
         if run.baseline and ran.exit_code in (126, 127):
             cause = one_line(ran.output, 200)
@@ -62,7 +68,7 @@ class Checker:
             self._append(e.CheckChosen(check))
         command = bash.Bash(typed, CHECK_TIMEOUT)
         start = partial(bash.run_command, command, context, pipefail=check.by != "user")
-        ran, finished = await self._watch(state.unit, check, start)
+        ran, finished = await self._watch(check, start)
         self._append(replace(finished, called=True))
         if not ran.exit_code and len(ran.output) > PASSING_OUTPUT:
             end, id = ran.output[-PASSING_OUTPUT:].split("\n", 1)[-1], state.seq + call.adopts + 1
@@ -116,30 +122,22 @@ class Checker:
         return check.command
 
     async def _watch(
-        self, unit: Unit, check: e.Check, start: Callable[[], Awaitable[CommandResult]]
+        self, check: e.Check, start: Callable[[], Awaitable[CommandResult]]
     ) -> tuple[CommandResult, e.CheckFinished]:
         """Run the check, and see what happens to the files meanwhile."""
-        before, started = await self._fingerprint(unit), time.monotonic()
+        started = time.monotonic()
         ran = await start()
         seconds = round(time.monotonic() - started, 3)
         self._live.flush()
         late = prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) if ran.timed_out else ""
-        after = await self._fingerprint(unit)
-        changed = await self._edited(before, after) if before and after else ()
-        finished = e.CheckFinished(check, ran.exit_code, ran.output + late, after)
-        return ran, replace(finished, seconds=seconds, changed=changed)
-
-    async def _fingerprint(self, unit: Unit) -> str | None:
-        return await self._workspace.checkpoints.fingerprint() if unit.checkpointed else None
-
-    async def _edited(self, before: str, after: str) -> tuple[str, ...]:
-        """A fingerprint names a tree in the store of checkpoints."""
-        if before == after:
-            return ()
-        compare = ("diff-tree", "-r", "-z", "--name-only", "--diff-filter=a", before, after)
-        try:
-            names = os.fsdecode(await self._workspace.checkpoints.snapshots.git(*compare))
-        except (SkeinError, OSError):
-            return ("some files",)
-        paths = map(journal_path, names.split("\0")[:-1])
-        return tuple(path for path in paths if not is_by_product(path))
+        files = await self._workspace.checkpoints.after_command(self._unit(), self._live.saving)
+        return ran, e.CheckFinished(
+            check,
+            ran.exit_code,
+            ran.output + late,
+            files.fingerprint,
+            seconds=seconds,
+            changed=files.edited,
+            snapshot=files.snapshot,
+            pairs=files.pairs,
+        )

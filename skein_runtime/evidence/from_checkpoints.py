@@ -1,39 +1,34 @@
 """A unit's comparison, between its first checkpoint and the workspace."""
 
-import stat
 from collections.abc import Sequence
 
 from skein_core import events as e
-from skein_core.journal.codec import journal_path
+from skein_core.journal.codec import disk_path, journal_path
 from skein_core.state import Unit
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.comparison import Comparison
-from skein_runtime.history.checkpoints import differences
+from skein_runtime.history.snapshot import differences
 from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.shell.side_copy import File
 
 
 async def since_the_start(unit: Unit, snapshots: Snapshots) -> Comparison:
     """Raises `SkeinError` where a checkpoint is missing."""
-    commits = [record.commit for record in unit.records if isinstance(record, e.Checkpointed)]
-    if not (commits[0] and commits[-1]):
+    marks = [record for record in unit.records if isinstance(record, e.Checkpointed)]
+    if not (marks[0].commit and marks[-1].commit):
         raise SkeinError("Checkpoints are off.")
-    then, now = await snapshots.load(commits[0]), await snapshots.load(commits[-1])
-    old, new = await snapshots.files(then), await snapshots.files(now)
-    real = {journal_path(path): path for path in differences(old, new)}
-    paths = {*real.values(), *(real.get(name, name) for name in unit.changed)}
-    paths = {path for path in paths if not path.endswith("/")} | unit.ignored
+    then, now = await snapshots.load(marks[0].commit), await snapshots.load(marks[-1].commit)
+    old, pairs = then.files, differences(then, now)
+    paths = {p.path for p in pairs if any(side and side.blob for side in (p.before, p.after))}
+    paths |= {disk_path(name) for name in unit.changed if not name.endswith("/")} | unit.ignored
     known = {path for path in paths if then.covers(path) and not path.endswith("/")}
 
     async def read_start(names: Sequence[str]) -> list[File | None]:
         held = [name for name in names if name in old]
-        contents = await snapshots.read([old[name].blob for name in held])
-        files = {}
-        for name, content in zip(held, contents, strict=True):
-            if content is None:
-                raise SkeinError(f"The checkpoint has lost {name}.")
-            mode = old[name].mode
-            files[name] = File(content, stat.S_IFLNK if stat.S_ISLNK(mode) else mode)
+        contents = await snapshots.store.read({old[name].blob for name in held})
+        if lost := [name for name in held if old[name].blob not in contents]:
+            raise SkeinError(f"The checkpoint has lost {lost[0]}.")
+        files = {name: File(contents[old[name].blob], old[name].mode) for name in held}
         return [files.get(name) for name in names]
 
     unsaved = {journal_path(path) for path in paths - known}

@@ -10,7 +10,7 @@ import anyio
 
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.comparison import Comparison, file_at
-from skein_runtime.history.scan import join_names, lineage, split_names
+from skein_runtime.history.paths import join_names, lineage, split_names
 from skein_runtime.history.snapshots import is_junk
 from skein_runtime.shell.side_copy import File
 from skein_runtime.shell.temporary import TemporaryFolder

@@ -20,7 +20,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.from_git import Repository
 from skein_runtime.evidence.protection import Protection
 from skein_runtime.evidence.trials import run_trial
-from skein_runtime.history.scan import change_time
+from skein_runtime.history.paths import change_time
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
 

@@ -13,10 +13,12 @@ from skein_core import JournalError, Session, load
 from skein_core import events as e
 from skein_core.analysis.rows import Row
 from skein_core.journal import reading
-from skein_core.journal.codec import journal_path
-from skein_core.state import may_change_files
+from skein_core.journal.codec import disk_path, journal_path
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.checkpoints import Checkpoints
+from skein_runtime.history.contents import Contents
+from skein_runtime.history.ledger import Ledger
+from skein_runtime.history.pairs import NO_COPY, Recorded, Step, pairs_of, touched_paths
+from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.shell.git import diff_contents
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs
@@ -33,7 +35,7 @@ class Author:
     state: str
     turn: int  # the id of the tool's result
     call: int  # the model call that asked for it
-    exact: bool  # otherwise a command wrote it, and this one is the likeliest
+    exact: bool  # otherwise it appeared while that turn's command ran
 
 
 @frozen
@@ -89,11 +91,10 @@ def _changed_it(folder: Path, name: str) -> bool:
             content = file.read_bytes()
             lines = content.split(b"\n") if quoted in content else ()
             for record in (reading.record_in(line) for line in lines if quoted in line):
-                match record:
-                    case e.Observed(file=e.FileUse(wrote=True, path=path)) if path == name:
-                        return True
-                    case e.Checkpointed() if name in record.changed:
-                        return True
+                if name in touched_paths([record] if record else ()):
+                    return True
+                if isinstance(record, e.Checkpointed) and name in record.changed:
+                    return True
         return False
     return True
 
@@ -101,51 +102,59 @@ def _changed_it(folder: Path, name: str) -> bool:
 async def _changes(
     session: Session, folder: Path, path: Path, warnings: list[str]
 ) -> AsyncIterator[_Change]:
-    checkpoints, blobs = Checkpoints(Path(session.root)), Blobs(folder / "blobs")
-    applied: e.ApplyStarted | None = None
-    name = journal_path(str(path.relative_to(session.root)))
+    contents = Contents(Snapshots(Path(disk_path(session.root))), Blobs(folder / "blobs"))
+    name = str(path.relative_to(contents.snapshots.root))
     turns = {row["seq"]: row for row in session.tools()}
-    seen: bytes | str | None = None  # the file when last seen, or the commit that holds it
-    commands: list[Row] = []  # since then
-    is_command = False
-
-    async def by_command(at: datetime, after: bytes) -> _Change:
-        before = await checkpoints.content(seen, name) if isinstance(seen, str) else seen
-        naming = [row for row in commands if path.name in row["subject"]]
-        return _Change(at, before or b"", after, _author((naming or commands)[-1], exact=False))
-
-    for record in session.records:
+    for step in (step for work in Ledger(session.records).works for step in work.steps):
+        if journal_path(name) not in {
+            *touched_paths(step.records),
+            *(step.end.changed if step.end else ()),
+        }:
+            continue
         try:
-            match record:
-                case e.ActionStarted():
-                    is_command = may_change_files(record)
-                case e.Observed(file=e.FileUse(wrote=True) as use) if use.path == name:
-                    before = blobs.get(use.before) if use.before else b""
-                    after = blobs.get(use.digest)
-                    yield _Change(record.at, before, after, _author(turns[record.seq], exact=True))
-                    if commands and seen is not None and await _covered(checkpoints, seen, name):
-                        yield await by_command(record.at, before)
-                    seen, commands, is_command = after, [], False  # with its formatter, if any
-                case e.Observed() if is_command:
-                    commands.append(turns[record.seq])
-                    is_command = False
-                case e.ApplyStarted():
-                    applied = record
-                case e.Checkpointed() if applied:
-                    if name in record.changed:
-                        async for change in _of_an_attempt(applied, folder, path, warnings):
-                            yield change
-                    seen, applied = record.commit, None
-                case e.Checkpointed():
-                    ours = name in record.changed and name not in record.contested
-                    if ours and commands and record.commit and seen is not None:
-                        content = await checkpoints.content(record.commit, name)
-                        if content is not None:
-                            yield await by_command(record.at, content)
-                    seen, commands = record.commit, []
-        except (SkeinError, OSError):
+            if applied := [r for r in step.records if isinstance(r, e.ApplyStarted)]:
+                async for change in _of_an_attempt(applied[-1], folder, path, warnings):
+                    yield change
+                continue
+            pairs = [pair for pair in await pairs_of(step, contents) if pair.path == name]
+            if any(pair.before == NO_COPY for pair in pairs):
+                raise SkeinError
+            held = await contents.read(side for pair in pairs for side in (pair.before, pair.after))
+        except SkeinError:
             warnings.append(f"Some copies of the file are gone for session {session.id}.")
-            seen, commands = None, []
+            continue
+        commands = [turns[seq] for seq in _command_results(step) if seq in turns]
+        for number, pair in enumerate(pairs):
+            before, after = (held.get(s.blob) if s else b"" for s in (pair.before, pair.after))
+            row = _turn_of(pair, pairs[number + 1 :], turns, commands)
+            if row and before is not None and after is not None and before != after:
+                yield _Change(row["at"], before, after, _author(row, not pair.watched_since))
+
+
+def _command_results(step: Step) -> Iterator[int]:
+    is_command = False
+    for record in step.records:
+        if isinstance(record, e.ActionStarted):
+            is_command = record.command
+        elif isinstance(record, e.Observed) and is_command:
+            is_command = False
+            yield record.seq
+
+
+def _turn_of(
+    pair: Recorded, later: list[Recorded], turns: dict[int, Row], commands: list[Row]
+) -> Row | None:
+    """None for the engine's own run of a check, which no turn asked for."""
+    match pair.record:
+        case e.CheckFinished(called=called, seq=seq):
+            return next((row for row in commands if called and row["seq"] > seq), None)
+        case e.Checkpointed(seq=seq):  # after a crash, or in formats 1 and 2: take the likeliest
+            earlier = [
+                row for row in commands if row["seq"] < (later[0].record.seq if later else seq)
+            ]
+            naming = [row for row in earlier if Path(pair.path).name in row["subject"]]
+            return next(reversed(naming or earlier), None)
+    return turns.get(pair.record.seq)
 
 
 async def _of_an_attempt(
@@ -163,11 +172,6 @@ async def _of_an_attempt(
         if change.at > child.records[0].at:  # the rest is the conversation that it started from
             at += timedelta(microseconds=1)
             yield evolve(change, at=at)
-
-
-async def _covered(checkpoints: Checkpoints, seen: bytes | str, name: str) -> bool:
-    """A checkpoint tells nothing of a file that it leaves out."""
-    return isinstance(seen, bytes) or (await checkpoints.snapshots.load(seen)).covers(name)
 
 
 def _author(row: Row, exact: bool) -> Author:

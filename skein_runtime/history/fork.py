@@ -1,5 +1,6 @@
 """A new session that starts as a copy of another, up to a record. The original is only read."""
 
+import os
 import shutil
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -10,13 +11,17 @@ from msgspec.structs import replace
 
 from skein_core import JournalError, load
 from skein_core import events as e
-from skein_core.journal.codec import journal_path
+from skein_core.journal.codec import disk_path, journal_path
 from skein_core.journal.reading import session_path
 from skein_core.state import may_change_files
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.checkpoints import Checkpoints
+from skein_runtime.history.contents import Contents
+from skein_runtime.history.pairs import by_path, pairs_in, snapshot_of
+from skein_runtime.history.restore import Move, Restore, version_on_disk
+from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.store import sessions
+from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.secrets import Secrets
 
@@ -44,15 +49,18 @@ async def fork(
     if not isinstance(header, e.SessionStarted) or records[-1].seq != len(records):
         raise SkeinError(f"{source} is only a part of a session. Give the session's folder.")
     kept = records[: _records_to_keep(records, at)]
-    old, root = Checkpoints(Path(header.root)), moved and existing_workspace(moved)
-    mark = _nearest_checkpoint(records, len(kept)) if into else None
+    old, root = Snapshots(Path(disk_path(header.root))), moved and existing_workspace(moved)
+    mark = _nearest_snapshot(records, len(kept)) if into else None
     behind = ""
     if into and mark:
-        await old.export(str(mark.commit), into.expanduser())
-        root = existing_workspace(into)
-        if _files_may_differ(kept[mark.seq :]):
+        await old.export(str(snapshot_of(mark)), into.expanduser())
+        root, since = existing_workspace(into), kept[mark.seq :]
+        if _has_unrecorded_changes(since):
             behind = BEHIND_NOTE.format(seq=mark.seq)
-        notes.append(behind or f"The files are those of the checkpoint #{mark.seq}.")
+        else:
+            await _write_again(since, Contents(old, Blobs(source / "blobs")), root)
+        edits = " and the edits since" if not behind and _files_may_differ(since) else ""
+        notes.append(behind or f"The files are those of the snapshot at #{mark.seq}{edits}.")
         if mark.unit != kept[-1].unit:
             notes.append(OTHER_UNIT_NOTE.format(unit=mark.unit))
     elif _files_may_differ(records[len(kept) :]):
@@ -67,20 +75,16 @@ async def fork(
         if (source / "blobs").is_dir():
             shutil.copytree(source / "blobs", journal.folder / "blobs")
         if root and root != old.root:
-            await _share_checkpoints(kept + ([mark] if mark else []), old, Checkpoints(root))
+            await _share_snapshots(kept + ([mark] if mark else []), old, Snapshots(root))
         unit = journal.state.unit
         if root and unit:
             moved_from = MOVED_NOTE.format(root=header.root, new=place)
             journal.append(e.Prompted({"fork": f"{moved_from} {behind}".strip()}))
         unfinished = unit if unit and unit.resumable else journal.state.paused
-        # Start undo from this checkpoint, or missing edits would look like someone else's changes.
-        if root and mark and unfinished and mark.unit == unfinished.number:
-            counted = mark.seq <= len(kept)
-            journal.append(
-                replace(mark, changed=(), contested=(), ignored=(), moved_in=())
-                if counted
-                else mark
-            )
+        # In formats 1 and 2, only the next checkpoint says which changes were the agent's.
+        ahead = isinstance(mark, e.Checkpointed) and mark.seq > len(kept)
+        if mark and ahead and unfinished and mark.unit == unfinished.number:
+            journal.append(mark)
     except BaseException:
         shutil.rmtree(journal.folder, ignore_errors=True)
         raise
@@ -107,9 +111,9 @@ def _records_to_keep(records: Sequence[e.Record], at: int | None) -> int:
     return at - 1 if isinstance(records[at - 1], e.ModelCall | e.ActionStarted) else at
 
 
-def _nearest_checkpoint(records: Sequence[e.Record], last: int) -> e.Checkpointed:
-    """The next checkpoint if the files could not change until then, otherwise the one before."""
-    marks = [record for record in records if isinstance(record, e.Checkpointed) and record.commit]
+def _nearest_snapshot(records: Sequence[e.Record], last: int) -> e.Record:
+    """The next record with one if the files could not change until then, or else the one before."""
+    marks = [record for record in records if snapshot_of(record)]
     if not marks:
         raise SkeinError(
             "The session has no checkpoint to take files from: it only read, or undo was off. "
@@ -122,11 +126,30 @@ def _nearest_checkpoint(records: Sequence[e.Record], last: int) -> e.Checkpointe
         return before  # the user had time to change the files
     if after.unit != before.unit:  # a unit only reads until its first checkpoint
         return before if any(isinstance(r, e.UserRan | e.Restored) for r in between) else after
-    # A state's closing check runs just before its checkpoint. To go back because of that check
-    # would lose all of the state's edits.
-    if _files_may_differ(records[before.seq : last]):
+    # In formats 1 and 2, a state's closing check runs just before its checkpoint. To go back
+    # because of that check would lose all that the state's commands did.
+    if _has_unrecorded_changes(records[before.seq : last]):
         between = [record for record in between if not isinstance(record, e.CheckStarted)]
+    if isinstance(after, e.ActionStarted | e.CheckStarted):  # its snapshot comes before its changes
+        between = between[:-1]
+    elif not isinstance(after, e.Checkpointed):  # its command is under way
+        return before
     return before if _files_may_differ(between) else after
+
+
+def _has_unrecorded_changes(since_a_snapshot: Sequence[e.Record]) -> bool:
+    exact = (e.Observed, e.ApplyStarted)
+    return _files_may_differ(r for r in since_a_snapshot if not isinstance(r, exact))
+
+
+async def _write_again(records: Sequence[e.Record], contents: Contents, root: Path) -> None:
+    """What `edit` and `write` did since a snapshot, to the files that came from it."""
+    ends = {path: chain[-1].after for path, chain in by_path(pairs_in(records, contents)).items()}
+    inside = [path for path in ends if not os.path.isabs(path) and not path.endswith("/")]
+    moves = [Move(path, version_on_disk(root, path), ends[path]) for path in inside]
+    held = await contents.read(move.to for move in moves)
+    for path, why in Restore(root, moves, held, ends, None, ".skein-fork").run().refused.items():
+        raise SkeinError(f"Cannot write {journal_path(path)} into {root}: {why}.")
 
 
 def _files_may_differ(records: Iterable[e.Record]) -> bool:
@@ -134,12 +157,13 @@ def _files_may_differ(records: Iterable[e.Record]) -> bool:
     return any(may_change_files(r) or isinstance(r, e.UserRan | e.Restored) for r in records)
 
 
-async def _share_checkpoints(records: list[e.Record], old: Checkpoints, new: Checkpoints) -> None:
+async def _share_snapshots(records: list[e.Record], old: Snapshots, new: Snapshots) -> None:
     """Each workspace has a store of its own, and diff and undo look only there."""
-    named = [*{r.commit for r in records if isinstance(r, e.Checkpointed) and r.commit}]
-    contents = await old.snapshots.read(named)
-    commits = "".join(f"{name}\n" for name, held in zip(named, contents, strict=True) if held)
-    if commits and await new.fingerprint():  # which makes the store
-        packs = new.snapshots.store / "objects/pack"
-        packs.mkdir(exist_ok=True)
-        await old.snapshots.git("pack-objects", "--revs", f"{packs}/pack", feed=commits.encode())
+    applied = (record for record in records if isinstance(record, e.ApplyStarted))
+    sides = (side for each in applied for pair in each.pairs for side in (pair.before, pair.after))
+    names = {*map(snapshot_of, records), *(side.blob for side in sides if side)}
+    if held := await old.store.sizes([name for name in names if name]):
+        async with new.store.locked():
+            new.store.set_up()
+            pack, feed = new.store.folder / "objects/pack/pack", "\n".join([*held, ""]).encode()
+            await old.store.git("pack-objects", "--revs", pack, feed=feed)

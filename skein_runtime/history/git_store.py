@@ -1,19 +1,27 @@
-"""The git directory that holds a workspace's snapshots: its lock, its objects and its upkeep."""
+"""The git directory that holds a workspace's snapshots: its lock, its objects and its upkeep.
 
+Skein writes a few objects itself, since starting git takes longer than a whole small snapshot.
+"""
+
+import hashlib
 import shutil
-import time
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+import stat
+import struct
+import zlib
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 
+from skein_core.events import Version
 from skein_runtime.config.folders import data_dir
 from skein_runtime.disk import make_private_folder, replacing, try_lock
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.scan import change_time
 from skein_runtime.shell.git import run_git
 
+MANY = 200  # this many new objects go into one pack: a file for each is slow and wastes the disk
 LARGE_BYTES = 32 * 2**10  # the versions of a file that takes this much are kept as differences
 MAX_RECENT_BYTES = 16 * 2**20  # the pack of those is written anew each time, up to this size
 
@@ -21,107 +29,128 @@ JUNK = (
     "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .tox/ .nox/ "
     ".venv/ venv/ node_modules/ .DS_Store"
 )
-_NEW_FILES = {
+_SETTINGS = {
     "config": "[core]\nrepositoryFormatVersion = 0\ncompression = 1\nquotePath = false\n"
-    "protectNTFS = false\n[gc]\nauto = 0\n[user]\nname = Skein\nemail = skein@localhost\n",
+    "protectNTFS = false\n[gc]\nauto = 0\n",
     "info/attributes": "* -text -filter -ident -working-tree-encoding !eol !diff\n",
     "info/exclude": JUNK.replace(" ", "\n"),
     "HEAD": "ref: refs/heads/unused\n",  # last: it marks the store as complete
 }
+_PACKED_KINDS = {b"commit": 1, b"tree": 2, b"blob": 3}
+
+
+class NoSnapshots(SkeinError):
+    """None can be taken here, and trying again would not help."""
+
+
+def object_name(content: bytes, kind: bytes = b"blob") -> str:
+    return hashlib.sha1(b"%s %d\0%s" % (kind, len(content), content)).hexdigest()
+
+
+class Objects(dict[str, tuple[bytes, bytes]]):
+    """Objects that are yet to be stored: the kind and the content of each, by name."""
+
+    def add(self, content: bytes, kind: bytes = b"blob") -> str:
+        self[name := object_name(content, kind)] = kind, content
+        return name
+
+    def add_tree(self, files: Mapping[bytes, Version], trees: Mapping[bytes, str]) -> str:
+        """Add one folder, given its files and the trees of its subfolders, by name."""
+        rows = {name + b"/": (b"40000", name, tree) for name, tree in trees.items()}
+        for name, file in files.items():
+            mode = b"100755" if file.mode & stat.S_IXUSR else b"100644"
+            rows[name] = b"120000" if stat.S_ISLNK(file.mode) else mode, name, file.blob
+        ordered = map(rows.__getitem__, sorted(rows))
+        listing = (b"%s %s\0%s" % (mode, name, bytes.fromhex(id)) for mode, name, id in ordered)
+        return self.add(b"".join(listing), b"tree")
 
 
 class GitStore:
-    def __init__(self, folder: Path, own: Path | None = None) -> None:
-        """A side copy of the workspace shares the objects, and has its index in `own`."""
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.index = (own or folder) / "index"
-        self.latest = (own or folder) / "latest.json"  # says what the index holds
         self._packs = folder / "objects/pack"
-        self._lock: tuple[int, ...] = ()
 
     def exists(self) -> bool:
         return (self.folder / "HEAD").exists()
 
-    async def git(
-        self,
-        *arguments: str,
-        feed: bytes = b"",
-        top: Path | None = None,
-        cwd: Path | None = None,
-        index: Path | None = None,
-    ) -> bytes:
-        """Run git on the store. `top` is a work tree to run it on, while holding the lock."""
-        done = await run_git(
-            *arguments,
-            cwd=cwd or self.folder,
-            feed=feed,
-            variables={
-                "GIT_DIR": str(self.folder),
-                "GIT_WORK_TREE": str(top or self.folder),
-                "GIT_INDEX_FILE": str(index or self.index),
-                "GIT_FLUSH": "0",
-                # Without it, glibc gives memory back and asks for it again for every file.
-                "MALLOC_TOP_PAD_": "4000000",
-            },
-            pass_fds=self._lock,  # a git that outlives Skein keeps others out
-        )
-        if done.returncode and not (done.returncode == 1 and "check-ignore" in arguments):
-            raise SkeinError(" ".join(["git:", *done.stderr.decode(errors="replace").split()]))
-        return done.stdout
+    def set_up(self) -> None:
+        """Make the store, or repair its settings: a crash may have left any file empty."""
+        for name in ("objects", "objects/pack", "refs", "info"):
+            make_private_folder(self.folder / name)
+        for name, text in _SETTINGS.items():
+            if not (self.folder / name).exists() or (self.folder / name).read_text() != text:
+                self.save(name, text.encode())
 
     @asynccontextmanager
-    async def locked(self) -> AsyncIterator[tuple[int, ...]]:
-        """Keep other writers out, and make the store if there is none. Yields the open lock."""
+    async def locked(self) -> AsyncIterator[int]:
+        """Keep other writers out. Yields the lock's descriptor."""
         make_private_folder(data_dir())
         make_private_folder(self.folder)
         with (self.folder / "lock").open("w") as lock:
             while not try_lock(lock.fileno()):
                 await anyio.sleep(0.02)
-            self._lock = (lock.fileno(),)
-            self.index.with_suffix(".lock").unlink(missing_ok=True)  # left by a killed git
-            for mark in self._packs.glob("*.keep"):  # likewise; git would not write that pack again
-                mark.unlink(missing_ok=True)
-            for draft in self._packs.glob("tmp_*"):  # likewise, unless a fork is writing it
-                if time.time_ns() - change_time(draft) > 60 * 10**9:
-                    draft.unlink(missing_ok=True)
-            for name in ("objects", "refs", "info"):
-                make_private_folder(self.folder / name)
-            if not self.exists():
-                self.mend()
-            try:
-                yield self._lock
-            finally:
-                self._lock = ()
+            yield lock.fileno()
 
-    def save(self, name: str | Path, text: str) -> None:
+    async def git(
+        self, *arguments: str | Path, feed: bytes = b"", cwd: Path | None = None, **variables: str
+    ) -> bytes:
+        variables = {"GIT_DIR": str(self.folder), "GIT_FLUSH": "0", **variables}
+        try:
+            done = await run_git(*arguments, cwd=cwd or self.folder, feed=feed, variables=variables)
+        except FileNotFoundError as error:
+            if error.filename == "git":
+                raise NoSnapshots("git is not on PATH. Install it.") from None
+            raise
+        if done.returncode and not (done.returncode == 1 and "check-ignore" in arguments):
+            raise SkeinError(" ".join(["git:", *done.stderr.decode(errors="replace").split()]))
+        return done.stdout
+
+    def save(self, name: str | Path, content: bytes) -> None:
         with replacing(self.folder / name) as draft:
-            draft.write_text(text)
+            draft.write_bytes(content)
 
-    def forget_index(self) -> None:
-        """Have the next snapshot read every file again."""
-        self.latest.unlink(missing_ok=True)
-        self.index.unlink(missing_ok=True)
+    async def put(self, objects: Objects) -> None:
+        if len(objects) < MANY:
+            return await run_sync(self._put_loose, objects)
+        if new := [objects[name] for name in objects.keys() - await self.sizes(objects)]:
+            await self.git("index-pack", "--stdin", feed=await run_sync(_pack, new))
 
-    def mend(self) -> None:
-        """Write anew all that can be: a crash or a full disk may have left any file empty."""
-        self.forget_index()
-        for file in (self.folder / "objects").glob("??/*"):
-            if not file.stat().st_size:  # git would take it for stored
-                file.unlink()
-        for name, text in _NEW_FILES.items():
-            self.save(name, text)
+    def loose_size(self, name: str) -> int:
+        """The bytes of an object that has a file of its own, or 0."""
+        with suppress(FileNotFoundError):
+            return self._loose(name).stat().st_size
+        return 0
 
-    async def keep_as_differences(self, old: str, new: str) -> None:
-        """Pack the large files that changed between two trees with their earlier versions.
+    async def sizes(self, names: Collection[str]) -> dict[str, int]:
+        """The size of each of these objects that the store holds."""
+        if not (names and self.exists()):
+            return {}
+        asked = "--batch-check=%(objectname) %(objectsize)"
+        rows = (await self.git("cat-file", asked, feed=_lines(names))).decode().splitlines()
+        return {name: int(size) for name, size in map(str.split, rows) if size.isdigit()}
+
+    async def read(self, names: Collection[str]) -> dict[str, bytes]:
+        """The content of each of these objects that the store holds."""
+        if not (names and self.exists()):
+            return {}
+        output, contents, start = await self.git("cat-file", "--batch", feed=_lines(names)), {}, 0
+        for name in names:
+            start = (end := output.index(b"\n", start)) + 1
+            if (size := output[output.rindex(b" ", 0, end) + 1 : end]).isdigit():
+                contents[name] = output[start : start + int(size)]
+                start += int(size) + 1
+        return contents
+
+    async def keep_as_differences(self, blobs: Iterable[str]) -> None:
+        """Pack the large ones among these versions of files with the versions packed before.
 
         git stores each version whole, and finds differences only within one pack.
         """
-        rows = await self.git("diff-tree", "-r", "--diff-filter=M", old, new)
-        loose, room = {}, MAX_RECENT_BYTES * 2
-        for name in {name.decode() for row in rows.splitlines() for name in row.split()[2:4]}:
-            file = self.folder / "objects" / name[:2] / name[2:]
-            if file.exists() and LARGE_BYTES <= (size := file.stat().st_size) <= room:
-                loose[name], room = file, room - size
+        loose, room = set(), MAX_RECENT_BYTES * 2
+        for name in blobs:
+            if LARGE_BYTES <= (size := self.loose_size(name)) <= room:
+                loose.add(name)
+                room -= size
         if not loose:
             return
         names, indexes = set(loose), []
@@ -130,15 +159,14 @@ class GitStore:
                 rows = await self.git("show-index", feed=index.read_bytes())
                 names.update(row.split()[1].decode() for row in rows.splitlines())
                 indexes.append(index)
-        make_private_folder(self._packs)
         command = ("pack-objects", "--delta-base-offset", "--window=4", f"{self._packs}/recent")
         made = (await self.git(*command, feed=_lines(names))).decode().strip()
         for index in indexes:
             if made not in index.name:
                 for file in sorted(self._packs.glob(f"{index.stem}.*")):
                     file.unlink()
-        for file in loose.values():
-            file.unlink()
+        for name in loose:
+            self._loose(name).unlink()
 
     async def objects(self) -> dict[str, tuple[str, int]]:
         """The kind and the stored size of each object, by name."""
@@ -161,23 +189,45 @@ class GitStore:
 
     async def keep_only(self, names: Collection[str]) -> None:
         """Drop all but these objects and what they hold. A kill midway loses none of those."""
+        self.set_up()
         pack = ""
         if names:
-            make_private_folder(self._packs)
-            made = await self.git(
-                "pack-objects", "--revs", f"{self._packs}/pack", feed=_lines(names)
-            )
-            pack = f"pack-{made.decode().strip()}"
-        self.forget_index()
+            command = ("pack-objects", "--revs", f"{self._packs}/pack")
+            pack = f"pack-{(await self.git(*command, feed=_lines(names))).decode().strip()}"
+        for file in self.folder.iterdir():  # lists of files, which name objects that go
+            if file.is_file() and file.name not in (*_SETTINGS, "lock", "died"):
+                file.unlink()
         for ref in (self.folder / "refs").iterdir():
             if ref.is_file() and ref.name not in names:
                 ref.unlink()
+        for loose in (self.folder / "objects").glob("??"):
+            shutil.rmtree(loose)
         for file in sorted(self._packs.glob("*")):  # an index before its pack
             if file.stem != pack:
                 file.unlink()
-        for loose in (self.folder / "objects").glob("??"):
-            shutil.rmtree(loose)
+
+    def _loose(self, name: str) -> Path:
+        return self.folder / f"objects/{name[:2]}/{name[2:]}"
+
+    def _put_loose(self, objects: Objects) -> None:
+        for name, (kind, content) in objects.items():
+            if not self.loose_size(name):
+                self._loose(name).parent.mkdir(exist_ok=True)
+                whole = b"%s %d\0%s" % (kind, len(content), content)
+                self.save(self._loose(name), zlib.compress(whole, 1))
 
 
-def _lines(names: Collection[str]) -> bytes:
+def _pack(objects: list[tuple[bytes, bytes]]) -> bytes:
+    """As gitformat-pack(5) has it."""
+    pack = bytearray(struct.pack(">4sII", b"PACK", 2, len(objects)))
+    for kind, content in objects:
+        byte, size = _PACKED_KINDS[kind] << 4 | len(content) & 15, len(content) >> 4
+        while size:
+            pack.append(byte | 128)
+            byte, size = size & 127, size >> 7
+        pack += bytes([byte]) + zlib.compress(content, 1)
+    return bytes(pack + hashlib.sha1(pack).digest())
+
+
+def _lines(names: Iterable[str]) -> bytes:
     return "".join(f"{name}\n" for name in names).encode()

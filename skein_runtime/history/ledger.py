@@ -3,21 +3,13 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from attrs import define, field, frozen
+from attrs import define, field
 
 from skein_core import events as e
 from skein_core.state import may_change_files
+from skein_runtime.history.pairs import Step
 
 Direction = Literal["undo", "redo"]
-
-
-@frozen
-class Step:
-    """The changes between two checkpoints of a unit."""
-
-    start: e.Checkpointed | None  # None where no earlier one has files
-    records: Sequence[e.Record]
-    end: e.Checkpointed | None  # None where the unit was cut short before it
 
 
 @define(eq=False)
@@ -27,8 +19,7 @@ class Work:
     unit: int
     steps: list[Step] = field(factory=list)
     taken_back: set[str] = field(factory=set)
-    passed: set[str] = field(factory=set)  # of those: undo found them as before, and did nothing
-    returned: set[str] = field(factory=set)  # undo did take them back, but the change is back
+    skipped: set[str] = field(factory=set)  # taken back, since undo found them reverted already
     undone: bool = False  # with no file left
     undone_at: int = 0  # the seq of its latest undo, until all of that is redone
 
@@ -37,16 +28,11 @@ class Work:
         changed = any(step.end and name in step.end.changed for step in self.steps)
         return changed and not self.undone and name not in self.taken_back
 
-    def reopen(self, name: str) -> None:
-        self.taken_back.remove(name)
-        self.undone = False
-        if name not in self.passed:
-            self.returned.add(name)
-
 
 class Ledger:
     def __init__(self, records: Sequence[e.Record]) -> None:
         self._works: list[Work] = []
+        self.last_restore = 0  # the seq of the latest undo or redo
         self._units = {record.unit for record in records} - {0}
         starts: dict[int, e.Checkpointed | None] = {}  # of the units that have a checkpoint
         since: dict[int, list[e.Record]] = {}
@@ -56,8 +42,7 @@ class Ledger:
             match record:
                 case e.Restored():
                     self._restored(record)
-                    for waiting in since.values():
-                        waiting.append(record)
+                    self.last_restore = record.seq
                 case e.Checkpointed():
                     self._checkpointed(Step(starts.get(unit), [*since.get(unit, ())], record))
                     if record.commit or unit not in starts:
@@ -69,7 +54,7 @@ class Ledger:
                     since[unit].append(record)
                     if may_change_files(record):
                         at_work.add(unit)
-        self._works += (Work(unit, [Step(None, (), None)]) for unit in sorted(at_work))
+        self._works += (Work(n, [Step(starts[n], since[n], None)]) for n in sorted(at_work))
 
     @property
     def works(self) -> Sequence[Work]:
@@ -125,11 +110,11 @@ class Ledger:
             work = self.next("redo", record.target)
         if not work:
             return
-        work.passed.difference_update(record.paths, record.already)
+        work.skipped.difference_update(record.paths, record.already)
         more_left = bool(record.refused) or record.partial
         if record.direction == "undo":
             work.taken_back.update(record.paths, record.already)
-            work.passed.update(record.already)
+            work.skipped.update(record.already)
             work.undone, work.undone_at = not more_left, record.seq
         else:
             work.taken_back.difference_update(record.paths, record.already)

@@ -12,5 +12,5 @@ def store_of(root: Path) -> Path:
 
 
 def crash_marker_of(root: Path) -> Path:
-    """The file that is touched if Skein dies while it works."""
+    """The file that gets the time whenever a Skein dies while it works."""
     return store_of(root) / "died"

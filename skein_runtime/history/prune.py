@@ -62,7 +62,7 @@ async def _prune_workspace(
     dry_run: bool,
     loss: Loss,
 ) -> None:
-    kept, old, with_copies = [*unplaced], [], []
+    kept, old, with_copies = [*unplaced], [], set()
     for folder in folders:
         with _closed(folder) as closed:
             if not closed:
@@ -82,7 +82,7 @@ async def _prune_workspace(
             if not dry_run:
                 sessions.remove_copies(folder)
             if spare:
-                with_copies.append(folder)
+                with_copies.add(folder)
                 loss.size += _size(spare)
                 for file in () if dry_run else spare:
                     file.unlink()

@@ -1,274 +1,285 @@
-"""Finding the files that a snapshot should hold, without listing every folder each time.
+"""One pass over a workspace, which reads only the files that changed since the pass before.
 
-git's index says which known files changed, and a folder's change time says whether it has new ones.
-Only such folders are listed again. The walk is not left to git, which stops at nested repositories.
+The walk is not left to git, which stops at nested repositories. Paths are bytes here, as the
+system and git have them. A scan runs in a worker thread.
 """
 
 import os
 import stat
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from itertools import islice
 from operator import attrgetter
-from pathlib import Path
 
-from anyio.from_thread import check_cancelled
-from anyio.to_thread import run_sync
-from attrs import frozen
+from anyio import from_thread
 from msgspec import Struct
 
-from skein_runtime.errors import SkeinError
+from skein_core.events import Version
+from skein_runtime.history.git_store import GitStore, NoSnapshots, Objects, object_name
+from skein_runtime.history.ignore_rules import IgnoreRules, checksum
 
 MAX_NAMES = 100_000  # of files and folders; an ignored folder counts as one
 MAX_BYTES = 2**30
 MAX_FILE_BYTES = 10 * 2**20
-SETTLED_NS = 2 * 10**9  # git compares whole seconds, so a younger change may hide the next one
-IGNORED = "ignored"
-BUSY = "it keeps changing"
+BATCH_FILES, BATCH_BYTES = 5_000, 16 * 2**20  # that are in memory at once
+SETTLED_NS = 50 * 10**6  # the clock that stamps files ticks, so a younger change may hide the next
+WATCH_SECONDS = 0.3  # a database that changes twice within this time has a writer
+RESTED_NS = 2 * 10**9  # after which a busy file is held again
 
-_NEVER_HELD = {".git", ".ssh", ".gnupg"}  # whatever the ignore rules say
+IGNORED = Version(0, left_out="ignored")
+BUSY = Version(0, left_out="it keeps changing")
+UNREADABLE = Version(0, left_out="unreadable")
 
-# By folder: its change time, and that of the newest ignore file that applies to it.
-Stamps = dict[str, tuple[int, int]]
-Git = Callable[..., Awaitable[bytes]]  # `Snapshots.git`
+_NEVER_HELD = {b".git", b".ssh", b".gnupg"}  # whatever the ignore rules say
+
+# Equal for a file that has not changed. None where that cannot be told, so it is read again.
+Stamp = tuple[int, int, int, int] | None
+_stamp = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
 
-class TooLarge(SkeinError):
-    """The workspace is past a limit."""
+def too_large(cause: str) -> NoSnapshots:
+    return NoSnapshots(f"{cause}. Start Skein in a smaller folder, or ignore more in .gitignore")
 
 
-class Folder(Struct, omit_defaults=True):
+class Folder(Struct, gc=False):
+    """One folder as a scan found it. Later scans share it for as long as nothing in it changes."""
+
     mode: int
-    names: int = 0
-    size: int = 0
-    subfolders: list[str] = []
-    modes: dict[str, int] = {}  # those that git would not bring back, by path
-    skipped: dict[str, str] = {}  # the reason, by path
+    entries: dict[bytes, Version] = {}  # by name: all but the subfolders
+    subfolders: list[bytes] = []  # their paths
+    readable: bool = True
+    tree: str = ""  # git's name for it; empty where no file is held in or below it
+    note: str = ""  # what a commit says of it beside that tree
+    size: int = 0  # of the files that are held
+    # What tells the next scan that nothing changed
+    stamp: Stamp = None
+    stamps: dict[bytes, Stamp] = {}  # of the entries that are not ignored
+    rules: int = 0  # a checksum of the ignore rules that apply in it
+    # Whether those rules match each name. A folder's ends in a slash, as rules can tell it apart.
+    matches: dict[bytes, bool] = {}
 
 
-@frozen
-class _Repository:
-    """Where the user's repository says what is ignored and what is tracked. Only ever read."""
-
-    top: Path
-    index: Path | None = None
-    exclude: Path | None = None
+def join(folder: bytes, name: bytes) -> bytes:
+    return b"%s/%s" % (folder, name) if folder else name
 
 
-def parent(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
-def lineage(path: str) -> Iterator[str]:
-    """A path and the folders over it, nearest first, without the root."""
-    while path:
-        yield path
-        path = parent(path)
-
-
-def change_time(path: str | Path | None) -> int:
-    try:
-        return os.lstat(path).st_ctime_ns if path else 0
-    except OSError:
-        return 0
-
-
-def is_journal(place: str) -> bool:
-    """Whether it is SQLite's for the file beside it. Brought back alone, it would damage that."""
-    return place.endswith(("-journal", "-shm")) and os.path.isfile(place.rpartition("-")[0])
+def is_sqlite_journal(place: bytes) -> bool:
+    """Such a file is never held: brought back alone, it would damage its database."""
+    return place.endswith((b"-journal", b"-shm")) and os.path.isfile(place.rpartition(b"-")[0])
 
 
 class Scan:
-    """One pass over the folders, a level at a time, so that one git call judges a whole level."""
-
     def __init__(
         self,
-        root: Path,
-        git: Git,
-        own: set[str],
-        folders: dict[str, Folder],
-        stamps: Stamps,
+        root: bytes,
+        store: GitStore,
+        rules: IgnoreRules,
+        own: Collection[bytes],
+        earlier: dict[bytes, Folder],
         say: Callable[[str], None],
     ) -> None:
-        """`folders` and `stamps` are the last scan's. Skein's `own` folders are left out."""
-        self.folders: dict[str, Folder] = {}
-        self.stamps: Stamps = {}
-        self.index_stamp = 0
-        self.listed: set[str] = set()
-        self.files: dict[str, tuple[int, int]] = {}  # in the listed folders: size, change time
-        self._say, self._names = say, 0
-        self._git, self.root = git, root
-        self._old_folders, self._old_stamps = folders, stamps
-        self._own = {os.path.relpath(folder, self.root) for folder in own}
-        self._repository = _repository(self.root)
-        self._tracked: set[str] | None = None
-        self._settled = time.time_ns() - SETTLED_NS
+        """Skein's `own` folders are left out. `earlier` is what the last scan found."""
+        self.folders: dict[bytes, Folder] = {}  # a folder comes before its subfolders
+        self.changed: list[bytes] = []  # the folders that are not those of `earlier`
+        self.unread: list[tuple[bytes, bytes]] = []  # by folder and name
+        self._root, self._store, self._rules, self._own = root, store, rules, own
+        self._earlier, self._say = earlier, say
+        self._names, self._started = 0, time.time_ns()
 
-    async def run(self, old_index_stamp: int) -> None:
-        if self._repository.top != self.root and await self._ignored(["."]):
-            self._repository = _Repository(self.root)  # that repository ignores the workspace
-        touched = split_names(await self._git("diff-files", "--name-only", "-z", top=self.root))
-        self.index_stamp = change_time(self._repository.index)
-        if self.index_stamp != old_index_stamp:
-            touched += [*await self._tracked_though_ignored(), ""]
-        stale = set(map(parent, touched))
-        above = [
-            p / ".gitignore" for p in self.root.parents if p.is_relative_to(self._repository.top)
-        ]
-        level = {"": max(map(change_time, [self._repository.exclude, *above]))}
+    def run(self) -> None:
+        """A level of folders at a time, so that one git call judges all new names of a level."""
+        level = {b"": self._rules.outer}
         while level:
-            await self._classify(await run_sync(self._visit, level, stale))
-            level = {s: self.stamps[p][1] for p in level for s in self.folders[p].subfolders}
-        await run_sync(self.measure, [*self.files])  # last, so that too many are refused sooner
+            listings = {}
+            from_thread.check_cancelled()
+            for path, outer_rules in level.items():
+                old = self._earlier.get(path)
+                if old and self._is_unchanged(path, old, outer_rules):
+                    self.folders[path] = old
+                    self._count(len(old.entries) + len(old.subfolders))
+                else:
+                    listings[path] = self._list(path, outer_rules)
+            self._match(listings)
+            for path, entries in listings.items():
+                self._fill(path, entries)
+            parents = map(self.folders.__getitem__, level)
+            level = {path: each.rules for each in parents for path in each.subfolders}
         if sum(folder.size for folder in self.folders.values()) > MAX_BYTES:
-            raise TooLarge(f"the workspace holds over {MAX_BYTES // 2**20:,} MiB")
-        self.stamps = {path: at for path, at in self.stamps.items() if max(at) < self._settled}
+            raise too_large(f"the workspace holds over {MAX_BYTES // 2**20:,} MiB")
+        self._read_files()
 
-    def measure(self, paths: Iterable[str]) -> None:
-        """Note each file's size and change time, or leave it out. Runs in a worker thread."""
-        for path in paths:
-            check_cancelled()
-            self._measure(path)
+    def _place(self, folder: bytes, name: bytes = b"") -> bytes:
+        return b"%s/%s" % (self._root, join(folder, name) if name else folder)
 
-    def changed_again(self, paths: Iterable[str]) -> set[str]:
-        """Those that changed since they were measured. Runs in a worker thread."""
-        changed = set()
-        for path in paths:
-            check_cancelled()
-            if path in self.files and change_time(f"{self.root}/{path}") != self.files[path][1]:
-                changed.add(path)
-        return changed
+    def _count(self, names: int) -> None:
+        self._names += names
+        if self._names > MAX_NAMES:
+            raise too_large(f"the workspace holds over {MAX_NAMES:,} files and folders")
 
-    def leave_out(self, path: str, why: str) -> None:
-        """With no reason, the file is simply gone."""
-        folder = self.folders[parent(path)]
-        folder.size -= self.files.pop(path)[0]
-        folder.modes.pop(path, None)
-        if why:
-            folder.skipped[path] = why
-        self.stamps.pop(parent(path), None)  # so that the next scan looks at it again
+    def _stamp_of(self, about: os.stat_result) -> Stamp:
+        in_whole_seconds = about.st_ctime_ns % 10**9 == 0  # as on FAT and HFS+
+        settled = self._started - (2 * 10**9 if in_whole_seconds else SETTLED_NS)
+        return _stamp(about) if about.st_ctime_ns < settled else None
 
-    def _visit(self, level: dict[str, int], stale: set[str]) -> dict[str, os.DirEntry[str]]:
-        """The entries of those folders of a level that may have changed."""
-        entries: dict[str, os.DirEntry[str]] = {}
-        for path, rules in level.items():
-            check_cancelled()
-            place = f"{self.root}/{path}"
-            stamp = change_time(place), max(rules, change_time(f"{place}/.gitignore"))
-            self.stamps[path] = stamp
-            if path in stale or stamp != self._old_stamps.get(path):
-                entries |= self._list(path)
-                self._say(f"{self._names + self.folders[path].names:,} files and folders found")
-            else:
-                self.folders[path] = self._old_folders[path]
-            self._names += self.folders[path].names
-            if self._names > MAX_NAMES:
-                raise TooLarge(f"the workspace holds over {MAX_NAMES:,} files and folders")
-        return entries
-
-    def _list(self, path: str) -> dict[str, os.DirEntry[str]]:
-        self.listed.add(path)
-        folder = self.folders[path] = Folder(stat.S_IFDIR | 0o700)
+    def _is_unchanged(self, path: bytes, old: Folder, rules: int) -> bool:
+        """Nearly all of a large workspace's time is spent here."""
+        if b".gitignore" in old.entries:
+            rules = checksum(self._place(path, b".gitignore"), rules)
+        if rules != old.rules or (self._rules.index_changed and any(old.matches.values())):
+            return False
         try:
-            folder.mode = (self.root / path).lstat().st_mode
-            with os.scandir(self.root / path) as listing:
+            folder, lstat = os.open(self._place(path), os.O_RDONLY | os.O_DIRECTORY), os.lstat
+        except OSError:
+            return False
+        try:
+            if _stamp(os.fstat(folder)) != old.stamp:
+                return False
+            for name, stamp in old.stamps.items():
+                now = lstat(name, dir_fd=folder)  # `_stamp` spelled out, which is a tenth faster
+                if (now.st_ctime_ns, now.st_mtime_ns, now.st_size, now.st_ino) != stamp:
+                    return False
+            return True
+        except OSError:
+            return False
+        finally:
+            os.close(folder)
+
+    def _list(self, path: bytes, outer_rules: int) -> list[os.DirEntry[bytes]]:
+        from_thread.check_cancelled()
+        folder = self.folders[path] = Folder(stat.S_IFDIR | 0o700)
+        self.changed.append(path)
+        try:
+            about = os.lstat(self._place(path))
+            folder.mode = about.st_mode
+            with os.scandir(self._place(path)) as listing:
                 entries = sorted(islice(listing, MAX_NAMES + 1), key=attrgetter("name"))
         except OSError:
             if not path:
                 raise
-            folder.skipped[path] = "unreadable"
-            return {}
-        folder.names = len(entries)
-        return {f"{path}/{entry.name}" if path else entry.name: entry for entry in entries}
+            folder.readable = False
+            return []
+        folder.stamp = self._stamp_of(about)
+        folder.rules = checksum(self._place(path, b".gitignore"), outer_rules)
+        self._count(len(entries))
+        self._say(f"{self._names:,} files and folders found")
+        return entries
 
-    async def _classify(self, entries: dict[str, os.DirEntry[str]]) -> None:
-        if ignored := await self._ignored(entries):
-            ignored -= await self._tracked_though_ignored()
-        await run_sync(self._sort, entries, ignored)
+    def _match(self, listings: dict[bytes, list[os.DirEntry[bytes]]]) -> None:
+        """git is asked only about names that are new, or whose rules have changed."""
+        asked = {}
+        for path, entries in listings.items():
+            folder, old = self.folders[path], self._earlier.get(path)
+            known = old.matches if old and old.rules == folder.rules else {}
+            for entry in entries:
+                name = _as_rules_see(entry)
+                folder.matches[name] = known.get(name, False)
+                if name not in known:
+                    asked[join(path, entry.name)] = folder, name
+        for path in from_thread.run(self._rules.matching, asked) if asked else ():
+            folder, name = asked[path]
+            folder.matches[name] = True
 
-    def _sort(self, entries: dict[str, os.DirEntry[str]], ignored: set[str]) -> None:
-        for path, entry in entries.items():
-            check_cancelled()
-            never_held = entry.name.lower() in _NEVER_HELD or is_journal(entry.path)
-            if never_held or path in ignored or path in self._own:
-                self.folders[parent(path)].skipped[path] = IGNORED
+    def _fill(self, path: bytes, entries: list[os.DirEntry[bytes]]) -> None:
+        from_thread.check_cancelled()
+        folder, old = self.folders[path], self._earlier.get(path) or Folder(0)
+        tracked = from_thread.run(self._rules.tracked) if any(folder.matches.values()) else ()
+        for entry in entries:
+            name, inside = entry.name, join(path, entry.name)
+            if (
+                (folder.matches[_as_rules_see(entry)] and inside not in tracked)
+                or name.lower() in _NEVER_HELD
+                or inside in self._own
+                or is_sqlite_journal(entry.path)
+            ):
+                folder.entries[name] = IGNORED
             elif entry.is_dir(follow_symlinks=False):
-                self.folders[parent(path)].subfolders.append(path)
+                folder.subfolders.append(inside)
             else:
-                self.files[path] = 0, 0
+                self._look_at(path, entry, old)
 
-    def _measure(self, path: str) -> None:
-        folder, place = self.folders[parent(path)], f"{self.root}/{path}"
+    def _look_at(self, path: bytes, entry: os.DirEntry[bytes], old: Folder) -> None:
+        folder, name = self.folders[path], entry.name
         try:
-            about = os.lstat(place)
-            regular = stat.S_ISREG(about.st_mode)
-            why = "" if regular or stat.S_ISLNK(about.st_mode) else "not a regular file"
-            if regular and about.st_size > MAX_FILE_BYTES:
-                why = f"over {MAX_FILE_BYTES // 2**20} MiB"
-            elif regular and not os.access(place, os.R_OK):
-                why = "unreadable"
-        except (FileNotFoundError, NotADirectoryError):
-            return self.leave_out(path, "")
+            about = entry.stat(follow_symlinks=False)
+        except FileNotFoundError:
+            return
         except OSError:
-            return self.leave_out(path, "unreadable")
-        if about.st_ctime_ns >= self._settled:
-            self.stamps.pop(parent(path), None)  # list it next time: git may miss a change
-            earlier = self._old_folders.get(parent(path))
-            if earlier and earlier.skipped.get(path) == BUSY:
-                why = BUSY
-        if why:
-            return self.leave_out(path, why)
-        folder.size += about.st_size - self.files[path][0]
-        self.files[path] = about.st_size, about.st_ctime_ns
-        folder.modes.pop(path, None)
-        if regular and stat.S_IMODE(about.st_mode) not in (0o644, 0o755):
-            folder.modes[path] = about.st_mode
+            return self._leave_out(path, name, UNREADABLE)
+        stamp = folder.stamps[name] = self._stamp_of(about)
+        if not (stat.S_ISREG(about.st_mode) or stat.S_ISLNK(about.st_mode)):
+            folder.entries[name] = Version(0, left_out="not a regular file")
+        elif about.st_size > MAX_FILE_BYTES:
+            folder.entries[name] = Version(0, left_out=f"over {MAX_FILE_BYTES // 2**20} MiB")
+        else:
+            folder.size += about.st_size
+            if stamp and stamp == old.stamps.get(name):
+                folder.entries[name] = old.entries[name]
+            elif about.st_ctime_ns > self._started - RESTED_NS and old.entries.get(name) == BUSY:
+                self._leave_out(path, name, BUSY)
+            else:
+                self.unread.append((path, name))
 
-    async def _ignored(self, paths: Iterable[str]) -> set[str]:
-        if not (feed := join_names(f"./{path}" for path in paths)):  # git gives ':' a meaning
-            return set()
-        found = await self._git_with_ignore_rules(
-            "check-ignore", "--no-index", "-z", "--stdin", feed=feed
-        )
-        return {path.removeprefix("./") for path in found}
+    def _leave_out(self, path: bytes, name: bytes, why: Version) -> None:
+        self.folders[path].entries[name], self.folders[path].stamps[name] = why, None
 
-    async def _tracked_though_ignored(self) -> set[str]:
-        if self._tracked is None:
-            self._tracked = set()
-            if index := self._repository.index:
-                with suppress(SkeinError):  # a split, sparse or SHA-256 index needs its own store
-                    found = await self._git_with_ignore_rules(
-                        "ls-files", "-ciz", "--exclude-standard", index=index
-                    )
-                    self._tracked = {part for path in found for part in lineage(path)}
-        return self._tracked
+    def _read_files(self) -> None:
+        batch, size, databases = Objects(), 0, {}
+        for done, (path, name) in enumerate(self.unread):
+            from_thread.check_cancelled()
+            self._say(f"{done:,} of {len(self.unread):,} files")
+            if not (found := self._read(path, name)):
+                continue
+            about, content = found
+            mode = stat.S_IFLNK if stat.S_ISLNK(about.st_mode) else about.st_mode
+            version = self.folders[path].entries[name] = Version(mode, object_name(content))
+            if path not in self._earlier or self._earlier[path].entries.get(name) != version:
+                batch[version.blob], size = (b"blob", content), size + len(content)
+            is_database = content.startswith(b"SQLite format 3\0") or name.endswith(b"-wal")
+            if is_database and about.st_ctime_ns > self._started - WATCH_SECONDS * 1e9:
+                databases[path, name] = _stamp(about)
+            if len(batch) >= BATCH_FILES or size >= BATCH_BYTES:
+                from_thread.run(self._store.put, batch)
+                batch, size = Objects(), 0
+        if batch:
+            from_thread.run(self._store.put, batch)
+        self._leave_out_live(databases)
 
-    async def _git_with_ignore_rules(
-        self, *arguments: str, feed: bytes = b"", index: Path | None = None
-    ) -> list[str]:
-        setting = f"core.excludesFile={self._repository.exclude or os.devnull}"
-        top = self._repository.top
-        return split_names(
-            await self._git("-c", setting, *arguments, feed=feed, top=top, index=index)
-        )
+    def _read(self, path: bytes, name: bytes) -> tuple[os.stat_result, bytes] | None:
+        """A file that changes while it is read may be torn, so it gets one more try."""
+        place, why = self._place(path, name), BUSY
+        try:
+            for _ in range(2):
+                if stat.S_ISLNK((about := os.lstat(place)).st_mode):
+                    return about, os.readlink(place)
+                with open(
+                    os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb"
+                ) as file:
+                    content = file.read(min(about.st_size, MAX_FILE_BYTES)) or b""
+                    whole = stat.S_ISREG(about.st_mode) and about.st_size <= MAX_FILE_BYTES
+                    if whole and _stamp(os.fstat(file.fileno())) == _stamp(about):
+                        return about, content
+        except (FileNotFoundError, NotADirectoryError):
+            del self.folders[path].stamps[name]
+            return None
+        except OSError:
+            why = UNREADABLE
+        self._leave_out(path, name, why)
+        return None
+
+    def _leave_out_live(self, databases: Mapping[tuple[bytes, bytes], Stamp]) -> None:
+        """A database is read faster than its writer commits, so it is watched for a while."""
+        time.sleep(WATCH_SECONDS if databases else 0)
+        for (path, name), stamp in databases.items():
+            with suppress(OSError):
+                if _stamp(os.lstat(self._place(path, name))) != stamp:
+                    self._leave_out(path, name, BUSY)
+        for path in self.changed:
+            stamps, entries = self.folders[path].stamps, self.folders[path].entries
+            for name in stamps:  # a database is useless without its log
+                if entries.get(name + b"-wal") is BUSY:
+                    self._leave_out(path, name, BUSY)
 
 
-def _repository(root: Path) -> _Repository:
-    for top in (root, *root.parents):
-        with suppress(OSError, ValueError):
-            own = shared = top / ".git"
-            if not own.is_dir():  # a submodule or a linked work tree, if anything
-                own = shared = top / own.read_text().removeprefix("gitdir:").strip()
-            if (own / "commondir").is_file():
-                shared = own / (own / "commondir").read_text().strip()
-            return _Repository(top, own / "index", shared / "info/exclude")
-    return _Repository(root)
-
-
-def split_names(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]
-
-
-def join_names(paths: Iterable[str]) -> bytes:
-    return os.fsencode("\0".join([*sorted(paths), ""]))
+def _as_rules_see(entry: os.DirEntry[bytes]) -> bytes:
+    return entry.name + b"/" if entry.is_dir(follow_symlinks=False) else entry.name

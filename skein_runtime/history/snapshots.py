@@ -1,72 +1,32 @@
-"""Snapshots of a workspace, as commits in a git directory of Skein's own, called the store.
+"""Taking snapshots of a workspace, and loading them from its store."""
 
-git forgets most modes and all empty folders, so these are kept in the commit's message.
-"""
-
-import json
 import os
-import shutil
+import stat
+import tempfile
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
-from functools import cached_property
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
 import msgspec
 from anyio.to_thread import run_sync
-from attrs import frozen
-from msgspec import Struct
+from msgspec.structs import replace
 
 from skein_runtime.config.folders import config_dir, data_dir, home
-from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
-from skein_runtime.history import scan
-from skein_runtime.history.git_store import JUNK, LARGE_BYTES, GitStore
-from skein_runtime.history.ignored import Listing, list_ignored
+from skein_runtime.history.git_store import JUNK, MANY, GitStore, NoSnapshots, Objects
+from skein_runtime.history.ignore_rules import IgnoreRules
 from skein_runtime.history.places import store_of
 from skein_runtime.history.progress import with_progress
-from skein_runtime.history.saving import Saver
-from skein_runtime.history.scan import Folder, TooLarge, change_time, lineage
+from skein_runtime.history.scan import Folder, Scan, too_large
+from skein_runtime.history.snapshot import Snapshot, commit_of, differences, from_commit, note_on
 
 MAX_SECONDS = 300  # for one snapshot, with the wait for another session's
+IN_MEMORY = 16  # snapshots; they share the folders that they have in common
+GONE = "Its checkpoints are gone from {}, as after `skein prune`. No file was touched."
+HOLDS_HOME = "the workspace is your home folder, or holds it. Start Skein in a project's folder"
 
-
-class HoldsHome(SkeinError):
-    """A snapshot would copy the user's keys, mail and all their projects."""
-
-
-@frozen
-class Version:
-    """A file, link or folder as a snapshot holds it."""
-
-    mode: int  # as in `st_mode`
-    blob: str = ""
-
-
-class Snapshot(Struct, dict=True):
-    commit: str
-    tree: str
-    folders: dict[str, Folder]  # the root is ""
-
-    @cached_property
-    def skipped(self) -> dict[str, str]:
-        return {path: why for each in self.folders.values() for path, why in each.skipped.items()}
-
-    def covers(self, path: str) -> bool:
-        """Whether a file that this snapshot lacks was really not there."""
-        return not os.path.isabs(path) and not any(part in self.skipped for part in lineage(path))
-
-
-class _Latest(Struct):
-    """What the store's index holds, and the change times under which that stays true."""
-
-    snapshot: Snapshot
-    stamps: scan.Stamps = {}
-    index_stamp: int = 0  # of the user's index
-    written: int = 0  # the change time of the store's index
-
-
-_NOTHING = _Latest(Snapshot("", "", {}))
+_FILE_LIST = "files.msgpack"  # the folders of a recent scan, for the next session to start from
 
 
 def is_junk(path: str) -> bool:
@@ -77,144 +37,126 @@ def is_junk(path: str) -> bool:
 class Snapshots:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self.store = store_of(self.root)
-        self.own = {
-            os.path.realpath(path) for path in (data_dir(), config_dir(), self.store.parent)
-        }
-        self._store = GitStore(self.store)
-        self.ignored = Listing()  # as of the last snapshot taken here
-        self._seen = ""  # a commit that is known to be in the store
+        self.store = GitStore(store_of(self.root))
+        own = data_dir(), config_dir(), self.store.folder.parent
+        self.own = {os.path.relpath(os.path.realpath(folder), self.root) for folder in own}
+        self.of_a_copy = False  # an attempt's, whose files no other session sees
+        self._rules = IgnoreRules(self.root, self.store)
+        self._off = ""  # why there are none for the rest of the session
+        self._latest: Snapshot | None = None
+        self._recent: dict[str, Snapshot] = {}
+        self._read_since_listed = MANY  # files; at that many, the list of files is saved anew
 
     async def take(self, show: Callable[[str], None] = lambda _: None) -> Snapshot:
         """`show` gets a line a second while it is slow. It can be cancelled at any point."""
-        if home().is_relative_to(self.root):
-            raise HoldsHome("the workspace is your home folder, or holds it")
-        with anyio.move_on_after(MAX_SECONDS):
-            return await with_progress(self._take, show)
-        raise TooLarge(f"a checkpoint took over {MAX_SECONDS} seconds")
-
-    def locked(self) -> AbstractAsyncContextManager[tuple[int, ...]]:
-        return self._store.locked()
-
-    async def for_a_copy(self, own: Path) -> None:
-        """Go on with an index in `own`. It starts as the workspace's, so no file is read anew."""
-        shared, self._store = self._store, GitStore(self.store, own)
-        async with shared.locked():
-            with suppress(OSError, ValueError, msgspec.ValidationError):
-                latest = _load_latest(shared.latest)
-                if not self._store.index.exists() and latest.written == change_time(shared.index):
-                    shutil.copy2(shared.index, self._store.index)
-                    latest.written = change_time(self._store.index)
-                    self._store.save(self._store.latest, _dump(latest))
+        if home().is_relative_to(self.root):  # it would copy the user's keys, mail and projects
+            raise NoSnapshots(HOLDS_HOME)
+        if not self._off:
+            try:
+                with anyio.move_on_after(MAX_SECONDS):
+                    return await with_progress(self._take, show)
+                raise too_large(f"a snapshot took over {MAX_SECONDS} seconds")
+            except NoSnapshots as error:
+                self._off = str(error)
+        raise NoSnapshots(self._off)
 
     async def load(self, commit: str) -> Snapshot:
-        (content,) = await self.read([commit])
-        if content is None:
-            raise SkeinError(
-                f"Checkpoint {commit[:10]} is gone from {self.store}, as after `skein prune`. "
-                "No file was touched."
-            )
-        header, _, message = content.decode().partition("\n\n")
-        folders = msgspec.convert(json.loads(message), dict[str, Folder])
-        return Snapshot(commit, header.split()[1], folders)
+        if snapshot := self._recent.get(commit):
+            return self._remember(snapshot)
+        if not (content := (await self.store.read([commit])).get(commit)):
+            raise SkeinError(GONE.format(self.store.folder))
+        listing = await self.store.git("ls-tree", "-rz", commit)
+        return self._remember(await run_sync(from_commit, commit, content, listing))
 
-    async def read(self, names: list[str]) -> list[bytes | None]:
-        """The content of each object, or None where the store lacks it."""
-        if not names or not (self.store / "HEAD").exists():
-            return [None] * len(names)
-        output = await self.git("cat-file", "--batch", feed="\n".join([*names, ""]).encode())
-        contents: list[bytes | None] = []
-        start = 0
-        for _ in names:
-            end = output.index(b"\n", start) + 1
-            size = output[start:end].split()[-1]
-            contents.append(output[end : end + int(size)] if size.isdigit() else None)
-            start = end + int(size) + 1 if size.isdigit() else end
-        return contents
+    async def export(self, commit: str, into: Path) -> None:
+        """Write the files of a snapshot into an empty or new folder."""
+        files = (await self.load(commit)).files
+        try:
+            if into.exists() and any(into.iterdir()):
+                raise SkeinError(f"{into} is not empty. Name an empty or a new folder.")
+            for folder in ("", *(path for path in files if path.endswith("/"))):
+                (into / folder).mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory() as scratch:
+                command = "--work-tree=.", "read-tree", "--reset", "-u", commit
+                await self.store.git(*command, cwd=into, GIT_INDEX_FILE=f"{scratch}/index")
+            for path in sorted(files, reverse=True):  # a folder after its files
+                if not stat.S_ISLNK(files[path].mode):
+                    (into / path).chmod(stat.S_IMODE(files[path].mode))
+        except OSError as error:
+            raise SkeinError(f"Cannot write the files into {into}: {error.strerror}.") from error
 
-    async def files(self, snapshot: Snapshot) -> dict[str, Version]:
-        """Everything in a snapshot. The path of a folder ends in a slash."""
-        files = {f"{path}/": Version(each.mode) for path, each in snapshot.folders.items() if path}
-        modes = {path: m for each in snapshot.folders.values() for path, m in each.modes.items()}
-        for line in scan.split_names(await self.git("ls-tree", "-rz", snapshot.tree)):
-            mode, _, rest = line.partition(" blob ")
-            blob, _, path = rest.partition("\t")
-            files[path] = Version(modes.get(path) or int(mode, 8), blob)
-        return files
-
-    async def git(
-        self, *arguments: str, feed: bytes = b"", top: Path | None = None, index: Path | None = None
-    ) -> bytes:
-        """Run git on the store. `top` is a work tree to run it on, while holding the lock."""
-        cwd = self.root if top else None
-        return await self._store.git(*arguments, feed=feed, top=top, cwd=cwd, index=index)
+    def _remember(self, snapshot: Snapshot) -> Snapshot:
+        self._recent.pop(snapshot.commit, None)
+        self._recent = dict([*self._recent.items(), (snapshot.commit, snapshot)][-IN_MEMORY:])
+        return snapshot
 
     async def _take(self, say: Callable[[str], None]) -> Snapshot:
         say("waiting for another Skein")
-        async with self._store.locked():
+        async with self.store.locked():
             say("looking for changes")
-            try:
-                snapshot = await self._update(await self._latest(), say)
-            except TooLarge:
-                raise
-            except SkeinError as error:
-                log.info("mending the store", error=repr(error))
-                await run_sync(self._store.mend)
-                snapshot = await self._update(_NOTHING, say)
-        tops = [
-            path
-            for path, why in snapshot.skipped.items()
-            if why == scan.IGNORED and not path.endswith("/.git") and path != ".git"
-            if f"{self.root}/{path}" not in self.own
-        ]
-        self.ignored = await run_sync(list_ignored, str(self.root), tops, self.ignored, say)
-        return snapshot
+            if self._latest and not self.store.loose_size(self._latest.commit):  # it was pruned
+                self._latest, self._read_since_listed = None, MANY
+            earlier = self._latest.folders if self._latest else await self._open()
+            await self._rules.refresh()
+            own = {*map(os.fsencode, self.own)}
+            scan = Scan(bytes(self.root), self.store, self._rules, own, earlier, say)
+            await run_sync(scan.run)
+            if scan.changed or not self._latest:
+                self._latest = await self._save(scan, earlier)
+            self._rules.index_changed = False
+            return self._remember(self._latest)
 
-    async def _latest(self) -> _Latest:
+    async def _open(self) -> dict[bytes, Folder]:
+        """An earlier session's list of files, if the store still holds all that it names."""
+        self.store.set_up()
         try:
-            latest = await run_sync(_load_latest, self._store.latest)
-        except (OSError, ValueError, msgspec.ValidationError):
-            return _NOTHING
-        if not latest.written:  # an earlier Skein wrote it
-            return _NOTHING
-        if latest.written != change_time(self._store.index):
-            raise SkeinError("the index is not the one that was written")
-        if latest.snapshot.commit != self._seen:
-            await self.git("rev-parse", "--verify", f"{latest.snapshot.commit}^{{tree}}")
-            self._seen = latest.snapshot.commit
-        return latest
+            listed = (self.store.folder / _FILE_LIST).read_bytes()
+            folders = msgspec.msgpack.decode(listed, type=dict[bytes, Folder])
+        except (OSError, msgspec.DecodeError):
+            return {}
+        names = {each.blob for folder in folders.values() for each in folder.entries.values()}
+        names = names.union(folder.tree for folder in folders.values()) - {""}
+        return folders if len(await self.store.sizes(names)) == len(names) else {}
 
-    async def _update(self, latest: _Latest, say: Callable[[str], None]) -> Snapshot:
-        store, snapshot = self._store, latest.snapshot
-        found = scan.Scan(self.root, self.git, self.own, snapshot.folders, latest.stamps, say)
-        await found.run(latest.index_stamp)
-        if not found.listed:
-            return snapshot
-
-        store.latest.unlink(missing_ok=True)  # so that after a kill the next one lists everything
-        await Saver(found, self.git, say).save()
-        tree = (await self.git("write-tree", top=self.root)).decode().strip()
-        if (tree, found.folders) != (snapshot.tree, snapshot.folders):
-            commit = await self.git("commit-tree", tree, feed=_dump(found.folders).encode())
-            snapshot = Snapshot(commit.decode().strip(), tree, found.folders)
-            store.save(f"refs/{snapshot.commit}", f"{snapshot.commit}\n")
-        stamps = found.stamps, found.index_stamp, change_time(store.index)
-        store.save(store.latest, _dump(_Latest(snapshot, *stamps)))
-        self._seen = snapshot.commit
-        if latest.snapshot.tree not in ("", tree) and any(
-            size >= LARGE_BYTES for size, _ in found.files.values()
-        ):
+    async def _save(self, scan: Scan, earlier: dict[bytes, Folder]) -> Snapshot:
+        folders, trees, commit = scan.folders, Objects(), Objects()
+        await run_sync(_add_trees, folders, scan.changed, earlier, trees)
+        tree = folders[b""].tree or trees.add_tree({}, {})
+        notes = [folder.note for folder in folders.values() if folder.note]
+        snapshot = Snapshot(commit.add(commit_of(tree, notes), b"commit"), tree, folders)
+        if not self._latest or self._latest.commit != snapshot.commit:
+            await self.store.put(trees)
+            await self.store.put(commit)
+            self.store.save(f"refs/{snapshot.commit}", f"{snapshot.commit}\n".encode())
+            pairs = differences(Snapshot("", "", earlier), snapshot) if earlier else ()
+            sides = ((pair.before, pair.after) for pair in pairs)
+            blobs = {each.blob for old, new in sides if old and new for each in (old, new)}
             with suppress(SkeinError, OSError):  # that only costs room
-                await store.keep_as_differences(latest.snapshot.tree, tree)
+                await self.store.keep_as_differences(blobs - {""})
+        self._read_since_listed += len(scan.unread)
+        if scan.unread and self._read_since_listed >= MANY and not self.of_a_copy:
+            self.store.save(_FILE_LIST, msgspec.msgpack.encode(folders))
+            self._read_since_listed = 0
         return snapshot
 
 
-def _load_latest(file: Path) -> _Latest:
-    latest = msgspec.convert(json.loads(file.read_bytes()), _Latest)
-    if latest.stamps.keys() - latest.snapshot.folders.keys():
-        raise ValueError("a folder is missing")
-    return latest
-
-
-def _dump(value: object) -> str:
-    return json.dumps(msgspec.to_builtins(value))  # msgspec refuses names that are not UTF-8
+def _add_trees(
+    folders: dict[bytes, Folder], changed: list[bytes], earlier: dict[bytes, Folder], new: Objects
+) -> None:
+    """Give the folders that changed, and those over them, their trees. The deepest come first."""
+    stale = set()
+    for path in changed:
+        folder, old = folders[path], earlier.get(path) or Folder(0)
+        folder.tree, folder.note = old.tree, note_on(path, folder)
+        if (folder.entries, folder.subfolders) != (old.entries, old.subfolders):
+            stale.add(path)
+    for path in reversed(folders):
+        if path in stale:
+            folder = folders[path]
+            files = {name: each for name, each in folder.entries.items() if each.blob}
+            below = ((sub.rpartition(b"/")[2], folders[sub].tree) for sub in folder.subfolders)
+            trees = {name: tree for name, tree in below if tree}
+            folders[path] = replace(
+                folder, tree=new.add_tree(files, trees) if files or trees else ""
+            )
+            stale.add(path.rpartition(b"/")[0])

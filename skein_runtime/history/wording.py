@@ -9,29 +9,28 @@ from skein_core.analysis.text import already_lines
 from skein_core.clips import listing
 from skein_core.journal.codec import journal_path
 from skein_runtime.history.ledger import Direction
-from skein_runtime.history.mover import Move
+from skein_runtime.history.restore import Move
 from skein_runtime.history.undo import Plan
 from skein_runtime.shell.output import visible
 
 Spelling = Callable[[Direction, int], str]  # the command for a unit, as this frontend takes it
 
-BY_TIMING = (
-    "A file marked ~ counts as the agent's only because it changed while one of its commands ran."
-)
+BY_COMMANDS = "A file marked ~ changed while a command ran. What you saved then would go back too."
 
 
 def proposal(plan: Plan) -> str:
     """Each file, and what would happen to it."""
     would = plan.preview()
-    moves = {journal_path(move.path): move for move in plan.moves}
-    timed = plan.by_timing.intersection(would.paths)
-    lines = [f"{plan.direction.title()} of unit {plan.unit} in {plan.mover.root} would:"]
+    moves = {journal_path(move.path): move for move in plan.restore.moves}
+    marked = plan.by_commands.intersection(would.paths)
+    lines = [f"{plan.direction.title()} of unit {plan.unit} in {plan.restore.root} would:"]
     for name in would.paths:
-        lines.append(f"  {_verb(moves[name]):9} {'~' if name in timed else ' '} {_shown(name)}")
+        lines.append(f"  {_verb(moves[name]):9} {'~' if name in marked else ' '} {_shown(name)}")
     lines += (f"  {'refuse':11} {_shown(name)}: {why}" for name, why in would.refused.items())
     if not (would.paths or would.refused):
         lines.append("  change no file")
-    return "\n".join(lines + already_lines(would) + _ignored(plan) + [BY_TIMING] * bool(timed))
+    lines += [*already_lines(would), *_ignored(plan)]
+    return "\n".join([*lines, BY_COMMANDS] if marked else lines)
 
 
 def _shown(name: str) -> str:
@@ -54,13 +53,13 @@ def nothing_moved(restored: e.Restored) -> str:
 def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -> str:
     """What follows the list of files: where they are, and the way back and the way on."""
     unit, undoing = plan.unit, plan.direction == "undo"
-    lines = [f"Workspace: {plan.mover.root}", *_ignored(plan)]
+    lines = [f"Workspace: {plan.restore.root}", *_ignored(plan)]
     if restored.paths:
         lines.append(f"`{spell('redo' if undoing else 'undo', unit)}` reverses this.")
-        if plan.mover.kept.is_dir():
-            lines.append(f"Copies of what was removed or overwritten: {plan.mover.kept}")
+        if plan.kept.is_dir():
+            lines.append(f"Copies of what was removed or overwritten: {plan.kept}")
     if restored.already and undoing and not restored.refused:
-        lines.append(f"If its changes come back, as from a stash, unit {unit} can be undone again.")
+        lines.append(f"If they come back, as from a stash, `{spell('undo', unit)}` takes them.")
     if restored.refused and plan.named:
         lines.append(f"Mend that, and repeat `{spell(plan.direction, unit)}`.")
     elif restored.refused:
@@ -74,7 +73,7 @@ def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -
 
 
 def _ignored(plan: Plan) -> list[str]:
-    return beyond_reach(plan.mover.root, plan.ignored) if plan.direction == "undo" else []
+    return beyond_reach(plan.restore.root, plan.ignored) if plan.direction == "undo" else []
 
 
 def beyond_reach(root: Path, names: Sequence[str]) -> list[str]:

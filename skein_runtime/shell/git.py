@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import anyio
@@ -18,7 +18,6 @@ async def run_git(
     cwd: Path | None = None,
     feed: bytes = b"",
     variables: Mapping[str, str] = {},
-    pass_fds: Sequence[int] = (),
 ) -> subprocess.CompletedProcess[bytes]:
     """`feed` is its standard input. The caller judges the exit code."""
     # A file and no pipe, which would break if git gave up before it had read everything.
@@ -32,7 +31,6 @@ async def run_git(
             cwd=cwd,
             env={**own_environment(), **variables},
             start_new_session=True,  # Ctrl-C is for Skein to handle
-            pass_fds=pass_fds,
         )
 
 
@@ -62,3 +60,13 @@ def _diff_without_git(
         return subprocess.CompletedProcess("diff", 2, b"", b"so many changes need git on PATH")
     header = b"diff --git a/before b/after\nindex\n--- a/before\n+++ b/after\n"
     return subprocess.CompletedProcess("diff", 1 if hunks else 0, hunks and header + hunks, b"")
+
+
+def merge_contents(ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
+    """`ours` with the change from `base` to `theirs`. None where they conflict, or are binary."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in {"ours": ours, "base": base, "theirs": theirs}.items():
+            Path(folder, name).write_bytes(content)
+        command = ["git", "merge-file", "--stdout", "ours", "base", "theirs"]
+        done = capture(command, own_environment(), None, Path(folder))
+    return None if done.returncode else done.stdout

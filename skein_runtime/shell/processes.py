@@ -55,7 +55,7 @@ def registering(wrapper: Sequence[str], command: str, has_functions: bool) -> li
 class Watchdog:
     """Starts programs. When Skein closes it or dies, it ends them all and removes `folder`.
 
-    If Skein dies it also touches `crash_marker`, whose time then tells when the programs ended.
+    If Skein dies, it also notes in `crash_marker` when that was.
     """
 
     def __init__(self, folder: Path, crash_marker: Path | None) -> None:

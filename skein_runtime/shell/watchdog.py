@@ -75,8 +75,8 @@ def _watch(folder: str, crash_marker: str) -> None:
             if time.monotonic() - checked >= FORGET_AFTER:
                 sessions, checked = set(_groups(sessions).values()), time.monotonic()
     if not line:  # the pipe closed without "end", so Skein has died
-        with suppress(OSError), open(crash_marker, "ab"):
-            os.utime(crash_marker)
+        with suppress(OSError), open(crash_marker, "a") as times:
+            print(time.time_ns(), file=times)
     end(sessions)
     remove_folder(folder)
 

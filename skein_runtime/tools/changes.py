@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 
 from attrs import frozen
@@ -93,16 +94,15 @@ def save(change: Change, context: Context, summary: str) -> Observed:
         summary += f" The file is {fault}."
         if before and syntax.fault(path, before):
             summary += " It did not parse before either."
-    use = FileUse(
-        files.relative(path, context.root),
-        context.blobs.put(after),
-        wrote=True,
-        before=None if before is None else context.blobs.put(before),
-    )
+    name, blob = files.relative(path, context.root), context.blobs.put(after)
+    replaced = None if before is None else context.blobs.put(before)
+    missing = [*takewhile(lambda folder: not folder.exists(), path.parents)]
     if before is None:
         saving.create(path, after)
     else:
         overwrite(path, before, after)
+    mode, *folders = (each.stat().st_mode for each in (path, *missing))
+    use = FileUse(name, blob, wrote=True, before=replaced, mode=mode, new_folders=tuple(folders))
     return Observed(summary, file=use, diff=diff)
 
 

@@ -5,9 +5,11 @@ import difflib
 import json
 import os
 import stat
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
+from unicodedata import normalize
 
 from skein_runtime.disk import real_path
 from skein_runtime.permissions.paths import is_secret_file
@@ -29,7 +31,22 @@ def named(path: str, context: Context) -> Path:
 
 
 def locate(path: str, context: Context) -> Path:
-    return real_path(named(path, context))
+    """Without links, and in the workspace with each name spelled as the file system has it."""
+    place, spelled = real_path(named(path, context)), context.root
+    if not place.is_relative_to(spelled):
+        return place
+    for name in place.relative_to(spelled).parts:
+        spelled /= _as_listed(spelled, name)
+    return spelled
+
+
+def _as_listed(folder: Path, name: str) -> str:
+    """Where letter case or the form of accents is ignored, as on macOS, a file has many names."""
+    with suppress(OSError):
+        if os.path.lexists(folder / name) and name not in (names := os.listdir(folder)):
+            plain = normalize("NFD", name).casefold()
+            return next((n for n in names if normalize("NFD", n).casefold() == plain), name)
+    return name
 
 
 def is_secret(path: str, context: Context) -> bool:

@@ -49,13 +49,14 @@ def test_a_task_is_done_with_every_file_tool_and_says_once_that_undo_is_off(proj
     assert (project / "notes.txt").read_text() == "Fixed.\n"
 
 
-def test_a_dialogue_shows_what_the_agent_wrote(project):
+def test_a_diff_is_refused_for_the_right_reason(project):
     with Endpoint(
         call("write", path="notes.txt", content="Noted.\n"), lambda _: "Done."
     ) as endpoint:
         assert skein("run", "Note it.", "--yes", *flags(endpoint, project)).returncode == 0
         done = skein("--plain", "--continue", *flags(endpoint, project), input="/diff\n")
-    assert done.returncode == 0 and "@@ -0,0 +1 @@\n+Noted." in done.stdout + done.stderr
+    for ran in (done, skein("diff", cwd=project)):
+        assert "git is not on PATH. Install it" in ran.stderr
 
 
 def test_an_edit_asks_only_in_a_repository_where_any_file_may_be_a_hook(project):

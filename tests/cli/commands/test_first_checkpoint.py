@@ -11,7 +11,7 @@ from tests.endpoint import Endpoint, call
 
 PASTING_ON = "\x1b[?2004h"  # the prompt is ready
 STUCK_GIT = """#!/bin/sh
-case "$*" in *update-index*) echo $$ > {pid}; exec sleep 600;; esac
+case "$*" in *check-ignore*) echo $$ > {pid}; exec sleep 600;; esac
 exec {git} "$@"
 """
 
@@ -38,7 +38,7 @@ def test_the_wait_is_shown_and_can_be_interrupted(workspace, tmp_path, words, pr
             terminal.send("Write b.")
             terminal.expect_exact("b.")
             terminal.send("\r")
-        terminal.expect_exact("Saving a checkpoint: 0 of 1 files")
+        terminal.expect_exact("Saving a checkpoint: 1 files and folders found")
         assert len(endpoint.requests) == 2  # neither the first request nor the read waited
         terminal.send(key)
         terminal.expect_exact("the work was not finished")

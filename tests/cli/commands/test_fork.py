@@ -55,17 +55,27 @@ def test_diff_and_undo_work_in_the_folder_that_a_fork_went_into(
     into, before = tmp_path / "elsewhere", contents(workspace)
     ran = skein("fork", "last", "--at", seq(original, 4), "--into", into)
     new = ran.out.strip()
-    assert contents(into) == {into / "a.txt": b"one\n"} and "not in them" in ran.err
-    steps = call("read", path="a.txt"), edit("a.txt", "one", "uno"), "Done."
+    assert contents(into) == {into / "a.txt": b"two\n", into / "b.txt": b"b\n"}
+    steps = call("read", path="a.txt"), edit("a.txt", "two", "dos"), "Done."
     session = load(work(into, *steps, operation=None, request="In Spanish.", session=new))
     told = "\n".join(message.text for message in session.tape(4).messages)
-    assert f"Workspace: {into}" in told and "not in them" in told and "In Spanish." in told
+    assert f"Workspace: {into}" in told and "In Spanish." in told
     assert not any(isinstance(record, e.Warned) for record in session.records)
-    assert "-one\n+uno" in session.state.unit.diff and session.units[1].changed == ("a.txt",)
+    assert "-one\n+dos" in session.state.unit.diff
+    assert session.units[1].changed == ("a.txt", "b.txt")
     assert skein("replay", new).code == 0
     for text in ("one\n", "zero\n"):
         assert skein("undo", new).code == 0 and (into / "a.txt").read_text() == text
     assert contents(workspace) == before
+
+
+def test_a_fork_between_two_commands_gets_the_files_of_that_moment(skein, workspace, tmp_path):
+    steps = [call("bash", command=f"echo {n} >> log") for n in (1, 2, 3)]
+    folder = work(workspace, steps[0], write("new/a", "a"), *steps[1:], "Done.")
+    for number, log, more in [(2, b"1\n", {}), (3, b"1\n", {"new/a"}), (4, b"1\n2\n", {"new/a"})]:
+        into = tmp_path / f"fork-{number}"
+        assert skein("fork", folder, "--at", seq(folder, number), "--into", into).code == 0
+        assert contents(into) == {into / "log": log} | {into / name: b"a" for name in more}
 
 
 def test_a_fork_after_a_states_last_change_gets_the_files_with_it(skein, original, tmp_path):

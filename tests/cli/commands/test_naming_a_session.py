@@ -16,7 +16,7 @@ def session(workspace, id):
     """One that wrote made.txt, under an id of the test's choosing."""
     workspace.mkdir(exist_ok=True)
     steps = [call("write", path="made.txt", content="made\n"), "Made."]
-    with Agent(ScriptedModel(steps), workspace, strict=False) as agent:
+    with Agent(ScriptedModel(steps), workspace) as agent:
         agent.run_sync("Make it.", operation="revision")
     folder = agent.folder.rename(agent.folder.with_name(id))
     journal = folder / "session.jsonl"

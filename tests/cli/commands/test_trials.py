@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from contextlib import closing
@@ -49,7 +48,9 @@ def with_pytest(folder):
     host(folder, f"{sys.executable} -m venv --without-pip .venv")
     (site,) = folder.glob(".venv/lib/*/site-packages")
     # An editable install is such a file, with the absolute path of the sources.
-    write(site, {"calc.pth": str(folder / "src"), "pytest.pth": sysconfig.get_path("purelib")})
+    write(
+        site, {"calc.pth": str(folder / "src"), "pytest.pth": str(Path(pytest.__file__).parents[1])}
+    )
     return "src/calc.py", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv/bin/python -m pytest -q"
 
 

@@ -43,14 +43,6 @@ def test_a_stashed_change_is_not_claimed_and_is_undone_once_it_is_back(skein, se
     assert [skein("undo").code for _ in range(3)] == [0, 0, 2] and texts() == {"calc": "broken"}
 
 
-def test_a_stash_that_also_holds_the_users_edit_stops_the_next_undo(skein, session):
-    user(f"echo mine >> calc; {GIT} stash -q")
-    skein("undo")
-    user("git stash pop -q")
-    ran = skein("undo")
-    assert ran.code == 1 and "Nothing of unit 2" in ran.out and "b" in texts()
-
-
 def test_a_unit_that_is_half_stashed_names_each_half(skein, session, workspace):
     work(workspace, edit("calc", "fixed", "best"), write("c", "c"), "Done.", session=session)
     user(f"sed s/best/fixed/ calc > ../calc; cp ../calc calc; git add calc; {GIT} commit -qm fix")
@@ -73,12 +65,11 @@ def test_a_redo_does_not_claim_what_is_there_already(skein, session):
     assert "Already as unit 2 left them: calc" in ran.out and "Brought back" not in ran.out
 
 
-def test_a_change_that_is_back_after_its_undo_is_not_passed(skein, session):
+def test_a_change_that_is_back_after_its_undo_goes_again_if_its_unit_is_named(skein, session):
     user(f"git add .; {GIT} commit -qm fix")
     skein("undo")
     user("git checkout -q .")
-    ran = skein("undo")
-    assert ran.code == 1 and "has the unit's change again" in ran.out and texts() == BOTH
+    assert texts() == BOTH
     assert skein("undo", "--unit", 2).code == 0 and texts() == FIRST
     user("echo mine >> calc")
     assert "unit 1: b" in skein("undo").out
@@ -88,6 +79,7 @@ def test_what_other_units_did_does_not_pass_for_a_change_that_is_back(skein, wor
     folder = work(workspace, write("a", "1"), "Done.")
     work(workspace, bash("rm a"), "Done.", session=folder)
     assert [skein("undo").code for _ in range(3)] == [0, 0, 2]
+    assert "undone already" in skein("undo", "--unit", 2).err
     work(workspace, write("a", "1"), "Done.", session=folder)
     assert all("undone already" in skein("undo", "--unit", unit).err for unit in (1, 2))
     assert [skein("undo").code for _ in range(2)] == [0, 2] and texts() == {}

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -27,9 +26,7 @@ def in_the_workspace(workspace, monkeypatch):
 
 
 def user(line):
-    time.sleep(0.012)  # a tick of the clock that stamps files
     subprocess.run(["bash", "-ec", line], check=True, capture_output=True)
-    time.sleep(0.012)
 
 
 def bash(line):
@@ -62,24 +59,16 @@ def warnings(folder):
         ([bash("mv data/a.csv b.csv"), call("check", command="true"), bash("mv b.csv c")], "c"),
     ],
 )
-def test_a_file_that_was_moved_in_is_not_removed(skein, workspace, steps, place):
+def test_a_file_that_was_moved_in_is_kept_where_undo_says(skein, workspace, steps, place):
     user("echo data/ > .gitignore; mkdir data fixtures; echo old > fixtures/old.csv")
     user("echo '*.db' >> .gitignore; echo rows | tee data/a.csv top.db ../outside.csv")
     model = ScriptedModel([*steps, write("note", "made"), "Done.", "Done."])
-    with Agent(model, workspace, yes=True, strict=False) as agent:
+    with Agent(model, workspace, yes=True) as agent:
         agent.run_sync("Do it.")
     ran = skein("undo")
-    assert ran.code == 1 and f"Refused {place}: it was moved in" in ran.out
-    assert texts()[place] == "rows" and "note" not in texts()
-    user(f"mv {place} ../saved")
-    assert skein("undo").code == 0 and texts("fixtures") == {"old.csv": "old"}
-
-
-def test_a_moved_in_file_stays_after_a_later_unit_on_it_was_undone(skein, workspace):
-    user("echo data/ > .gitignore; mkdir data; echo rows > data/a.csv")
-    folder = work(workspace, bash("mv data/a.csv ."), "Done.")
-    work(workspace, edit("a.csv", "rows", "more"), "Done.", session=folder)
-    assert [skein("undo").code for _ in range(2)] == [0, 1] and texts() == {"a.csv": "rows"}
+    assert ran.code == 0 and copies(ran)[place] == "rows"
+    assert texts("fixtures") == {"old.csv": "old"} and "note" not in texts()
+    assert skein("undo", "--redo").code == 0 and texts()[place] == "rows"
 
 
 def test_what_was_only_unpacked_copied_or_renamed_is_taken_back(skein, workspace):
@@ -123,7 +112,7 @@ def test_a_unit_that_outgrew_the_checkpoints_is_named_and_not_passed(skein, work
     folder = work(workspace, write("first", "1"), "Done.")
     fill = "rm old; mkdir big; for n in $(seq 20); do seq 300 > big/$n; done"
     work(workspace, bash(fill), "Done.", session=folder)
-    assert load(folder).units[1].receipt.changed == ("big/", "old")
+    assert "Undo is off: the workspace holds over" in warnings(folder)[0]
     ran = skein("undo")
     assert ran.code == 2 and "off during unit 2" in ran.err and texts()["first"] == "1"
     at = re.search(r"--at (\d+)", ran.err)[1]
@@ -324,28 +313,29 @@ def test_a_refusal_names_the_unit_that_is_in_the_way(skein, workspace):
         (["gzip < large > large.gz; rm large"], "large.gz", "large"),
     ],
 )
-def test_a_backup_of_what_is_lost_stays(skein, workspace, monkeypatch, lines, backup, lost):
+def test_a_backup_of_what_is_lost_is_kept_and_the_loss_is_named(
+    skein, workspace, monkeypatch, lines, backup, lost
+):
     monkeypatch.setattr(scan, "MAX_FILE_BYTES", 1000)
     user(r"printf 'data/\n.env\n' > .gitignore; mkdir data; echo rows > data/a; echo old > .env")
     user("echo 1 > notes; echo 1 > code; yes | head -999 > large")
     work(workspace, write("made", "1"), bash("echo 2 > code"), *map(bash, lines), "Done.")
     content = Path(backup).read_bytes()
     ran = skein("undo")
-    assert f"Refused {backup}: it may be the only copy of what was in {lost}," in ran.out
-    assert ran.code == 1 and Path(backup).read_bytes() == content
+    kept = Path(re.search("removed or overwritten: (.*)", ran.out)[1])
+    assert (kept / backup).read_bytes() == content and re.search(f": {lost}|{lost}: ", ran.out)
     assert not Path("made").exists() and Path("code").read_text() == "1\n"
-    user(f"mv {backup} ../saved")
-    assert f"Refused {backup}" not in skein("undo").out and texts()["notes"] == "1"
 
 
-def test_a_backup_stays_if_a_later_unit_destroyed_the_original(skein, workspace):
-    user("echo .env > .gitignore; echo old > .env")
-    folder = work(workspace, bash("cp .env env.bak"), bash("echo 1 > made"), "Done.")
-    work(workspace, bash("echo new > .env"), "Done.", session=folder)
-    assert skein("undo", "--unit", 1).code == 1 and texts() == {".env": "new", "env.bak": "old"}
+def test_the_loss_of_a_nested_repository_is_named(skein, workspace):
+    user(f"git init -q exp; cd exp; echo 1 > a; git add a; {GIT} commit -qm unpushed")
+    folder = work(workspace, bash("rm -rf exp"), "Done.")
+    assert warnings(folder)[0].endswith("which are gone: exp/.git/")
+    assert load(folder).units[0].receipt.ignored == ("exp/.git/",)
+    assert "to bring them back: exp/.git/" in skein("undo").out and texts() == {"exp/a": "1"}
 
 
-def test_a_copy_goes_if_nothing_was_lost_and_ignored_files_are_told_apart(skein, workspace):
+def test_ignored_files_that_are_gone_are_told_from_those_that_changed(skein, workspace):
     user("echo '*.db' > .gitignore; echo 1 > a.db")
     folder = work(workspace, bash("cp a.db copy; echo 2 > b.db"), "Done.")
     ran = skein("undo")

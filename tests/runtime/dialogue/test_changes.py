@@ -154,6 +154,7 @@ async def test_the_changes_match_the_files_after_any_mix_of_work_and_undo(agent,
                     await enter(agent, command)
         changes = await changes_of(agent, None)
         standing = [file for file in changes.files if not file.taken_back]
-        shown = await changes.contents([file.after for file in standing])
+        held = await changes.contents.read(file.after for file in standing)
+        shown = [held[file.after.blob] for file in standing]
         on_disk = [(name, (workspace / name).read_bytes()) for name in names(workspace)]
         assert [*zip((file.name for file in standing), shown, strict=True)] == on_disk

@@ -204,10 +204,10 @@ def test_a_check_that_always_writes_runs_only_once_more(workspace):
     assert "Rerun    stamp changed while the check ran" in run.receipt
 
 
-def test_what_the_first_run_of_the_users_check_formats_belongs_to_the_unit(workspace):
+def test_a_file_that_only_the_users_check_formats_is_left_to_them_and_spoils_no_proof(workspace):
     (workspace / "untidy").write_text("x  \n")
     run = Run(workspace, edit(FIX), "Mended.", check=f"echo x > untidy && {CHECK}")
-    assert set(run.result.changed) == {"calc.sh", "untidy"}
+    assert (run.result.changed, run.result.evidence) == (("calc.sh",), "proved")
 
 
 def test_without_checkpoints_a_file_that_breaks_during_the_report_is_seen(

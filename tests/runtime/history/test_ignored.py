@@ -8,8 +8,8 @@ import pytest
 
 from skein_core.events import Checkpointed, Warned
 from skein_runtime import Agent, ScriptedModel, call
-from skein_runtime.history import ignored
-from skein_runtime.history.ignored_changes import folded
+from skein_runtime.history import ignored, losses
+from skein_runtime.history.ignored import folded
 
 PROJECT = r"""
 printf '%s\n' data/ .env dist/ tmp/ app '*.log' .coverage > .gitignore
@@ -17,16 +17,9 @@ mkdir -p data dist tmp node_modules/{a,b}/dist/log .venv/lib/site-packages/c
 for f in data/{1,2,3,4,5}.csv data/notes .env old.log dist/app.js tmp/old main.c \
     node_modules/{a,b}/dist/log/index.js .venv/lib/site-packages/c/core.py; do echo old > $f; done
 echo example > .env.example
-cat > run_tests.sh <<'END'
-mkdir -p __pycache__ node_modules/.cache .pytest_cache
-for f in __pycache__/m.pyc node_modules/.cache/x .pytest_cache/v .coverage run.log dist/app.js \
-    tmp/result app; do echo ran > $f; done
-END
-sleep 0.02
 """
 DEEP = "node_modules/a/dist/log/index.js"
-GONE = "Undo cannot bring back these ignored files, which are gone: "
-OVERWRITTEN = "Undo cannot bring back the earlier content of these ignored files: "
+GONE, OVERWRITTEN = (text.format("") for text in (losses.DELETED, losses.OVERWRITTEN))
 
 
 @pytest.fixture(autouse=True)
@@ -58,16 +51,13 @@ def told(workspace, *steps, **options):
         ("rm -r tmp", ["tmp/"], [f"{GONE}tmp/"]),
         ("cp .env.example .env", [".env"], [f"{OVERWRITTEN}.env"]),
         ("cp -p .env.example .env", [".env"], [f"{OVERWRITTEN}.env"]),
-        ("chmod 600 .env", [".env"], []),
+        ("mv .env tmp/env", [".env", "tmp/env"], []),
         ("echo 1 > data/new", ["data/new"], []),
         (f"sed -i s/old/new/ {DEEP}", [DEEP], []),
-        (f"sed -i s/old/new/ {DEEP} && sh run_tests.sh | tail", [DEEP], []),
         ("echo 1 >> .venv/lib/*/c/core.py", [".venv/lib/site-packages/c/core.py"], []),
         ("rm -r node_modules", ["node_modules/"], []),
         ("sed -i s/old/new/ dist/app.js", ["dist/app.js"], []),
-        ("cp .env.example .env; sh run_tests.sh", [".env"], [f"{OVERWRITTEN}.env"]),
-        ("sh run_tests.sh 2>&1 | tail -5", [], []),
-        ("sed -i s/old/new/ main.c && rm -r dist && mkdir dist && sh run_tests.sh", [], []),
+        ("rm -r dist", [], []),
         ("mkdir __pycache__; echo | tee __pycache__/m.pyc a.log .coverage dist/new.js", [], []),
         ("echo 1 >> old.log", [], []),
         ("rm old.log", ["old.log"], [f"{GONE}old.log"]),
@@ -80,7 +70,7 @@ def test_a_commands_changes_are_named_and_its_by_products_are_not(workspace, lin
 
 def test_the_receipt_names_them_and_a_pass_that_rests_on_them_is_not_verified(workspace):
     model = ScriptedModel([bash(f"sed -i s/old/new/ {DEEP}; rm data/*.csv"), *["Done."] * 3])
-    with Agent(model, workspace, yes=True, strict=False, check=f"grep -q new {DEEP}") as agent:
+    with Agent(model, workspace, yes=True, check=f"grep -q new {DEEP}") as agent:
         result = agent.run_sync("Do it.")
     rows = dict(result.receipt.rows())
     assert (result.outcome, result.receipt.exit_code) == ("unchecked", 0)
@@ -88,18 +78,21 @@ def test_the_receipt_names_them_and_a_pass_that_rests_on_them_is_not_verified(wo
     assert "Changed" not in rows
 
 
-def test_what_the_check_does_is_not_named(workspace):
+def test_what_the_users_check_does_is_not_named(workspace):
     check = f"sleep 0.02; echo 1 >> {DEEP}; echo 1 > tmp/$RANDOM; rm -f tmp/old"
-    steps = bash("rm data/1.csv"), call("check", command=check), bash(check)
+    steps = bash("rm data/1.csv"), call("check", command=check)
     assert told(workspace, *steps, check=check)[0] == ["data/1.csv"]
 
 
-def test_what_the_user_does_between_commands_is_not_named(workspace):
-    def user(_):
-        shell(workspace, "sleep 0.03; echo mine > .env; rm data/notes; sleep 0.03")
-        return bash("echo 1 > tmp/new")
+def test_of_the_models_check_only_losses_are_named(workspace):
+    check = call("check", command=f"echo 1 >> {DEEP}; echo 1 | tee tmp/old tmp/new; rm .env")
+    assert told(workspace, bash("touch new.c"), check) == ([".env"], [f"{GONE}.env"])
 
-    assert told(workspace, bash("touch main.c"), user) == (["tmp/new"], [])
+
+def test_a_repository_that_is_made_anew_is_a_loss(workspace):
+    shell(workspace, "git init -q; sleep 0.02")
+    assert told(workspace, bash("git add main.c; git gc -q")) == ([], [])
+    assert told(workspace, bash("rm -rf .git; git init -q")) == ([".git/"], [f"{OVERWRITTEN}.git/"])
 
 
 def test_a_folder_that_becomes_unreadable_is_no_deletion_and_leaves_undo_on(workspace):

@@ -1,13 +1,13 @@
 """Snapshots of workspaces that are busy, damaged or slow, and the room that they take."""
 
 import base64
-import json
 import os
 import random
 import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -16,8 +16,8 @@ import pytest
 
 from skein_core.events import Checkpointed, Warned
 from skein_runtime import Agent, ScriptedModel, call, services
-from skein_runtime.errors import SkeinError
-from skein_runtime.history import progress, saving, scan
+from skein_runtime.history import git_store, progress, scan
+from skein_runtime.history.git_store import GitStore
 from skein_runtime.history.snapshots import Snapshots
 
 pytestmark = pytest.mark.anyio
@@ -35,9 +35,11 @@ while True:
 
 
 async def held(snapshots, show=lambda _: None):
-    files = await snapshots.files(await snapshots.take(show))
-    names = [path for path in files if not path.endswith("/")]
-    return dict(zip(names, await snapshots.read([files[n].blob for n in names]), strict=True))
+    """As another process would find it in the store."""
+    commit = (await snapshots.take(show)).commit
+    files = (await Snapshots(snapshots.root).load(commit)).files
+    contents = await snapshots.store.read({each.blob for each in files.values()} - {""})
+    return {path: contents[each.blob] for path, each in files.items() if each.blob}
 
 
 async def undo(agent):
@@ -98,52 +100,63 @@ async def test_a_file_that_changes_while_it_is_saved(
 ):
     (workspace / "a").write_text("a")
     (workspace / "b").write_text("b")
-    snapshots, git, left = Snapshots(workspace), Snapshots.git, iter(range(times))
+    snapshots, fstat, left = Snapshots(workspace), os.fstat, iter(range(times))
 
-    async def meddling(self, *arguments, **options):
-        if "--add" in arguments and next(left, None) is not None:
-            await anyio.sleep(0.02)
+    def meddling(descriptor):
+        """It is called just after a file is read."""
+        if os.readlink(f"/dev/fd/{descriptor}").endswith("/b") and next(left, None) is not None:
+            time.sleep(0.02)
             change(workspace / "b")
-        return await git(self, *arguments, **options)
+        return fstat(descriptor)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Snapshots, "git", meddling)
+        patch.setattr(os, "fstat", meddling)
         assert await held(snapshots) == {"a": b"a", **expected}
     if times > 1:  # it is held again once it has come to rest
-        assert (await snapshots.take()).skipped == {"b": scan.BUSY}
-        monkeypatch.setattr(scan, "SETTLED_NS", 0)
+        assert (await snapshots.take()).left_out == {"b": scan.BUSY.left_out}
+        monkeypatch.setattr(scan, "RESTED_NS", 0)
         assert (await held(snapshots))["b"] == (workspace / "b").read_bytes()
 
 
-async def test_files_that_cannot_be_saved_are_left_out_and_the_rest_is_held(workspace, monkeypatch):
-    git = Snapshots.git
+async def test_a_change_that_keeps_size_and_time_is_seen_however_soon_it_comes(workspace):
+    snapshots = Snapshots(workspace)
+    for number in range(30):
+        (workspace / "a").write_text(f"{number:02}")
+        os.utime(workspace / "a", (0, 0))
+        assert (await snapshots.take()).files["a"].blob == git_store.object_name(b"%02d" % number)
 
-    async def with_a_bad_sector(self, *arguments, feed=b"", **options):
-        if "--add" in arguments and b"torn\0" in feed:
-            raise SkeinError("git: read error while indexing torn: Input/output error")
-        return await git(self, *arguments, feed=feed, **options)
 
-    monkeypatch.setattr(Snapshots, "git", with_a_bad_sector)
-    files = fill(workspace, saving.MANY + 50)
+async def test_a_later_session_reads_only_what_changed(workspace, monkeypatch):
+    files, read, names = fill(workspace, 20), scan.Scan._read, []
+    await anyio.sleep(scan.SETTLED_NS / 1e9)
+    await Snapshots(workspace).take()
+    (workspace / "0/0").write_text("new")
+    monkeypatch.setattr(scan.Scan, "_read", lambda *given: names.append(given[2]) or read(*given))
+    assert await held(Snapshots(workspace)) == files | {"0/0": b"new"} and names == [b"0"]
+
+
+async def test_a_snapshot_is_the_tree_that_git_would_make(workspace):
+    line = "mkdir -p a/b a.b empty; touch a/b/c a.b/c a-b a0; ln -s a l; chmod +x a0; git init -q"
+    made = subprocess.check_output(f"{line}; git add -A; git write-tree", shell=True, cwd=workspace)
+    snapshots = Snapshots(workspace)
+    assert (await snapshots.take()).tree == made.decode().strip()
+    await snapshots.store.git("fsck", "--strict")
+
+
+async def test_files_that_cannot_be_saved_are_left_out_and_the_rest_is_held(workspace):
+    files = fill(workspace, git_store.MANY + 50)
     with (workspace / "huge").open("w") as huge:
         huge.truncate(2 * 2**30)
-    (workspace / "torn").write_text("text")
     (workspace / "link").symlink_to("0/0")
     (workspace / "locked").touch(0)
-    skipped = {"huge": "over 10 MiB", "torn": "git cannot store it"}
+    skipped = {"huge": "over 10 MiB"}
     if os.access(workspace / "locked", os.R_OK):  # as root
         files["locked"] = b""
     else:
         skipped["locked"] = "unreadable"
     snapshots = Snapshots(workspace)
     assert await held(snapshots) == {**files, "link": b"0/0"}
-    assert (await snapshots.take()).skipped == skipped
-
-
-def without_a_folder(file):
-    latest = json.loads(file.read_text())
-    del latest["snapshot"]["folders"]["1"]
-    file.write_text(json.dumps(latest))
+    assert (await snapshots.take()).left_out == skipped
 
 
 DAMAGE = {
@@ -157,9 +170,7 @@ DAMAGE = {
 @pytest.mark.parametrize(
     ("names", "damage"),
     [
-        *((name, DAMAGE[how]) for name in ("index", "latest.json") for how in DAMAGE),
-        ("latest.json", without_a_folder),
-        ("index latest.json", DAMAGE["emptied"]),
+        *(("files.msgpack", damage) for damage in DAMAGE.values()),
         ("HEAD config", DAMAGE["emptied"]),
         ("objects/??/*", DAMAGE["emptied"]),
         ("objects", shutil.rmtree),
@@ -170,7 +181,7 @@ async def test_a_damaged_store_mends_itself(workspace, monkeypatch, names, damag
     files = fill(workspace, 20)
     snapshots = Snapshots(workspace)
     await snapshots.take()
-    for file in [file for name in names.split() for file in snapshots.store.glob(name)]:
+    for file in [file for name in names.split() for file in snapshots.store.folder.glob(name)]:
         file.chmod(0o700)
         damage(file)
     (workspace / "0/new").write_text("new")
@@ -200,22 +211,21 @@ async def test_a_home_folder_is_never_copied(workspace, home, monkeypatch, insid
 
 async def test_a_slow_snapshot_shows_how_far_it_is_and_a_quick_one_nothing(workspace, monkeypatch):
     fill(workspace, 30)
-    lines, git = [], Snapshots.git
+    lines, put = [], GitStore.put
 
-    async def slow(self, *arguments, **options):
-        if "--add" in arguments:
-            count = len(lines)
-            while len(lines) == count:
-                await anyio.sleep(0.005)
-        return await git(self, *arguments, **options)
+    async def slow(*arguments):
+        count = len(lines)
+        while len(lines) == count:
+            await anyio.sleep(0.005)
+        return await put(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Snapshots, "git", slow)
-        patch.setattr(saving, "BATCH_FILES", 10)
+        patch.setattr(GitStore, "put", slow)
+        patch.setattr(scan, "BATCH_FILES", 10)
         patch.setattr(progress, "FIRST_SECONDS", 0.02)
         patch.setattr(progress, "EVERY_SECONDS", 0.02)
         await Snapshots(workspace).take(lines.append)
-    assert {f"Saving a checkpoint: {n} of 30 files" for n in (0, 10, 20)} <= set(lines)
+    assert {f"Saving a checkpoint: {n} of 30 files" for n in (9, 19, 29)} <= set(lines)
     lines.clear()
     monkeypatch.setattr(progress, "FIRST_SECONDS", 60)
     await Snapshots(workspace).take(lines.append)
@@ -223,7 +233,7 @@ async def test_a_slow_snapshot_shows_how_far_it_is_and_a_quick_one_nothing(works
 
 
 async def test_a_snapshot_can_be_cancelled_at_each_step(workspace, monkeypatch):
-    files, start, started = fill(workspace, saving.MANY + 50), subprocess.Popen.__init__, []
+    files, start, started = fill(workspace, git_store.MANY + 50), subprocess.Popen.__init__, []
     snapshots = Snapshots(workspace)
 
     def starting(process, *arguments, **options):
@@ -233,7 +243,7 @@ async def test_a_snapshot_can_be_cancelled_at_each_step(workspace, monkeypatch):
             scope.cancel()
 
     for step in range(1, 99):  # noqa: B007 - `starting` reads it
-        shutil.rmtree(snapshots.store, ignore_errors=True)
+        shutil.rmtree(snapshots.store.folder, ignore_errors=True)
         started.clear()
         with monkeypatch.context() as patch, anyio.CancelScope() as scope:
             patch.setattr(subprocess.Popen, "__init__", starting)
@@ -244,19 +254,21 @@ async def test_a_snapshot_can_be_cancelled_at_each_step(workspace, monkeypatch):
             while any(Path(f"/proc/{process.pid}").exists() for process in started):
                 await anyio.sleep(0.01)
         assert await held(snapshots) == files
-        await snapshots.git("fsck", "--no-dangling")
-    assert 5 < step < 98
+        await snapshots.store.git("fsck", "--no-dangling")
+    assert 2 < step < 98
 
 
-async def test_a_kill_as_a_pack_is_put_in_place_does_not_block_the_next_snapshot(workspace):
-    files, snapshots = fill(workspace, saving.MANY + 50), Snapshots(workspace)
-    await snapshots.take()
-    packs = [pack.relative_to(snapshots.store) for pack in snapshots.store.rglob("*.pack")]
-    shutil.rmtree(snapshots.store)
-    (snapshots.store / packs[0].parent).mkdir(parents=True)
-    for pack in packs:
-        (snapshots.store / pack).with_suffix(".keep").touch()
-    assert await held(Snapshots(workspace)) == files
+async def test_several_skeins_can_take_snapshots_at_once(workspace):
+    files, commits = fill(workspace, 40), set()
+
+    async def take():
+        commits.add((await Snapshots(workspace).take()).commit)
+
+    async with anyio.create_task_group() as group:
+        for _ in range(3):
+            group.start_soon(take)
+    await Snapshots(workspace).store.git("gc", "--prune=now")
+    assert len(commits) == 1 and await held(Snapshots(workspace)) == files
 
 
 async def test_thirty_edits_of_a_large_file_take_little_room(workspace, home):

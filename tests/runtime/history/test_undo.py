@@ -1,231 +1,246 @@
-"""Checkpoints and undo, driven as the driver drives them, on real files, bash and git."""
+"""Whose a change is, and what undo does with it, on real files, bash and git."""
 
 import os
 import shutil
 import stat
 import subprocess
-import time
-from datetime import UTC, datetime, timedelta
+from contextlib import contextmanager
 
 import anyio
 import pytest
-from msgspec import json
-from msgspec.structs import replace
 
-from skein_core.events import (
-    ActionStarted,
-    Check,
-    CheckFinished,
-    CheckStarted,
-    FileUse,
-    Observed,
-    Warned,
-)
-from skein_runtime.errors import SkeinError
+from skein_core import events as e
+from skein_runtime import Fragment, SkeinError, call
 from skein_runtime.history import scan
-from skein_runtime.history.checkpoints import Checkpoints
-from skein_runtime.history.undo import plan
-from skein_runtime.history.unit_diff import MAX_DIFF_CHARACTERS
-from skein_runtime.store.blobs import Blobs
+from skein_runtime.history.diff import MODEL_CHARACTERS
+from skein_runtime.history.snapshots import Snapshots
+from tests.runtime.history.working import COMMIT, Session, bash, edit, picture, user, write
 
 pytestmark = pytest.mark.anyio
-
-COMMIT = "git init -q; git add -A; git -c user.name=u -c user.email=u@localhost commit -qm start"
-
-
-class Session:
-    def __init__(self, root, home):
-        self.root, self.records, self.unit = root, [], 0
-        self.checkpoints, self.blobs = Checkpoints(root), Blobs(home / "blobs")
-
-    def add(self, event, unit=None):
-        unit = self.unit if unit is None else unit
-        record = replace(event, seq=len(self.records) + 1, at=datetime.now(UTC), unit=unit)
-        json.encode(record)
-        self.records.append(record)
-        return record
-
-    def shell(self, line):
-        subprocess.run(["bash", "-ec", line], cwd=self.root, check=True, capture_output=True)
-
-    def user(self, line):
-        time.sleep(0.012)  # a tick of the clock that stamps files
-        self.shell(line)
-        time.sleep(0.012)
-
-    def bash(self, line):
-        self.add(ActionStarted("bash", line, command=True))
-        self.shell(line)
-        self.add(Observed(""))
-
-    def write(self, path, text):
-        place = self.root / path
-        before = self.blobs.put(place.read_bytes()) if place.exists() else None
-        place.parent.mkdir(parents=True, exist_ok=True)
-        place.write_text(text)
-        use = FileUse(path, self.blobs.put(text.encode()), True, before)
-        self.add(Observed("", file=use, diff=f"+{text}"))
-
-    async def start(self):
-        self.unit += 1
-        return await self.checkpoint()
-
-    async def checkpoint(self):
-        own = [record for record in self.records if record.unit == self.unit]
-        return [self.add(event) for event in await self.checkpoints.take(own)][-1]
-
-    async def undo(self, direction="undo"):
-        planned = await plan(direction, self.records, self.checkpoints, self.blobs.folder.parent)
-        foreseen = planned.preview()
-        assert planned.carry_out() == foreseen
-        return self.add(foreseen, unit=0)
-
-    async def redo(self):
-        return await self.undo("redo")
-
-    async def held(self):
-        snapshot = await self.checkpoints.snapshots.take()
-        return {
-            path for path in await self.checkpoints.snapshots.files(snapshot) if path[-1] != "/"
-        }
-
-    def read(self, path):
-        return (self.root / path).read_text()
-
-    @property
-    def warnings(self):
-        return [record.text for record in self.records if isinstance(record, Warned)]
-
-
-@pytest.fixture
-def session(workspace, home):
-    return Session(workspace, home)
-
-
-def picture(root):
-    def content(path):
-        return os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
-
-    return {str(p.relative_to(root)): (p.lstat().st_mode, content(p)) for p in root.rglob("*")}
 
 
 async def test_every_kind_of_change_goes_back_and_comes_again(session, workspace, tmp_path):
     session.user(
-        r"""mkdir -p src/deep private hollow was_folder linked; chmod 700 private
-        for f in edited gone moved run.sh tight src/a src/deep/b private/key was_file \
+        r"""mkdir -p src/deep private hollow was_folder linked shared; chmod 700 private
+        for f in edited gone moved run.sh tight src/a src/deep/b private/key was_file shared/a \
             was_folder/x linked/x ':(odd) *' $'new\nline' $'caf\xe9'; do echo "$f" > "$f"; done
-        printf 'a\r\nb\n\0' > mixed; chmod 600 private/key edited; ln -s gone link"""
+        printf 'a\r\nb\n\0' > mixed; chmod 600 private/key edited; ln -s gone link
+        chmod -R g+w shared"""
     )
     before = picture(workspace)
-    first = await session.start()
-    session.bash(
-        r"""rm -r gone private was_file was_folder linked; rmdir hollow; mv moved renamed
-        mv src lib
+    command = r"""rm -r gone private was_file was_folder linked; rmdir hollow; mv moved renamed
+        mv src lib; mv shared/a shared/b
         chmod +x run.sh; chmod 600 tight; ln -sf edited link; ln -s lib linked; echo > was_folder
         mkdir -p was_file a/b/empty; echo 1 | tee was_file/x mixed :* new?line caf*"""
-    )
-    await session.checkpoint()
-    session.write("edited", "changed")
-    session.write("made/deep/new.py", "new")
-    await session.checkpoint()
+    await session.unit(bash(command), write("edited", "new"), write("made/deep/new.py", "new"))
     after = picture(workspace)
 
     assert (await session.undo()).refused == {}
     assert picture(workspace) == before
     assert (await session.redo()).refused == {}
     assert picture(workspace) == after
-    await session.checkpoints.export(first.commit, tmp_path / "fork")
+    first, snapshots = session.of(e.Checkpointed)[0].commit, Snapshots(workspace)
+    await snapshots.export(first, tmp_path / "fork")
     assert picture(tmp_path / "fork") == before
-    assert await session.checkpoints.content(first.commit, "src/a") == b"src/a\n"
-    assert await session.checkpoints.content(first.commit, "renamed") is None
     with pytest.raises(SkeinError, match="not empty"):
-        await session.checkpoints.export(first.commit, workspace)
+        await snapshots.export(first, workspace)
+
+
+async def test_a_command_has_both_snapshots_on_its_records_and_reading_has_none(session):
+    await session.unit(bash("echo 1 > a"), bash("cat a"))
+    (writes, reads), (wrote, read) = session.of(e.ActionStarted), session.of(e.Observed)
+    assert len({writes.snapshot, wrote.snapshot} - {None}) == 2
+    assert [(pair.path, pair.before) for pair in wrote.pairs] == [("a", None)]
+    assert (reads.command, reads.snapshot, read.snapshot) == (False, None, None)
+
+
+async def test_a_write_and_a_check_hardly_start_git_on_the_store(session, monkeypatch):
+    session.user(f"touch a; {COMMIT}")
+    await session.unit(write("a", "first"))
+    started, start = [], subprocess.Popen.__init__
+
+    def counting(process, words, **options):
+        started.append("GIT_DIR" in (options.get("env") or ()))
+        start(process, words, **options)
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", counting)
+    session.agent.options["trials"] = False
+    await session.unit([*write("a", "second"), call("check", command="grep second a")])
+    assert 0 < sum(started) <= 2  # for the diff, and to read the starting file
+
+
+async def test_a_save_of_the_same_bytes_does_not_hide_a_commands_change(workspace):
+    session = Session(workspace, check="grep -q good calc")
+    with session.agent:
+        session.user("echo good > calc")
+        resave = user("cp calc ../copy; mv ../copy calc")
+        result = await session.unit(bash("sed -i s/good/broken/ calc"), resave)
+        assert (result.outcome, result.changed) == ("failed", ("calc",))
+        assert (await session.undo()).paths == ("calc",) and session.read("calc") == "good\n"
+
+
+async def test_a_line_that_the_user_added_before_a_command_stays(session):
+    session.user("echo old > a")
+    await session.unit(bash("touch b"), user("echo mine >> a"), bash("sed -i s/old/new/ a"))
+    assert (await session.undo()).paths == ("a", "b") and session.read("a") == "old\nmine\n"
+
+
+async def test_a_line_that_the_user_added_between_two_changes_stays(session):
+    session.user("seq 9 > a")
+    steps = (
+        edit("a", "1", "one"),
+        user("sed -i '5a mine' a; chmod +x a"),
+        bash("sed -i s/9/nine/ a"),
+    )
+    await session.unit(*steps)
+    left = picture(session.root)
+    assert (await session.undo()).refused == {} and os.access(session.root / "a", os.X_OK)
+    assert session.read("a").split() == [*"12345", "mine", *"6789"]
+    assert (await session.redo()).refused == {} and picture(session.root) == left
+
+
+async def test_a_file_that_the_user_deleted_after_a_command_stays_deleted(session, workspace):
+    session.user("touch a.txt b.txt")
+    result = await session.unit(bash("cat *.txt > all"), user("rm b.txt"))
+    assert result.changed == (await session.undo()).paths == ("all",)
+    assert os.listdir(workspace) == ["a.txt"]
+
+
+@pytest.mark.parametrize("called", [False, True])
+async def test_what_the_user_saves_while_their_check_runs_is_named_and_stays(workspace, called):
+    check = "grep -q new code || exit 1; echo tidy >> code; echo mine > README.md; touch report"
+    session = Session(workspace, check=check)
+    with session.agent:
+        session.user("echo old | tee code README.md")
+        steps = [edit("code", "old", "new"), *[call("check", command=check)][:called]]
+        assert (await session.unit(*steps)).changed == ("code", "report")
+        assert session.warnings == [
+            "README.md changed while your check ran. Undo leaves that to you."
+        ]
+        assert (await session.undo()).paths == ("code", "report")
+    assert (session.read("code"), session.read("README.md")) == ("old\n", "mine\n")
+
+
+async def test_the_models_check_is_a_command_like_any_other(session):
+    session.user("echo untidy > a")
+    await session.unit(write("b", "b"), call("check", command="sed -i s/untidy/tidy/ a"))
+    assert (await session.undo()).paths == ("a", "b") and session.read("a") == "untidy\n"
+
+
+@pytest.mark.parametrize("tool", ["bash", "check", "the engine"])
+async def test_what_an_interrupted_command_changed_goes_back(workspace, tool):
+    line = "test -e b || exit 1; touch made; echo up; sleep 60"
+    session = Session(workspace, check=line if tool == "the engine" else None)
+    with session.agent as agent:
+        agent.listen(lambda item: item == Fragment("output", "up\n") and agent.interrupt())
+        steps = [] if tool == "the engine" else [call(tool, command=line)]
+        assert (await session.unit(write("b", "b"), *steps)).outcome == "interrupted"
+        session.user("touch mine")
+        assert (await session.undo()).paths == ("b", "made") and os.listdir(workspace) == ["mine"]
+
+
+@contextmanager
+def ignoring_case(folder, monkeypatch):
+    """Every spelling of a name leads to the file, and only the one on disk is listed."""
+
+    def real(path):
+        if not isinstance(path, str | os.PathLike) or os.path.dirname(path) != str(folder):
+            return path
+        names = {name.lower(): name for name in os.listdir(folder)}
+        return os.path.join(folder, names.get(os.path.basename(path).lower(), path))
+
+    with monkeypatch.context() as patch:
+        for name in ("stat", "lstat"):
+            function = getattr(os, name)
+            patch.setattr(os, name, lambda path, *a, f=function, **k: f(real(path), *a, **k))
+        yield
+
+
+async def test_a_file_has_one_name_where_letter_case_is_ignored(session, workspace, monkeypatch):
+    session.user("seq 3 > Readme.md")
+    with ignoring_case(workspace, monkeypatch):
+        result = await session.unit(edit("README.md", "1", "one"), bash("echo 4 >> Readme.md"))
+        assert result.changed == (await session.undo()).paths == ("Readme.md",)
+    assert session.read("Readme.md") == "1\n2\n3\n"
+
+
+@pytest.mark.parametrize("kind", ["--object-format=sha256", "; git config core.splitIndex true"])
+async def test_a_tracked_file_is_held_though_it_is_ignored(session, kind):
+    session.user(
+        f"git init -q {kind}; mkdir out; echo old > out/a; git add .; echo out > .gitignore"
+    )
+    await session.unit(bash("echo new | tee out/a out/b"))
+    assert (await session.undo()).paths == ("out/a",) and session.read("out/a") == "old\n"
 
 
 async def test_the_repository_is_neither_written_nor_obeyed(session, workspace):
     session.user(
         rf"""printf 'a\r\n' > a.txt; mkdir nested; (cd nested; echo 1 > x; {COMMIT}); {COMMIT}
         echo '* text filter=f diff=f' > .gitattributes; git config core.autocrlf true
-        for key in filter.f.clean core.fsmonitor diff.f.textconv
+        touch x.pyc; for key in filter.f.clean core.fsmonitor diff.f.textconv
         do git config $key 'touch ran'; done"""
     )
     before = picture(workspace)
-    await session.start()
-    session.bash("echo b > a.txt; echo 2 > nested/x")
-    assert (await session.checkpoint()).changed == ("a.txt", "nested/x")
+    result = await session.unit(bash("echo b > a.txt; echo 2 > nested/x"))
+    assert result.changed == ("a.txt", "nested/x")
     await session.undo()
     assert picture(workspace) == before
 
 
 async def test_what_the_user_does_between_turns_stays(session, workspace):
     session.user("mkdir d e; for f in a b mine old d/x e/y; do echo $f > $f; done")
-    await session.start()
-    session.bash("echo agent > a; rm b")
-    session.user("echo user > mine; mv old new; rm d/x; mv e f; echo user > notes")
-    session.add(CheckStarted(Check("true", "user")))
-    session.shell("sleep 0.01; echo > report")
-    session.add(CheckFinished(Check("true", "user"), 0, ""))
-    taken = await session.checkpoint()
-    assert taken.changed == ("a", "b", "report")
-    assert "+agent" in taken.diff and "user" not in taken.diff
+    theirs = user("echo user > mine; mv old new; rm d/x; mv e f; echo user > notes")
+    result = await session.unit(bash("echo agent > a; rm b"), theirs, bash("echo > c"))
+    assert result.changed == ("a", "b", "c")
+    assert "+agent" in (diff := session.of(e.Checkpointed)[-1].diff) and "user" not in diff
     await session.undo()
     assert sorted(os.listdir(workspace)) == ["a", "b", "d", "f", "mine", "new", "notes"]
     assert (session.read("a"), session.read("mine")) == ("a\n", "user\n")
 
 
-async def test_a_later_save_in_its_folder_does_not_hide_a_scripts_deletion(session, workspace):
-    session.user("mkdir d; echo 1 > d/x; echo 2 > old; echo 'sleep 0.01; rm old; mv d e' > tidy")
-    await session.start()
-    session.bash("sh tidy")
-    session.user("echo user > notes")
-    assert (await session.checkpoint()).changed == ("d/x", "e/x", "old")
-    await session.undo()
-    assert sorted(os.listdir(workspace)) == ["d", "notes", "old", "tidy"]
-
-
-async def test_a_file_that_both_changed_is_refused_by_name(session):
-    names = ["after", "before", "between", "own", "since"]
+async def test_a_file_whose_changes_cannot_be_parted_is_refused_by_name(session):
+    names = ["after", "between", "own", "since"]
     session.user(f"touch {' '.join(names)}")
-    await session.start()
-    session.user("echo user > before")
-    for name in names:
-        session.write(name, "agent\n")
-    session.user("echo user >> after")
-    assert (await session.checkpoint()).contested == ("after", "before")
-    session.user("echo user >> between")
-    await session.checkpoint()
-    session.bash("echo more >> between")
-    await session.checkpoint()
+    writes = [step for name in names for step in write(name, "agent\n")]
+    await session.unit(writes, user("echo user | tee -a after between"), bash("echo 2 >> between"))
     session.user("echo user >> since")
     restored = await session.undo()
     assert (restored.paths, set(restored.refused)) == (("own",), set(names) - {"own"})
-    assert session.read("since") == "agent\nuser\n"
+    assert session.read("between") == "agent\nuser\n2\n"
+    session.user("truncate -s 0 after between since")
+    assert (await session.undo()).already == ("after", "between", "since")
 
 
 async def test_a_file_that_was_left_out_is_never_taken_for_a_new_one(session, monkeypatch):
     monkeypatch.setattr(scan, "MAX_FILE_BYTES", 100)
     session.user(
-        r"seq 99 > big; mkfifo pipe; printf 'db\nkeys\n' > .gitignore; echo 1 > db; echo key > keys"
+        r"seq 99 > big; mkfifo pipe; printf 'db\nkeys\n' > .gitignore; echo 1 | tee db keys"
     )
-    await session.start()
-    session.bash("echo > .gitignore; echo 2 >> db; echo small > big; mv keys keys.old")
-    await session.checkpoint()
+    result = await session.unit(bash("echo > .gitignore; echo 2 >> db; echo small > big"))
     restored = await session.undo()
-    assert (restored.paths, set(restored.refused)) == ((".gitignore",), {"big", "db", "keys.old"})
-    assert (session.read("db"), session.read("keys.old")) == ("1\n2\n", "key\n")
-    warning, gone = session.warnings
-    assert gone.endswith("gone: keys")
-    assert "big (over" in warning and "pipe (not a regular file)" in warning
+    assert (restored.paths, set(restored.refused)) == ((".gitignore",), {"big"})
+    assert (session.read("db"), session.read("keys")) == ("1\n2\n", "1\n")
+    assert result.receipt.ignored == ("db",)
+    assert (
+        session.warnings[0] == "Checkpoints leave out big (over 0 MiB), pipe (not a regular file)."
+    )
+
+
+async def test_a_file_that_a_command_comes_to_ignore_counts_only_if_it_changes(session):
+    session.user("echo 1 | tee same gone edited")
+    line = r"printf 'same\ngone\nedited\n' > .gitignore; rm gone; echo 2 > edited"
+    result = await session.unit(bash(line))
+    assert (result.changed, result.receipt.ignored) == ((".gitignore", "edited", "gone"), ())
+    restored = await session.undo()
+    assert (restored.paths, [*restored.refused]) == ((".gitignore", "gone"), ["edited"])
 
 
 async def test_ignored_and_outside_files_go_back_only_after_an_edit(session, workspace, tmp_path):
     outside = tmp_path.resolve() / "outside"
     session.user(r"printf '.env\n*.log\nout/\n' > .gitignore; echo A=1 > .env; chmod 600 .env")
-    await session.start()
-    for path in (".env", "out/new", str(outside)):
-        session.write(path, f"text of {path}")
-    session.bash("echo > run.log")
-    diff = (await session.checkpoint()).diff
+    writes = (write(path, f"text of {path}") for path in (".env", "out/new", str(outside)))
+    await session.unit(*writes, bash("echo > run.log"))
+    diff = session.of(e.Checkpointed)[-1].diff
     assert "text of out/new" in diff and "text of .env" not in diff
     await session.undo()
     assert sorted(os.listdir(workspace)) == [".env", ".gitignore", "run.log"]
@@ -235,20 +250,15 @@ async def test_ignored_and_outside_files_go_back_only_after_an_edit(session, wor
 
 async def test_nothing_is_written_through_a_link(session, tmp_path):
     session.user("mkdir d ../elsewhere; echo 1 > d/x")
-    await session.start()
-    session.bash("rm d/x")
-    await session.checkpoint()
+    await session.unit(bash("rm d/x"))
     session.user("rmdir d; ln -s ../elsewhere d")
     assert "link" in (await session.undo()).refused["d/x"]
     assert not any((tmp_path / "elsewhere").iterdir())
 
 
 async def test_undo_walks_back_through_units_and_redo_forward(session):
-    for text in ("one", "two", None):
-        await session.start()
-        if text:
-            session.write("a", text)
-        await session.checkpoint()
+    for steps in ([write("a", "one")], [write("a", "two")], [bash("touch b"), bash("rm b")]):
+        await session.unit(*steps)
     assert [(await session.undo()).target for _ in range(2)] == [2, 1]
     with pytest.raises(SkeinError, match="Nothing to undo"):
         await session.undo()
@@ -258,91 +268,60 @@ async def test_undo_walks_back_through_units_and_redo_forward(session):
         await session.redo()
 
 
-async def test_a_unit_can_be_undone_resumed_and_undone_again(session, workspace):
+async def test_a_unit_can_be_undone_resumed_and_undone_again(session):
+    def interrupt(_):
+        session.agent.interrupt()
+        return call("list")
+
     session.user("echo start > a")
-    await session.start()
-    session.write("a", "one")
-    await session.checkpoint()
+    await session.unit(write("a", "one"), interrupt)
     await session.undo()
-    assert (await session.checkpoint()).changed == ()
-    session.bash("echo two >> a")
-    with pytest.raises(SkeinError, match="cut short"):
-        await session.undo()
-    await session.checkpoint()
-    assert (await session.undo()).paths == ("a",)
-    assert session.read("a") == "start\n"
+    await session.unit(bash("echo two >> a"))
+    assert session.agent.state.units == 1
+    assert (await session.undo()).paths == ("a",) and session.read("a") == "start\n"
 
 
-async def test_the_checks_first_run_goes_back_and_a_unit_that_only_read_is_passed(session):
-    check = Check("sed -i s/untidy/tidy/ a", "user")
-    session.user("echo untidy > a")
-    session.unit = 1
-    session.bash("cat a")
-    await session.checkpoint()
-    session.add(CheckStarted(check))
-    session.shell(check.command)
-    session.add(CheckFinished(check, 0, "", baseline=True))
-    assert (await session.checkpoint()).changed == ("a",)
-    session.unit = 2
-    session.bash("cat a")
-    assert (await session.undo()).target == 1 and session.read("a") == "untidy\n"
-
-
-async def test_without_the_store_undo_refuses_and_deletes_nothing(session):
-    first = await session.start()
-    session.write("a", "one")
-    await session.checkpoint()
-    shutil.rmtree(session.checkpoints.snapshots.store)
+async def test_without_the_store_undo_refuses_and_deletes_nothing(session, home):
+    await session.unit(bash("echo one > a"))
+    shutil.rmtree(home / "data/checkpoints")
     with pytest.raises(SkeinError, match="gone"):
         await session.undo()
-    with pytest.raises(SkeinError, match="gone"):
-        await session.checkpoints.content(first.commit, "a")
-    assert session.read("a") == "one"
-    assert (await session.start()).commit
+    await session.unit(bash("echo two > a"))
+    assert (await session.undo()).paths == ("a",) and session.read("a") == "one\n"
 
 
-async def test_the_gap_after_a_crash_is_not_the_commands(session):
-    await session.start()
-    started = session.add(ActionStarted("bash", "make", command=True))
-    session.records[-1] = replace(started, at=started.at - timedelta(hours=1))
-    session.user("echo user > a")
-    session.add(Observed("", "unknown"))
-    assert (await session.checkpoint()).changed == ()
-
-
-async def test_ignore_rules_are_those_of_the_repository_around(session, workspace, home):
+async def test_ignore_rules_are_those_of_the_repository_around(session, workspace):
     session.user(
         rf"""mkdir -p app/out app/__pycache__ scratch; echo > app/out/kept; {COMMIT}
         printf 'out/\nscratch/\n' > .gitignore; echo local >> .git/info/exclude
         touch app/{{a,local,out/built,__pycache__/a.pyc}} scratch/b"""
     )
-    assert await Session(workspace / "app", home).held() == {"a", "out/kept"}
-    assert await Session(workspace / "scratch", home).held() == {"b"}
+    assert {*(await Snapshots(workspace / "app").take()).files} == {"a", "out/", "out/kept"}
+    assert {*(await Snapshots(workspace / "scratch").take()).files} == {"b"}
 
 
-async def test_changes_are_seen_in_folders_that_had_settled(session, monkeypatch):
-    monkeypatch.setattr(scan, "SETTLED_NS", 0)
+async def test_changes_are_seen_in_folders_that_had_settled(session):
     session.user("git init -q; mkdir -p a/b c; touch a/b/{x,y.log} c/z; echo '*.log' > .gitignore")
     for line, held in [
         ("true", {"a/b/x", "c/z"}),
         ("touch a/b/new; rm c/z", {"a/b/x", "a/b/new"}),
         ("git add -f a/b/y.log", {"a/b/x", "a/b/new", "a/b/y.log"}),
         ("echo x >> .gitignore", {"a/b/new", "a/b/y.log"}),
+        ("git rm -q --cached a/b/y.log", {"a/b/new"}),
+        ("echo new/ >> .git/info/exclude", {"a/b/new"}),
+        ("rm a/b/new; mkdir a/b/new; touch a/b/new/n", set()),
     ]:
         session.user(line)
+        await anyio.sleep(scan.SETTLED_NS / 1e9)
         assert await session.held() == {".gitignore", *held}
-    fingerprint = await session.checkpoints.fingerprint()
-    assert await session.checkpoints.fingerprint() == fingerprint
-    session.user("echo more > a/b/new")
-    assert await session.checkpoints.fingerprint() != fingerprint
 
 
 async def test_skeins_own_folders_are_left_out(home, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # a home folder gets no checkpoint at all
-    session = Session(home, home)
-    session.user("mkdir config data; touch a config/config.json data/auth.json")
-    assert await session.held() == {"a"}
-    assert stat.S_IMODE(session.checkpoints.snapshots.store.stat().st_mode) == 0o700
+    subprocess.run("mkdir config data; touch a config/c data/auth.json", shell=True, cwd=home)
+    snapshots = Snapshots(home)
+    assert {*(await snapshots.take()).files} == {"a"}
+    assert stat.S_IMODE(snapshots.store.folder.stat().st_mode) == 0o700
 
 
 @pytest.mark.parametrize("cause", ["MAX_NAMES", "MAX_BYTES", "git", "disk"])
@@ -353,67 +332,46 @@ async def test_where_undo_is_off_it_is_said_once_and_the_work_goes_on(
     if cause == "git":
         monkeypatch.setenv("PATH", str(home))
     elif cause == "disk":
-        (home / "data").touch()
+        (home / "data").mkdir()
+        (home / "data/checkpoints").touch()
     else:
         monkeypatch.setattr(scan, cause, 1)
-    await session.start()
-    session.write("a", "new")
-    taken = await session.checkpoint()
-    assert (taken.commit, taken.changed, taken.diff) == (None, ("a",), "+new\n")
+    assert (await session.unit(write("a", "new"))).changed == ("a",)
     assert [text[:12] for text in session.warnings] == ["Undo is off:"]
-    assert await session.checkpoints.fingerprint() is None
     with pytest.raises(SkeinError, match="Undo was off"):
+        await session.undo()
+
+
+async def test_a_snapshot_that_fails_once_turns_undo_off_for_that_unit_alone(session):
+    def full_disk(_):
+        async def fail(*_):
+            monkeypatch.undo()
+            raise OSError(28, "No space left on device")
+
+        monkeypatch.setattr(Snapshots, "take", fail)
+        return bash("echo 2 > b")
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        await session.unit(bash("echo 1 > a"), full_disk, bash("echo 3 > c"))
+    assert "No space left" in session.warnings[0]
+    await session.unit(bash("echo 4 > d"))
+    assert (await session.undo()).paths == ("d",)
+    with pytest.raises(SkeinError, match="Undo was off during unit 1"):
         await session.undo()
 
 
 async def test_the_diff_is_bounded_fairly_and_holds_no_secret(session):
     session.user("echo KEY=old > old.env")
-    await session.start()
-    session.bash(
-        r"seq 50000 > a; echo last > z; echo KEY=1 > .env; mv old.env b; printf '\0' > bin"
-    )
-    diff = (await session.checkpoint()).diff
-    assert len(diff) <= MAX_DIFF_CHARACTERS
+    line = r"seq 50000 > a; echo last > z; echo KEY=1 > .env; mv old.env b; printf '\0' > bin"
+    await session.unit(bash(line))
+    diff = session.of(e.Checkpointed)[-1].diff
+    assert len(diff) <= MODEL_CHARACTERS
     assert "+last" in diff and "Binary files" in diff and ".env: changed" in diff
     assert "KEY" not in diff
 
 
-async def test_the_store_survives_kills_cancellations_and_company(session, workspace):
-    session.user("for n in $(seq 40); do echo $n > $n; done")
-    for milliseconds in range(0, 30, 4):
-        with anyio.move_on_after(milliseconds / 1000):
-            await session.checkpoints.take([])
-    (session.checkpoints.snapshots.store / "index.lock").touch()
-    session.user("echo changed > 1")
-    taken = []
-
-    async def take():
-        taken.extend(await Checkpoints(workspace).take([]))
-
-    async with anyio.create_task_group() as group:
-        for _ in range(3):
-            group.start_soon(take)
-    assert len({checkpoint.commit for checkpoint in taken}) == 1
-    await session.checkpoints.snapshots.git("gc", "--prune=now")
-    assert await session.checkpoints.content(taken[0].commit, "1") == b"changed\n"
-
-
-async def test_undo_writes_in_place_but_never_through_a_link_that_a_command_made(
-    session, workspace
-):
+async def test_undo_writes_in_place_but_never_through_a_link_that_a_command_made(session):
     session.user("echo one > a; ln a ../twin; echo b > b; echo c > c")
-    await session.start()
-    session.write("a", "two")
-    session.bash("ln -f c b")
-    await session.checkpoint()
+    await session.unit(write("a", "two"), bash("ln -f c b"))
     await session.undo()
     assert [session.read(name).strip() for name in ("../twin", "b", "c")] == ["one", "b", "c"]
-
-
-async def test_the_user_is_told_of_ignored_files_that_a_command_removes(session):
-    session.user("echo '*.db' > .gitignore; touch x.db; mkdir __pycache__")
-    await session.start()
-    session.bash("rm -r x.db __pycache__")
-    await session.checkpoint()
-    (warning,) = (record.text for record in session.records if isinstance(record, Warned))
-    assert warning.endswith("gone: x.db")

@@ -13,7 +13,9 @@ from tests.runtime.tools.file_tools import KEY, MASK, Unit, put
 def test_a_new_file_gets_its_folders_and_can_be_written_again(workspace):
     unit = Unit(workspace)
     result = unit.run(WRITE, path="a/b/c.py", content="def (\n")
-    assert result.file == FileUse("a/b/c.py", digest(b"def (\n"), wrote=True)
+    mode, *folders = ((workspace / path).stat().st_mode for path in ("a/b/c.py", "a/b", "a"))
+    written = FileUse("a/b/c.py", digest(b"def (\n"), True, mode=mode, new_folders=tuple(folders))
+    assert result.file == written
     assert "not valid Python" in result.text
     unit.run(WRITE, path="a/b/c.py", content="")
     assert (workspace / "a/b/c.py").read_bytes() == b""

@@ -1,0 +1,1 @@
+from tests.runtime.history.working import session  # noqa: F401 - a fixture
