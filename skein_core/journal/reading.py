@@ -48,7 +48,7 @@ def journal_files(folder: Path) -> list[Path]:
 
 def session_path(path: Path) -> Path:
     """The session's folder if `path` is one of its several files, and otherwise `path`."""
-    files = journal_files(path.parent)
+    files = [] if path.is_dir() else journal_files(path.parent)  # which lists all its siblings
     return path.parent if path in files and len(files) > 1 and files[0].exists() else path
 
 

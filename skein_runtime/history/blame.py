@@ -1,9 +1,11 @@
 """Which turn wrote each line of a file: its recorded changes, followed up to the file as it is."""
 
 import re
+from array import array
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -21,10 +23,11 @@ from skein_runtime.history.pairs import NO_COPY, Recorded, Step, pairs_of, touch
 from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.shell.git import diff_contents
 from skein_runtime.store import sessions
-from skein_runtime.store.blobs import Blobs
+from skein_runtime.store.blobs import Blobs, digest
 from skein_runtime.tools import files
 from skein_runtime.tools.tool import Refusal
 
+GONE = "Some copies of the file are gone for session {}."
 _HUNK = re.compile(rb"^@@ -(\d+),?(\d*) \+\d+,?(\d*) @@", re.MULTILINE)
 
 
@@ -41,9 +44,10 @@ class Author:
 @frozen
 class _Change:
     at: datetime
-    before: bytes
-    after: bytes
+    before: e.Version | None
+    after: e.Version | None
     author: Author
+    contents: Contents  # they are read one at a time, since together they may be large
 
 
 async def blame(file: Path) -> tuple[list[tuple[Author | None, str]], list[str]]:
@@ -56,19 +60,25 @@ async def blame(file: Path) -> tuple[list[tuple[Author | None, str]], list[str]]
         raise SkeinError(f"{file} {what if path.exists() else 'does not exist'}.") from None
     changes: dict[tuple[datetime, bool], tuple[datetime, _Change]] = {}
     warnings: list[str] = []
+    stores = cache(lambda root: Snapshots(Path(disk_path(root))))
     for session, folder in _sessions_that_changed(path, warnings):
         started = session.records[0].at
-        async for change in _changes(session, folder, path, warnings):
+        async for change in _changes(session, folder, stores(session.root), path, warnings):
             key = change.at, change.author.exact
             # The oldest session counts, since a fork repeats the changes of its original.
             if key not in changes or started < changes[key][0]:
                 changes[key] = started, change
     history = _History()
     for _, (_, change) in sorted(changes.items()):
-        history.advance_to(change.before, None)
-        history.advance_to(change.after, change.author)
+        try:
+            held = await change.contents.read([change.before, change.after])
+        except SkeinError:
+            warnings.append(GONE.format(change.author.session))
+            continue
+        for side, author in ((change.before, None), (change.after, change.author)):
+            history.advance_to(held[side.blob] if side else b"", author)
     history.advance_to(now, None)
-    return list(zip(history.authors, history.lines, strict=True)), list(dict.fromkeys(warnings))
+    return list(zip(history.authors(), history.lines, strict=True)), list(dict.fromkeys(warnings))
 
 
 def _sessions_that_changed(path: Path, warnings: list[str]) -> Iterator[tuple[Session, Path]]:
@@ -100,35 +110,29 @@ def _changed_it(folder: Path, name: str) -> bool:
 
 
 async def _changes(
-    session: Session, folder: Path, path: Path, warnings: list[str]
+    session: Session, folder: Path, snapshots: Snapshots, path: Path, warnings: list[str]
 ) -> AsyncIterator[_Change]:
-    contents = Contents(Snapshots(Path(disk_path(session.root))), Blobs(folder / "blobs"))
-    name = str(path.relative_to(contents.snapshots.root))
+    contents = Contents(snapshots, Blobs(folder / "blobs"))
+    name = str(path.relative_to(snapshots.root))
     turns = {row["seq"]: row for row in session.tools()}
     for step in (step for work in Ledger(session.records).works for step in work.steps):
-        if journal_path(name) not in {
-            *touched_paths(step.records),
-            *(step.end.changed if step.end else ()),
-        }:
+        named = {*touched_paths(step.records), *(step.end.changed if step.end else ())}
+        if journal_path(name) not in named:
             continue
-        try:
-            if applied := [r for r in step.records if isinstance(r, e.ApplyStarted)]:
-                async for change in _of_an_attempt(applied[-1], folder, path, warnings):
-                    yield change
-                continue
-            pairs = [pair for pair in await pairs_of(step, contents) if pair.path == name]
-            if any(pair.before == NO_COPY for pair in pairs):
-                raise SkeinError
-            held = await contents.read(side for pair in pairs for side in (pair.before, pair.after))
-        except SkeinError:
-            warnings.append(f"Some copies of the file are gone for session {session.id}.")
+        if applied := [record for record in step.records if isinstance(record, e.ApplyStarted)]:
+            async for change in _of_an_attempt(applied[-1], folder, snapshots, path, warnings):
+                yield change
             continue
+        pairs = [pair for pair in await pairs_of(step, contents) if pair.path == name]
         commands = [turns[seq] for seq in _command_results(step) if seq in turns]
         for number, pair in enumerate(pairs):
-            before, after = (held.get(s.blob) if s else b"" for s in (pair.before, pair.after))
+            blobs = [side.blob if side else None for side in (pair.before, pair.after)]
             row = _turn_of(pair, pairs[number + 1 :], turns, commands)
-            if row and before is not None and after is not None and before != after:
-                yield _Change(row["at"], before, after, _author(row, not pair.watched_since))
+            if pair.before == NO_COPY:
+                warnings.append(GONE.format(session.id))
+            elif row and "" not in blobs and blobs[0] != blobs[1]:
+                author = _author(row, exact=not pair.watched_since)
+                yield _Change(row["at"], pair.before, pair.after, author, contents)
 
 
 def _command_results(step: Step) -> Iterator[int]:
@@ -158,7 +162,7 @@ def _turn_of(
 
 
 async def _of_an_attempt(
-    applied: e.ApplyStarted, parent: Path, path: Path, warnings: list[str]
+    applied: e.ApplyStarted, parent: Path, snapshots: Snapshots, path: Path, warnings: list[str]
 ) -> AsyncIterator[_Change]:
     """Its own turns, in their order, as if they had been taken when it was applied."""
     folder = parent / sessions.CHILDREN / applied.session
@@ -167,8 +171,9 @@ async def _of_an_attempt(
     try:
         child, at = load(folder), applied.at
     except JournalError as error:
-        raise SkeinError(str(error)) from None
-    async for change in _changes(child, folder, path, warnings):
+        warnings.append(f"{error}. That attempt does not count.")
+        return
+    async for change in _changes(child, folder, snapshots, path, warnings):
         if change.at > child.records[0].at:  # the rest is the conversation that it started from
             at += timedelta(microseconds=1)
             yield evolve(change, at=at)
@@ -183,21 +188,26 @@ class _History:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.authors: list[Author | None] = []
-        self._earlier: dict[bytes, list[Author | None]] = {}
+        self._numbers: dict[Author | None, int] = {}
+        self._now = array("I")  # for each line, its author's number
+        self._earlier: dict[str, array[int]] = {}  # the same, by the digest of each version
+
+    def authors(self) -> list[Author | None]:
+        return [*map([*self._numbers].__getitem__, self._now)]
 
     def advance_to(self, content: bytes, author: Author | None) -> None:
         text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-        lines = text.removesuffix("\n").split("\n") if text else []
+        lines, name = text.removesuffix("\n").split("\n") if text else [], digest(content)
         # An undo, or a checkout, brings a version back with the authors that it had.
-        authors = None if author and author.exact else self._earlier.get(content)
-        if authors is None:
-            authors, done = [], 0
+        numbers = None if author and author.exact else self._earlier.get(name)
+        if numbers is None:
+            numbers, done = array("I"), 0
+            own = array("I", [self._numbers.setdefault(author, len(self._numbers))])
             for start, removed, added in _hunks(self.lines, lines):
-                authors += self.authors[done:start] + [author] * added
+                numbers += self._now[done:start] + own * added
                 done = start + removed
-            authors += self.authors[done:]
-        self.lines, self.authors, self._earlier[content] = lines, authors, authors
+            numbers += self._now[done:]
+        self.lines, self._now, self._earlier[name] = lines, numbers, numbers
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:

@@ -1,11 +1,15 @@
 # ruff: noqa: F811 - the fixture is imported
+import os
 import shutil
+import tracemalloc
+from pathlib import Path
 
 import anyio
 
 from skein_core import load
 from skein_runtime import call
 from skein_runtime.history.blame import blame
+from skein_runtime.tools import files
 from tests.histories import edit, skein, work, write  # noqa: F401
 
 
@@ -83,3 +87,22 @@ def test_blame_says_what_is_wrong_with_a_file(skein, workspace):
     for name, why in [("gone", "does not exist"), ("binary", "no text file"), (".", "no text")]:
         ran = skein("blame", workspace / name)
         assert ran.code == 2 and why in ran.err
+
+
+def test_loading_a_session_does_not_list_all_the_others(workspace, monkeypatch):
+    folder, listed, scandir = work(workspace, write("a.txt", "one\n"), "Done."), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(Path(path)) or scandir(path))
+    assert load(folder).units and folder.parent not in listed
+
+
+def test_the_versions_of_a_file_are_not_all_in_memory_at_once(workspace, monkeypatch):
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 200_000)  # reading sets that much aside
+    lines = [f"{number} {'x' * 1000}\n" for number in range(100)]
+    (file := workspace / "a.txt").write_text("".join(lines))
+    work(workspace, [edit("a.txt", f"\n{n} x", f"\n{n} y") for n in range(1, 61)], "Done.")
+    tracemalloc.start()
+    try:
+        assert sum(by is not None for _, by in authors(file)) == 60
+        assert tracemalloc.get_traced_memory()[1] < 40 * file.stat().st_size
+    finally:
+        tracemalloc.stop()

@@ -1,11 +1,15 @@
 # ruff: noqa: F811 - the fixture is imported
+import cProfile
 import os
+import pstats
 import shutil
 import time
 
+import anyio
 import pexpect
 
 from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.history.prune import prune
 from tests.command import SKEIN
 from tests.histories import edit, skein, work  # noqa: F401
 
@@ -115,3 +119,15 @@ def test_a_workspace_that_is_gone_is_pruned_too(skein, workspace, home):
     shutil.rmtree(workspace)
     assert "no session left" in skein("prune", "--yes").out
     assert size(home / "data") < 1000
+
+
+def test_twenty_times_the_sessions_take_no_more_than_twenty_times_the_steps(workspace, home):
+    original, steps = old_session(workspace, home), []
+    for count in (20, 400):
+        for number in range(1, count):
+            shutil.copytree(original, original.with_name(f"{number:010}"), dirs_exist_ok=True)
+        with cProfile.Profile() as profile:
+            (loss,) = anyio.run(prune, time.time() + 60, None, True)
+        assert len(loss.sessions) == count
+        steps.append(pstats.Stats(profile).total_calls)
+    assert steps[1] <= 20 * steps[0]
