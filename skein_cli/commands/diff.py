@@ -19,6 +19,11 @@ from skein_runtime.shell.output import visible
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs
 
+UNFINISHED = (
+    "the patch lacks any changes of a command that has not ended. "
+    "If Skein was killed, `skein undo --dry-run` lists them."
+)
+
 
 @click.command()
 @click.argument("session", default="last")
@@ -46,7 +51,11 @@ def diff(session: str, unit: int | None) -> None:
         say_diff(visible(text.decode(errors="backslashreplace").replace("\r\n", "\n")))
     for why, names in left_out.items():
         say(f"warning: the patch lacks {listing(tuple(names))}: {why}", err=True, fg="yellow")
-    if not (text or left_out):
+    running = latest.running if (latest := fold(records).unit) else None
+    cut_short = running is not None and running.command and unit in (None, running.unit)
+    if cut_short:
+        say(f"warning: {UNFINISHED}", err=True, fg="yellow")
+    elif not (text or left_out):
         whose = f"Unit {unit} of session" if unit else "Session"
         say(f"{whose} {folder.name} has no change to show.", err=True)
     sys.exit(1 if left_out.keys() - {IGNORED} else 0)

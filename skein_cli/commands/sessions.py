@@ -64,7 +64,11 @@ def undo(session: str, unit: int | None, redo: bool, dry_run: bool) -> None:
         if dry_run:
             say(wording.proposal(plan))
             sys.exit(1 if plan.preview().refused else 0)
-        restored = services.restore_stored(journal, plan)
+        try:
+            restored = services.restore_stored(journal, plan)
+        except KeyboardInterrupt:
+            say("Interrupted. Each file is whole; run the same command again to finish.", err=True)
+            raise
     stuck = restored.refused and not restored.paths
     say(wording.nothing_moved(restored) if stuck else restored_text(restored))
     say(wording.afterword(plan, restored, folder.name, spell))

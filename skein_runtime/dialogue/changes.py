@@ -121,8 +121,8 @@ class Reversal:
             if not same(one.restore.moves[0].to, other.restore.moves[0].expected):
                 raise _refusal(
                     file,
-                    f"somebody else changed it between units {one.unit} and {other.unit}. "
-                    f"Unit {one.unit} alone can be {_done(file)}",
+                    f"somebody else changed it between units {min(one.unit, other.unit)} and "
+                    f"{max(one.unit, other.unit)}. `/{direction} {one.unit}` goes only that far",
                 )
         return cls(agent, file, plans)
 

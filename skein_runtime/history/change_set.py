@@ -17,7 +17,7 @@ from skein_runtime.history.snapshot import differences
 from skein_runtime.permissions.paths import is_secret_file
 
 NO_COPY, SECRET = "no checkpoint holds it", "it may hold secrets"
-IGNORED = "it is ignored, so no checkpoint holds it"
+IGNORED = "it is ignored or left out, so no checkpoint holds it"
 _UNKNOWN = e.Version(0, left_out="ignored")
 
 

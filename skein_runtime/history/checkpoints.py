@@ -32,8 +32,8 @@ from skein_runtime.history.pairs import (
     snapshot_of,
     touched_paths,
 )
-from skein_runtime.history.restore import same, version_on_disk
-from skein_runtime.history.scan import IGNORED, UNREADABLE
+from skein_runtime.history.restore import same
+from skein_runtime.history.scan import IGNORED, OUT_OF_SIGHT
 from skein_runtime.history.snapshot import Snapshot, differences
 from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.permissions.deny import Denials
@@ -47,7 +47,7 @@ ANOTHER_SKEIN = (
     "could have made. --worktree gives each its own files."
 )
 SWITCHED = "While the unit ran, {}. Undo carries no file from one to the other."
-DURING_THE_CHECK = "{} changed while your check ran. Undo leaves that to you."
+LEFT_TO_THE_USER = "{} changed while your {} ran. Undo leaves that to you."
 UNDO_IS_OFF = "Undo is off: {}. Receipts may miss files that commands change."
 
 Show = Callable[[str], None]
@@ -101,17 +101,22 @@ class Checkpoints:
             try:
                 with anyio.CancelScope(shield=True):
                     after = await self.snapshots.take(show)
-                    pairs = await run_sync(self._pairs_between, before, after)
+                    pairs = await run_sync(_pairs_between, before, after)
             except _FAILURES as error:
                 self._failure = error
             else:
                 edited = (pair.path for pair in pairs if pair.before and pair.path[-1] != "/")
                 names = tuple(name for name in edited if not is_by_product(name))
-                return Watched(after.commit, after.tree, self._of_the_unit(unit, pairs), names)
+                return Watched(after.commit, after.tree, self._of_the_command(unit, pairs), names)
         return Watched()
 
-    async def take(self, unit: Unit, folder: Path, show: Show = lambda _: None) -> list[e.Record]:
-        """Any warnings, and then the next checkpoint of a unit of the session in `folder`."""
+    async def take(
+        self, unit: Unit, folder: Path, show: Show = lambda _: None, hooks_ran: bool = False
+    ) -> list[e.Record]:
+        """Any warnings, and then the next checkpoint of a unit of the session in `folder`.
+
+        `hooks_ran` says that the last checkpoint was taken just before the user's hooks.
+        """
         records, head = list(unit.records), branches.head_of(self.root)
         marks = [(i, r) for i, r in enumerate(records) if isinstance(r, e.Checkpointed)]
         since, previous = marks[-1] if marks else (0, None)
@@ -124,8 +129,11 @@ class Checkpoints:
             if failure := self._failure:
                 raise failure
             if previous is None or previous.commit:  # or the unit has a gap, which none can fill
+                start = marks[0][1].commit if marks else None
+                self.snapshots.start = await self.snapshots.load(start) if start else None
                 now = await self.snapshots.take(show)
-                pairs = await self._of_unfinished(unit, records[since:], now)
+                self.snapshots.start = self.snapshots.start or now
+                pairs = await self._of_unfinished(unit, records[since:], now, hooks_ran)
                 mark = replace(mark, commit=now.commit, fingerprint=now.tree, pairs=pairs)
         except _FAILURES as error:
             log.info("checkpoint failed", error=repr(error))
@@ -147,9 +155,7 @@ class Checkpoints:
             contested=tuple(map(journal_path, contested)),
             diff=await self._diff_of(ChangeSet.of_pairs(every, contents)),
         )
-        told: list[str] = []
-        if now:
-            mark, told = await self._losses.at_checkpoint(mark, now, recent.keys())
+        mark, told = await self._losses.at_checkpoint(mark, now, recent.keys())
         told += (text for text, given in self._warnings.items() if not given)
         self._warnings = dict.fromkeys(self._warnings, True)
         return [*map(e.Warned, told), mark]
@@ -174,48 +180,46 @@ class Checkpoints:
             self._diff = changes.files, await diff.for_the_model(changes)
         return self._diff[1]
 
-    def _pairs_between(self, before: Snapshot, after: Snapshot) -> list[e.Pair]:
-        """A file that only became ignored, or ceased to be, has not changed."""
-        pairs = []
-        for pair in differences(before, after):
-            if pair.before in (IGNORED, UNREADABLE) or (pair.after == IGNORED and not pair.before):
-                continue
-            if pair.before and pair.after in (IGNORED, UNREADABLE):
-                try:
-                    found = version_on_disk(self.root, pair.path)
-                except OSError:
-                    continue
-                if found == pair.before:
-                    continue
-                pair = replace(pair, after=found and pair.after)
-            pairs.append(replace(pair, path=journal_path(pair.path)))
-        return pairs
-
-    def _of_the_unit(self, unit: Unit, pairs: list[e.Pair]) -> tuple[e.Pair, ...]:
-        """People save while their check runs, so it makes no existing file the unit's."""
+    def _of_the_command(self, unit: Unit, pairs: list[e.Pair]) -> tuple[e.Pair, ...]:
         start = next(record for record in reversed(unit.records) if isinstance(record, _Start))
-        if not (pairs and _is_users_check(unit, _check_in(start))):
-            return tuple(pairs)
-        own = {*unit.changed, *touched_paths(unit.records)}
-        left = {pair.path for pair in pairs if pair.before and pair.path not in own}
-        if names := tuple(sorted(name for name in left if not is_by_product(name))):
-            self._warn(DURING_THE_CHECK.format(listing(names)))
-        return tuple(pair for pair in pairs if pair.path not in left)
+        if _is_users_check(unit, _check_in(start)):
+            return self._without_saves(unit, pairs, "check")
+        return tuple(pairs)
+
+    def _without_saves(self, unit: Unit, pairs: list[e.Pair], what: str) -> tuple[e.Pair, ...]:
+        """People save while their check or hook runs, so it makes no existing file the unit's."""
+        own = {*unit.changed, *touched_paths(unit.records)} if pairs else ()
+        left = [pair for pair in pairs if pair.before and pair.path not in own]
+        gone = {pair.before.blob for pair in left if pair.before and not pair.after} - {""}
+        left += (p for p in pairs if not p.before and p.after and p.after.blob in gone)  # renamed
+        paths = {pair.path for pair in left}
+        if names := tuple(sorted(name for name in paths if not is_by_product(name))):
+            self._warn(LEFT_TO_THE_USER.format(listing(names), what))
+        return tuple(pair for pair in pairs if pair.path not in paths)
 
     async def _of_unfinished(
-        self, unit: Unit, records: Sequence[e.Record], now: Snapshot
+        self, unit: Unit, records: Sequence[e.Record], now: Snapshot, hooks_ran: bool
     ) -> tuple[e.Pair, ...]:
-        """The pairs of a command that has no record of its end."""
+        """The pairs of a command that has no record of its end. `records` start at a checkpoint."""
         watching, self._before = self._before, None
         last = max((i for i, record in enumerate(records) if snapshot_of(record)), default=None)
         started = [r for r in records[last:] if may_change_files(r) and isinstance(r, _Start)]
-        if last is None or not started:
+        if last is None or not (started or hooks_ran):
             return ()
         before = await self.snapshots.load(str(snapshot_of(records[last])))
-        pairs = await run_sync(self._pairs_between, before, now)
+        pairs = await run_sync(_pairs_between, before, now)
+        if hooks_ran:
+            return self._without_saves(unit, pairs, "hook")
         if not watching:  # or else it was interrupted just now
             pairs = crashes.made_by_the_command(self.root, pairs, started[-1].at)
-        return self._of_the_unit(unit, pairs)
+        return self._of_the_command(unit, pairs)
+
+
+def _pairs_between(before: Snapshot, after: Snapshot) -> list[e.Pair]:
+    """A file that only drops out of sight, or comes into it, has not changed."""
+    pairs = differences(before, after)
+    seen = (p for p in pairs if {p.before, p.after}.isdisjoint((IGNORED, OUT_OF_SIGHT)))
+    return [replace(pair, path=journal_path(pair.path)) for pair in seen]
 
 
 def _check_in(start: _Start) -> str | None:

@@ -27,7 +27,7 @@ from skein_runtime.store.secrets import Secrets
 
 MOVED_NOTE = "Earlier turns worked in {root}. The workspace is now {new}: work only there."
 BEHIND_NOTE = "The files are as they were at #{seq}. What was changed after that is not in them."
-OTHER_UNIT_NOTE = "That is one of unit {unit}. What you changed between it and then is not known."
+OTHER_UNIT_NOTE = "They lack what you changed yourself between unit {unit} and that record."
 
 
 @frozen
@@ -55,11 +55,10 @@ async def fork(
     if into and mark:
         await old.export(str(snapshot_of(mark)), into.expanduser())
         root, since = existing_workspace(into), kept[mark.seq :]
-        if _has_unrecorded_changes(since):
+        contents = Contents(old, Blobs(source / "blobs"))
+        if _has_unrecorded_changes(since) or not await _write_again(kept, mark.seq, contents, root):
             behind = BEHIND_NOTE.format(seq=mark.seq)
-        else:
-            await _write_again(since, Contents(old, Blobs(source / "blobs")), root)
-        edits = " and the edits since" if not behind and _files_may_differ(since) else ""
+        edits = " and what changed since" if not behind and _files_may_differ(since) else ""
         notes.append(behind or f"The files are those of the snapshot at #{mark.seq}{edits}.")
         if mark.unit != kept[-1].unit:
             notes.append(OTHER_UNIT_NOTE.format(unit=mark.unit))
@@ -138,18 +137,27 @@ def _nearest_snapshot(records: Sequence[e.Record], last: int) -> e.Record:
 
 
 def _has_unrecorded_changes(since_a_snapshot: Sequence[e.Record]) -> bool:
-    exact = (e.Observed, e.ApplyStarted)
-    return _files_may_differ(r for r in since_a_snapshot if not isinstance(r, exact))
+    def is_recorded(record: e.Record) -> bool:
+        if isinstance(record, e.ApplyStarted | e.Restored):
+            return bool(record.pairs)
+        return isinstance(record, e.Observed)
+
+    return _files_may_differ(record for record in since_a_snapshot if not is_recorded(record))
 
 
-async def _write_again(records: Sequence[e.Record], contents: Contents, root: Path) -> None:
-    """What `edit` and `write` did since a snapshot, to the files that came from it."""
-    ends = {path: chain[-1].after for path, chain in by_path(pairs_in(records, contents)).items()}
+async def _write_again(records: list[e.Record], since: int, contents: Contents, root: Path) -> bool:
+    """Repeat the edits and undos that followed a snapshot. False if their content is gone."""
+    pairs = (pair for pair in pairs_in(records, contents) if pair.record.seq > since)
+    ends = {path: chain[-1].after for path, chain in by_path(pairs).items()}
     inside = [path for path in ends if not os.path.isabs(path) and not path.endswith("/")]
     moves = [Move(path, version_on_disk(root, path), ends[path]) for path in inside]
-    held = await contents.read(move.to for move in moves)
+    try:
+        held = await contents.read(move.to for move in moves)
+    except SkeinError:
+        return False
     for path, why in Restore(root, moves, held, ends, None, ".skein-fork").run().refused.items():
         raise SkeinError(f"Cannot write {journal_path(path)} into {root}: {why}.")
+    return True
 
 
 def _files_may_differ(records: Iterable[e.Record]) -> bool:

@@ -35,15 +35,15 @@ class Losses:
             self._before = await self._list(snapshot, with_packages)
 
     async def at_checkpoint(
-        self, mark: e.Checkpointed, now: Snapshot, known: Collection[str]
+        self, mark: e.Checkpointed, now: Snapshot | None, known: Collection[str]
     ) -> tuple[e.Checkpointed, list[str]]:
         """The checkpoint with its lists of such files, and warnings. Pairs hold what is `known`."""
-        told, before = self._newly_left_out(now), self._before
-        if not before:
+        before, self._before = self._before, None
+        told = self._newly_left_out(now) if now else []
+        if not (before and now):
             return mark, told
         after = await self._list(now, before.with_packages)
         changes = await run_sync(Changes.between, before, after, known)
-        self._before = None
         self._made.update(changes.added)
         if after.unseen and not self._told_of_limit:
             self._told_of_limit = True

@@ -60,7 +60,8 @@ def pairs_in(
             case e.Observed(file=e.FileUse(wrote=True) as use):
                 edits += _of_edit(use, record, contents)
             case e.ApplyStarted() | e.Restored():
-                done += (_read(pair, record) for pair in record.pairs)
+                done += [*edits, *(_read(pair, record) for pair in record.pairs)]
+                edits = []
             case e.ApplyFinished() if record.refused:  # it put everything back
                 while done and isinstance(done[-1].record, e.ApplyStarted):
                     done.pop()
@@ -75,8 +76,7 @@ def pairs_in(
 
 
 async def pairs_of(step: Step, contents: Contents) -> list[Recorded]:
-    own = [record for record in step.records if not isinstance(record, e.Restored)]
-    end = step.end
+    own, end = step.records, step.end
     if end and end.pairs is None and end.commit and step.start:
         end = await _with_pairs(str(step.start.commit), end, contents)
     return pairs_in([*own, end] if end else own, contents, step.start.at if step.start else None)

@@ -30,6 +30,7 @@ RESTED_NS = 2 * 10**9  # after which a busy file is held again
 IGNORED = Version(0, left_out="ignored")
 BUSY = Version(0, left_out="it keeps changing")
 UNREADABLE = Version(0, left_out="unreadable")
+OUT_OF_SIGHT = Version(0, left_out="its folder cannot be read")
 
 _NEVER_HELD = {b".git", b".ssh", b".gnupg"}  # whatever the ignore rules say
 
@@ -77,14 +78,18 @@ class Scan:
         rules: IgnoreRules,
         own: Collection[bytes],
         earlier: dict[bytes, Folder],
+        kept: dict[bytes, Folder],
         say: Callable[[str], None],
     ) -> None:
-        """Skein's `own` folders are left out. `earlier` is what the last scan found."""
+        """Skein's `own` folders are left out. `earlier` is what the last scan found.
+
+        What `kept` holds is held again, even if it has become ignored.
+        """
         self.folders: dict[bytes, Folder] = {}  # a folder comes before its subfolders
         self.changed: list[bytes] = []  # the folders that are not those of `earlier`
         self.unread: list[tuple[bytes, bytes]] = []  # by folder and name
         self._root, self._store, self._rules, self._own = root, store, rules, own
-        self._earlier, self._say = earlier, say
+        self._earlier, self._kept, self._say = earlier, kept, say
         self._names, self._started = 0, time.time_ns()
 
     def run(self) -> None:
@@ -136,8 +141,7 @@ class Scan:
             if _stamp(os.fstat(folder)) != old.stamp:
                 return False
             for name, stamp in old.stamps.items():
-                now = lstat(name, dir_fd=folder)  # `_stamp` spelled out, which is a tenth faster
-                if (now.st_ctime_ns, now.st_mtime_ns, now.st_size, now.st_ino) != stamp:
+                if _stamp(lstat(name, dir_fd=folder)) != stamp:
                     return False
             return True
         except OSError:
@@ -183,11 +187,15 @@ class Scan:
     def _fill(self, path: bytes, entries: list[os.DirEntry[bytes]]) -> None:
         from_thread.check_cancelled()
         folder, old = self.folders[path], self._earlier.get(path) or Folder(0)
+        kept = self._kept.get(path) or Folder(0)
         tracked = from_thread.run(self._rules.tracked) if any(folder.matches.values()) else ()
         for entry in entries:
             name, inside = entry.name, join(path, entry.name)
+            ignored = folder.matches[_as_rules_see(entry)] and inside not in tracked
+            if ignored and (inside in self._kept or kept.entries.get(name, IGNORED).blob):
+                ignored, folder.stamp = False, None  # so that the next scan decides anew
             if (
-                (folder.matches[_as_rules_see(entry)] and inside not in tracked)
+                ignored
                 or name.lower() in _NEVER_HELD
                 or inside in self._own
                 or is_sqlite_journal(entry.path)

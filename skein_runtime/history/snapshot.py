@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from skein_core.events import Pair, Version
 from skein_runtime.history.paths import lineage, parent, split_names
-from skein_runtime.history.scan import UNREADABLE, Folder, join
+from skein_runtime.history.scan import OUT_OF_SIGHT, UNREADABLE, Folder, join
 
 _USUAL_FOLDER = stat.S_IFDIR | 0o755
 
@@ -68,7 +68,7 @@ class Snapshot:
                 entry = folder.entries.get(os.fsencode(part.rpartition("/")[2]))
                 if entry and (part == path or entry.left_out):
                     return entry
-                return None if folder.readable else UNREADABLE
+                return None if folder.readable else OUT_OF_SIGHT
         return None
 
     def _entries(self) -> Iterator[tuple[str, Version]]:

@@ -41,6 +41,7 @@ class Snapshots:
         own = data_dir(), config_dir(), self.store.folder.parent
         self.own = {os.path.relpath(os.path.realpath(folder), self.root) for folder in own}
         self.of_a_copy = False  # an attempt's, whose files no other session sees
+        self.start: Snapshot | None = None  # of the unit: its files stay held, even if ignored
         self._rules = IgnoreRules(self.root, self.store)
         self._off = ""  # why there are none for the rest of the session
         self._latest: Snapshot | None = None
@@ -99,7 +100,8 @@ class Snapshots:
             earlier = self._latest.folders if self._latest else await self._open()
             await self._rules.refresh()
             own = {*map(os.fsencode, self.own)}
-            scan = Scan(bytes(self.root), self.store, self._rules, own, earlier, say)
+            kept = self.start.folders if self.start else {}
+            scan = Scan(bytes(self.root), self.store, self._rules, own, earlier, kept, say)
             await run_sync(scan.run)
             if scan.changed or not self._latest:
                 self._latest = await self._save(scan, earlier)

@@ -190,7 +190,12 @@ async def _changes(
             reasons |= dict.fromkeys(step.end.contested, TANGLED)
         switches = [branches.switch_between(mark.head, head) for mark in (step.start, step.end)]
         if any(switches):
-            reasons |= {journal_path(pair.path): switches[0] or switches[1] for pair in own}
+            why = switches[0]
+            if not all(switches):
+                why = (
+                    f"{branches.switch_between(step.start.head, step.end.head)} while the unit ran"
+                )
+            reasons |= {journal_path(pair.path): why for pair in own}
             elsewhere.update(pair.path for pair in own if all(switches))
     if any(pair.before == NO_COPY for pair in pairs):
         raise SkeinError(GONE.format(contents.snapshots.store.folder))
@@ -198,15 +203,18 @@ async def _changes(
     chains, changes = by_path(pairs), {}
     for path in changed_paths(chains):
         name, chain = journal_path(path), chains[path]
-        without, why = await _without(chain, contents)
-        for side in (without, chain[-1].after):
-            if side and side.left_out:
-                why = f"a checkpoint has no copy of it ({side.left_out})"
+        (without, why), after = await _without(chain, contents), chain[-1].after
+        if without and without.left_out:
+            why = f"no checkpoint has its earlier content ({without.left_out})"
+        elif after and after.left_out and not why:
+            why = f"no copy of it can be kept ({after.left_out}). Move it away, or delete it"
+            if is_on_disk(contents.snapshots.root, path, None):  # the user has done so
+                after, why = None, ""
         if why or not same(without, chain[-1].after):
             changes[name] = _Change(
                 path,
                 without,
-                chain[-1].after,
+                after,
                 edited=any(isinstance(p.record, e.Observed) and p.record.file for p in chain),
                 by_command=any(pair.watched_since for pair in chain),
                 must_stay=reasons.get(name) or doubts.get(path) or why,
@@ -217,23 +225,33 @@ async def _changes(
 
 async def _without(chain: list[Recorded], contents: Contents) -> tuple[e.Version | None, str]:
     """The file with only what the user did between the pairs, or else as it was, and why."""
-    without = chain[0].before
+    first, last = chain[0].before, chain[-1].after
+    without = first
     for one, other in pairwise(chain):
         agents, users = one.after, other.before
         if same(agents, users):
             continue
         if same(without, agents) or same(without, users) or users is None:
             without = users
-            continue
-        if not (without and agents and all(stat.S_ISREG(v.mode) for v in (without, agents, users))):
-            return chain[0].before, TANGLED
-        mode = without.mode if agents.mode == users.mode else users.mode
-        held = await contents.read(sides := (users, agents, without))
-        merged = await run_sync(partial(merge_contents, *(held[side.blob] for side in sides)))
-        if merged is None:
-            return chain[0].before, TANGLED
-        without = contents.of_merge(merged, mode)
+        elif merged := await _merged(users, agents, without, contents):
+            without = merged
+        elif last is None or same(first, last):  # the agent wiped the user's save, which returns
+            without = users
+        else:
+            return first, TANGLED
     return without, ""
+
+
+async def _merged(
+    users: e.Version, agents: e.Version | None, without: e.Version | None, contents: Contents
+) -> e.Version | None:
+    """The user's version, less the agent's change that it was made on. None if they conflict."""
+    if not (agents and without and all(stat.S_ISREG(v.mode) for v in (users, agents, without))):
+        return None
+    held = await contents.read(sides := (users, agents, without))
+    merged = await run_sync(partial(merge_contents, *(held[side.blob] for side in sides)))
+    mode = without.mode if agents.mode == users.mode else users.mode
+    return None if merged is None else contents.of_merge(merged, mode)
 
 
 def _why_unknown(work: Work) -> str:

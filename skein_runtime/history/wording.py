@@ -58,6 +58,8 @@ def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -
         lines.append(f"`{spell('redo' if undoing else 'undo', unit)}` reverses this.")
         if plan.kept.is_dir():
             lines.append(f"Copies of what was removed or overwritten: {plan.kept}")
+            if undoing and not all(os.path.lexists(plan.restore.root / n) for n in plan.ignored):
+                lines.append("If a command moved or packed the files that are gone, look there.")
     if restored.already and undoing and not restored.refused:
         lines.append(f"If they come back, as from a stash, `{spell('undo', unit)}` takes them.")
     if restored.refused and plan.named:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import anyio
 from attrs import evolve, frozen
 from msgspec.structs import replace
 
@@ -53,7 +54,7 @@ class Automation:
     ) -> None:
         self.hooks = Hooks(setup, workspace, journal, append, show, skipped_hooks)
         self._after_edits = AfterEdits(setup)
-        self._setup, self._root = setup, workspace.root
+        self._setup, self._workspace, self._root = setup, workspace, workspace.root
         self._journal, self._append = journal, append
         self._screened: list[e.UserSaid] = []
         self._halt: e.Halted | None = None
@@ -129,13 +130,28 @@ class Automation:
         if reply.calls or reply.cut_off or not reply.text.strip() or unit.asked:
             return
         sent_back = sum(isinstance(r, e.Noted) and r.reason == "hook" for r in unit.records)
-        if reasons := await self.hooks.on_stop(reply.text, sent_back):
+        watched = unit.checkpointed and self.hooks.watch("Stop")  # one may format the work
+        if watched:
+            await self._checkpoint(hooks_ran=False)
+        try:
+            reasons = await self.hooks.on_stop(reply.text, sent_back)
+        finally:
+            if watched:
+                with anyio.CancelScope(shield=True):
+                    await self._checkpoint(hooks_ran=True)
+        if reasons:
             self._append(e.Noted("hook", prompts.HOOK_SENDS_BACK.format(text="\n".join(reasons))))
 
     def take_halt(self) -> e.Halted | None:
         """Where a hook wants the work to stop, once the call has its result."""
         halt, self._halt = self._halt, None
         return halt
+
+    async def _checkpoint(self, hooks_ran: bool) -> None:
+        unit = self._journal.state.unit
+        assert unit
+        folder, checkpoints = self._journal.folder, self._workspace.checkpoints
+        self._append(*await checkpoints.take(unit, folder, hooks_ran=hooks_ran))
 
     def _stop_for(self, said: Said) -> None:
         if said.stops:

@@ -46,8 +46,8 @@ class Hooks:
         self._start: str | None = "resume" if journal.records else "startup"  # None once started
         self._context: list[str] = []  # for the next message
 
-    def watch(self, event: str, tool: str) -> bool:
-        return bool(self._matching(event, hook_names.tool_name(tool)))
+    def watch(self, event: str, tool: str | None = None) -> bool:
+        return bool(self._matching(event, tool and hook_names.tool_name(tool)))
 
     async def on_message(self, message: e.UserSaid) -> e.UserSaid:
         """With the hooks' context attached. Raises `SkeinError` where one refuses it."""

@@ -107,7 +107,7 @@ def test_a_file_that_it_lacks_is_named_with_the_reason(workspace, start, tmp_pat
     (workspace / "build/old").write_text("old")
     session = work(workspace, bash("echo new > build/old; echo kept > kept"), "Done.")
     code, _, err = diff(session)
-    assert code == 0 and "lacks build/old: it is ignored" in err
+    assert code == 0 and "lacks build/old: it is ignored or left out" in err
     command = "echo KEY=hidden > .env; cp .env copy; head -c 11000000 /dev/zero > large; :>git~1"
     work(workspace, bash(command), write(str(tmp_path / "out"), "x"), "Done.", session=session)
     code, patch, err = diff(session)

@@ -78,6 +78,12 @@ def test_a_fork_between_two_commands_gets_the_files_of_that_moment(skein, worksp
         assert contents(into) == {into / "log": log} | {into / name: b"a" for name in more}
 
 
+def test_a_fork_after_an_undo_lacks_what_was_undone(skein, original, tmp_path):
+    assert skein("undo", original).code == 0
+    assert skein("fork", original, "--into", tmp_path / "copy").code == 0
+    assert contents(tmp_path / "copy") == {tmp_path / "copy/a.txt": b"one\n"}
+
+
 def test_a_fork_after_a_states_last_change_gets_the_files_with_it(skein, original, tmp_path):
     into = tmp_path / "elsewhere"
     new = skein("fork", "last", "--at", seq(original, 5), "--into", into).out.strip()

@@ -83,7 +83,10 @@ def test_a_task_survives_sigkill_at_fifty_moments(workspace):
 
 
 def test_undo_after_a_crash_leaves_what_the_user_saved_since(workspace):
-    with Endpoint(call("bash", command="touch its; echo $$ > pids; sleep 60")) as endpoint:
+    for name in ("old", "deleted by me"):
+        (workspace / name[:3]).mkdir()
+        (workspace / name[:3] / name).write_text(name)
+    with Endpoint(call("bash", command="mv old/old its; echo $$ > pids; sleep 60")) as endpoint:
         words = [SKEIN, "run", *flags(endpoint, workspace), "--yes", "--op", "revision", "Go."]
         with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
             while not running(workspace):
@@ -92,6 +95,10 @@ def test_undo_after_a_crash_leaves_what_the_user_saved_since(workspace):
     while running(workspace):
         time.sleep(0.01)
     time.sleep(0.02)  # a tick of the clock that stamps files
-    (workspace / "mine").touch()
+    (workspace / "old/mine").touch()
+    (workspace / "del/deleted by me").unlink()
+    shown = skein("diff", cwd=workspace)
+    assert "a command that has not ended" in shown.stderr
     assert skein("undo", cwd=workspace).returncode == 0
-    assert os.listdir(workspace) == ["mine"]
+    left = {str(path.relative_to(workspace)) for path in workspace.rglob("*")}
+    assert left == {"del", "old", "old/mine", "old/old"}

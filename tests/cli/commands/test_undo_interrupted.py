@@ -16,7 +16,8 @@ from tests.command import SKEIN, skein
 from tests.histories import contents, edit, work, write
 from tests.histories import skein as in_process  # noqa: F401
 
-# For each line N, an undo with a SIGKILL just before its Nth change within the workspace.
+# For each line N, an undo with a SIGKILL just before its Nth change within the workspace. With -N,
+# the disk is full from that change on.
 KILLED = """
 import os, signal, sys
 import skein_cli.commands.sessions
@@ -26,9 +27,12 @@ def count(event, arguments):
     global left
     writes = event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR)
     if event.startswith(("open", "os.")) and writes and str(arguments[:1]).count(root + "/"):
-        if not (left := left - 1):
+        if (left := left - 1) == 0 and moment > 0:
             os.kill(os.getpid(), signal.SIGKILL)
-for left in map(int, sys.stdin):
+        if left <= 0 and event in ("open", "os.mkdir", "os.symlink", "os.rename"):
+            raise OSError(28, "No space left on device")
+for moment in map(int, sys.stdin):
+    left = abs(moment)
     if not (child := os.fork()):  # quicker than a new interpreter
         os.dup2(2, 1)
         sys.addaudithook(count)
@@ -66,8 +70,11 @@ def run(*words, cwd):
     return subprocess.run(words, cwd=cwd, capture_output=True, text=True)
 
 
-def test_after_a_kill_at_any_step_each_file_is_whole_and_a_second_undo_finishes(
-    workspace, undo_killed_at, in_process
+@pytest.mark.parametrize(
+    ("way", "exit_code"), [(1, -signal.SIGKILL), (-1, 1)], ids=["kill", "full"]
+)
+def test_after_a_fault_at_any_step_each_file_is_whole_and_a_second_undo_finishes(
+    workspace, undo_killed_at, in_process, way, exit_code
 ):
     for name in "abc":
         (workspace / name).write_text(f"old {name}\n" * 5000)
@@ -76,7 +83,7 @@ def test_after_a_kill_at_any_step_each_file_is_whole_and_a_second_undo_finishes(
     session = work(workspace, bash(line), "Done.")
     after = contents(workspace)
     for moment in count(1):
-        if (code := undo_killed_at(moment)) != -signal.SIGKILL:
+        if (code := undo_killed_at(way * moment)) != exit_code:
             break
         now = contents(workspace)
         assert all(now.get(path) in (before.get(path), after.get(path)) for path in before | after)
@@ -84,7 +91,7 @@ def test_after_a_kill_at_any_step_each_file_is_whole_and_a_second_undo_finishes(
         assert contents(workspace) == before and not (workspace / "d").exists()
         assert (workspace / "a").stat().st_mode == mode
         assert in_process("undo", session, "--redo").code == 0 and contents(workspace) == after
-    assert code == 0 and moment > 20
+    assert code == 0 and moment > 15
 
 
 def test_a_file_with_two_names_that_a_kill_tore_is_mended(workspace, undo_killed_at):

@@ -1,5 +1,6 @@
 """Whose a change is, and what undo does with it, on real files, bash and git."""
 
+import json
 import os
 import shutil
 import stat
@@ -226,13 +227,55 @@ async def test_a_file_that_was_left_out_is_never_taken_for_a_new_one(session, mo
     )
 
 
-async def test_a_file_that_a_command_comes_to_ignore_counts_only_if_it_changes(session):
-    session.user("echo 1 | tee same gone edited")
-    line = r"printf 'same\ngone\nedited\n' > .gitignore; rm gone; echo 2 > edited"
-    result = await session.unit(bash(line))
-    assert (result.changed, result.receipt.ignored) == ((".gitignore", "edited", "gone"), ())
-    restored = await session.undo()
-    assert (restored.paths, [*restored.refused]) == ((".gitignore", "gone"), ["edited"])
+async def test_files_that_the_unit_comes_to_ignore_still_go_back(session, workspace):
+    session.user("mkdir d; echo 1 | tee same gone edited d/a")
+    before = picture(workspace)
+    ignore = bash(r"printf 'same\ngone\nedited\nd\n' > .gitignore")
+    result = await session.unit(ignore, bash("rm -r gone d; echo 2 > edited"))
+    assert (result.changed, result.receipt.ignored) == ((".gitignore", "d/a", "edited", "gone"), ())
+    assert (await session.undo()).refused == {} and picture(workspace) == before
+    await session.redo()
+    assert (await session.unit(bash("echo 3 > same"))).receipt.ignored == ("same",)
+
+
+async def test_a_file_that_grew_too_large_comes_back_once_it_is_moved_away(session, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 100)
+    session.user("echo small > a")
+    await session.unit(bash("seq 99 > a"))
+    assert "Move it away" in (await session.undo()).refused["a"]
+    session.user("mv a ../large")
+    assert (await session.undo()).paths == ("a",) and session.read("a") == "small\n"
+
+
+@pytest.mark.parametrize("line", ["rm n", "mv n m"])
+async def test_a_save_that_the_agent_then_wiped_comes_back(session, workspace, line):
+    await session.unit(write("n", "agent\n"), user("echo mine >> n"), bash(line))
+    assert (await session.undo()).refused == {}
+    assert os.listdir(workspace) == ["n"] and "mine" in session.read("n")
+
+
+async def test_a_rename_while_the_users_check_runs_stays_whole(workspace):
+    session = Session(workspace, check="test -e code && { mv notes renamed; true; }")
+    with session.agent:
+        session.user("echo mine > notes")
+        await session.unit(write("code", "new"))
+        await session.undo()
+    assert os.listdir(workspace) == ["renamed"]
+
+
+async def test_what_a_stop_hook_does_to_the_units_files_goes_back(workspace, home):
+    hook = {"type": "command", "command": "echo tidy | tee -a code other > /dev/null"}
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text(
+        json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}})
+    )
+    session = Session(workspace)
+    with session.agent:
+        session.user("echo old | tee code other")
+        assert (await session.unit(edit("code", "old", "new"))).changed == ("code",)
+        assert session.read("code").startswith("new\ntidy\n")
+        assert (await session.undo()).refused == {} and session.read("code") == "old\n"
+    assert "other changed while your hook ran. Undo leaves that to you." in session.warnings
 
 
 async def test_ignored_and_outside_files_go_back_only_after_an_edit(session, workspace, tmp_path):
