@@ -1,7 +1,8 @@
 """What checkpoints cost in a workspace of 50,000 files.
 
 The first request with a cold store is set beside that in a workspace of 50 files, an unchanged
-checkpoint beside `git status`, and the search for changed ignored files beside `find`.
+checkpoint beside `git status` (also as the first of a later session, which loads and checks the
+list of files), and the search for changed ignored files beside `find`.
 """
 
 import json
@@ -18,7 +19,7 @@ from unittest.mock import patch
 
 import anyio
 
-from bench import trial
+from bench import project, trial
 from bench.script import Read, replies
 from skein_core.events import Checkpointed, Observed
 from skein_runtime import Agent, ScriptedModel, call
@@ -26,7 +27,6 @@ from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.shell.processes import own_environment
 
 FILES, FEW_FILES = 50_000, 50
-FILES_A_FOLDER = 20
 ROUNDS, SLOW_ROUNDS = 21, 5
 FIRST_FILE = "package0/module0/file0.py"
 REQUEST = f"Fix the value in {FIRST_FILE}."
@@ -34,10 +34,8 @@ REQUEST = f"Fix the value in {FIRST_FILE}."
 
 @contextmanager
 def workspace(count: int, under: str = "") -> Iterator[Path]:
-    files = {".gitignore": "*.log\nnode_modules/\n"}
-    for number in range(count):
-        folder = number // FILES_A_FOLDER
-        files[f"{under}package{folder // 50}/module{folder}/file{number}.py"] = f"N = {number}\n"
+    files = {f"{under}{path}": text for path, text in project.many_files(count).items()}
+    files[".gitignore"] = "*.log\nnode_modules/\n"
     with (
         trial.workspace(files) as root,
         patch.dict(os.environ, SKEIN_DATA_DIR=str(root.with_name("data"))),
@@ -57,10 +55,9 @@ def first_request(root: Path) -> float:
     return ran.scripted[0].arrived - ran.started
 
 
-def checkpoint(root: Path) -> float:
-    """Seconds, on a new object, as for the first unit of a session."""
+def snapshot(snapshots: Snapshots) -> float:
     start = time.perf_counter()
-    anyio.run(Snapshots(root).take)
+    anyio.run(snapshots.take)
     return time.perf_counter() - start
 
 
@@ -104,12 +101,16 @@ def measure() -> dict[str, object]:
             first_request_ms=partial(first_request, root),
             first_request_among_50_files_ms=partial(first_request, small),
         )
-        figures["first_checkpoint_s"] = round(checkpoint(root), 1)
+        snapshots, git_status = Snapshots(root), partial(command, root, "git", "status")
+        figures["first_checkpoint_s"] = round(snapshot(snapshots), 1)
         figures |= compare(
-            ROUNDS,
-            "ratio",
-            checkpoint_ms=partial(checkpoint, root),
-            git_status_ms=partial(command, root, "git", "status"),
+            ROUNDS, "ratio", checkpoint_ms=partial(snapshot, snapshots), git_status_ms=git_status
+        )
+        figures |= compare(
+            SLOW_ROUNDS,
+            "new_session_ratio",
+            first_of_a_later_session_ms=lambda: snapshot(Snapshots(root)),
+            git_status_beside_it_ms=git_status,
         )
     with workspace(FILES, "node_modules/") as root:
         return figures | compare(

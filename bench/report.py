@@ -52,6 +52,7 @@ LINEAR = 12  # times as long for ten times the work, which leaves some room for 
 STORED_RATIOS = (
     ("First request among 50,000 files", "× among 50", "checkpoint", "first_request_ratio", 2),
     ("An unchanged checkpoint", "× `git status`", "checkpoint", "ratio", 2),
+    ("The same in a new session", "× `git status`", "checkpoint", "new_session_ratio", 2),
     ("What a trial adds, with 5,000 files", "s", "side_copy", "trial_s", 1),
     ("Trials among ten times the files", "× as long", "side_copy", "growth", 10),
     ("Loading a journal", "× `json.loads`", "fold", "ratio", 2),

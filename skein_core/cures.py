@@ -11,7 +11,6 @@ from enum import Enum
 class Cure(Enum):
     """The wording for the command line, and that for a dialogue. {} stands for a name."""
 
-    LOG_IN = "`skein auth login`", "/login"
     LOG_IN_TO = "`skein auth login {}`", "/login"
     SET_UP = "Run `skein auth login`, or give --base-url", "Run /login"
     NAME_PROVIDER = "Give --provider, or run `skein auth login`", "Choose one with /login"
