@@ -287,7 +287,6 @@ def test_what_the_user_saves_in_other_files_is_no_part_of_the_attempt(workspace,
     [
         ("printf 'notes\\ndata/\\n' >> .gitignore", ""),
         ("printf 'notes\\ndata/\\n' >> .git/info/exclude", ""),
-        ("echo more >> notes; echo notes >> .gitignore", "notes"),
         ("head -c 11M /dev/zero >> notes", "notes"),
         ("mkdir out; mv notes data out/", "data/rows (deleted, but perhaps moved), notes ("),
         ("for n in 1 2 3 4; do cp notes data/$n.old; done; rm notes", "data/1.old, data/2.old"),
@@ -310,6 +309,13 @@ def test_a_file_that_drops_out_of_an_attempts_checkpoints_is_not_deleted(workspa
     assert done.returncode == 0 and own.items() <= files_in(workspace).items()
     assert set(done.result["changed"]) - {".gitignore"} == {"calc.sh"}
     assert f"also changed {named}" in done.stderr if named else "also changed" not in done.stderr
+
+
+def test_a_change_to_a_file_that_the_winner_came_to_ignore_arrives(workspace):
+    (workspace / "notes").write_text("mine\n")
+    steps = [call("edit", **FIX), call("bash", command="echo notes | tee -a notes .gitignore")]
+    assert run(workspace, *models("a"), "Fix.", a=steps).returncode == 0
+    assert (workspace / "notes").read_text() == "mine\nnotes\n"
 
 
 def test_files_that_the_user_excludes_or_grows_meanwhile_are_left_alone(workspace):
