@@ -71,7 +71,7 @@ class Restore:
 
         def foresee(move: Move) -> str:
             # What is in its way now will have gone by its turn.
-            why = "" if removed.intersection(lineage(move.path)) else self._obstacle(move)
+            why = "" if removed.intersection(lineage(move.path)) else self._look(move)[1]
             if not (why or move.to):
                 removed.add(move.path)
             return why
@@ -109,23 +109,24 @@ class Restore:
                 break
         return outcome
 
-    def _obstacle(self, move: Move) -> str:
+    def _look(self, move: Move) -> tuple[Version | None, str]:
+        """What is on disk, and the obstacle to the move if there is one."""
         place = self.root / move.path
         if real_path(place.parent) != place.parent:
-            return "a folder over it is now a symbolic link"
+            return None, "a folder over it is now a symbolic link"
         found = version_on_disk(self.root, move.path)
         # A file gets its content and then its mode, and a kill can come between the two.
         halfway = move.expected and move.to and Version(move.expected.mode, move.to.blob)
         fits = same(found, move.to) or same(found, move.expected) or (found and found == halfway)
-        return "" if fits or (move.path.endswith("/") and not move.to) else CHANGED
+        return found, "" if fits or (move.path.endswith("/") and not move.to) else CHANGED
 
     def _move(self, move: Move) -> str:
         """Returns the obstacle, if there is one."""
-        if why := self._obstacle(move):
+        found, why = self._look(move)
+        if why:
             return why
         place, is_folder, to = self.root / move.path, move.path.endswith("/"), move.to
         over = [] if os.path.isabs(move.path) else [f"{up}/" for up in lineage(parent(move.path))]
-        found = version_on_disk(self.root, move.path)
         if found and not is_folder and not same(found, to) and same(found, move.expected):
             self._keep(move.path)
         if to is None:
