@@ -8,6 +8,7 @@ from pathlib import Path
 
 from skein_runtime.history.git_store import GitStore
 from skein_runtime.history.paths import change_time, folders_over, split_names
+from skein_runtime.shell.commits import git_folders
 from skein_runtime.shell.git import run_git
 
 MAX_RULES_BYTES = 2**20  # of one file; a change past that goes unnoticed
@@ -73,11 +74,9 @@ class IgnoreRules:
 
 def _repository(root: Path) -> tuple[Path, Path | None, Path]:
     """The top of the work tree, its git folder, and its file of private rules."""
-    for top in (root, *root.parents):
+    for top, own in git_folders(root):
         with suppress(OSError, ValueError):
-            own = shared = top / ".git"
-            if not own.is_dir():  # a submodule or a linked work tree, if anything
-                own = shared = top / own.read_text().removeprefix("gitdir:").strip()
+            shared = own
             if (own / "commondir").is_file():
                 shared = own / (own / "commondir").read_text().strip()
             return top, own, shared / "info/exclude"

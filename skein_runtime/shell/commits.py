@@ -1,6 +1,8 @@
 """The commits that a command made in the user's repository, as HEAD's reflog tells them."""
 
+import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,16 +19,21 @@ _COMMIT = re.compile(
 )
 
 
-def git_folder(root: Path) -> Path | None:
-    """The one with this work tree's HEAD, found without running git. None outside a repository."""
+def git_folders(root: Path) -> Iterator[tuple[Path, Path]]:
+    """The top and the git folder of each work tree around `root`, nearest first. No git is run."""
     for top in (root, *root.parents):
-        with suppress(OSError, ValueError):
+        try:
             own = top / ".git"
             if not own.is_dir():  # a submodule or a linked work tree, if anything
                 own = top / own.read_text().removeprefix("gitdir:").strip()
-            if (own / "HEAD").is_file():
-                return own
-    return None
+        except (OSError, ValueError):
+            continue
+        yield top, own
+
+
+def git_folder(root: Path) -> Path | None:
+    """The one with this work tree's HEAD. None outside a repository."""
+    return next((own for _, own in git_folders(root) if os.path.isfile(own / "HEAD")), None)
 
 
 class Reflog:
