@@ -80,9 +80,9 @@ class Actions:
             case effects.RunCheck():
                 await self._run_check(effect)
             case effects.Compare():
-                await self.checker.compare(self.journal.state.config, self._unit, effect)
+                await self.checker.compare(self.journal.state.config, effect)
             case effects.RunTrial():
-                await self.checker.trial(self._unit, effect)
+                await self.checker.trial(effect)
             case effects.TakeCheckpoint():
                 await self._checkpoint()
             case _:
@@ -199,7 +199,7 @@ class Actions:
         await self._first_checkpoint()
         if self.workspace.permissions.mode == mode:
             try:
-                await self.checker.run(self._unit, run)
+                await self.checker.run(run)
             except anyio.get_cancelled_exc_class():
                 if self._unit.checkpointed:  # no other record is left to hold what it changed
                     with anyio.CancelScope(shield=True):

@@ -371,9 +371,7 @@ class Agent:
         self._log = LogFile(
             journal.folder / "log.txt", self.workspace.secrets, self.options["verbose"]
         )
-        self.queued = Queue(
-            journal.folder, self.workspace.secrets
-        )  # each is sent once no work is left
+        self.queued = Queue(journal.folder, self.workspace.secrets)  # sent once no work is left
         self._intake = Intake(self, self._configure)
         self._cost_limit: float | None = None
         self._said_cost_is_unknown = False

@@ -45,8 +45,8 @@ class Checker:
         if (masked := self._workspace.secrets.mask(typed)) != typed:
             self._typed[masked] = typed
 
-    async def run(self, unit: Unit, run: effects.RunCheck) -> None:
-        check, shell = run.check, self._workspace.shell
+    async def run(self, run: effects.RunCheck) -> None:
+        unit, check, shell = self._unit(), run.check, self._workspace.shell
         if (command := self._as_typed(check)) is None:
             return self._append(e.Halted("stopped", KEY_IS_GONE))
         checkpoints = self._workspace.checkpoints
@@ -77,10 +77,10 @@ class Checker:
         lines = bash.result_text(ran, command, context), verdict, call.remark
         return e.Observed("\n".join(filter(None, lines)), "error" if ran.exit_code else "ok")
 
-    async def compare(self, config: e.Configured, unit: Unit, wanted: effects.Compare) -> None:
+    async def compare(self, config: e.Configured, wanted: effects.Compare) -> None:
         from skein_runtime.evidence.from_checkpoints import since_the_start  # launch does without
 
-        workspace = self._workspace
+        unit, workspace = self._unit(), self._workspace
         protection = Protection(workspace.root, config.protect)
         try:
             comparison = await since_the_start(unit, workspace.checkpoints.snapshots)
@@ -93,11 +93,11 @@ class Checker:
             obstacle = await anyio.to_thread.run_sync(workspace.shell.side_copy_problem)
         self._append(replace(compared, obstacle=obstacle or ""))
 
-    async def trial(self, unit: Unit, wanted: effects.RunTrial) -> None:
+    async def trial(self, wanted: effects.RunTrial) -> None:
         from skein_runtime.evidence.from_checkpoints import since_the_start
         from skein_runtime.evidence.trials import run_trial
 
-        trial, check, workspace = wanted.trial, wanted.check, self._workspace
+        unit, trial, check, workspace = self._unit(), wanted.trial, wanted.check, self._workspace
         self._append(e.TrialStarted(trial.command, trial.files))
         try:
             comparison = await since_the_start(unit, workspace.checkpoints.snapshots)

@@ -8,7 +8,8 @@ from attrs import define, evolve, field, frozen
 from skein_core import events as e
 from skein_core.journal.codec import disk_path, journal_path
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.contents import Contents
+from skein_runtime.history import scan
+from skein_runtime.history.contents import Contents, blobs_of
 from skein_runtime.history.git_store import object_name
 from skein_runtime.history.ledger import Ledger
 from skein_runtime.history.pairs import Recorded, by_path, pairs_of
@@ -18,7 +19,6 @@ from skein_runtime.permissions.paths import is_secret_file
 
 NO_COPY, SECRET = "no checkpoint holds it", "it may hold secrets"
 IGNORED = "it is ignored or left out, so no checkpoint holds it"
-_UNKNOWN = e.Version(0, left_out="ignored")
 
 
 @frozen
@@ -63,7 +63,7 @@ class ChangeSet:
             before, after = counted[0].before, counted[-1].after
             units = tuple(dict.fromkeys(pair.record.unit for pair in counted))
             why = next((side.left_out for side in (before, after) if side and side.left_out), "")
-            why = why and (IGNORED if why == _UNKNOWN.left_out else f"{NO_COPY} ({why})")
+            why = why and (IGNORED if why == scan.IGNORED.left_out else f"{NO_COPY} ({why})")
             if why == IGNORED or not (path.endswith("/") or same(before, after)):
                 changes.files.append(FileChange(path, before, after, units, not standing, why))
         changes.withhold(lambda path: is_secret_file(contents.snapshots.root / path))
@@ -81,7 +81,8 @@ class ChangeSet:
             for step in work.steps:
                 own = await pairs_of(step, contents)
                 if end := step.end:
-                    own += (Recorded(disk_path(p), _UNKNOWN, _UNKNOWN, end) for p in end.ignored)
+                    ignored = map(disk_path, end.ignored)
+                    own += (Recorded(path, scan.IGNORED, scan.IGNORED, end) for path in ignored)
                 back = (pair for pair in own if journal_path(pair.path) in work.taken_back)
                 taken_back.update((pair.record.seq, pair.path) for pair in back)
                 pairs += own
@@ -107,7 +108,7 @@ class ChangeSet:
         """Such files are known by their content too, since a command may have copied one."""
         paths = set(filter(is_secret, {pair.path for pair in self._pairs}))
         sides = (s for p in self._pairs if p.path in paths for s in (p.before, p.after))
-        blobs = _blobs(sides) - {object_name(b"")}
+        blobs = blobs_of(sides) - {object_name(b"")}
         self._withhold(SECRET, lambda file: file.path in paths or bool(_sides(file) & blobs))
 
     async def _readable(self) -> "ChangeSet":
@@ -133,8 +134,4 @@ def _timed(
 
 
 def _sides(file: FileChange) -> set[str]:
-    return _blobs((file.before, file.after))
-
-
-def _blobs(versions: Iterable[e.Version | None]) -> set[str]:
-    return {version.blob for version in versions if version and version.blob}
+    return blobs_of((file.before, file.after))

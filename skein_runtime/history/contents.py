@@ -11,6 +11,10 @@ from skein_runtime.history.snapshots import GONE, Snapshots
 from skein_runtime.store.blobs import Blobs
 
 
+def blobs_of(versions: Iterable[Version | None]) -> set[str]:
+    return {version.blob for version in versions if version and version.blob}
+
+
 class Contents:
     def __init__(self, snapshots: Snapshots, blobs: Blobs) -> None:
         self.snapshots, self.blobs = snapshots, blobs
@@ -52,6 +56,6 @@ class Contents:
             raise SkeinError(GONE.format(self.blobs.folder)) from None
 
     def _split(self, versions: Iterable[Version | None]) -> tuple[set[str], set[str]]:
-        names = {version.blob for version in versions if version and version.blob}
+        names = blobs_of(versions)
         beside = {name for name in names if name in self._beside_the_store}
         return names - beside, beside
