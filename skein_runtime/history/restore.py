@@ -19,7 +19,7 @@ from skein_runtime.disk import real_path
 from skein_runtime.history import scan
 from skein_runtime.history.git_store import object_name
 from skein_runtime.history.paths import folders_over, lineage, parent
-from skein_runtime.tools import saving
+from skein_runtime.tools import files, saving
 
 NO_MODE = stat.S_IFREG | 0o7000  # stands for permissions that are not recorded
 CHANGED = "it has changed since"
@@ -67,11 +67,12 @@ class Restore:
 
     def preview(self) -> Outcome:
         """What `run` would give, if the files stayed as they are and could be written."""
-        removed: set[str] = set()
+        removed, namesakes = set[str](), self._namesakes()
 
         def foresee(move: Move) -> str:
             # What is in its way now will have gone by its turn.
-            why = "" if removed.intersection(lineage(move.path)) else self._look(move)[1]
+            in_its_way = lineage(namesakes.get(move.path, move.path))
+            why = "" if removed.intersection(in_its_way) else self._look(move)[1]
             if not (why or move.to):
                 removed.add(move.path)
             return why
@@ -94,6 +95,7 @@ class Restore:
     def _each(self, attempt: Callable[[Move], str], stop_at_refusal: bool) -> Outcome:
         outcome = Outcome()
         done = {move.path for move in self.moves if is_on_disk(self.root, move.path, move.to)}
+        done -= self._namesakes().keys()
         for move in self.moves:
             try:
                 why = attempt(move)
@@ -108,6 +110,16 @@ class Restore:
             if stop_at_refusal:
                 break
         return outcome
+
+    def _namesakes(self) -> dict[str, str]:
+        """Where letter case is ignored, a path to write can lead to one that is to be removed."""
+        going = {move.path.casefold(): move.path for move in self.moves if not move.to}
+        return {
+            move.path: other
+            for move in self.moves
+            if move.to and (other := going.get(move.path.casefold()))
+            if files.spelled(self.root, Path(move.path)) == self.root / other
+        }
 
     def _look(self, move: Move) -> tuple[Version | None, str]:
         """What is on disk, and the obstacle to the move if there is one."""
@@ -215,16 +227,15 @@ def is_on_disk(root: Path, path: str, version: Version | None) -> bool:
 def version_on_disk(root: Path, path: str) -> Version | None:
     """A folder counts only where the path ends in a slash, and a file only where it does not."""
     place = root / path
-    try:
+    with suppress(FileNotFoundError, NotADirectoryError):
         about = place.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    if stat.S_ISDIR(about.st_mode) != path.endswith("/"):
-        return None
-    if stat.S_ISLNK(about.st_mode):
-        return Version(stat.S_IFLNK, object_name(os.readlink(bytes(place))))
-    if not stat.S_ISREG(about.st_mode) or about.st_size > scan.MAX_FILE_BYTES:
-        return Version(about.st_mode)
-    with place.open("rb") as file:
-        blob = hashlib.file_digest(file, lambda: hashlib.sha1(b"blob %d\0" % about.st_size))
-    return Version(about.st_mode, blob.hexdigest())
+        if stat.S_ISDIR(about.st_mode) != path.endswith("/"):
+            return None
+        if stat.S_ISLNK(about.st_mode):
+            return Version(stat.S_IFLNK, object_name(os.readlink(bytes(place))))
+        if not stat.S_ISREG(about.st_mode) or about.st_size > scan.MAX_FILE_BYTES:
+            return Version(about.st_mode)
+        with place.open("rb") as file:
+            blob = hashlib.file_digest(file, lambda: hashlib.sha1(b"blob %d\0" % about.st_size))
+        return Version(about.st_mode, blob.hexdigest())
+    return None

@@ -32,12 +32,15 @@ def named(path: str, context: Context) -> Path:
 
 def locate(path: str, context: Context) -> Path:
     """Without links, and in the workspace with each name spelled as the file system has it."""
-    place, spelled = real_path(named(path, context)), context.root
-    if not place.is_relative_to(spelled):
-        return place
-    for name in place.relative_to(spelled).parts:
-        spelled /= _as_listed(spelled, name)
-    return spelled
+    place, root = real_path(named(path, context)), context.root
+    return spelled(root, place.relative_to(root)) if place.is_relative_to(root) else place
+
+
+def spelled(folder: Path, path: Path) -> Path:
+    """`path` within `folder`, with each name as the file system has it."""
+    for name in path.parts:
+        folder /= _as_listed(folder, name)
+    return folder
 
 
 def _as_listed(folder: Path, name: str) -> str:

@@ -6,12 +6,13 @@ import shutil
 import stat
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import anyio
 import pytest
 
 from skein_core import events as e
-from skein_runtime import Fragment, SkeinError, call
+from skein_runtime import Fragment, SkeinError, call, services
 from skein_runtime.history import scan
 from skein_runtime.history.diff import MODEL_CHARACTERS
 from skein_runtime.history.snapshots import Snapshots
@@ -154,7 +155,19 @@ def ignoring_case(folder, monkeypatch):
         for name in ("stat", "lstat"):
             function = getattr(os, name)
             patch.setattr(os, name, lambda path, *a, f=function, **k: f(real(path), *a, **k))
+        patch.setattr(Path, "open", lambda path, *a, **k: open(real(path), *a, **k))  # noqa: SIM115
         yield
+
+
+@pytest.mark.parametrize("more", ["", "; echo 4 >> README.md"])
+async def test_a_rename_of_letter_case_goes_back(session, workspace, monkeypatch, more):
+    session.user("seq 3 > Readme.md")
+    await session.unit(bash(f"mv Readme.md README.md{more}"))
+    with ignoring_case(workspace, monkeypatch):
+        foreseen = (await services.plan_restore(session.agent, "undo", None)).preview()
+        for undone in foreseen, await session.undo():
+            assert (undone.paths, undone.refused) == (("README.md", "Readme.md"), {})
+    assert os.listdir(workspace) == ["Readme.md"] and session.read("Readme.md") == "1\n2\n3\n"
 
 
 async def test_a_file_has_one_name_where_letter_case_is_ignored(session, workspace, monkeypatch):
