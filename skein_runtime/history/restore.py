@@ -181,12 +181,11 @@ class Restore:
 
     def _make_folders(self, folders: list[str]) -> None:
         for folder in reversed(folders):
-            if not (self.root / folder).is_dir():
-                known = self.folders.get(folder)
-                mode = stat.S_IMODE(known.mode) | 0o700 if known else 0o777
-                (self.root / folder).mkdir(mode)
-                if known:
-                    (self.root / folder).chmod(mode)
+            place, known = self.root / folder, self.folders.get(folder)
+            mode, is_new = stat.S_IMODE(known.mode) | 0o700 if known else 0o777, not place.is_dir()
+            place.mkdir(mode, exist_ok=True)  # a mount's cache may still show a removed folder
+            if known and is_new:
+                place.chmod(mode)
 
     def _put(self, place: Path, mode: int, content: bytes) -> None:
         """A new file or link, which has its mode from the first moment."""
