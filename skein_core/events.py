@@ -103,6 +103,34 @@ class Change(Struct, frozen=True, gc=False):
     inline: Literal["none", "same", "changed"] = "none"  # tests that stand among its code
 
 
+class FailedTest(Struct, frozen=True, gc=False, omit_defaults=True):
+    name: str  # as the runner gives it; the same in every run, and unique within one
+    error: str = ""  # one line
+    file: str = ""  # or Go's package; counted from the folder where the runner started
+    title: str = ""  # what its source calls it. Empty where a whole file could not load.
+    within: str = ""  # of a subtest that the runner does not count: the name of its test
+
+
+class TestRun(Struct, frozen=True, gc=False):
+    """What the output of one run says about its tests."""
+
+    runner: str  # a row of `RUNNERS`, "junit" for a report, or "several"
+    passed: int | None = 0  # None where some passed, and the runner does not say how many
+    skipped: int = 0  # with those that are expected to fail, and not those that a filter left out
+    failed: tuple[FailedTest, ...] = ()
+    stopped_early: bool = False  # the output shows that some tests were not reached
+
+
+class RunnerCall(Struct, frozen=True, gc=False):
+    """The place in a check, or in a script behind it, where the test runner starts."""
+
+    runner: str
+    start: str  # shell text, up to the runner's arguments
+    arguments: tuple[str, ...] = ()
+    folder: str = "."  # where it runs, counted from the workspace
+    complete: bool = False  # the check is this call alone, and it goes on after a failure
+
+
 class Head(Struct, frozen=True, gc=False):
     """Where the user's repository stands."""
 
