@@ -1,16 +1,162 @@
-"""Where a check starts its test runner, and a command that runs only some of its tests."""
+"""Where a check starts its test runner, and a command that runs only some of its tests.
 
-from collections.abc import Callable, Sequence
+Whatever is not understood on the way is written as UNKNOWN, and a call that holds it is given up.
+"""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core.evidence.runners.row import Target
+from skein_core.evidence.commands import Scripts, Step, path_in, scripts_behind, steps
+from skein_core.evidence.makefiles import UNKNOWN
+from skein_core.evidence.runners import RUNNERS
+from skein_core.evidence.runners.row import Runner, Target
+
+MAX_SCRIPTS = 100  # followed in one search, since scripts may run themselves
+
+_WRAPPER = (
+    r"env( -u \S+)*|cross-env|exec|time|nice|xvfb-run( -a)?|timeout( -[ks] \S+| -\S+)* \S+"
+    r"|(uv|poetry|pdm|pipenv) run( (--with|--extra|--group|--python|-p) \S+| -(?!-dir)\S+)*"
+    r"|(npx|bunx)( --no\S*| -y| --yes)*|(npm|pnpm|yarn|bundle) exec( --)?|yarn( run)?|pnpm"
+    r"|(c8|nyc)( (-r|--reporter|--include|--exclude) \S+| -(?!-require)\S+)*"
+)
+_LEFT_OUT = ("exec", "c8", "nyc")
+_COVERAGE = re.compile(r"(?:(python[\d.]*) -m )?\bcoverage run(?: --source \S+| -\S+)*? -m\b")
+_BUILDS_NOTHING = (
+    r"(python[\d.]* -m )?(ruff|flake8|pylint|black|isort|mypy|pyright|codespell)|echo|printf|true"
+    r"|eslint|oxlint|prettier|biome|xo|standard|stylelint|tsd|(vue-)?tsc( \S+)* --noEmit"
+    r"|go (vet|fmt)|gofmt|golangci-lint|staticcheck|cargo (clippy|fmt)|rubocop|shellcheck"
+)
+_KEYWORDS = ("if", "for", "while", "until", "case", "function", "{", "!", "pushd", "exit", "eval")
+_SUBSTITUTION = re.compile(r"\$[\w{(@*]|`")
+_SCRIPTS_OWN_VARIABLE = re.compile(r"\$\{?([\d@*#]|BASH_SOURCE|npm_)")
+_HIDDEN_OPTIONS = re.compile(r"\b(PYTEST_ADDOPTS|GOFLAGS|SPEC_OPTS|MOCHA_OPTIONS|MAVEN_ARGS)=")
 
 
 def find(command: str, runner: str, read: Callable[[str], str]) -> e.RunnerCall | None:
     """`runner` is the one that the output shows. `read` gives a file's text, or "" for none."""
-    return None
+    if runner not in RUNNERS:
+        return None
+    calls = list(_Search(RUNNERS[runner], read).in_text(command, "."))
+    if len(calls) != 1:
+        return None
+    call = calls[0]
+    if UNKNOWN in "".join([call.start, *call.arguments]) or re.match(r"/|\.\.", call.folder):
+        return None
+    stops = _HIDDEN_OPTIONS.search(call.start) or RUNNERS[runner].fails_fast(
+        call.arguments, lambda name: read(path_in(call.folder, name))
+    )
+    return replace(call, complete=call.complete and not stops)
 
 
 def narrowed(call: e.RunnerCall, targets: Sequence[Target]) -> str | None:
     """A command to run in the workspace. The targets' files count from `call.folder`."""
-    return None
+    row = RUNNERS.get(call.runner)
+    arguments = row.only(call.arguments, targets) if row else None
+    return None if arguments is None else f"{call.start} {shlex.join(arguments)}".rstrip()
+
+
+class _Search:
+    def __init__(self, runner: Runner, read: Callable[[str], str]) -> None:
+        self._runner, self._read = runner, read
+        self._followed = 0
+
+    def in_text(self, text: str, folder: str) -> Iterator[e.RunnerCall]:
+        text = _SCRIPTS_OWN_VARIABLE.sub(UNKNOWN, text.replace("$(pwd)", "${PWD}"))
+        text = _COVERAGE.sub(lambda found: f"{found[1] or 'python3'} -m", text)
+        text = re.sub(r"(?m)^(cd .*) \|\| exit( \d+)?$", r"\1", text)
+        earlier: list[str] = []
+        all_steps = steps(text)
+        for step in all_steps:
+            for call in self._in_step(step, folder):
+                yield _after(earlier, call, is_last=step is all_steps[-1] and step.then == ";")
+            words = step.words
+            if not words or step.then not in ("&&", ";") or words[0] in _KEYWORDS:
+                earlier.append(UNKNOWN)
+            elif words[0] == "cd":
+                is_plain = len(words) == 2 and not re.search(r"[$`*]|^[-~]", words[1])
+                earlier.append(" ".join(step.typed) if is_plain else UNKNOWN)
+                folder = path_in(folder, words[-1])
+            elif "<<" in "".join(step.redirections):
+                earlier.append(UNKNOWN)
+            elif self._may_build(step, folder):
+                earlier.append(" ".join(step.typed + step.redirections))
+
+    def _in_step(self, step: Step, folder: str) -> Iterator[e.RunnerCall]:
+        wrappers, typed, scripts = self._unwrap(step, folder)
+        words = step.words[len(step.typed) - len(typed) :]
+        length = _matched(self._runner.starts, words)
+        unquoted = re.sub(r"""("[^"]*")|'[^']*'""", r"\1", " ".join(typed[length or 1 :]))
+        doubts = [UNKNOWN] if _SUBSTITUTION.search(unquoted) or step.then[0] in "('\"" else []
+        if length:
+            start = " ".join(doubts + wrappers + typed[:length])
+            yield e.RunnerCall(self._runner.name, start, tuple(words[length:]), folder, True)
+        elif scripts:
+            for call in self._in_scripts(scripts, path_in(folder, scripts.folder)):
+                yield replace(call, start=_wrapped(doubts + wrappers, call.start))
+
+    def _in_scripts(self, scripts: Scripts, folder: str) -> Iterator[e.RunnerCall]:
+        for index, (target, text) in enumerate(scripts.parts):
+            for call in self.in_text(text, folder):
+                earlier = [] if scripts.folder == "." else [f"cd {shlex.quote(scripts.folder)}"]
+                earlier += scripts.setup
+                for other, part in scripts.parts[:index]:
+                    if any(self._may_build(step, folder) for step in steps(part)):
+                        # Only make can tell whether another target is due.
+                        earlier.append(f"sh -c {shlex.quote(part)}" if other == target else UNKNOWN)
+                is_last = index == len(scripts.parts) - 1 and scripts.kind in ("inline", "package")
+                yield _after(earlier, call, is_last)
+
+    def _may_build(self, step: Step, folder: str) -> bool:
+        if any(not re.search(r"(/dev/null|&\d)$", target) for target in step.redirections):
+            return True
+        _, typed, scripts = self._unwrap(step, folder)
+        if _matched(_BUILDS_NOTHING, typed):
+            return False
+        if not scripts or not scripts.parts:
+            return True
+        inner = (step for _, text in scripts.parts for step in steps(text))
+        return any(self._may_build(s, path_in(folder, scripts.folder)) for s in inner)
+
+    def _unwrap(self, step: Step, folder: str) -> tuple[list[str], list[str], Scripts | None]:
+        """The wrappers and the words after them, both as typed, and the scripts that those run."""
+        wrappers: list[str] = []
+        typed, words = step.typed, step.words
+        while words and self._followed < MAX_SCRIPTS:
+            is_variable = re.match(r"\w+=", words[0])
+            if not is_variable and (scripts := scripts_behind(words, folder, self._read)):
+                self._followed += 1
+                return wrappers, typed, scripts
+            length = 1 if is_variable else _matched(_WRAPPER, words)
+            if not length:
+                break
+            if posixpath.basename(words[0]) not in _LEFT_OUT or is_variable:
+                wrappers += typed[:length]
+            typed, words = typed[length:], words[length:]
+        return wrappers, typed, None
+
+
+def _matched(pattern: str, words: list[str]) -> int:
+    """How many whole words the pattern takes, from the program's base name on."""
+    names = [*map(posixpath.basename, words[:1]), *words[1:]]
+    line = " ".join(re.sub(r"\s|^$", "_", name) for name in names)
+    found = re.match(rf"(?:{pattern})(?:(?<= )|(?= )|$)", line)
+    return len(found[0].split()) if found else 0
+
+
+def _after(earlier: list[str], call: e.RunnerCall, is_last: bool) -> e.RunnerCall:
+    start = " && ".join([*earlier, call.start])
+    return replace(call, start=start, complete=call.complete and is_last)
+
+
+def _wrapped(wrappers: list[str], start: str) -> str:
+    """The wrappers of a script must cover each of its steps."""
+    if not wrappers or not re.search(r"[&$=]", start):
+        return " ".join([*wrappers, start])
+    if all(re.match(r"\w+=", word) for word in wrappers):
+        return " && ".join([*(f"export {word}" for word in wrappers), start])
+    return " ".join([*wrappers, "bash -c", shlex.quote(f'{start} "$@"'), "bash"])
