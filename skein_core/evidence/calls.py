@@ -60,6 +60,12 @@ def narrowed(call: e.RunnerCall, targets: Sequence[Target]) -> str | None:
     return None if arguments is None else f"{call.start} {shlex.join(arguments)}".rstrip()
 
 
+def only_lints(command: str, runner: str, read: Callable[[str], str]) -> bool:
+    """Whether the command, apart from starting the runner, does nothing but lint and print."""
+    search, harmless = _Search(RUNNERS[runner], read), f"{_BUILDS_NOTHING}|{RUNNERS[runner].starts}"
+    return not search.may_build(command, ".", harmless)
+
+
 class _Search:
     def __init__(self, runner: Runner, read: Callable[[str], str]) -> None:
         self._runner, self._read = runner, read
@@ -79,12 +85,12 @@ class _Search:
                 earlier.append(UNKNOWN)
             elif words[0] == "cd":
                 is_plain = len(words) == 2 and not re.search(r"[$`*]|^[-~]", words[1])
-                earlier.append(" ".join(step.typed) if is_plain else UNKNOWN)
+                earlier.append(step.text if is_plain else UNKNOWN)
                 folder = path_in(folder, words[-1])
             elif "<<" in "".join(step.redirections):
                 earlier.append(UNKNOWN)
-            elif self._may_build(step, folder):
-                earlier.append(" ".join(step.typed + step.redirections))
+            elif self.may_build(step.text, folder):
+                earlier.append(step.text)
 
     def _in_step(self, step: Step, folder: str) -> Iterator[e.RunnerCall]:
         wrappers, typed, scripts = self._unwrap(step, folder)
@@ -105,22 +111,25 @@ class _Search:
                 earlier = [] if scripts.folder == "." else [f"cd {shlex.quote(scripts.folder)}"]
                 earlier += scripts.setup
                 for other, part in scripts.parts[:index]:
-                    if any(self._may_build(step, folder) for step in steps(part)):
+                    if self.may_build(part, folder):
                         # Only make can tell whether another target is due.
                         earlier.append(f"sh -c {shlex.quote(part)}" if other == target else UNKNOWN)
                 is_last = index == len(scripts.parts) - 1 and scripts.kind in ("inline", "package")
                 yield _after(earlier, call, is_last)
 
-    def _may_build(self, step: Step, folder: str) -> bool:
-        if any(not re.search(r"(/dev/null|&\d)$", target) for target in step.redirections):
-            return True
-        _, typed, scripts = self._unwrap(step, folder)
-        if _matched(_BUILDS_NOTHING, typed):
-            return False
-        if not scripts or not scripts.parts:
-            return True
-        inner = (step for _, text in scripts.parts for step in steps(text))
-        return any(self._may_build(s, path_in(folder, scripts.folder)) for s in inner)
+    def may_build(self, text: str, folder: str, harmless: str = _BUILDS_NOTHING) -> bool:
+        for step in steps(text):
+            if not all(re.search(r"(/dev/null|&\d)$", target) for target in step.redirections):
+                return True
+            _, typed, scripts = self._unwrap(step, folder)
+            if _matched(harmless, typed):
+                continue
+            if not scripts or not scripts.parts:
+                return True
+            place = path_in(folder, scripts.folder)
+            if any(self.may_build(part, place, harmless) for _, part in scripts.parts):
+                return True
+        return False
 
     def _unwrap(self, step: Step, folder: str) -> tuple[list[str], list[str], Scripts | None]:
         """The wrappers and the words after them, both as typed, and the scripts that those run."""

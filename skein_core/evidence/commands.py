@@ -56,6 +56,10 @@ class Step:
     def words(self) -> list[str]:
         return ["".join(shlex.split(word)) for word in self.typed]
 
+    @property
+    def text(self) -> str:
+        return " ".join(self.typed + self.redirections)
+
 
 @frozen
 class Scripts:

@@ -32,14 +32,16 @@ class ProjectFiles:
         paths = (path for glob in globs for path in sorted(self.folder.glob(glob)))
         return [str(path.relative_to(self.folder)) for path in paths if os.path.isfile(path)]
 
+    def read(self, name: str) -> str:
+        with suppress(OSError, ValueError):
+            if os.path.isfile(self.folder / name):
+                with (self.folder / name).open(encoding="utf-8-sig", errors="replace") as file:
+                    return file.read(MAX_FILE)
+        return ""
+
     def text(self, name: str) -> str:
         """Without comments, which speak of tools that are no longer used."""
-        with (
-            suppress(OSError),
-            (self.folder / name).open(encoding="utf-8-sig", errors="replace") as file,
-        ):
-            return re.sub(r"(?m)(^|[ \t])#.*", "", file.read(MAX_FILE))
-        return ""
+        return re.sub(r"(?m)(^|[ \t])#.*", "", self.read(name))
 
     def first_with(self, pattern: str, *globs: str) -> str | None:
         return next((n for n in self.names(*globs) if re.search(pattern, self.text(n), re.M)), None)

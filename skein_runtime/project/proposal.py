@@ -8,10 +8,14 @@ from attrs import frozen
 
 from skein_core.evidence import makefiles
 from skein_runtime.evidence.project_files import CI_FILES, Program, ProjectFiles
-from skein_runtime.evidence.usual_check import usual_check
+from skein_runtime.evidence.usual_check import package_runner, usual_check
 
 _RECIPES = (*makefiles.NAMES, "[jJ]ustfile", ".pre-commit-config.yaml", *CI_FILES)
 _NO_CHECK = "No check was found. Set `check` to the command that tests this project."
+_RUNNER_ALONE = (
+    "The check is the test runner alone, without the other steps of the `test` script. "
+    "If the tests load built files, put the build before it."
+)
 _HEADER = "# Skein's set-up for this project. After a change, run `skein trust` again."
 
 
@@ -131,6 +135,8 @@ def propose(folder: Path) -> Proposal:
     project = ProjectFiles(folder)
     check = usual_check(folder)
     blocks, notes = ([f"check = {json.dumps(check)}"], []) if check else ([], [_NO_CHECK])
+    if check and check == package_runner(project):
+        notes.append(_RUNNER_ALONE)
     for tool, source in _in_use(project):
         program, files = tool.language.locate(project, tool.program), tool.language.files
         if tool.language is _SCRIPT and project.names("tsconfig*.json"):

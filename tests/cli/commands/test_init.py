@@ -1,5 +1,6 @@
 """`skein init` proposes what a project already uses, and nothing else."""
 
+import json
 import os
 import shutil
 import sys
@@ -39,7 +40,9 @@ def only_uv(tmp_path, monkeypatch):
     ("files", "check"),
     [
         ({"Makefile": "\ufefftest: all\r\n\tx\r\n"} | NODE, "make test"),
-        ({"Makefile": "test:\n\tpytest"} | VENV, 'PATH="$PWD/.venv/bin:$PATH" make test'),
+        ({"Makefile": "test:\n\ttox"} | VENV, 'PATH="$PWD/.venv/bin:$PATH" make test'),
+        ({"Cargo.toml": ""}, "cargo test --no-fail-fast"),
+        ({"gradlew": ""}, "./gradlew test --continue"),
         ({"Makefile": "test := 1\n# test:"}, None),
         (NODE | {"pnpm-lock.yaml": ""}, "pnpm test"),
         ({"package.json": '{"scripts": {"test": "echo \\"Error: no test\\" && exit 1"}}'}, None),
@@ -57,6 +60,72 @@ def only_uv(tmp_path, monkeypatch):
 )
 def test_the_check_is_the_projects_own(workspace, only_uv, files, check):
     assert usual_check(make(workspace, files)) == check
+
+
+def package(scripts, lock="package-lock.json"):
+    return {"package.json": json.dumps({"scripts": scripts}), lock: ""}
+
+
+@pytest.mark.parametrize(
+    ("scripts", "check"),
+    [
+        ({"test": "eslint . && tsc && vitest run"}, "node_modules/.bin/vitest run"),
+        ({"pretest": "tsc --noEmit", "test": "node --test t/*.js"}, "node --test t/*.js"),
+        ({"test": "xo && npx jest -t 'a b'"}, "node_modules/.bin/jest -t 'a b'"),
+        ({"test": "cross-env TZ=UTC jest", "posttest": "xo"}, "TZ=UTC node_modules/.bin/jest"),
+        ({"test": "xo && c8 jest"}, 'PATH="$PWD/node_modules/.bin:$PATH" c8 jest'),
+        ({"test": "run-s lint test:unit", "lint": "any", "test:unit": "jest"}, "npm run test:unit"),
+        ({"test": "npm-run-all -p test:*", "test:types": "a", "test:b": "jest"}, "npm run test:b"),
+    ],
+)
+def test_a_test_script_that_also_lints_or_builds_gives_way_to_its_runner(workspace, scripts, check):
+    assert usual_check(make(workspace, package(scripts))) == check
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        {"test": "vitest run"},
+        {"test": "npm run unit", "unit": "jest"},
+        {"test": "xo && jest && playwright test"},
+        {"test": "xo && jest && node --test"},
+        {"test": "jest -c a.js && jest -c b.js"},
+        {"test": "node generate.js && jest"},
+        {"test": "cd web && jest"},
+        {"test": "xo || jest"},
+        {"test": "tsc && node --test"},
+        {"test": "npm run build && jest dist", "build": "babel src -d dist"},
+        {"test": "xo && npm test && npm test"},
+    ],
+)
+def test_a_test_script_stays_where_its_other_steps_may_matter(workspace, scripts):
+    assert usual_check(make(workspace, package(scripts))) == "npm test"
+
+
+@pytest.mark.parametrize(
+    ("makefile", "check"),
+    [
+        ("test:\n\tpytest -q", 'PATH="$PWD/.venv/bin:$PATH" pytest -q'),
+        ("test: lint\n\t.venv/bin/pytest\n\tmypy\nlint:\n\truff check", ".venv/bin/pytest"),
+        ("test:\n\t.venv/bin/pytest\n\t./smoke", "make test"),
+        ("test:\n\tcc a.c\n\t.venv/bin/pytest", "make test"),
+        ("test:\n\t.venv/bin/pytest test_*.py", "make test"),
+        ("test:\n\t.venv/bin/pytest $(ARGS)", "make test"),
+    ],
+)
+def test_make_gives_way_to_the_runner_where_it_only_lints_besides(workspace, makefile, check):
+    assert usual_check(make(workspace, {"Makefile": makefile} | VENV)) == check
+
+
+def test_it_writes_the_runner_as_the_check_and_says_what_that_leaves_out(workspace):
+    scripts = {
+        "test": "pnpm build && pnpm lint && vitest run",
+        "build": "pnpm -r build",
+        "lint": "a",
+    }
+    ran = skein("init", cwd=make(workspace, package(scripts, "pnpm-lock.yaml")))
+    written = tomllib.loads((workspace / ".skein/config.toml").read_text())
+    assert written["check"] == "pnpm exec vitest run" and "put the build before it" in ran.stderr
 
 
 @pytest.mark.parametrize(

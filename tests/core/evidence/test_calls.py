@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -227,3 +228,31 @@ def test_a_narrow_command_builds_first_and_keeps_odd_names_as_text(tmp_path, che
     command = narrowed(call_in(check, PROJECT), [Target(name) for name in names])
     assert run(command, tmp_path, PROJECT).stdout.splitlines() == ["yes", "fast", "-q", *names]
     assert not (tmp_path / "made").exists()
+
+
+TEST_A = "import shop\n\ndef test_one(): assert shop.READY\n\ndef test_two(): assert False\n"
+PYTHON_PROJECT = {
+    "Makefile": "test:\n\techo READY = 1 > src/shop.py\n\tPYTHONPATH=src python -m pytest -q tests",
+    "src/shop.py": "READY = 0\n",
+    "tests/test_a.py": TEST_A,
+    "tests/test_b.py": "def test_three(): assert False\n",
+}
+
+
+@pytest.mark.parametrize("check", ["make test", "cd tests && PYTHONPATH=../src pytest"])
+def test_pytest_runs_only_the_tests_of_a_narrow_command(tmp_path, check):
+    call = call_in(check, PYTHON_PROJECT, "pytest")
+    target = Target(os.path.relpath("tests/test_a.py", call.folder), "test_one")
+    summary = run(narrowed(call, [target]), tmp_path, PYTHON_PROJECT).stdout.splitlines()[-1]
+    assert ("1 passed" if check == "make test" else "1 failed") in summary
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+def test_a_package_scripts_runner_runs_only_the_files_of_a_narrow_command(tmp_path):
+    files = package(pretest="echo 1 > built.js", test="node --test") | {
+        "a.test.js": "require('node:test')('loads', () => { require('./built.js') })",
+        "b.test.js": "require('node:test')('fails', () => { throw 1 })",
+    }
+    (runner,) = (name for name in RUNNERS if call_in("npm test", files, name))
+    ran = run(narrowed(call_in("npm test", files, runner), [Target("a.test.js")]), tmp_path, files)
+    assert ran.returncode == 0 and "loads" in ran.stdout
