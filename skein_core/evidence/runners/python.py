@@ -27,7 +27,11 @@ _LANDMARK = (
 )
 _LETTERS = {".": "passed", "X": "xpassed", "s": "skipped", "x": "xfailed", "F": "failed"}
 _SECTION = r"(?m)^_++ (?!_ )(?:ERROR (?:at )?(\w+) (?:of )?|\[doctest\] )?(.+) _+$"
-_LISTED = r"(?m)^(FAILED|ERROR|SUBFAILED)((?<=SUBFAILED).{0,999}?[\])](?= \S+::))? (\S.*)"
+_LISTED = (
+    r"(?m)^(?:(FAILED|ERROR)"
+    r"|SUBFAILED(.{0,999}?[\])])(?= [^\s:]++::)"
+    r"|([\[(].{0,999}?) SUBFAIL) (\S.*)"  # from the plugin for subtests, before pytest 9
+)
 
 
 def _read_pytest(output: str) -> e.TestRun | None:
@@ -84,7 +88,8 @@ def _pytest_run(text: str, summary: str) -> e.TestRun | None:
     subtests = []
     late = set()  # tests that pytest counts as passed, unless it lists them as FAILED too
     failed_itself = set()
-    for word, subtest, line in listed:
+    for word, subtest, plugin_subtest, line in listed:
+        subtest = subtest or plugin_subtest
         test, message = _name_and_message(line)
         file, _, path = test.partition("::")
         path, bracket, parameters = path.partition("[")
@@ -98,7 +103,7 @@ def _pytest_run(text: str, summary: str) -> e.TestRun | None:
             failed[test] = e.FailedTest(test, error, file, title)
         if subtest or phase == "teardown":
             late.add(test)
-        elif word != "SUBFAILED":
+        else:
             failed_itself.add(test)
     own = [test for test in failed.values() if not re.match(r"contains \d+ failed sub", test.error)]
     return e.TestRun(

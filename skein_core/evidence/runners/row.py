@@ -20,6 +20,7 @@ _UNSTABLE = (
     (r"(\.[a-z]{1,4}|localhost|127\.0\.0\.1):\d+(?::\d+)?", r"\1"),  # a line, or a port
     (r"\b\d\d:\d\d:\d\d\.\d+", "…"),
     (r"(?<![\w.])\d+\.\d+ ?(?:[nµum]?s|sec|seconds)\b", "…s"),
+    (r"\(\d+ ?ms( total)?\)", "(…s)"),
     (r"\b(after|in|took) \d+ ?[nµum]?s\b", r"\1 …s"),
 )
 
@@ -90,6 +91,14 @@ def inside(targets: Iterable[Target], places: Sequence[str]) -> list[Target]:
         for target in targets
         if not places or any(PurePosixPath(target.file).is_relative_to(place) for place in places)
     ]
+
+
+def matching(pattern: str, titles: Iterable[str]) -> list[str]:
+    """The titles that a user's regular expression selects; none if Python cannot read it."""
+    try:
+        return [title for title in titles if re.search(pattern, title)]
+    except re.error:
+        return []
 
 
 def total(runs: Sequence[e.TestRun]) -> e.TestRun:
