@@ -4,25 +4,38 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import pairwise, takewhile
-from posixpath import basename, normpath
+from posixpath import basename, dirname, normpath
 
 from attrs import frozen
 from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core.evidence.runners.row import Option, Runner, Target, inside, split, without
+from skein_core.evidence.runners.row import Option, Runner, Target, inside, split, total, without
 
 # Reading, for all four
 
-_STACK_OR_SOURCE = r"\s+at |\s*❯ |[\s>]*\d+ *\||\d+: |⎯"
+_COUNT = r"(\d{1,9})"
+_STACK_OR_SOURCE = r"\s+at |\s*❯ |[\s>]*\d+ *\||\d+: import |⎯"
 
 
 def _error(text: str) -> str:
     """A message and its diff on one line, without the stack, the source and line numbers."""
     lines = text[:4000].splitlines()
-    message = takewhile(lambda line: not re.match(_STACK_OR_SOURCE, line[:80]), lines)
-    return re.sub(r":\d+:\d+| ?\(\d+:\d+\)", "", " ".join(" ".join(message).split()))[:300]
+    message = takewhile(lambda line: not re.match(_STACK_OR_SOURCE, line), lines)
+    return re.sub(r"(?<=[sx]):\d+:\d+| ?\(\d+:\d+\)", "", " ".join(" ".join(message).split()))
+
+
+def _crash(printed: str) -> str:
+    """The last error that a dying process printed."""
+    causes = re.findall(r"(?m)^(?:# |ℹ )?(\w*Error\b.*)", printed)
+    return _error(causes[-1]) if causes else ""
+
+
+def _says(text: str, start: str) -> bool:
+    """Whether a line starts so."""
+    return text.startswith(start) or f"\n{start}" in text
 
 
 def _totals(summaries: Iterable[str]) -> Counter[str]:
@@ -34,24 +47,13 @@ def _totals(summaries: Iterable[str]) -> Counter[str]:
     return totals
 
 
-def _numbered(failed: Iterable[e.FailedTest]) -> tuple[e.FailedTest, ...]:
-    """Tests may share a name. The second gets ` #2`, and so on."""
-    seen: Counter[str] = Counter()
-    tests = []
-    for test in failed:
-        seen[test.name] += 1
-        number = seen[test.name]
-        tests.append(replace(test, name=f"{test.name} #{number}") if number > 1 else test)
-    return tuple(tests)
-
-
 def _merged(reports: Iterable[e.FailedTest]) -> list[e.FailedTest]:
     """One failure for each name, with all of its errors."""
     by_name: dict[str, list[e.FailedTest]] = {}
     for report in reports:
         by_name.setdefault(report.name, []).append(report)
     return [
-        replace(same[0], error="; ".join(sorted({report.error for report in same}))[:300])
+        replace(same[0], error="; ".join(sorted({report.error for report in same})))
         for same in by_name.values()
     ]
 
@@ -63,6 +65,8 @@ def _failures(reports: list[e.FailedTest], count: int) -> list[e.FailedTest] | N
 
 
 # Arguments, for all four
+
+_CONFIG = ("-c", "--config")
 
 
 def _split(
@@ -100,29 +104,16 @@ def _matches_glob(file: str, glob: str) -> bool:
 
 
 def _bails(
-    short: str, settings: Sequence[str]
-) -> Callable[[Sequence[str], Callable[[str], str]], bool]:
-    """The `fails_fast` of a runner with `--bail`. The command line overrides its settings."""
-
-    def fails_fast(arguments: Sequence[str], text_of: Callable[[str], str]) -> bool:
-        typed = re.findall(
-            rf"(?<!\S)(--no-bail|--bail|{short})(?![^\s=])[ =]?(\S*)", " ".join(arguments)
-        )
-        if typed:
-            option, value = typed[-1]
-            return option != "--no-bail" and value not in ("0", "false")
-        files = [*settings, *(word.rpartition("=")[2] for word in arguments if _is_settings(word))]
-        return any(
-            re.search(r"""\bbail["']?\s*[:,](?!\s*(0|false)\b)""", text_of(file)) for file in files
-        )
-
-    return fails_fast
-
-
-def _is_settings(word: str) -> bool:
-    return (
-        "conf" in basename(word) or "mocharc" in word or word.endswith((".json", ".yml", ".yaml"))
-    )
+    settings: Sequence[str], arguments: Sequence[str], text_of: Callable[[str], str]
+) -> bool:
+    """The command line overrides the usual settings files, and one that it names."""
+    typed = re.findall(r"(?<!\S)(--no-bail|--bail|-b)(?![^\s=])[ =]?(\w*)", " ".join(arguments))
+    if typed:
+        option, value = typed[-1]
+        return option != "--no-bail" and value not in ("0", "false")
+    named = [one.value for one in split(arguments, _CONFIG)[0] if one.name in _CONFIG]
+    setting = r"""\bbail["']?\s*:(?!\s*(?:0|false)\b)"""
+    return any(re.search(setting, text_of(file)) for file in [*settings, *named])
 
 
 def _scripts(*stems: str) -> list[str]:
@@ -152,23 +143,19 @@ def _vitest_reports(section: str) -> list[e.FailedTest]:
     for block in reversed(section.split("\n FAIL  ")[1:]):
         heading, _, body = block.partition("\n")
         error = _error(body) or error
-        project = re.match(r"\|([^|]+)\| | (\S+)  |", heading)  # bars stand in for a colour
-        assert project
-        path = (
-            heading[project.end() :].partition(" [ ")[0]
-            if " > " not in heading
-            else heading[project.end() :]
-        )
-        file, *titles = path.split(" > ")
-        name = f"{project[1] or project[2]}: {path}" if project[0] else path
+        project = ""
+        if label := re.match(r"\|([^|]+)\| | (\S+)  ", heading):  # between bars, or on a colour
+            project, heading = f"{label[1] or label[2]}: ", heading[label.end() :]
+        file, *titles = heading.split(" > ")
+        file = file.partition(" [ ")[0]  # a whole file is `name [ name ]`
+        name = project + " > ".join([file, *titles])
         reports.append(e.FailedTest(name, error, file, titles[-1] if titles else ""))
     return reports[::-1]
 
 
 def _read_vitest(text: str) -> e.TestRun | None:
     if " Test Files  " not in text:
-        nothing = "No test files found, exiting with code " in text
-        return e.TestRun("vitest") if nothing else None
+        return e.TestRun("vitest") if _says(text, "No test files found, exiting") else None
     summaries = re.findall(r"(?m)^ Test Files  (.*)\n {6}Tests  (.*)", text)
     counts = _totals(tests for _, tests in summaries)
     reports, suites, unhandled = [], [], []
@@ -193,7 +180,7 @@ def _read_vitest(text: str) -> e.TestRun | None:
         "vitest",
         passed=counts["passed"],
         skipped=counts["skipped"] + counts["todo"] + counts["expected"],
-        failed=_numbered(tests + _merged(suites) + _merged(unhandled)),
+        failed=tuple(tests + _merged(suites) + _merged(unhandled)),
         stopped_early=bool(suites)
         or any(_falls_short(line) for pair in summaries for line in pair),
     )
@@ -201,8 +188,8 @@ def _read_vitest(text: str) -> e.TestRun | None:
 
 def _falls_short(summary: str) -> bool:
     """Whether the counts of `1 failed | 2 passed (9)` are less than its total."""
-    total = re.search(r"\((\d{1,9})\)$", summary)
-    return total is not None and _totals([summary]).total() < int(total[1])
+    found = re.search(rf"\({_COUNT}\)$", summary)
+    return found is not None and _totals([summary]).total() < int(found[1])
 
 
 def _only_vitest(arguments: Sequence[str], targets: Sequence[Target]) -> list[str] | None:
@@ -273,7 +260,7 @@ def _jest_error(body: str) -> str:
 
 def _read_jest(text: str) -> e.TestRun | None:
     if "Test Suites: " not in text:
-        return e.TestRun("jest") if "No tests found, exiting with code " in text else None
+        return e.TestRun("jest") if _says(text, "No tests found, exiting") else None
     summaries = re.findall(r"(?m)^Test Suites: (.*)\nTests: (.*)", text)
     files = _totals(re.sub(r"\b\d+ of ", "", files) for files, _ in summaries)
     counts = _totals(tests for _, tests in summaries)
@@ -287,7 +274,7 @@ def _read_jest(text: str) -> e.TestRun | None:
         "jest",
         passed=counts["passed"],
         skipped=counts["skipped"] + counts["todo"],
-        failed=_numbered(tests + unloaded),
+        failed=tuple(tests + unloaded),
         stopped_early=bool(unloaded) or reached < files["total"],
     )
 
@@ -323,6 +310,76 @@ def _only_jest(arguments: Sequence[str], targets: Sequence[Target]) -> list[str]
     return [*files, *kept, *added] if files else None
 
 
+# mocha
+
+_MOCHA_VALUES = (
+    "-r --require -R --reporter -O --reporter-option --reporter-options -t --timeout -s --slow "
+    "-u --ui -g --grep -f --fgrep -j --jobs -n --node-option --config --package --extension "
+    "--file --ignore --exclude --retries --spec --import --loader"
+)
+_MOCHA_FLAGS = (
+    "--recursive --exit -b --bail -p --parallel --check-leaks --forbid-only --forbid-pending "
+    "-c --color --colors --full-trace -i --invert -S --sort --fail-zero"
+)
+_MOCHA_SETTINGS = ("js", "cjs", "mjs", "json", "jsonc", "yml", "yaml")
+_MOCHA_HOOK = r'"(?:before|after) (?:all|each)" hook'
+
+
+def _mocha_failure(block: str) -> e.FailedTest:
+    """Each title has a line, and the last ends with a colon. A hook takes its test's title."""
+    heading, *body = re.split(r":\n(?! {7})", block.partition("\n\n\n")[0], maxsplit=1)
+    titles = [line.strip() for line in heading.split("\n")]
+    hook = re.match(rf'{_MOCHA_HOOK}.*? (?:for|in) "(.*)', titles[-1])
+    title = hook[1].removesuffix('"') if hook else titles[-1]
+    return e.FailedTest(" > ".join(titles), _error("".join(body)), title=title)
+
+
+def _read_mocha(text: str) -> e.TestRun | None:
+    runs = [e.TestRun("mocha")] if _says(text, "Error: No test files found") else []
+    for crash in text.split("\n Exception during run: ")[1:]:
+        unloaded = e.FailedTest("(loading the tests)", _crash(crash[:4000]) or _error(crash))
+        runs.append(e.TestRun("mocha", failed=(unloaded,), stopped_early=True))
+    summary = (
+        rf"(?m)^  {_COUNT} passing \(\d+\w\w?\)\n(?:  {_COUNT} pending\n)?(?:  {_COUNT} failing\n)?"
+    )
+    parts = re.split(summary, text) if " passing (" in text else []
+    for at in range(1, len(parts), 4):
+        passed, pending, failing = (int(count or 0) for count in parts[at : at + 3])
+        listing = re.split(r"(?m)^  (\d+)\) ", parts[at + 3])[1 : 2 * failing + 1]
+        if len(listing) < 2 * failing or listing[::2] != [str(n + 1) for n in range(failing)]:
+            return None
+        failed = tuple(map(_mocha_failure, listing[1::2]))
+        stopped = any(re.search(_MOCHA_HOOK, one.name) or "Uncaught" in one.error for one in failed)
+        runs.append(e.TestRun("mocha", passed, pending, failed, stopped_early=stopped))
+    return total(runs) if runs else None
+
+
+def _mocha_surely_loads(file: str, places: Sequence[str], options: Sequence[Option]) -> bool:
+    """Its settings may add folders and endings, which the arguments do not show."""
+    if any(normpath(place) == file or _matches_glob(file, place) for place in places):
+        return True
+    folders = [normpath(place) for place in places or ["test"]]
+    is_under = _has(options, "--recursive") and inside([Target(file)], folders)
+    return file.endswith((".js", ".cjs", ".mjs")) and bool(is_under or dirname(file) in folders)
+
+
+def _only_mocha(arguments: Sequence[str], targets: Sequence[Target]) -> list[str] | None:
+    parts = _split(arguments, _MOCHA_VALUES.split(), _MOCHA_FLAGS.split())
+    if not parts:
+        return None
+    options, places = parts
+    places += [option.value for option in options if option.name == "--spec"]
+    kept = without(options, ("--spec", "-b", "--bail", "--no-bail", "-w", "--watch", "--fail-zero"))
+    sure = [one for one in targets if one.file and _mocha_surely_loads(one.file, places, options)]
+    unsure = [one for one in targets if one not in sure and (not one.file or inside([one], places))]
+    if not unsure:
+        return [*_files(sure), *kept, "--no-bail"] if sure else None
+    titles = sorted({target.title for target in sure + unsure})
+    if "" in titles or _has(options, "-g", "--grep", "-f", "--fgrep", "-i", "--invert"):
+        return None
+    return [*places, *kept, "--no-bail", f"--grep=(?:{'|'.join(map(re.escape, titles))})"]
+
+
 # node --test
 
 _NODE_VALUES = (
@@ -349,12 +406,6 @@ class _Result:
     is_skipped: bool
     error: str | None = None  # None also where only something inside it failed
     file: str = ""
-
-
-def _crash(printed: str) -> str:
-    """Of a file that died, node says only `test failed`. The cause is in what it printed."""
-    causes = re.findall(r"(?m)^(?:# |ℹ )?(\w*Error\b.*)", printed)
-    return _error(causes[-1]) if causes else ""
 
 
 def _location(text: str) -> str:
@@ -437,13 +488,13 @@ def _read_node(text: str) -> e.TestRun | None:
         return None
     passed = skipped = 0
     failed = []
-    holders: list[_Result] = []
-    holders_of_failures: set[int] = set()
+    path: list[int] = []  # of a result and those that hold it, their places in the list
+    failing: set[int] = set()
     for at, result in reversed(list(enumerate(results))):
-        holders = [*(one for one in holders if one.depth < result.depth), result]
+        path = [*(outer for outer in path if results[outer].depth < result.depth), at]
         if result.error is not None:
-            failed.append(_node_failure(result, [one.title for one in holders]))
-            holders_of_failures.update(map(id, holders))
+            failed.append(_node_failure(result, [results[outer].title for outer in path]))
+            failing.update(path)
         elif at and results[at - 1].depth > result.depth:
             continue  # counted by the tests inside it
         elif result.is_skipped:
@@ -452,13 +503,13 @@ def _read_node(text: str) -> e.TestRun | None:
             passes -= 1  # a file in which no test ran
         else:
             passed += 1
-    if fails + cancelled > len(holders_of_failures):
+    if fails + cancelled > len(failing):
         return None
     return e.TestRun(
         "node",
         passed=max(0, min(passed, passes)),  # an empty suite looks like a test that passed
         skipped=skipped,
-        failed=_numbered(reversed(failed)),
+        failed=tuple(reversed(failed)),
         stopped_early=any(not test.title or "before its parent" in test.error for test in failed),
     )
 
@@ -493,15 +544,24 @@ RUNNERS = (
         name="vitest",
         starts=_starts("vitest", r"vitest/vitest\.mjs"),
         read=_read_vitest,
-        fails_fast=_bails("--bail", _scripts("vitest.config", "vite.config")),
+        fails_fast=partial(_bails, _scripts("vitest.config", "vite.config")),
         only=_only_vitest,
     ),
     Runner(
         name="jest",
         starts=_starts("jest", r"jest(?:-cli)?/bin/jest(?:\.js)?"),
         read=_read_jest,
-        fails_fast=_bails("-b", [*_scripts("jest.config"), "jest.config.json", "package.json"]),
+        fails_fast=partial(_bails, [*_scripts("jest.config"), "jest.config.json", "package.json"]),
         only=_only_jest,
+    ),
+    Runner(
+        name="mocha",
+        starts=_starts("_?mocha", r"mocha/bin/_?mocha(?:\.js)?"),
+        read=_read_mocha,
+        fails_fast=partial(
+            _bails, ["package.json", *(f".mocharc.{end}" for end in _MOCHA_SETTINGS)]
+        ),
+        only=_only_mocha,
     ),
     Runner(
         name="node",
