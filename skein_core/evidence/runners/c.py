@@ -13,7 +13,7 @@ _LANDMARK = (
     r"(?P<status>(?:\*\*\*|   |Sub).*)"
     r"|\d++% tests passed(?:, (?P<failed>\d+) tests? failed)? out of (?P<ran>\d+)"
     r"|(?P<end>Total Test time \(real\) = .*|No tests were found!!!)"
-    r"| ++Start ++\d+: .*)$"
+    r"| ++Start ++\d+: .*|test \d+)$"
 )
 _SKIPPED = ("Skipped", "Not Run (Disabled)")
 

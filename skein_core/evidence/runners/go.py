@@ -50,7 +50,7 @@ def _package(package: str, text: str, status: str) -> e.TestRun:
     panic = re.search(r"(?m)^(?:panic|fatal error): .*", text)
     failed = []
     for name in (name for name, result in results.items() if result == "FAIL"):
-        error = " ".join(re.findall(_MESSAGE, printed[name]))
+        error = " ".join(dict.fromkeys(re.findall(_MESSAGE, printed[name])))
         failed.append(e.FailedTest(f"{package}.{name}", error, package, name.partition("/")[0]))
     # A test binary that reaches its end prints this word on a line of its own.
     stopped = status == "FAIL" and not re.search(r"(?m)^(?:FAIL|PASS)$", text)

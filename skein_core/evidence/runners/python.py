@@ -32,6 +32,8 @@ _LISTED = (
     r"|SUBFAILED(.{0,999}?[\])])(?= [^\s:]++::)"
     r"|([\[(].{0,999}?) SUBFAIL) (\S.*)"  # from the plugin for subtests, before pytest 9
 )
+# The phase and the error of each traceback, in order, by whether it is an ERROR and by its heading.
+_Sections = defaultdict[tuple[bool, str], deque[tuple[str, str]]]
 
 
 def _read_pytest(output: str) -> e.TestRun | None:
@@ -86,53 +88,57 @@ def _pytest_run(text: str, summary: str) -> e.TestRun | None:
     sections = _sections(report)
     failed: dict[str, e.FailedTest] = {}
     subtests = []
-    late = set()  # tests that pytest counts as passed, unless it lists them as FAILED too
-    failed_itself = set()
+    failed_late, failed_itself = set(), set()  # pytest counts those only in the first as passed
     for word, subtest, plugin_subtest, line in listed:
-        subtest = subtest or plugin_subtest
-        test, message = _name_and_message(line)
-        file, _, path = test.partition("::")
-        path, bracket, parameters = path.partition("[")
-        heading = f"{path.replace('::', '.')}{bracket}{parameters} {subtest}".strip()
-        queue = sections[word == "ERROR", heading]
-        phase, error = queue.popleft() if queue else ("", "")
-        error, title = error or message, path.rpartition("::")[2]
-        if subtest:
-            subtests.append(e.FailedTest(f"{test} {subtest}", error, file, title, within=test))
-        elif word == "FAILED" or test not in failed:
-            failed[test] = e.FailedTest(test, error, file, title)
-        if subtest or phase == "teardown":
-            late.add(test)
+        test, phase = _failure(line, word == "ERROR", subtest or plugin_subtest, sections)
+        if test.within or phase == "teardown":
+            failed_late.add(test.within or test.name)
         else:
-            failed_itself.add(test)
-    own = [test for test in failed.values() if not re.match(r"contains \d+ failed sub", test.error)]
+            failed_itself.add(test.name)
+        if test.within:
+            subtests.append(test)
+        elif word == "FAILED" or test.name not in failed:
+            failed[test.name] = test
+    parents = {test.within for test in subtests}
+    own = [t for t in failed.values() if not (t.name in parents and t.error.startswith("contains"))]
     return e.TestRun(
         runner="pytest",
-        passed=max(counts["passed"] + counts["xpassed"] - len(late - failed_itself), 0),
+        passed=max(counts["passed"] + counts["xpassed"] - len(failed_late - failed_itself), 0),
         skipped=counts["skipped"] + counts["xfailed"],
         failed=(*own, *subtests),
         stopped_early=bool(re.search(r"(?m)^(?:!++ .* !+$|INTERNALERROR>)", listing)),
     )
 
 
-def _name_and_message(line: str) -> tuple[str, str]:
-    """Splits at the first " - " that is outside the brackets of the test's parameters."""
-    pieces = line.split(" - ")
-    depth = 0
-    for count, piece in enumerate(pieces, 1):
-        depth += piece.count("[") - piece.count("]")
-        if depth <= 0:
-            name, message = " - ".join(pieces[:count]), " - ".join(pieces[count:])
-            break
-    else:
-        name, bracket, message = line.partition("] - ")
-        name += bracket[:1]
-    return re.sub(r"@[\w-]++$", "", name), message  # xdist adds the test's group
+def _failure(
+    line: str, is_error: bool, subtest: str, sections: _Sections
+) -> tuple[e.FailedTest, str]:
+    """The test on a line of the short summary, and its phase. Uses up the test's section."""
+    file, _, message = line.partition(" - ")
+    if "::" not in file:
+        queue = sections[is_error, ""]
+        return e.FailedTest(file, (queue.popleft()[1] if queue else "") or message, file), ""
+    file, _, rest = line.partition("::")
+    path = re.split(r"\[|@| - ", rest, maxsplit=1)[0]  # after `@`, xdist names the test's group
+    rest = rest.removeprefix(path)
+    # Parameters may hold anything, so try each place where they could end.
+    ends = [end.start() + 1 for end in re.finditer(r"\](?:@\S{1,99})?(?: - |$)", rest)][:20]
+    choices = [rest[:end] for end in ends] if ends and rest.startswith("[") else [""]
+    queues = {
+        p: sections[is_error, f"{path.replace('::', '.')}{p} {subtest}".strip()] for p in choices
+    }
+    parameters = max(choices, key=lambda p: (bool(queues[p]), p.count("[") == p.count("]")))
+    phase, error = queues[parameters].popleft() if queues[parameters] else ("", "")
+    error = error or rest.removeprefix(parameters).partition(" - ")[2]
+    name, title = f"{file}::{path}{parameters}", path.rpartition("::")[2]
+    if subtest:
+        label = re.sub(r"['\"\\]", "", subtest)  # xdist quotes each value once more
+        return e.FailedTest(f"{name} {label}", error, file, title, within=name), phase
+    return e.FailedTest(name, error, file, title), phase
 
 
-def _sections(report: str) -> defaultdict[tuple[bool, str], deque[tuple[str, str]]]:
-    """The phases and errors of the tracebacks, in order, by (is it an ERROR, its heading)."""
-    sections: defaultdict[tuple[bool, str], deque[tuple[str, str]]] = defaultdict(deque)
+def _sections(report: str) -> _Sections:
+    sections: _Sections = defaultdict(deque)
     parts = re.split(_SECTION, report)
     for phase, heading, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         traceback = body.partition("- Captured ")[0]
@@ -148,15 +154,8 @@ def _sections(report: str) -> defaultdict[tuple[bool, str], deque[tuple[str, str
 
 # pytest's arguments
 
-_FAIL_FAST = {
-    "-x",
-    "--exitfirst",
-    "--maxfail",
-    "--sw",
-    "--stepwise",
-    "--sw-skip",
-    "--stepwise-skip",
-}
+_STEPWISE = {f"--{name}{end}" for name in ("sw", "stepwise") for end in ("", "-skip", "-reset")}
+_FAIL_FAST = {"-x", "--exitfirst", "--maxfail", *_STEPWISE}
 _COVERAGE = {"--cov", "--cov-report", "--cov-config", "--cov-fail-under", "--cov-context"}
 _XDIST = {"-n", "--numprocesses", "--dist", "--maxprocesses"}
 _TAKES_VALUE = {
@@ -164,6 +163,7 @@ _TAKES_VALUE = {
     *("--ignore", "--ignore-glob", "--deselect", "--rootdir", "--basetemp", "--import-mode"),
     *("--durations", "--timeout", "--reruns", "--junitxml", "--junit-xml", *_COVERAGE, *_XDIST),
 }
+# Options that surely take no value.
 _FLAG = r"-\w$|--(?:no-|strict|disable-|doctest-mod|cov-|verbose|quiet|showlocals|exitfirst|s[wt])"
 _SETTINGS = ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
@@ -207,8 +207,10 @@ def _pytest_only(arguments: Sequence[str], targets: Sequence[Target]) -> list[st
     chosen: dict[str, list[Target]] = defaultdict(list)
     for place in places or ["."]:
         file, _, node = place.partition("::")
+        function = node.partition("[")[0].rpartition("::")[2]
         for target in inside(targets, [file]):
-            chosen[place if node else target.file].append(target)
+            if not function.startswith("test") or target.title in ("", function):
+                chosen[place if node else target.file].append(target)
     if not chosen:
         return None
     coverage = {name for name in names if name.startswith("--cov")}
@@ -235,8 +237,8 @@ def _is_ignored(target: Target, options: list[Option]) -> bool:
 # unittest
 
 _UNITTEST_LANDMARK = (
-    r"(?m)^={70}\n(?:ERROR|FAIL|UNEXPECTED SUCCESS): (?P<test>\S++) \((?P<place>[^\s)]*+)\)(.*)"
-    r"|^Ran (?P<ran>\d+) tests? in [\d.]+s\n\n(?:OK|FAILED|NO TESTS RAN)(?P<counts>.*)"
+    r"(?m)^={70}\n(?:ERROR|FAIL|UNEXPECTED SUCCESS): (\S++) \(([^\s)]*+)\)(.*)"
+    r"|^Ran (\d+) tests? in [\d.]+s\n\n(?:OK|FAILED|NO TESTS RAN)(.*)"
 )
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 _UNITTEST_TAKES_VALUE = {
@@ -248,16 +250,19 @@ _UNITTEST_TAKES_VALUE = {
 def _read_unittest(output: str) -> e.TestRun | None:
     if "\nRan " not in output:
         return None
-    runs = []
+    runs: list[e.TestRun] = []
+    quoted: set[e.TestRun] = set()
     pending: list[e.FailedTest] = []
-    for mark, after in pairwise([*re.finditer(_UNITTEST_LANDMARK, output), None]):
-        assert mark
-        if mark["test"]:
-            body = output[mark.end() : after.start() if after else None]
-            pending.append(_unittest_failure(mark["test"], mark["place"], mark[3], body))
+    parts = re.split(_UNITTEST_LANDMARK, output)
+    for title, place, subtest, ran, outcome, body in zip(
+        *(parts[n::6] for n in range(1, 7)), strict=True
+    ):
+        if title:
+            pending.append(_unittest_failure(title, place, subtest, body))
             continue
-        pairs = re.findall(r"(\w[a-z ]{1,20})=(\d+)", mark["counts"])
-        counts = Counter({word: int(count) for word, count in pairs})
+        counts = Counter(
+            {word: int(n) for word, n in re.findall(r"(\w[a-z ]{1,20})=(\d+)", outcome)}
+        )
         first = (
             len(pending) - counts["failures"] - counts["errors"] - counts["unexpected successes"]
         )
@@ -266,12 +271,15 @@ def _read_unittest(output: str) -> e.TestRun | None:
         failed = {test.name: test for test in pending[first:] if not test.within}
         tests = (*failed.values(), *(test for test in pending[first:] if test.within))
         del pending[first:]
-        if not pending:  # or else this run is quoted in a failure of another
-            counted = {t.within or t.name for t in tests if not t.name.endswith(_FIXTURES)}
-            skipped = counts["skipped"] + counts["expected failures"]
-            passed = max(int(mark["ran"]) - skipped - len(counted), 0)
-            runs.append(e.TestRun("unittest", passed, skipped, tests))
-    return total(runs) if runs and not pending else None
+        counted = {test.within or test.name for test in tests if not test.name.endswith(_FIXTURES)}
+        skipped = counts["skipped"] + counts["expected failures"]
+        run = e.TestRun("unittest", max(int(ran) - skipped - len(counted), 0), skipped, tests)
+        if pending:
+            quoted.add(run)  # it lies inside a failure, so that test printed it
+        else:
+            runs.append(run)
+    own = [run for run in runs if run not in quoted]  # `--buffer` shows such output twice
+    return total(own) if own and not pending else None
 
 
 def _unittest_failure(title: str, place: str, subtest: str, body: str) -> e.FailedTest:
@@ -302,7 +310,9 @@ def _unittest_only(arguments: Sequence[str], targets: Sequence[Target]) -> list[
         starts = [option.value for option in options if option.name in ("-s", "--start-directory")]
         reach = starts or places[1:2]
     else:
-        reach = [place.removesuffix(".py").replace(".", "/") for place in places]
+        reach = [
+            p.removesuffix(".py") if p.endswith(".py") else p.replace(".", "/") for p in places
+        ]
     filters = [option.value for option in options if option.name == "-k"]
     patterns = set()
     for target in targets:

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from skein_core import events as e
 from skein_core.evidence.runners.row import Runner, Target, split, total, without
 
-_RERUN = r"error: (?:doc)?test failed, to rerun pass [`'](.*)[`']"
 _LANDMARK = (
     r"(?m)^(?:running (?P<running>\d+) tests?$"
-    r"|test result: \w+\. (?P<passed>\d+) passed; (?P<failed>\d+) failed; (?P<ignored>\d+) ignored;"
-    rf" (?P<measured>\d+) measured.*(?:\n++{_RERUN})?"
-    rf"|.{{0,200}}?{_RERUN}\n\nCaused by:\n(?P<crash>.*))"
+    r"|test result: \w+\. (?P<passed>\d+) passed; (?P<failed>\d+) failed;"
+    r" (?P<ignored>\d+) ignored; (?P<measured>\d+) measured"
+    r"|(?:[.iF]*+|test \S++ \.\.\. )error: (?:doc)?test failed,"
+    r" to rerun pass [`'](?P<target>.*)[`']"
+    r"(?:\n\nCaused by:\n(?P<crash>.*))?"
+    r"|error: could not compile `(?P<crate>[^`\n]+)`(?P<part> \([^)\n]*\))?)"
 )
 _PANIC = r"(?m)^thread '([^'\n]*)'(?: \(\d+\))? panicked at (.*(?:\n(?!note: |stack back).+){0,9})"
 _TAKES_VALUE = {
@@ -36,57 +40,73 @@ def _read(output: str) -> e.TestRun | None:
         return None
     if "Nextest run ID" in output or "  Summary [" in output:
         return None  # nextest shows this format only for the tests that failed
-    runs = []
+    runs: list[e.TestRun] = []
+    failed: list[e.FailedTest] = []
+    unplaced: list[e.FailedTest] = []  # cargo names their target after the binary has ended
     started: list[re.Match[str]] = []  # all but the first were printed by a test
+    unbuilt: set[str] = set()
+    stopped = False
     for mark in re.finditer(_LANDMARK, output):
         if mark["running"]:
             started.append(mark)
-        elif mark["crash"] and len(started) <= 1:
-            crash = e.FailedTest(name=mark[7], error=mark["crash"].rpartition("` ")[2])
-            runs.append(e.TestRun("cargo", failed=(crash,), stopped_early=True))
-            started.clear()
-        elif mark["passed"] and started:
-            if sum(map(int, mark.group(2, 3, 4, 5))) != int(started[-1]["running"]):
-                continue
+        elif mark["passed"] and started and _count(mark) == int(started[-1]["running"]):
             start = started.pop()
             if not started:
-                failed = _failures(output[start.end() : mark.start()], mark[6], int(mark["failed"]))
-                if failed is None:
+                named = _failures(output[start.end() : mark.start()]) if int(mark["failed"]) else []
+                if len(named) != int(mark["failed"]):
                     return None
-                runs.append(e.TestRun("cargo", int(mark["passed"]), int(mark["ignored"]), failed))
-    if not runs and (broken := _compile_errors(output)):
-        runs.append(e.TestRun("cargo", failed=broken, stopped_early=True))
-    return total(runs) if runs and not started else None
+                unplaced += named
+                runs.append(e.TestRun("cargo", int(mark["passed"]), int(mark["ignored"])))
+        elif mark["target"] and len(started) <= bool(mark["crash"]):
+            failed += [replace(test, name=f"{test.name} ({mark['target']})") for test in unplaced]
+            if not unplaced:  # the binary crashed, or has a harness of its own
+                failed.append(
+                    e.FailedTest(mark["target"], (mark["crash"] or "").rpartition("` ")[2])
+                )
+            stopped = stopped or bool(started)
+            started, unplaced = [], []
+        elif mark["crate"] and not started:
+            unbuilt.add(mark["crate"] + (mark["part"] or "").replace(" test)", ")"))
+    failed += [*unplaced, *_compile_errors(output, unbuilt)]
+    if started or not (runs or failed):
+        return None
+    return total([*runs, e.TestRun("cargo", 0, 0, tuple(failed), stopped or bool(unbuilt))])
 
 
-def _failures(text: str, target: str | None, count: int) -> tuple[e.FailedTest, ...] | None:
-    if not count:
-        return ()
+def _count(result: re.Match[str]) -> int:
+    return sum(map(int, result.group("passed", "failed", "ignored", "measured")))
+
+
+def _failures(text: str) -> list[e.FailedTest]:
+    """The failures that one test binary lists."""
     report, _, listing = text.rpartition("\nfailures:\n")
-    names = re.findall(r"(?m)^    (.+)", listing)
     parts = re.split(r"(?m)^---- (.+) stdout ----$", report)
     printed = dict(zip(parts[1::2], parts[2::2], strict=True))
-    panics = dict(re.findall(_PANIC, report))  # with --nocapture, these are in no section
+    panics = dict(re.findall(_PANIC, report))  # by thread, which is named after its test
     failed = []
-    for name in names:
-        section = printed.get(name, "")
-        own = re.findall(_PANIC, section)
-        other = re.search(r"(?m)^(?:Error: |error|note: test did not).*", section)
-        error = panics.get(name) or (own[-1][1] if own else other[0] if other else "")
-        error = re.sub(r"^\S+:\n", "", error)
-        file, title = "", name.rpartition("::")[2]
-        if doctest := re.match(r"(\S+) - (\S*?) ?\(line \d+\)", name):
-            file, title = doctest[1], doctest[2].rpartition("::")[2] or doctest[1]
-            name = f"{file} - {doctest[2]}"
-        failed.append(e.FailedTest(f"{name} ({target})" if target else name, error, file, title))
-    return tuple(failed) if len(failed) == count else None
+    for name in re.findall(r"(?m)^    (.+)", listing):
+        error = re.sub(r"^\S+:\n", "", panics.get(name) or _error(printed.get(name, "")))
+        if doctest := re.match(r"(\S++) - (.*?) ?\(line \d+\)", name):
+            file, item = doctest.groups()
+            failed.append(
+                e.FailedTest(f"{file} - {item}", error, file, item.rpartition("::")[2] or file)
+            )
+        else:
+            failed.append(e.FailedTest(name, error, title=name.rpartition("::")[2]))
+    return failed
 
 
-def _compile_errors(output: str) -> tuple[e.FailedTest, ...]:
-    first = re.search(r"(?m)^(?:\S++ )?(error(?:\[E\d+\])?: .*)(?:\n *+--> ([^:\n]+))?", output)
-    targets = re.findall(r"(?m)^error: could not compile `(\S+)`( \([^)\n]*\))?", output)
-    names = sorted({crate + target.replace(" test)", ")") for crate, target in targets})
-    return tuple(e.FailedTest(name, first[1], first[2] or "") for name in names) if first else ()
+def _error(printed: str) -> str:
+    if panic := re.search(_PANIC, printed):
+        return panic[2]
+    other = re.search(r"(?m)^(?:Error: |error|note: test did not|note: panic did not).*", printed)
+    return other[0] if other else ""
+
+
+def _compile_errors(output: str, targets: set[str]) -> list[e.FailedTest]:
+    pattern = r"(?m)^(error(?:\[E\d+\])?: .*)(?:\n *+--> ([^:\n]+))?"
+    first = re.search(pattern, output) if targets else None
+    return [e.FailedTest(name, first[1], first[2] or "") for name in sorted(targets) if first]
 
 
 def _fails_fast(arguments: Sequence[str], text_of: Callable[[str], str]) -> bool:
