@@ -30,7 +30,7 @@ def read(reports: Iterable[bytes]) -> e.TestRun | None:
 
 def _run(root: Element) -> e.TestRun:
     passed = skipped = 0
-    failed = []
+    failed: list[e.FailedTest] = []
     for suites, case in _cases(root):
         title, group = case.get("name", ""), case.get("classname", "")
         problems = [child for child in case if child.tag in ("failure", "error")]
@@ -40,6 +40,8 @@ def _run(root: Element) -> e.TestRun:
             skipped += 1
         elif problems:
             name = "::".join(dict.fromkeys(part for part in (*suites, group, title) if part))
+            if failed and failed[-1].name == name and problems[0].tag == "error":
+                continue  # pytest lists a failed test again if its teardown fails too
             error = problems[0].get("message") or problems[0].text or case.findtext("system-out")
             failed.append(e.FailedTest(name, error or "", case.get("file", ""), title))
         elif case.get("status") in ("disabled", "notrun"):

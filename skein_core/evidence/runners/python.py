@@ -85,6 +85,8 @@ def _pytest_run(text: str, summary: str) -> e.TestRun | None:
     listed = re.findall(_LISTED, listing) if found else []
     if len(listed) != counts["failed"] + counts["error"]:
         return None
+    if not listed and re.search(r"= (?:FAILURES|ERRORS) =", text):
+        return None  # the run was cut off, and the summary is one that a test printed
     sections = _sections(report)
     failed: dict[str, e.FailedTest] = {}
     subtests = []
