@@ -43,6 +43,12 @@ protect_option = click.option(
     "--protect", multiple=True, metavar="GLOB", help="Files that must not change: 'tests/'."
 )
 
+old_failures_option = click.option(
+    "--allow-old-failures",
+    is_flag=True,
+    help="Accept a proved change though tests fail that failed before it.",
+)
+
 worktree_option = click.option(
     "--worktree",
     is_flag=False,
@@ -57,6 +63,7 @@ _WORK = (
     ),
     click.option("--check", metavar="COMMAND", help="Exits 0 when the request is met."),
     protect_option,
+    old_failures_option,
     click.option("--no-proof", is_flag=True, help="Run no trials of the check."),
     click.option(
         "--op",

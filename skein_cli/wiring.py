@@ -43,6 +43,7 @@ class Options:
     env_file: Path | None = None
     protect: tuple[str, ...] = ()
     no_proof: bool = False
+    allow_old_failures: bool = False
     deny: tuple[str, ...] = ()
     mode: Mode | None = None
     attempt_models: tuple[str, ...] = ()
@@ -107,6 +108,7 @@ class Options:
             strict=self.strict,
             protect=self.protect,
             trials=not self.no_proof,
+            allow_old_failures=self.allow_old_failures,
             attempt_models=map(self.model_named, self.attempt_models),
         )
         agent.workspace.permissions.denials.add(self.denied)

@@ -17,6 +17,7 @@ Failure = Literal["overflow", "rejected", "unavailable", "refusal", "interrupted
 Answer = Literal["once", "always", "no", "nobody"]
 Mode = Literal["read-only", "ask-edits", "default", "allow-all"]
 Evidence = Literal["proved", "passed_before", "tests_only", "none"]
+Verdict = Literal["proved", "passes", "no_worse", "unchecked", "failed"]
 # What a trial runs on: the final files, with nothing, the code, the tests or all as at the start.
 TrialFiles = Literal["final", "old_code", "old_tests", "start"]
 
@@ -98,9 +99,14 @@ class Change(Struct, frozen=True, gc=False):
     how: Literal["added", "edited", "deleted"]
     # `setup` says how tests run. A `mixed` file changed in its code and in its module of tests.
     role: Literal["code", "test", "setup", "mixed"] = "code"
-    rewritten: bool = False  # lines of its starting tests are gone
+    rewritten: bool = False  # its starting tests may do something else now
     named: bool = False  # the check names it, if it is new, or else something new in it
     inline: Literal["none", "same", "changed"] = "none"  # tests that stand among its code
+    titles: tuple[str, ...] = ()  # of its new and changed tests
+    old_titles: tuple[str, ...] = ()  # of the tests that it had at the start
+    dropped: tuple[str, ...] = ()  # of those, the ones that were removed or turned off
+    affects_others: bool = False  # it may change what the tests of other files do
+    reached: bool = False  # the check's command or one of its scripts mentions it
 
 
 class FailedTest(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -129,6 +135,17 @@ class RunnerCall(Struct, frozen=True, gc=False):
     arguments: tuple[str, ...] = ()
     folder: str = "."  # where it runs, counted from the workspace
     complete: bool = False  # the check is this call alone, and it goes on after a failure
+
+
+class Tests(Struct, frozen=True, gc=False):
+    """What a change did to the tests."""
+
+    fixed: tuple[str, ...] = ()  # they fail without it, and pass with it
+    broke: tuple[str, ...] = ()  # they fail, and were not seen to fail like that before
+    still_failing: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()  # they failed, and then passed on the same files
+    passed: int | None = 0  # None where the runner does not say how many
+    skipped: int = 0
 
 
 class Head(Struct, frozen=True, gc=False):
@@ -186,6 +203,7 @@ class Attempt(Struct, frozen=True, gc=False):
     fingerprints: tuple[str, ...] = ()  # of those two
     calls: int = 0
     cost: float | None = 0.0
+    judged: "Judged | None" = None  # None in format 2
 
 
 class Sizes(Struct, frozen=True):
@@ -266,6 +284,8 @@ class Configured(Event, frozen=True, tag="configured"):
     proof: Literal["off", "journal", "trials"] = "off"  # where the evidence may come from
     mode: Mode | None = None  # of permission; None where it was not recorded
     name: str = ""  # the session's, from `/rename`
+    allow_old_failures: bool = False  # under the user's check
+    report: str = ""  # a glob of the JUnit files that checks write, counted from the workspace
 
 
 class UserSaid(Event, frozen=True, tag="user_said"):
@@ -324,6 +344,7 @@ class UnitOpened(Event, frozen=True, tag="unit_opened"):
     item: int | None = None  # the index of the plan item that it carries out
     format: int = FORMAT
     chosen: bool = True  # false where the model just used a tool, and named no operation
+    since: int = 0  # its verdict covers the earlier units too, from the one of this number on
 
 
 class Probed(Event, frozen=True, tag="probed"):
@@ -536,13 +557,16 @@ class CheckFinished(Event, frozen=True, tag="check_finished"):
     exit_code: int
     output: str
     fingerprint: str | None = None  # of the files afterwards
-    baseline: bool = False  # the uncounted run before the work
+    baseline: bool = False  # the uncounted run before the work, in strict mode
     called: bool = False  # by the model's `check` call, which counts toward no limit
     seconds: float = 0.0
     changed: tuple[str, ...] = ()  # edited or deleted while it ran
     replaced: bool = False  # of a red check that the model has replaced; the tape leaves it out
     snapshot: str | None = None  # of the files afterwards
     pairs: tuple[Pair, ...] = ()  # what changed while it ran, and counts as the unit's
+    tests: TestRun | None = None  # None where its output cannot be read
+    call: RunnerCall | None = None
+    runs_test_file: bool = False  # its command starts a script that is a test
 
 
 # Evidence
@@ -572,6 +596,11 @@ class TrialFinished(Event, frozen=True, tag="trial_finished"):
     exit_code: int | None  # None where it gave no result, and `output` says why
     output: str = ""
     seconds: float = 0.0
+    tests: TestRun | None = None
+
+
+class TrialsStopped(Event, frozen=True, tag="trials_stopped"):
+    """The user would not wait, so the verdict is made from what is known."""
 
 
 class Judged(Event, frozen=True, tag="judged"):
@@ -580,10 +609,14 @@ class Judged(Event, frozen=True, tag="judged"):
     outcome: Literal["verified", "unchecked", "failed"]
     evidence: Evidence = "none"
     reason: str = ""  # why there is no evidence, or why the outcome is not the check's
-    tests_changed: tuple[str, ...] = ()  # and the check was not seen to pass with the starting ones
+    tests_changed: tuple[str, ...] = ()  # files whose old tests fail, are gone or were not tried
     starting_tests: Literal["pass", "fail", "unknown"] = "unknown"  # on the final code
     red_at_start: tuple[str, ...] = ()  # the failing checks that also fail on the starting files
     green_at_start: tuple[str, ...] = ()  # and those that pass on them
+    verdict: Verdict | None = None  # None in format 2
+    grounds: str = ""  # the sentences that follow the verdict's headline
+    tests: Tests | None = None  # None where the check's output cannot be read
+    fingerprint: str | None = None  # of the files that were judged
 
 
 # Children: sessions with journals of their own, which work for this one
@@ -668,6 +701,7 @@ Record = (
     | Compared
     | TrialStarted
     | TrialFinished
+    | TrialsStopped
     | Judged
     | ChildStarted
     | ChildCalled

@@ -169,9 +169,9 @@ PROTOCOL = """\
 Just work with the tools: the engine records units and states by itself, and `move` and the \
 operations are optional. A reply without calls ends the work, and is the report or answer that \
 the user reads. A question wants an answer, not an edit.
-Run tests with `check`, not `bash`, in the same reply as your edits. The engine decides by it \
-whether the work passed. For a bug, see a test fail first: the test, `check`, the fix and the same \
-`check` can all go in one reply."""
+Run the tests that concern your change with `check`, not `bash`, in the same reply as your edits. \
+The engine decides by it whether the work passed. After your report, it finds out by itself \
+whether those tests fail without your change, and which failures are old. For a bug, add a test."""
 
 READING_PROTOCOL = "You can only read. A reply without calls ends the work, and is your answer."
 
@@ -228,7 +228,10 @@ WORKING = "Goal: {goal}\nDone when: {done_when}\nPlan: {plan}"
 LONG_REQUEST = "the request above"
 REQUEST = "Request: {request}"
 CHECK_OF = {
-    "user": "The user's check, which decides and which you cannot replace: {command}",
+    "user": (
+        "The user's check, which decides and which you cannot replace. The engine runs it when you "
+        "finish, so give `check` only the tests that concern your change: {command}"
+    ),
     "plan": "The plan's check for this step: {command}",
 }
 PROTECTED = "The user protects these files. If any differs at the end, the work has failed: {globs}"
@@ -377,6 +380,7 @@ CHECK_TIMED_OUT = "\n[The check was ended after {seconds} seconds.]"
 CHECK_PASSED = "[The check passed.]"
 CHECK_PASSED_AT_LENGTH = "[... the start is left out; recall(id={id}) shows it ...]\n{end}"
 CHECK_FAILS = "[The check FAILED.]"
+CHECK_RAN_NOTHING = "[No test ran, so this shows nothing.]"
 CHECK_STAYS = "[This does not replace the check that the {by} set: {command}]"
 NO_SUCH_TURN = "#{id} is no turn of this session. `search` finds ids."
 RECALL_MORE = "\n[{count} more lines: recall(id={id}, offset={line})]"
@@ -409,43 +413,32 @@ CHECK_DECLINED = "The user declined to run the check `{command}`. {reason}"
 # Stops, goals and requests that the engine writes
 NO_STOP = "(Closed by the engine: the model gave no stop.)"
 CHECK_FAILED = "(Closed by the engine: the check failed with exit code {code}.)"
-BACK_TO_WORK = "The check fails. Find out why from its output, and mend the cause."
+BROKE_A_CHECK = "Your earlier check `{}` passes without your change, and fails with it."
+TESTS_BROKE = "These tests fail, and did not fail like that before your work: {}."
+TESTS_FAILED_BEFORE = "These failed in the same way before your work: {}."
+TESTS_SKIPPED = "Skipped tests: {}."
+BACK_TO_WORK = (
+    "Find out from the output why the check fails, and mend the cause. If a test is wrong, or "
+    "contradicts the request, do not force it to pass: stop and say so."
+)
+ONLY_OLD_FAILURES = "Mend them only if they belong to the request."
+NO_TEST_RAN = "No test ran. If your change causes that, mend it."
+CANNOT_START = (
+    "The check cannot start. If your work was to provide what it lacks, do that. If the command is "
+    "mistyped or not installed, leave it and say so."
+)
 BACK_OR_NARROW = (
     "The check fails. Mend the cause. If it lies outside the request, leave it alone, and give a "
     "narrower `check`."
 )
-BACK_FOR_A_NEW_FAILURE = (
-    "The check fails, and it passes on the files as they were before your work. So the cause is in "
-    "your changes: mend it."
-)
-BACK_FOR_AN_OLD_FAILURE = (
-    "The check fails, as it does on the files from before your work. Mend what belongs to the "
-    "request. Leave any other failure alone, and give a narrower `check`."
-)
-BROKE_A_CHECK = (
-    "Your earlier check `{command}` passes on the files from before your work, and fails now. A "
-    "narrower check does not make up for that: mend the cause."
-)
-PASSED_BEFORE = (
-    "Your check also passes without your change, so it shows nothing about it. If behaviour "
-    "changed, give a `check` that fails without the change, adding a test if there is none. If it "
-    "was not meant to change, just say so."
-)
-TESTS_ONLY = (
-    "The changes to tests alone make the check pass. If the request is about tests, just say so. "
-    "Otherwise see that the code is mended, and that a test fails without that."
-)
-STARTING_TESTS_FAIL = (
-    "The check fails with the earlier version of {paths}. If the request calls for that change "
-    "of the tests, just say so, and why. Otherwise put them back, and mend the code."
-)
 BACK_FOR_A_CHECK = "Give a `check` that runs."
-REPORT_AGAIN = "The user has not seen your report, so give a whole one again."
+REPORT_AGAIN = "Then give your whole report again: it replaces the last one."
 FURTHER_CHANGE = f"Finish the further change, and see that a `check` passes. {REPORT_AGAIN}"
 PLAN_CHANGED = "The plan was changed, so this work was given up."
 ESCALATED = "This needs a task, which now takes over. {reason}"
 HANDED_OVER = "The operation `{operation}` now takes over."
-CHECKED_AGAIN = "No work was left to do, so only the check ran, on the files as they are now."
+VERIFY = "Verify all that this session has changed."
+CHECKED_AGAIN = "Only the check ran, on the files as they are now."
 DOCUMENT_WRITTEN = "Wrote {path}, “{title}”, with these sections:\n{sections}"
 PLAN_ITEM = (
     "Carry out step {number} of this plan, and only that step.\n{titles}\n\n"

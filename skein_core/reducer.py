@@ -175,7 +175,11 @@ def _said(state: State, said: e.UserSaid) -> State:
 
 def _opened(state: State, record: e.UnitOpened) -> Unit:
     unit = Unit(record.unit, record.operation, record.request, (), record.check, record.item)
-    unit = replace(unit, opened=record.seq, chosen=record.chosen)
+    unit = replace(unit, opened=record.seq, chosen=record.chosen, since=record.since)
+    if record.since:  # their checks may run again
+        covered = (past for past in state.dialogue if isinstance(past, Unit))
+        approved = (past.approved for past in covered if past.number >= record.since)
+        unit = replace(unit, approved=sum(approved, ()))
     if record.item is not None and state.plan:
         return replace(unit, said=state.plan.said)
     if last := state.unit:
@@ -285,6 +289,8 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
             return replace(unit, compared=record)
         case e.TrialFinished():
             return replace(unit, trials=(*unit.trials, record))
+        case e.TrialsStopped():
+            return replace(unit, trials_stopped=record.seq)
         case e.Judged():
             return replace(unit, judgements=(*unit.judgements, record))
         case e.ChildCalled():

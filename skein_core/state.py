@@ -58,6 +58,7 @@ class Unit(Struct, frozen=True):
     said: tuple[e.UserSaid, ...]  # the user's own words
     check: e.Check | None = None
     item: int | None = None  # its place in the plan
+    since: int = 0  # the number of the first unit that its verdict covers, if that is another
     opened: int = 0  # seq
     chosen: bool = True  # somebody named its operation
     routing: tuple[e.Record, ...] = ()  # the session agent's records that led to it
@@ -112,6 +113,7 @@ class Unit(Struct, frozen=True):
     # Evidence
     compared: e.Compared | None = None  # the latest
     trials: tuple[e.TrialFinished, ...] = ()
+    trials_stopped: int = 0  # seq
     judgements: tuple[e.Judged, ...] = ()
 
     # Attempts

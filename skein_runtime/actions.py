@@ -61,7 +61,7 @@ class Actions:
         self.append, self.live = append, live
         self.tools: dict[str, Tool] = {}
         self.blobs = Blobs(journal.folder / "blobs")
-        self.checker = Checker(workspace, lambda: self._unit, append, live)
+        self.checker = Checker(workspace, lambda: journal.state, append, live)
         self.automation: Automation | None = None  # where the set-up has hooks or formatters
 
     async def perform(self, effect: Action) -> None:
@@ -75,12 +75,12 @@ class Actions:
             case effects.RunCheck() | effects.RunTrial() if self._read_only:
                 self.append(e.Halted("stopped", CHECK_HAS_TO_WAIT))
             case effects.RunCheckCall():
-                tool = evolve(bash.BASH, run=partial(self._call_check, effect))
+                tool = evolve(bash.BASH, run=partial(self.checker.call, effect))
                 await self._run_tool(effect.shell, tool)
             case effects.RunCheck():
                 await self._run_check(effect)
             case effects.Compare():
-                await self.checker.compare(self.journal.state.config, effect)
+                await self.checker.compare(effect)
             case effects.RunTrial():
                 await self.checker.trial(effect)
             case effects.TakeCheckpoint():
@@ -217,11 +217,6 @@ class Actions:
         unasked = self.workspace.shell.confines and permissions.mode != "ask-edits"
         question = None if unasked else await in_thread(permissions.for_command, command)
         return _with_hooks(question, ruling)
-
-    async def _call_check(
-        self, call: effects.RunCheckCall, _: object, context: Context
-    ) -> e.Observed:
-        return await self.checker.call(self.journal.state, call, context)
 
     def _context(self, call: effects.RunTool) -> Context:
         workspace = self.workspace

@@ -98,6 +98,7 @@ class Agent:
         instructions: str = "",
         deny: Iterable[str] = (),
         attempt_models: Iterable[Model] = (),
+        allow_old_failures: bool = False,
     ) -> None:
         self.attempt_models, self.own_tools = tuple(attempt_models), tuple(tools)
         for each in model, *self.attempt_models:
@@ -114,6 +115,7 @@ class Agent:
             "max_turns": max_turns,
             "verbose": verbose,
             "trials": trials,
+            "allow_old_failures": allow_old_failures,
             "instructions": instructions,
         }
         self._tools = [*BUILT_IN, *self.own_tools]
@@ -180,7 +182,7 @@ class Agent:
 
     @property
     def default_check(self) -> str | None:
-        return self.setup.check if self.uses_default_check else None
+        return self.setup.check.command if self.uses_default_check else None
 
     @property
     def blobs(self) -> Blobs:
@@ -272,13 +274,17 @@ class Agent:
             self.append(*called.warnings)
         attached, warnings = mentioned(text, self.workspace, self.blobs, from_file)
         self.append(*warnings)
-        self.waiting.append(
+        self.driver.deliver(
             e.UserSaid(text, (*attach, *attached), operation, request, attempts=attempts)
         )
 
     def choose(self, attempt: int) -> None:
         """Have the next `run` apply this one of the latest attempts, in place of any other."""
         self.waiting.append(choice_of(self.state, attempt))
+
+    def verify(self) -> None:
+        """Have the next `run` judge all that the session has changed. It calls no model."""
+        self._intake.ask_to_verify()
 
     def take_back(self) -> str | None:
         """Remove the message that would be read last, and return its text."""
@@ -433,6 +439,9 @@ class Agent:
             "trusted": self.setup.trusted,
             "protect": tuple(dict.fromkeys([*self._protect, *self.setup.protect])),
             "proof": "trials" if self.options["trials"] else "journal",
+            "allow_old_failures": self.options["allow_old_failures"]
+            or (self.check is None and self.setup.check.allow_old_failures),
+            "report": self.setup.check.report,
             "model_chosen": self.model_chosen,
             "name": self.state.config.name,
             "dialogue_check": _dialogue_check(self.state.config) if self.check_always else None,

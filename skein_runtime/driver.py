@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.rules import effects
+from skein_core.rules import effects, proof
 from skein_core.rules.decider import decide
 from skein_core.tape.messages import Tape
 from skein_core.tape.render import Renderer
@@ -88,6 +88,12 @@ class Driver:
             if self._scope:
                 self._scope.cancel()
 
+    def deliver(self, message: e.UserSaid) -> None:
+        """A message waits for the model's next turn, but never for a trial."""
+        self.inbox.append(message)
+        if self._scope and self._has_trials_to_stop():
+            self._scope.cancel()
+
     @contextmanager
     def interruptible(self) -> Iterator[None]:
         try:
@@ -104,7 +110,10 @@ class Driver:
         unit = self.journal.state.unit
         if self.actions.automation and (halt := self.actions.automation.take_halt()):
             self.interruption = self.interruption or halt
-        if self.interruption and unit and not unit.ended:
+        is_impatient = self.inbox or (self.interruption and self.interruption.resumable)
+        if is_impatient and self._has_trials_to_stop():
+            self.append(e.TrialsStopped())
+        if self.interruption and unit and not unit.ended and not self._is_about_to_end():
             self.append(self.interruption)
             self.interruption = None
         effect = decide(self.journal.state, self._render)
@@ -117,6 +126,18 @@ class Driver:
             with self.interruptible():
                 await self._perform(effect)
         return True
+
+    def _has_trials_to_stop(self) -> bool:
+        unit = self.journal.state.unit
+        return unit is not None and proof.is_weighing(unit) and not proof.were_trials_stopped(unit)
+
+    def _is_about_to_end(self) -> bool:
+        """An interruption of the trials lets the unit end, with the verdict that is known."""
+        state = self.journal.state
+        if not (state.unit and proof.were_trials_stopped(state.unit)):
+            return False
+        quick = effects.Append | effects.Compare | effects.TakeCheckpoint
+        return isinstance(decide(state, self._render), quick)
 
     async def admit(self) -> None:
         """Give the unit the next message, unless a hook refuses it."""

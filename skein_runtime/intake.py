@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
+from skein_core.cures import Cure
 from skein_core.rules.decider import decide
 from skein_core.rules.effects import Done
 from skein_core.state import Unit, user_check
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 CRASHED = "Skein ended while the unit was at work."
 NEW_MESSAGE = "The user sent a new message."
 NOT_SCREENED = "The message was not sent: you interrupted before its hooks had finished."
+NOTHING_TO_VERIFY = "This session has changed no file, so there is nothing to verify."
+NO_CHECK = f"There is no check to verify the changes by. {Cure.NAME_CHECK}."
+STILL_OPEN = f"A unit was cut short, so there is no result to verify yet: {Cure.CONTINUE}."
 
 
 class Intake:
@@ -28,13 +32,30 @@ class Intake:
     def __init__(self, agent: "Agent", configure: Callable[[], Awaitable[None]]) -> None:
         self._agent, self._configure = agent, configure
         self.starting = False  # the work is being set up for the first waiting message
+        self._to_verify: e.UnitOpened | None = None
+
+    def ask_to_verify(self) -> None:
+        agent = self._agent
+        if agent.unfinished:
+            raise SkeinError(STILL_OPEN)
+        changing = [r.unit for r in agent.records if isinstance(r, e.Checkpointed) and r.changed]
+        if not changing:
+            raise SkeinError(NOTHING_TO_VERIFY)
+        ran = (r.check for r in reversed(agent.records) if isinstance(r, e.CheckFinished))
+        own = (e.Check(check.command, "model") for check in ran if check.by != "user")
+        if not (check := self._as_check(agent.check or agent.default_check) or next(own, None)):
+            raise SkeinError(NO_CHECK)
+        self._to_verify = e.UnitOpened(CHECK_AGAIN, prompts.VERIFY, check, since=changing[0])
 
     async def steps(self) -> AsyncIterator[bool]:
         agent, driver, waiting = self._agent, self._agent.driver, self._agent.waiting
-        if agent.check_always and not waiting and await self._checks_again():
+        opened, self._to_verify = self._to_verify, None
+        if opened or (agent.check_always and not waiting and (opened := await self._outdated())):
+            await self._check_again(opened)
             while await driver.step():
                 yield True
-            return
+            if not waiting:
+                return
         while waiting or agent.state.unit:
             await self._start()
             while await driver.step():
@@ -45,7 +66,7 @@ class Intake:
                         break
                     await driver.admit()  # it waits in the journal, which outlives Skein
                 return
-            if agent.queued and not (waiting or agent.unfinished):
+            if agent.queued and not (waiting or agent.unfinished or driver.interruption):
                 later = agent.queued.pop(0)
                 agent.steer(later.text, operation=later.operation)
             if not waiting:
@@ -77,22 +98,26 @@ class Intake:
             agent.append(waiting.popleft())
         self.starting = False
 
-    async def _checks_again(self) -> bool:
+    async def _outdated(self) -> e.UnitOpened | None:
         """A finished unit's verdict is repeated only while it speaks for the files as they are."""
         agent, unit = self._agent, self._agent.state.unit
         if unit is None or agent.unfinished or decide(agent.state) != Done():
-            return False
-        check = e.Check(agent.workspace.secrets.mask(agent.check), "user") if agent.check else None
-        if not (check := check or unit.check):
-            return False
+            return None
+        if not (check := self._as_check(agent.check) or unit.check):
+            return None
         same = check == unit.check and unit.fingerprint
         if same and unit.fingerprint == await agent.workspace.checkpoints.fingerprint():
-            return False
+            return None
+        return e.UnitOpened(CHECK_AGAIN, unit.request, check, since=unit.since or unit.number)
+
+    async def _check_again(self, unit: e.UnitOpened) -> None:
         await self._configure()
         (state,) = OPERATIONS[CHECK_AGAIN].first
-        opened, closed = e.StateOpened(state), e.StateClosed(state, prompts.CHECKED_AGAIN, "engine")
-        agent.append(e.UnitOpened(CHECK_AGAIN, unit.request, check), opened, closed)
-        return True
+        closed = e.StateClosed(state, prompts.CHECKED_AGAIN, "engine")
+        self._agent.append(unit, e.StateOpened(state), closed)
+
+    def _as_check(self, command: str | None) -> e.Check | None:
+        return e.Check(self._agent.workspace.secrets.mask(command), "user") if command else None
 
     def _next_impact(self) -> Impact | None:
         agent = self._agent

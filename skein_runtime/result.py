@@ -14,6 +14,15 @@ class Result:
     receipt: Receipt
 
     @property
+    def verdict(self) -> e.Verdict:
+        return self.receipt.verdict
+
+    @property
+    def tests(self) -> e.Tests | None:
+        """None where the check's output cannot be read."""
+        return self.receipt.tests
+
+    @property
     def evidence(self) -> e.Evidence:
         return self.receipt.evidence
 

@@ -34,7 +34,7 @@ SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 CHILDRENS_TAPES = "Only attempts have called the model. `skein tape ID` shows their tapes"
 WELCOME = (
     "Ask about this project, or say what to change.\n\n"
-    "/check COMMAND names what must pass before the work counts as verified. "
+    "/check COMMAND names what must pass before the work counts as done. "
     "@PATH attaches a file, and /help lists the rest."
 )
 

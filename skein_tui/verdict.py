@@ -2,28 +2,28 @@
 
 from rich.text import Text
 
-from skein_core.analysis.receipt import CUT_SHORT, LEAD, Receipt
+from skein_core.analysis.receipt import CUT_SHORT, HEADLINES, LEAD, Receipt
 from skein_core.analysis.text import counted
 from skein_core.clips import one_line
-from skein_tui.entries import COLOURS, Entry, grid, styled
+from skein_tui.entries import Entry, grid, styled
 
-_SIGNS = {"verified": "✓", "committed": "✓", "failed": "✗", "unchecked": "?"}
-_STYLES = {"Evidence": "bold", "Tokens": "dim", "Cost": "dim"}
+_SIGNS = {"proved": "✓", "committed": "✓", "failed": "✗", "not checked": "?"}
+_STYLES = {"Broke": "red", "Tests": "yellow", "Tokens": "dim", "Cost": "dim"}
 
 
 def ending(receipt: Receipt, quiet: bool) -> tuple[str, str]:
-    """The outcome in a word, with its style. Where nothing needed a check, none is missed."""
+    """The verdict in a word, with its style. Where nothing needed a check, none is missed."""
     if receipt.only_commits:
         return "committed", "cyan"
     if quiet and receipt.outcome == "unchecked":
         return "answered", "dim"
-    doubtful = receipt.tests_changed and receipt.outcome == "verified"
-    return receipt.outcome, "yellow" if doubtful else COLOURS.get(receipt.outcome, "yellow")
+    word = receipt.outcome if receipt.outcome in CUT_SHORT else HEADLINES[receipt.verdict].lower()
+    return word, receipt.colour
 
 
 def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
     outcome, colour = ending(receipt, quiet=False)
-    sign = _SIGNS.get(outcome, "■")
+    sign = _SIGNS.get(outcome, "■" if outcome in CUT_SHORT else "~")
     word, _, ground = receipt.summary.partition(": ")
     if outcome in CUT_SHORT and receipt.changed:
         ground += f" {counted(len(receipt.changed), 'file')} changed."
@@ -31,7 +31,7 @@ def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
 
     def rows() -> list[tuple[str, Text]]:
         facts = [row for row in receipt.rows() if row[0] not in (LEAD, "Outcome")]
-        facts.sort(key=lambda row: row[0] not in ("Evidence", "Tests"))
+        facts.sort(key=lambda row: row[0] not in ("Broke", "Tests"))
         return [(label, styled((fact, _STYLES.get(label, "")))) for label, fact in facts]
 
     return Entry(head, str(receipt), lambda _: grid(rows()), folded=0 if folded else None, gap=True)
@@ -40,7 +40,7 @@ def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
 def _with_code(ground: str, receipt: Receipt) -> Text:
     """Its commands go by colour. Backticks in a command, or in a commit's subject, stay."""
     commands = [receipt.check.command] if receipt.check else []
-    commands += [*receipt.replaced, *(receipt.judged.green_at_start if receipt.judged else ())]
+    commands += receipt.replaced
     text = styled(" ")
     for command in (one_line(each, 120) for each in commands):
         before, found, after = ground.partition(f"`{command}`")

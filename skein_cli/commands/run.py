@@ -106,8 +106,10 @@ def run(
             line["worktree"] = {"name": tree.name, "path": str(tree.top), "branch": tree.branch()}
         print(json.dumps(line, separators=(",", ":")), flush=True)
     code = EXIT_CODES[result.outcome]
-    if require_proof and not code and (result.outcome, result.evidence) != ("verified", "proved"):
-        say(f"--require-proof: {result.outcome}, with evidence {result.evidence}.", True, fg="red")
+    if not code and result.receipt.users_check_gave_no_answer:
+        code = 1
+    if require_proof and not code and result.verdict != "proved":
+        say(f"--require-proof: the verdict is {result.verdict}.", True, fg="red")
         code = 1
     sys.exit(code)
 

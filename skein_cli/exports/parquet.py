@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec import to_builtins
 
 from skein_core import Session
 from skein_core.analysis.rows import Row, spending
@@ -22,7 +23,12 @@ def _columns(kind: object, names: str) -> dict[str, object]:
 
 
 _TEXT, _COUNT = pa.string(), pa.int64()
-_UNIT = {"session": _TEXT, "unit": _COUNT, "operation": _TEXT, "evidence": _TEXT}
+_TESTS = pa.struct(
+    _columns(pa.list_(_TEXT), "fixed broke still_failing flaky")
+    | _columns(_COUNT, "passed skipped")
+)
+_UNIT = {"session": _TEXT, "unit": _COUNT} | _columns(_TEXT, "operation evidence verdict")
+_UNIT |= {"tests": _TESTS}
 _PLACE = _UNIT | {"state": _TEXT, "seq": _COUNT, "at": pa.timestamp("us", "UTC")}
 _SPENT = _columns(_COUNT, "input_tokens cached_tokens output_tokens") | {"cost": pa.float64()}
 _SECONDS = {"seconds": pa.float64()}
@@ -70,6 +76,8 @@ def _unit_row(session: Session, unit: UnitView) -> Row:
         "request": unit.request,
         "outcome": unit.outcome,
         "evidence": unit.evidence,
+        "verdict": unit.verdict,
+        "tests": to_builtins(unit.tests),
         "report": unit.report,
         "check_command": check and check.command,
         "check_by": check and check.by,

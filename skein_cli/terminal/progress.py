@@ -10,7 +10,7 @@ import click
 
 from skein_core import events as e
 from skein_core import fold
-from skein_core.analysis.display import Item, Projection, report
+from skein_core.analysis.display import Item, Projection, early_report, report
 from skein_core.analysis.quiet import quiet_line
 from skein_core.analysis.receipt import CUT_SHORT
 from skein_core.clips import one_line
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from skein_cli.terminal.children import ChildLines
 
 ALTERED = "warning: the tape of call {call} is not the one that was sent: the journal was changed."
-OUTCOME_COLOURS = {"verified": "green", "unchecked": "yellow", "failed": "red"}
 
 
 def say(text: str = "", err: bool = False, **style: Any) -> None:
@@ -56,6 +55,7 @@ class Progress:
         self._agent, self._reports, self._resume = agent, reports, resume
         self._projection = Projection(agent.state)
         self._shown_early = 0  # of the user's commands, whose records are still to come
+        self._reported = {False: "", True: ""}  # the latest report, by whether it went to stderr
         self._children: ChildLines | None = None
 
     def __call__(self, news: e.Record | Live) -> None:
@@ -70,6 +70,8 @@ class Progress:
             known = self._projection.state
             if (known.session, known.seq + 1) != (self._agent.state.session, news.seq):
                 self._projection = Projection(fold(self._agent.records[:-1]))  # another session
+            if isinstance(news, e.TrialStarted | e.CheckStarted):
+                self._report_early(news)
             for item in self._projection.add(news):
                 self._show(item)
 
@@ -139,6 +141,20 @@ class Progress:
             case "report", _:
                 self._report(item, unit)
 
+    def _report_early(self, started: e.TrialStarted | e.CheckStarted) -> None:
+        """Before each run but the check's own. A pipe gets only a report that is final."""
+        unit, state = self._projection.unit, self._projection.state
+        text, is_final = early_report(unit)
+        is_evidence = isinstance(started, e.TrialStarted) or started.check != unit.check
+        if self._reports and is_evidence and (is_final or not state.config.strict):
+            self._say_report(text, err=not (is_final or sys.stdout.isatty()))
+
+    def _say_report(self, text: str, err: bool = False) -> None:
+        if text.strip() != self._reported[err]:
+            say(err=True)
+            say(text.strip(), err=err)
+            self._reported[err] = text.strip()
+
     def _report(self, item: Item, unit: Unit) -> None:
         outcome, self._children = item.variant, None
         if unit.escalation and outcome == "unchecked":
@@ -146,15 +162,15 @@ class Progress:
         if outcome in CUT_SHORT:
             say(f"{outcome}: {item.text}", err=True, fg="red", bold=True)
         elif self._reports:
-            say(err=True)
-            say(item.text.strip())
+            self._say_report(item.text)
+        self._reported = dict.fromkeys(self._reported, "")
         in_dialogue = not self._agent.check_always
         if item.receipt and in_dialogue and (quiet := quiet_line(unit, item.receipt)):
             _faint(f"  {quiet}")
         elif item.receipt:
             first, *rest = str(item.receipt).split("\n")
             say(err=True)
-            say(f"  {first}", err=True, fg=OUTCOME_COLOURS.get(outcome, "red"), bold=True)
+            say(f"  {first}", err=True, fg=item.receipt.colour, bold=True)
             for line in rest:
                 _faint(f"  {line}")
         if unit.ranked:

@@ -10,8 +10,9 @@ from skein_core import events as e
 from skein_core.analysis.receipt import Receipt, receipt
 from skein_core.analysis.text import reasoning_text, restored_text
 from skein_core.clips import listing, one_line
-from skein_core.evidence.judge import FILES
+from skein_core.evidence.runs import FILES
 from skein_core.reducer import SESSION_AGENT, apply
+from skein_core.rules import checks, shortcuts
 from skein_core.state import State, Unit
 from skein_core.transitions import STATES, StateRow
 
@@ -193,6 +194,14 @@ def speaks_to_user(state: State) -> bool:
     row = unit and unit.visit and _row(unit.visit.state)
     reports = row and row.text_stops and not (state.config.strict and row.successors)
     return bool(unit and (unit.asked or reports))
+
+
+def early_report(unit: Unit) -> tuple[str, bool]:
+    """The report while the engine still runs tests, and whether nothing can replace it now."""
+    last = unit.visits[-1] if unit.visits else None
+    if last and last.closed and not _row(last.state).successors:
+        return last.closed.stop, not (_row(last.state).on_failure and checks.has_trouble(unit))
+    return shortcuts.report(unit), False
 
 
 def trial_label(trial: e.TrialStarted | e.TrialFinished) -> str:

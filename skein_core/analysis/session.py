@@ -6,6 +6,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from attrs import frozen
+from msgspec import to_builtins
 
 from skein_core import events as e
 from skein_core.analysis import rows
@@ -42,6 +43,14 @@ class UnitView:
     changed: tuple[str, ...]
     receipt: Receipt
     records: tuple[e.Record, ...]
+
+    @property
+    def verdict(self) -> e.Verdict:
+        return self.receipt.verdict
+
+    @property
+    def tests(self) -> e.Tests | None:
+        return self.receipt.tests
 
     @property
     def evidence(self) -> e.Evidence:
@@ -108,15 +117,15 @@ class Session:
 
     def calls(self) -> list[rows.Row]:
         """A row for each model call, and then one for each call of a child."""
-        return self._with_evidence(rows.calls(self._steps()))
+        return self._with_verdicts(rows.calls(self._steps()))
 
     def tools(self) -> list[rows.Row]:
         """A row for each result of a tool call, refusals included."""
-        return self._with_evidence(rows.tools(self._steps()))
+        return self._with_verdicts(rows.tools(self._steps()))
 
     def states(self) -> list[rows.Row]:
         """A row for each stay in a state, and for the work between two of them."""
-        return self._with_evidence(rows.states(self._steps()))
+        return self._with_verdicts(rows.states(self._steps()))
 
     def __repr__(self) -> str:
         return f"<{self._caption()}>"
@@ -130,9 +139,14 @@ class Session:
         facts = ", ".join(map(counted, counts, ("unit", "model call", "record")))
         return f"Session {self.id or '(a part)'}: {facts}"
 
-    def _with_evidence(self, table: list[rows.Row]) -> list[rows.Row]:
-        evidence = {unit.number: unit.evidence for unit in self.units}
-        return [row | {"evidence": evidence.get(row["unit"], "none")} for row in table]
+    def _with_verdicts(self, table: list[rows.Row]) -> list[rows.Row]:
+        def facts(unit: UnitView) -> rows.Row:
+            tests = to_builtins(unit.tests)
+            return {"evidence": unit.evidence, "verdict": unit.verdict, "tests": tests}
+
+        by_unit = {unit.number: facts(unit) for unit in self.units}
+        nothing = {"evidence": "none", "verdict": "unchecked", "tests": None}
+        return [row | by_unit.get(row["unit"], nothing) for row in table]
 
     def _steps(self) -> Iterator[rows.Step]:
         after = State()

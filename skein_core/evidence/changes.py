@@ -5,7 +5,6 @@ import json
 import posixpath
 import re
 import tomllib
-from collections import Counter
 from collections.abc import Callable, Collection
 from functools import reduce
 from typing import Any, Literal
@@ -13,12 +12,13 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core.evidence import commands, conventions, inline, makefiles
+from skein_core.evidence import commands, conventions, definitions, inline, makefiles
 
 # How programs, objects and archives start: ELF, Mach-O, Java and ar.
 _BUILT = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")
 _PROSE = (".md", ".rst", ".txt")
-_TURNS_TESTS_OFF = re.compile(r"(?i)skip|xfail|ignore|disabled|pending|\.only|todo|^return;?$|exit")
+_HOOK = re.compile(r"def pytest_|collect_ignore|autouse|pytest_plugins|func (?:init|TestMain)\(")
+_ASSIGNS_TO = re.compile(r"setattr\((\w+)|(\w+)[.\[][^=(]*=[^=]")
 
 
 class Reader:
@@ -73,6 +73,17 @@ class Reader:
         return "code"
 
     def _of_tests(self, change: e.Change, before: str, after: str) -> e.Change:
+        tests = definitions.compare(before, after)
+        is_gone = change.how == "deleted" and "test" in posixpath.basename(change.path).lower()
+        change = replace(
+            change,
+            rewritten=change.how != "added" and tests.rewritten,
+            titles=tests.titles,
+            old_titles=tests.old_titles,
+            dropped=tests.dropped or ((change.path,) if is_gone and not tests.old_titles else ()),
+            reached=change.path in self._mentioned or change.path.lower() in self._needed,
+        )
+        change = replace(change, affects_others=_affects_others(change, before, after))
         picks_new = any(name in after and name not in before for name in self._picked)
         named = picks_new and change.role != "setup"
         if change.how == "added":
@@ -81,13 +92,12 @@ class Reader:
             given = any(word in names or word.startswith(f"{names[1]}.") for word in self._words)
             path, given = change.path.lower(), given or change.path in self._mentioned
             named |= path in self._needed if path in self._reached else given
-            return replace(change, named=named)
-        if change.role == "setup" and _is_makefile(change.path):
+        elif change.role == "setup" and _is_makefile(change.path):
             rest = makefiles.without_new_targets(before, after, self._words)
             if rest != after:
                 old, new = (re.sub(r"(?m)^\.PHONY.*", "", text).split() for text in (before, rest))
-                return replace(change, named=True, rewritten=old != new)
-        return replace(change, rewritten=_rewritten(before, after), named=named)
+                return replace(change, named=True, rewritten=old != new, affects_others=old != new)
+        return replace(change, named=named)
 
     def _of_settings(self, change: e.Change, before: str, after: str) -> e.Change:
         """A file of which only some sections say how tests run."""
@@ -100,7 +110,9 @@ class Reader:
             rest = {k: v for k, v in scripts.items() if k in known or k not in self._words}
             old["scripts"], new["scripts"], named = known, rest, rest != scripts
         rewritten = change.how != "added" and old != new
-        return replace(change, role="setup", rewritten=rewritten, named=named)
+        return replace(
+            change, role="setup", rewritten=rewritten, named=named, affects_others=old != new
+        )
 
     def _of_code(self, change: e.Change, old: inline.Parts, new: inline.Parts) -> e.Change:
         if old.tests.split() != new.tests.split():
@@ -108,7 +120,8 @@ class Reader:
             change = replace(change, role="test" if only_tests else "mixed")
             change = self._of_tests(change, old.tests, new.tests)
         if old.entangled != new.entangled:
-            rewritten = bool(old.entangled) and _rewritten(old.entangled, new.entangled)
+            rewritten = definitions.compare(old.entangled, new.entangled).rewritten
+            rewritten &= bool(old.entangled)
             return replace(change, inline="changed", rewritten=change.rewritten or rewritten)
         return replace(change, inline="same") if new.tests or new.entangled else change
 
@@ -156,10 +169,16 @@ def _lines(text: str) -> list[str]:
     return [line for line in text.split("\n") if line.strip()]
 
 
-def _rewritten(before: str, after: str) -> bool:
-    """Whether lines are gone, or have come that may turn a test off."""
-    old, new = (Counter(filter(None, map(str.strip, t.split("\n")))) for t in (before, after))
-    return bool(old - new) or any(map(_TURNS_TESTS_OFF.search, new - old))
+def _affects_others(change: e.Change, before: str, after: str) -> bool:
+    """Whether the whole check has to run with the starting tests, to show what this hides."""
+    if change.role == "setup" and posixpath.basename(change.path) != "conftest.py":
+        return True
+    if change.rewritten and not change.old_titles:  # a fixture, a snapshot or a helper
+        return True
+    added = definitions.added_lines(before, after)
+    imported = set(re.findall(r"\w+", " ".join(re.findall(r"(?m)^.*(?:import|require).*", after))))
+    patched = (found[1] or found[2] for found in map(_ASSIGNS_TO.match, added) if found)
+    return any(map(_HOOK.search, added)) or not imported.isdisjoint(patched)
 
 
 def _sections(path: str, text: str) -> dict[str, Any]:

@@ -57,6 +57,11 @@ def examples(text: str) -> list[str]:
     return _EXAMPLE.findall(text)
 
 
+def is_stand_in(title: str) -> bool:
+    """Whether this is a name that `split` made up, to hold a file's doctests apart from it."""
+    return bool(re.search(r"_doctests_\d+$|\bDoctests$", title))
+
+
 def declarations(rust: str, modules: Collection[str]) -> str:
     """The lines that bring in these modules. Without them, their tests would not be built."""
     declared = re.findall(r"(?m)^(?:pub(?:\(.*\))? )?mod (\w+);", rust)

@@ -1,7 +1,5 @@
 """A unit of attempts: children work, the best is applied, and the unit's own check follows."""
 
-from typing import Literal
-
 from skein_core import events as e
 from skein_core.clips import listing, one_line
 from skein_core.cures import Cure
@@ -17,7 +15,7 @@ NOT_APPLIED = (
     f"Settle that and {Cure.CONTINUE}, or take another attempt with {Cure.CHOOSE}. "
     "`skein fork {session} --into DIR` gives its files."
 )
-OTHER_FILES = "it replaced another attempt, and files have changed since its own trials"
+OTHER_FILES = "It replaced another attempt, and files have changed since its own trials."
 CANNOT_APPLY = f"No attempt can be applied while the mode is read only. {Cure.OTHER_MODE}."
 
 
@@ -45,19 +43,18 @@ def latest_ranking(state: State) -> e.Ranked | None:
 def known_evidence(state: State, unit: Unit) -> e.Judged | None:
     """What a pass in the workspace shows, where no further trial can tell more."""
     run, compared = checks.verdict(unit), unit.compared
-    if not (unit.ranked and run and compared) or run.exit_code or compared.protected:
+    if not (unit.ranked and run and compared) or compared.protected:
         return None
     winner = _winner(unit)
-    outcome: Literal["verified", "unchecked"] = (
-        "verified" if ranking.passes(winner) else "unchecked"
-    )
     same = (winner.check, winner.fingerprints[-1:]) == (run.check, (run.fingerprint,))
-    if same and winner.outcome == outcome and not winner.left_out:
-        facts = winner.evidence, winner.reason, winner.tests_changed, winner.starting_tests
-        return e.Judged(outcome, *facts)
-    if _applied_before(state, unit, winner):  # a trial would measure it against that one
-        return e.Judged(outcome, "none", OTHER_FILES, winner.tests_changed)
+    if same and winner.judged and not winner.left_out:
+        return winner.judged
     return None
+
+
+def replaces_another(state: State, unit: Unit) -> bool:
+    """Whether the unit's winner took the place of another attempt."""
+    return bool(unit.ranked and _applied_before(state, unit, _winner(unit)))
 
 
 def _toward_a_ranking(state: State, unit: Unit) -> Effect:

@@ -70,7 +70,8 @@ def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic
     if last and last.ended and last.ended.seq > max(thread.cut, unit.replied):
         notable = last.check or last.changed or last.ended.outcome == "interrupted"
         if notable and not last.is_session_agent:
-            yield Topic("verdict", Words(state).verdict(last))
+            grounds = [judged.grounds for judged in last.judgements[-1:] if judged.tests]
+            yield Topic("verdict", "\n".join([Words(state).verdict(last), *grounds]))
     if plan := state.plan:
         if plan.done < len(plan.items):
             yield Topic("plan", prompts.THE_PLAN.format(items=checklist(plan.items)))

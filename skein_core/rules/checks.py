@@ -1,16 +1,17 @@
 """The check: when a run of it still counts, what a failure leads to, and the outcome."""
 
 import re
+from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from skein_core import events as e
 from skein_core import prompts
+from skein_core.evidence.conventions import role_of
+from skein_core.evidence.runs import BROKEN_EXITS, Run
 from skein_core.rules.effects import Append, Effect, RunCheck
 from skein_core.state import State, Unit, checks_answers
-from skein_core.transitions import OPERATIONS, STATES
-
-MAX_FAILURES = 5  # of a check that the model did not choose
-BROKEN_EXITS = (126, 127, 141)  # not executable, not found, broken pipe
+from skein_core.transitions import OPERATIONS
 
 _PROSE_SUFFIXES = {".md", ".markdown", ".rst", ".txt", ".adoc", ".asciidoc", ".org", ".rdoc"}
 _PROSE_NAMES = {"readme", "license", "licence", "notice", "authors", "changelog", "changes", "news"}
@@ -19,6 +20,8 @@ _BY_PRODUCT = re.compile(
     r"|(^|/)(htmlcov|\.nyc_output|\.hypothesis)/"
 )
 _CODE_AS_TXT = ("requirements", "constraints", "cmakelists")
+_SETTINGS_SUFFIXES = {".json", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".lock", ".svg", ".css"}
+_ONE_COMMAND = re.compile(r"(?:cd [^;&|\n]+&&)?[^;&|\n]*(?:2>&1)?")
 
 
 def broken(run: e.CheckFinished) -> bool:
@@ -28,15 +31,35 @@ def broken(run: e.CheckFinished) -> bool:
 def verdict(unit: Unit) -> e.CheckFinished | None:
     """The latest run, if it still speaks for the files as they are."""
     run = unit.last_run
-    if not run or run.baseline or run.seq < unit.touched or _is_to_be_repeated(unit, run):
+    if not run or run.baseline or _is_to_be_repeated(unit, run):
         return None
-    same_files = run.fingerprint == unit.fingerprint
-    if run.seq > unit.replied and (run is unit.runs[-1] or same_files):
-        return run
-    if run.exit_code == 0:
-        return run if same_files and run.fingerprint else None
-    only_reported = not STATES[unit.visits[-1].state].tools
-    return run if same_files and only_reported else None
+    if run is not unit.runs[-1] and run.fingerprint != unit.fingerprint:
+        return None
+    return run if is_on_final_files(unit, run) else None
+
+
+def is_on_final_files(unit: Unit, run: e.CheckFinished) -> bool:
+    """Whether nothing has changed since, also not what no snapshot holds."""
+    if run.seq > max(unit.touched, unit.replied):
+        return True
+    if run.seq < max(unit.acted, unit.resumed) or not run.fingerprint:
+        return False
+    # The model's later checks do no harm, if they only ran tests.
+    later = list(takewhile(lambda each: each is not run, reversed(unit.records)))
+    started = sum(isinstance(each, e.ActionStarted) and each.command for each in later)
+    tests = sum(isinstance(each, e.CheckFinished) and _only_ran_tests(each) for each in later)
+    return run.fingerprint == unit.fingerprint and started <= tests
+
+
+def _only_ran_tests(run: e.CheckFinished) -> bool:
+    is_test = Run.of_check(run, None).is_test
+    return run.called and is_test and bool(_ONE_COMMAND.fullmatch(run.check.command))
+
+
+def has_trouble(unit: Unit) -> bool:
+    """Whether the latest run of some command is no plain pass."""
+    latest = {run.check.command: Run.of_check(run, None) for run in unit.runs}
+    return any(run.is_red or run.ran_no_test for run in latest.values())
 
 
 def _is_to_be_repeated(unit: Unit, run: e.CheckFinished) -> bool:
@@ -74,19 +97,12 @@ def failing(run: e.CheckFinished) -> bool:
     return run.exit_code != 0 and not broken(run)
 
 
-def sends_back(unit: Unit, run: e.CheckFinished) -> bool:
-    """The model's own check does so only once, as the suite may have been red before."""
-    counted = [past for past in unit.runs if not (past.baseline or past.called or past.replaced)]
-    failures = sum(failing(past) and past.check.by == run.check.by for past in counted)
-    return failing(run) and failures < (2 if run.check.by == "model" else MAX_FAILURES)
-
-
 def worth_mending(unit: Unit, tries: int) -> bool:
     return sum(broken(run) and not run.called for run in unit.runs) < tries
 
 
 def lacks_baseline(unit: Unit) -> bool:
-    """The user's check runs once before the work, unless files have changed already."""
+    """In strict mode, the user's check runs once before the work, unless files have changed."""
     theirs = unit.check is not None and unit.check.by == "user"
     untried = not (unit.last_run or work(unit))
     return theirs and untried and OPERATIONS[unit.operation].changes_files
@@ -114,15 +130,33 @@ def expects_a_pass(unit: Unit) -> bool:
 
 
 def says_nothing(state: State, unit: Unit) -> bool:
-    """Whether the unit has a check that could say nothing about it, as it changed no file."""
-    if unit.check is None or unit.item is not None or may_have_changed_files(unit):
+    """Whether the unit has a check that could say nothing about it, as it changed no code."""
+    if unit.check is None or unit.item is not None or unit.since:
         return False
+    if may_have_changed_files(unit):
+        is_default = unit.check.by == "user" and state.config.check is None
+        only_prose = unit.fingerprint is not None and is_only_prose([*work(unit), *unit.ignored])
+        return is_default and only_prose and verdict(unit) is None
     if unit.check.by == "model":
         return not (unit.chosen or unit.ignored)
     return not checks_answers(state.config)
 
 
-def is_prose(path: str) -> bool:
+def is_only_prose(paths: Iterable[str]) -> bool:
+    files = [path for path in paths if not path.endswith("/")]
+    return bool(files) and all(_is_prose(path) and role_of(path) == "code" for path in files)
+
+
+def has_something_to_test(unit: Unit) -> bool:
+    """Whether it changed more than prose, settings and pictures."""
+    names = (PurePosixPath(path.lower()) for path in work(unit) if not path.endswith("/"))
+    return not all(
+        _is_prose(str(name)) or name.suffix in _SETTINGS_SUFFIXES or name.name.startswith(".")
+        for name in names
+    )
+
+
+def _is_prose(path: str) -> bool:
     name = PurePosixPath(path.lower())
     if name.suffix == ".txt" and (
         name.name.startswith(_CODE_AS_TXT) or name.parent.name in _CODE_AS_TXT
@@ -137,28 +171,6 @@ def replaceable(unit: Unit) -> bool:
     return unit.last_run is not None and broken(unit.last_run)
 
 
-def replaced(unit: Unit) -> tuple[e.CheckFinished, ...]:
-    """The last runs of the checks that were failing when another took their place."""
-    own = unit.check is not None and unit.check.by == "model"
-    latest = {run.check.command: run for run in unit.runs if own or not run.called}
-    current = unit.check and unit.check.command
-    return tuple(run for command, run in latest.items() if failing(run) and command != current)
-
-
-def rerun_of_replaced(unit: Unit) -> RunCheck | None:
-    """A red check that the model replaced is forgotten if it passes on the final files."""
-    if unit.check is None or unit.check.by != "model":
-        return None
-    stale = (run for run in replaced(unit) if run.seq < unit.touched)
-    return next((RunCheck(run.check, approved=True) for run in stale), None)
-
-
 def outcome(unit: Unit) -> e.Outcome:
-    if judged := judgement(unit):
-        return judged.outcome
-    run = verdict(unit)
-    if run is None or broken(run):
-        return "unchecked"
-    if run.exit_code:
-        return "failed"
-    return "unchecked" if run.check.by == "model" and replaced(unit) else "verified"
+    judged = judgement(unit)
+    return judged.outcome if judged else "unchecked"

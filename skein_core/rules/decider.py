@@ -16,6 +16,7 @@ from skein_core.rules import (
     eviction,
     proof,
     replies,
+    sending_back,
     shortcuts,
 )
 from skein_core.rules.alarm import alarm
@@ -81,10 +82,8 @@ def _prepare(state: State, unit: Unit) -> Effect | None:
         return _probe(unit)
     if unit.is_session_agent:
         return None
-    # Otherwise the unit may turn out to change nothing, so the run waits for its first write.
-    surely_checked = config.strict or (config.check_always and unit.chosen)
-    surely_checked &= config.mode != "read-only"
-    if surely_checked and not unit.visits and unit.check and checks.lacks_baseline(unit):
+    has_baseline = config.strict and config.mode != "read-only"
+    if has_baseline and not unit.visits and unit.check and checks.lacks_baseline(unit):
         return RunCheck(unit.check, approved=True, baseline=True)
     return _checkpoint(unit)
 
@@ -135,11 +134,18 @@ def _open_item(state: State, plan: Plan) -> e.UnitOpened:
         number=plan.done + 1, titles=titles, title=item.title, detail=item.detail
     )
     check = e.Check(item.check, "plan") if item.check else None
-    # The user's check is about the whole of the work, so it waits for the last item.
-    if plan.done == len(plan.items) - 1 and (theirs := user_check(state.config, True)):
+    if plan.done < len(plan.items) - 1:
+        return e.UnitOpened(FULL_OPERATION, request, check, plan.done)
+    # The last item gets the verdict for the whole plan, so the user's check waits for it.
+    steps = [past for past in state.dialogue if isinstance(past, Unit) and past.opened > plan.made]
+    steps = [step for step in steps if step.item is not None]
+    if theirs := user_check(state.config, True):
         request += f"\n{prompts.ITEM_CHECK.format(command=item.check)}" if item.check else ""
-        check = theirs
-    return e.UnitOpened(FULL_OPERATION, request, check, plan.done)
+    elif not check:
+        earlier = (step.check.command for step in reversed(steps) if step.check)
+        check = next((e.Check(command, "model") for command in earlier), None)
+    since = steps[0].number if steps else 0
+    return e.UnitOpened(FULL_OPERATION, request, theirs or check, plan.done, since=since)
 
 
 def _in_state(state: State, unit: Unit, visit: Visit) -> Effect | None:
@@ -163,8 +169,8 @@ def _open_with_check(state: State, unit: Unit, visit: Visit) -> Effect | None:
     if run.exit_code and (step := proof.settle(state, unit, unit.check)):
         return step
     stop = close(unit, prompts.CHECK_FAILED.format(code=run.exit_code), by="engine")
-    if row.on_failure and checks.sends_back(unit, run):
-        return Append(stop, e.Moved(row.on_failure, proof.back_to_work(unit, run)))
+    if row.on_failure and (goal := sending_back.strict_goal(unit, run)):
+        return Append(stop, e.Moved(row.on_failure, goal))
     if checks.failing(run) and run.check.by != "model":
         return Append(stop, e.Moved(row.successors[0]))
     return None
@@ -210,10 +216,7 @@ def _check_before_ending(state: State, unit: Unit) -> Effect | None:
     if step or run is None:
         return step
     last = unit.visits[-1].state
-    if strict:
-        goal = proof.back_to_work(unit, run) if checks.sends_back(unit, run) else None
-    else:
-        goal = shortcuts.send_back(state, unit, run)
+    goal = sending_back.strict_goal(unit, run) if strict else shortcuts.send_back(state, unit, run)
     if goal and (back := STATES[last].on_failure):
         return Append(
             e.StateOpened(last, goal, again=True) if back == last else e.Moved(back, goal)

@@ -5,7 +5,7 @@ from typing import Any
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core.evidence.judge import Trial
+from skein_core.evidence.runs import Trial
 from skein_core.tape.messages import Tape
 
 
@@ -54,9 +54,12 @@ class RunCheck:
 
 @frozen
 class Compare:
-    """Find how the files differ from those of the unit's first checkpoint."""
+    """Find how the files differ from those at the start of the work."""
 
     command: str  # the check, since the scripts that it runs count as tests
+    start: str | None  # the first checkpoint and the latest; None where checkpoints are off
+    end: str | None
+    changed: frozenset[str]  # by the agent, also where no checkpoint holds them
     by_checks: frozenset[str]  # the files that only runs of a check have changed
 
 
@@ -64,6 +67,7 @@ class Compare:
 class RunTrial:
     trial: Trial
     check: e.Check
+    compare: Compare  # says which files it swaps
 
 
 @frozen

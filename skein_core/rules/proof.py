@@ -1,13 +1,14 @@
-"""A unit's evidence: what its records already show, what is left to try, and what goes back."""
+"""A unit's way to its verdict: what its records already show, and what is left to run."""
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from skein_core import events as e
-from skein_core import prompts
-from skein_core.clips import listing, one_line
 from skein_core.evidence import judge
+from skein_core.evidence.runs import BROKEN_EXITS, BUDGET, Case, Rerun, Run, put_back, tests_of
 from skein_core.rules import attempts, checks
-from skein_core.rules.effects import Append, Compare, Effect, RunTrial
+from skein_core.rules.effects import Append, Compare, Effect, RunCheck, RunTrial
 from skein_core.state import State, Unit, may_change_files
 from skein_core.transitions import WRITES
 
@@ -15,131 +16,149 @@ TIMED_OUT = 124  # the exit code
 
 
 def settle(state: State, unit: Unit, check: e.Check) -> Effect | None:
-    """The next step toward a verdict, or None once there is one."""
-    run = checks.verdict(unit)
-    if run is None:
+    """The next step toward knowing whether the work goes back. A plain pass needs no trial."""
+    if checks.verdict(unit) is None:
         return checks.run_check(unit, check)
-    if run.exit_code == 0:
-        return checks.rerun_of_replaced(unit) or due(state, unit)
-    return due(state, unit) if check.by == "model" and checks.failing(run) else None
+    return due(state, unit) if checks.has_trouble(unit) else None
 
 
 def due(state: State, unit: Unit) -> Effect | None:
     """The next step toward a `Judged` record about the files as they are."""
-    if state.config.proof == "off" or not unit.checkpointed or checks.judgement(unit):
+    if not unit.checkpointed or checks.judgement(unit):
         return None
     if not (unit.compared and checks.is_current(unit, unit.compared)):
-        by_checks = frozenset(unit.changed).union(*(run.changed for run in unit.runs)) - unit.worked
-        return Compare(unit.check.command if unit.check else "", by_checks)
+        return _compare(state, unit)
     step = attempts.known_evidence(state, unit) or judge.next_step(
         _case(state, unit, unit.compared)
     )
     if isinstance(step, e.Judged):
-        return Append(step)
+        return Append(replace(step, fingerprint=unit.fingerprint))
+    if isinstance(step, Rerun):
+        ran = next(run for run in reversed(unit.runs) if run.check.command == step.command)
+        return RunCheck(ran.check, approved=True)
     by_user = unit.check == e.Check(step.command, "user")
-    return RunTrial(step, e.Check(step.command, "user" if by_user else "model"))
+    return RunTrial(
+        step, e.Check(step.command, "user" if by_user else "model"), _compare(state, unit)
+    )
 
 
-def _case(state: State, unit: Unit, compared: e.Compared) -> judge.Case:
-    run = checks.verdict(unit)
-    check = run.check if run and not checks.broken(run) else None
-    replaced = checks.replaced(unit) if check and check.by == "model" else ()
-    seen = list(_runs_on_known_files(unit, compared)) if compared.known else []
-    proofs = [
-        past
-        for past, changed in seen
-        if past.check == check and past.exit_code and _is_proof(unit, compared, past, changed)
-    ]
-    return judge.Case(
-        check,
-        run is not None and run.exit_code == 0,
+def is_weighing(unit: Unit) -> bool:
+    """Whether the model has reported and the check has run, and only the evidence is left."""
+    compared = unit.compared is not None and unit.compared.seq > max(unit.replied, unit.resumed)
+    return compared and not (unit.halt or unit.ended or checks.judgement(unit))
+
+
+def were_trials_stopped(unit: Unit) -> bool:
+    return unit.trials_stopped > max(unit.replied, unit.resumed)
+
+
+def _covered(state: State, unit: Unit) -> list[e.Record]:
+    """The records of the units that the verdict is about."""
+    if unit.since:
+        return [record for record in state.records if record.unit >= unit.since]
+    return list(unit.records)
+
+
+def _compare(state: State, unit: Unit) -> Compare:
+    records = _covered(state, unit)
+    marks = [record for record in records if isinstance(record, e.Checkpointed)]
+    worked, acted = set[str](), False
+    for record in records:
+        if isinstance(record, e.Checkpointed):
+            worked.update(record.changed if acted else ())
+            acted = False
+        elif may_change_files(record):
+            as_check = isinstance(record, e.ActionStarted) and record.as_check
+            acted |= not (as_check or isinstance(record, e.CheckStarted))
+    changed = frozenset(path for mark in marks for path in mark.changed)
+    files = frozenset(path for path in changed if not path.endswith("/"))
+    during_checks = (run.changed for run in records if isinstance(run, e.CheckFinished))
+    return Compare(
+        unit.check.command if unit.check else "",
+        start=marks[0].commit,
+        end=marks[-1].commit,
+        changed=files.union(*(mark.ignored for mark in marks)),
+        by_checks=changed.union(*during_checks) - worked,
+    )
+
+
+def _case(state: State, unit: Unit, compared: e.Compared) -> Case:
+    config, plan = state.config, state.plan
+    if attempts.replaces_another(state, unit):  # a trial would measure it against that one
+        compared = replace(compared, obstacle=attempts.OTHER_FILES)
+    return Case(
+        unit.check if checks.verdict(unit) else None,
         compared,
-        tuple(trial for trial in unit.trials if trial.seq > compared.seq),
-        seconds=max((past.seconds for past in unit.runs if past.check == check), default=0),
-        budget=judge.BUDGET - sum(trial.seconds for trial in unit.trials),
-        replaced=tuple(past.check.command for past in replaced),
-        passed_at_start={
-            past.check.command: past.exit_code == 0
-            for past, changed in reversed(seen)
-            if not changed and past is not run
-        },
-        failed_first=bool(proofs),
-        commands_since=bool(proofs) and _ran_a_command(unit, proofs[-1]),
-        protects=bool(state.config.protect),
+        tuple(_runs(unit, compared)),
+        tuple(_earlier_runs(state, unit)),
+        budget=BUDGET - sum(trial.seconds for trial in unit.trials),
+        stopped=were_trials_stopped(unit),
+        allow_old_failures=config.allow_old_failures,
+        protects=bool(config.protect),
+        is_step=bool(plan and unit.item is not None and unit.item + 1 < len(plan.items)),
     )
 
 
-def _ran_a_command(unit: Unit, since: e.CheckFinished) -> bool:
-    """Other than that same check, and than a formatter after an edit."""
-    return any(
-        record.tool not in WRITES and record.subject != since.check.command
-        for record in unit.records
-        if isinstance(record, e.ActionStarted) and record.command and record.seq > since.seq
-    )
+def _earlier_runs(state: State, unit: Unit) -> Iterator[Run]:
+    """Those on the starting files are baselines. Those of covered units name narrow checks."""
+    first = next(record for record in _covered(state, unit) if isinstance(record, e.Checkpointed))
+    for run in state.records:
+        if isinstance(run, e.CheckFinished) and run.seq < unit.opened and _gave_a_result(run):
+            if run.fingerprint and run.fingerprint == first.fingerprint and not run.changed:
+                yield Run.of_check(run, "start", outdated=True)
+            elif run.seq > first.seq:
+                yield Run.of_check(run, None, outdated=True)
 
 
-def _runs_on_known_files(
-    unit: Unit, compared: e.Compared
-) -> Iterator[tuple[e.CheckFinished, frozenset[str]]]:
-    """The runs that gave a result just after a checkpoint, each with the files changed by then."""
+def _runs(unit: Unit, compared: e.Compared) -> Iterator[Run]:
+    """The unit's runs, each with the version of the files that it had."""
     counts = {*checks.work(unit), *(change.path for change in compared.changes)}
-    changed, known = frozenset[str](), True
+    last_command, deciding = _last_command(unit), checks.verdict(unit)
+    changed, fingerprint, known = frozenset[str](), None, True
     for record in unit.records:
         match record:
             case e.Checkpointed():
-                changed, known = changed.union(counts & {*record.changed}, record.ignored), True
+                changed = changed.union(counts & {*record.changed}, record.ignored)
+                fingerprint, known = record.fingerprint, True
+            case e.CheckFinished() if record is deciding or checks.is_on_final_files(unit, record):
+                yield Run.of_check(record, "final")
             case e.CheckFinished():
-                if known and record.exit_code not in (TIMED_OUT, *checks.BROKEN_EXITS):
-                    yield record, changed
+                usable = known and compared.known and not unit.since and _gave_a_result(record)
+                files = _version(unit, compared, record, changed) if usable else None
+                yield Run.of_check(record, files, outdated=record.seq < last_command)
+            case e.TrialFinished() if record.seq > max(last_command, unit.resumed):
+                is_current = record.seq > unit.touched and fingerprint == unit.fingerprint
+                if is_current or record.files == "start":
+                    yield Run.of_trial(record)
             case e.ActionStarted(as_check=False) | e.Observed() if may_change_files(record):
                 known = False
 
 
-def _is_proof(unit: Unit, compared: e.Compared, run: e.Event, changed: frozenset[str]) -> bool:
-    """Whether the run had all of the final tests, and none of the final code."""
+def _gave_a_result(run: e.CheckFinished) -> bool:
+    return run.exit_code not in (TIMED_OUT, *BROKEN_EXITS)
+
+
+def _last_command(unit: Unit) -> int:
+    """The seq of the latest one that may have installed or started something."""
+    started = (each for each in reversed(unit.records) if isinstance(each, e.ActionStarted))
+    # An edit counts as a command where a formatter follows it.
+    return next((s.seq for s in started if s.command and not (s.as_check or s.tool in WRITES)), 0)
+
+
+def _version(
+    unit: Unit, compared: e.Compared, run: e.CheckFinished, changed: frozenset[str]
+) -> e.TrialFiles | None:
+    """`changed` are the files that had changed before the run."""
+    if not changed:
+        return "start"
     checkpoints = [record for record in unit.records if isinstance(record, e.Checkpointed)]
     later = {path for each in checkpoints if each.seq > run.seq for path in each.changed}
-    tests = {change.path for change in judge.tests_of(compared)}
-    code = {change.path for change in judge.put_back(compared, "old_code")}
+    tests = {change.path for change in tests_of(compared)}
+    code = {change.path for change in put_back(compared, "old_code")}
     unclear = (
         compared.unsaved
         or any(each.contested for each in checkpoints)
         or any(change.inline == "changed" for change in compared.changes)
     )
-    return bool(code) and not unclear and changed == tests and code <= later and not tests & later
-
-
-def back_to_work(unit: Unit, run: e.CheckFinished) -> str:
-    """The goal with which a failing check sends the work back."""
-    judged = checks.judgement(unit)
-    if run.check.by != "model":
-        return prompts.BACK_TO_WORK
-    if judged and judged.green_at_start:
-        return prompts.BACK_FOR_A_NEW_FAILURE
-    if judged and judged.red_at_start:
-        return prompts.BACK_FOR_AN_OLD_FAILURE
-    return prompts.BACK_OR_NARROW
-
-
-def doubt(unit: Unit) -> str | None:
-    """What the model is asked, once, about a pass that shows too little."""
-    judged, compared, check = checks.judgement(unit), unit.compared, unit.check
-    if not (judged and compared and check) or compared.protected:
-        return None
-    if all(checks.is_prose(each.path) and each.role == "code" for each in compared.changes):
-        return None
-    answered = (past for past in unit.judgements if past.seq < unit.replied)
-    return None if any(_doubt(past, check) for past in answered) else _doubt(judged, check)
-
-
-def _doubt(judged: e.Judged, check: e.Check) -> str | None:
-    if judged.evidence == "none" and not judged.reason:  # the check did not pass
-        return None
-    if judged.green_at_start:
-        return prompts.BROKE_A_CHECK.format(command=one_line(judged.green_at_start[0], 200))
-    if judged.starting_tests == "fail" and judged.tests_changed:
-        return prompts.STARTING_TESTS_FAIL.format(paths=listing(judged.tests_changed, 5))
-    if judged.evidence == "tests_only":
-        return prompts.TESTS_ONLY
-    passed_before = judged.evidence == "passed_before" and check.by == "model"
-    return prompts.PASSED_BEFORE if passed_before else None
+    has_final_tests = changed == tests and not tests & later
+    return "old_code" if code and code <= later and has_final_tests and not unclear else None

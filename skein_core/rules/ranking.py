@@ -9,7 +9,9 @@ _EVIDENCE = ("proved", "none", "passed_before", "tests_only")  # `none` may yet 
 
 
 def passes(attempt: e.Attempt) -> bool:
-    return attempt.outcome == "verified"
+    """A pass of the model's own tests counts, unless they were seen to pass without the change."""
+    untried = attempt.judged and attempt.judged.verdict == "passes" and attempt.evidence == "none"
+    return attempt.outcome == "verified" or bool(untried)
 
 
 def is_proved(attempt: e.Attempt) -> bool:

@@ -7,10 +7,10 @@ import re
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.rules import checks, proof
+from skein_core.rules import checks, proof, sending_back
 from skein_core.rules.controls import CONTROLS, close, open_unit
-from skein_core.rules.effects import Append, Effect, RunCheck, TakeCheckpoint
-from skein_core.state import State, Unit, Visit, checks_answers
+from skein_core.rules.effects import Append, Effect
+from skein_core.state import State, Unit, Visit
 from skein_core.transitions import (
     COMMANDS,
     FULL_OPERATION,
@@ -21,7 +21,6 @@ from skein_core.transitions import (
     successors,
 )
 
-MAX_BROKEN = 2  # runs of a check that cannot run, so it sends the work back once
 _OPTION = re.compile(r"\s*([-*•]|\(?\w[.)])\s")
 
 
@@ -38,14 +37,6 @@ def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Eff
             return Append(e.Escalated(wanted), close(unit, stop, by="engine"))
         if tool.group not in row.tools and tool.group != "outline":
             return Append(e.Accepted(tool.name, prompts.UNIT_IS_OPEN))
-    # In a dialogue a command may only serve a question, which must not start the user's check.
-    # A `check` call is likely to be that very command.
-    may_write = WRITES | COMMANDS - {"check"} if checks_answers(state.config) else WRITES
-    writes = tool.group in may_write and state.config.mode != "read-only"
-    if writes and unit.check and checks.lacks_baseline(unit):
-        if unit.touched > unit.checkpointed:
-            return TakeCheckpoint()  # to learn whether it is too late
-        return RunCheck(unit.check, approved=True, baseline=True)
     return None
 
 
@@ -106,14 +97,6 @@ def in_state(state: State, unit: Unit, visit: Visit) -> Effect | None:
         return _verify(state, unit, visit)
     if row.tools or unit.replied > visit.opened:
         return None
-    run = checks.verdict(unit)
-    if (
-        run
-        and checks.failing(run)
-        and checks.expects_a_pass(unit)
-        and not waits_for_user(state, unit)
-    ):
-        return None
     text = report(unit)
     return Append(close(unit, text, by="engine")) if text else None
 
@@ -144,16 +127,14 @@ def _should_ask_for_check(unit: Unit) -> bool:
                 return False
             if isinstance(turn, e.Observed) and (turn.tool, turn.status) == ("check", "refused"):
                 return False
-    return not all(map(checks.is_prose, checks.work(unit)))
+    return checks.has_something_to_test(unit)
 
 
 def send_back(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
     """The goal with which this run of the check sends the work back, if it does."""
     if not checks.expects_a_pass(unit) or waits_for_user(state, unit):
         return None
-    if checks.broken(run) and checks.worth_mending(unit, MAX_BROKEN):
-        return f"{prompts.BACK_FOR_A_CHECK} {prompts.REPORT_AGAIN}"
-    goal = proof.back_to_work(unit, run) if checks.sends_back(unit, run) else proof.doubt(unit)
+    goal = sending_back.goal(state, unit, run)
     return goal and f"{goal} {prompts.REPORT_AGAIN}"
 
 

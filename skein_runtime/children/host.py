@@ -147,6 +147,7 @@ def _ending(child: Child, start: int, model: str) -> e.Attempt:
         facts.tests_changed,
         commits=tuple(str(mark.commit) for mark in ends),
         fingerprints=tuple(str(mark.fingerprint) for mark in ends),
+        judged=facts.judged,
     )
 
 

@@ -207,6 +207,11 @@ async def _check(dialogue: Dialogue, command: str) -> Response:
     return Response(f"The check is: {check}" if check else "You have set no check.")
 
 
+async def _verify(dialogue: Dialogue, _: str) -> Response:
+    dialogue.agent.verify()
+    return Response(then="work")
+
+
 async def _plan(dialogue: Dialogue, request: str) -> Response:
     if request:
         return _message(dialogue.agent, request, "plan")
@@ -324,6 +329,7 @@ COMMANDS = (
         any_time=True,
     ),
     SlashCommand("/check", "[COMMAND|off]", "Show or set the command that must pass", _check),
+    SlashCommand("/verify", "", "Get the evidence for all of the session's changes", _verify),
     SlashCommand("/plan", "[REQUEST]", "Make a plan, or show the current one", _plan),
     SlashCommand("/execute", "", "Run the plan's open items, in order", _execute),
     SlashCommand(

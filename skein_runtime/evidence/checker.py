@@ -1,6 +1,5 @@
 """The effects that concern a unit's check: its runs, the comparison with the start, and trials."""
 
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -10,8 +9,8 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.clips import one_line
 from skein_core.cures import Cure
+from skein_core.evidence.runs import Run
 from skein_core.rules import effects
 from skein_core.state import State, Unit
 from skein_runtime.errors import SkeinError
@@ -33,11 +32,11 @@ class Checker:
     def __init__(
         self,
         workspace: Workspace,
-        unit: Callable[[], Unit],
+        state: Callable[[], State],
         append: Callable[..., None],
         live: Masked,
     ) -> None:
-        self._unit = unit
+        self._state = state
         self._workspace, self._append, self._live = workspace, append, live
         self._typed: dict[str, str] = {}  # the user's checks, by how the journal holds them
 
@@ -46,47 +45,42 @@ class Checker:
             self._typed[masked] = typed
 
     async def run(self, run: effects.RunCheck) -> None:
-        unit, check, shell = self._unit(), run.check, self._workspace.shell
+        unit, check, shell = self._unit, run.check, self._workspace.shell
         if (command := self._as_typed(check)) is None:
             return self._append(e.Halted("stopped", KEY_IS_GONE))
         checkpoints = self._workspace.checkpoints
         before = await checkpoints.before_command(unit, self._live.saving, check.command)
         self._append(e.CheckStarted(check, before))
         start = partial(shell.run, command, timeout=CHECK_TIMEOUT, show=self._live.show)
-        ran, finished = await self._watch(check, partial(start, pipefail=check.by != "user"))
+        _, finished = await self._watch(check, start)
         self._append(replace(finished, baseline=run.baseline, replaced=check != unit.check))
-        if run.baseline and ran.exit_code in (126, 127):
-            cause = one_line(ran.output, 200)
-            self._append(e.Warned(f"Is the check mistyped? It cannot run: {cause}"))
 
-    async def call(self, state: State, call: effects.RunCheckCall, context: Context) -> e.Observed:
-        """The model's `check` call. `state` is from just before it."""
+    async def call(self, call: effects.RunCheckCall, _: object, context: Context) -> e.Observed:
+        """The model's `check` call."""
         check = call.check
-        if state.unit is None or (typed := self._as_typed(check)) is None:
+        if (typed := self._as_typed(check)) is None:
             raise Refusal(KEY_IS_GONE)
         if call.adopts:
             self._append(e.CheckChosen(check))
         command = bash.Bash(typed, CHECK_TIMEOUT)
-        start = partial(bash.run_command, command, context, pipefail=check.by != "user")
-        ran, finished = await self._watch(check, start)
+        ran, finished = await self._watch(check, partial(bash.run_command, command, context))
         self._append(replace(finished, called=True))
         if not ran.exit_code and len(ran.output) > PASSING_OUTPUT:
-            end, id = ran.output[-PASSING_OUTPUT:].split("\n", 1)[-1], state.seq + call.adopts + 1
+            end, id = ran.output[-PASSING_OUTPUT:].split("\n", 1)[-1], self._state().seq
             ran = evolve(ran, output=prompts.CHECK_PASSED_AT_LENGTH.format(id=id, end=end))
-        verdict = prompts.CHECK_FAILS if ran.exit_code else prompts.CHECK_PASSED
-        lines = bash.result_text(ran, command, context), verdict, call.remark
+        lines = bash.result_text(ran, command, context), _result_line(finished), call.remark
         return e.Observed("\n".join(filter(None, lines)), "error" if ran.exit_code else "ok")
 
-    async def compare(self, config: e.Configured, wanted: effects.Compare) -> None:
-        from skein_runtime.evidence.from_checkpoints import since_the_start  # launch does without
+    async def compare(self, wanted: effects.Compare) -> None:
+        from skein_runtime.evidence.from_checkpoints import between  # launch does without
 
-        unit, workspace = self._unit(), self._workspace
+        config, workspace = self._state().config, self._workspace
         protection = Protection(workspace.root, config.protect)
         try:
-            comparison = await since_the_start(unit, workspace.checkpoints.snapshots)
+            comparison = await between(wanted, workspace.checkpoints.snapshots)
             compared = await comparison.compared(wanted.command, protection, wanted.by_checks)
         except (SkeinError, OSError):
-            protected = tuple(filter(protection.covers, unit.changed))
+            protected = tuple(filter(protection.covers, sorted(wanted.changed)))
             return self._append(e.Compared(protected=protected, known=False))
         obstacle = TRIALS_ARE_OFF if config.proof != "trials" else None
         if compared.changes and wanted.command and not obstacle:
@@ -94,26 +88,32 @@ class Checker:
         self._append(replace(compared, obstacle=obstacle or ""))
 
     async def trial(self, wanted: effects.RunTrial) -> None:
-        from skein_runtime.evidence.from_checkpoints import since_the_start
+        from skein_runtime.evidence.from_checkpoints import between
         from skein_runtime.evidence.trials import run_trial
 
-        unit, trial, check, workspace = self._unit(), wanted.trial, wanted.check, self._workspace
+        unit, trial, check, workspace = self._unit, wanted.trial, wanted.check, self._workspace
         self._append(e.TrialStarted(trial.command, trial.files))
         try:
-            comparison = await since_the_start(unit, workspace.checkpoints.snapshots)
+            comparison = await between(wanted.compare, workspace.checkpoints.snapshots)
         except (SkeinError, OSError) as error:
             return self._append(e.TrialFinished(trial.command, trial.files, None, str(error)))
         finished = await run_trial(
-            trial,
+            evolve(trial, command=self._as_typed(check) or check.command),
             comparison,
             unit.compared or e.Compared(),
             workspace.shell,
             self._live.show,
-            command=self._as_typed(check) or check.command,
+            self._state().config.report,
             pipefail=check.by != "user",
         )
         self._live.flush()
         self._append(finished)
+
+    @property
+    def _unit(self) -> Unit:
+        unit = self._state().unit
+        assert unit, "a check runs only for a unit"
+        return unit
 
     def _as_typed(self, check: e.Check) -> str | None:
         """None where the user's check holds a key that only an earlier Skein was given."""
@@ -122,22 +122,33 @@ class Checker:
         return check.command
 
     async def _watch(
-        self, check: e.Check, start: Callable[[], Awaitable[CommandResult]]
+        self, check: e.Check, start: Callable[..., Awaitable[CommandResult]]
     ) -> tuple[CommandResult, e.CheckFinished]:
         """Run the check, and see what happens to the files meanwhile."""
-        started = time.monotonic()
-        ran = await start()
-        seconds = round(time.monotonic() - started, 3)
+        from skein_runtime.evidence.reading import run_and_read
+
+        start = partial(start, pipefail=check.by != "user", keep_whole=True)
+        root, report = self._workspace.root, self._state().config.report
+        ran, finished = await run_and_read(check, start, root, report)
         self._live.flush()
         late = prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) if ran.timed_out else ""
-        files = await self._workspace.checkpoints.after_command(self._unit(), self._live.saving)
-        return ran, e.CheckFinished(
-            check,
-            ran.exit_code,
-            ran.output + late,
-            files.fingerprint,
-            seconds=seconds,
+        files = await self._workspace.checkpoints.after_command(self._unit, self._live.saving)
+        return ran, replace(
+            finished,
+            output=ran.output + late,
+            fingerprint=files.fingerprint,
             changed=files.edited,
             snapshot=files.snapshot,
             pairs=files.pairs,
         )
+
+
+def _result_line(run: e.CheckFinished) -> str:
+    tests, result = run.tests, Run.of_check(run, "final")
+    line = prompts.CHECK_FAILS if result.is_red else prompts.CHECK_PASSED
+    line = prompts.CHECK_RAN_NOTHING if result.ran_no_test else line
+    return (
+        f"{line} [{prompts.TESTS_SKIPPED.format(tests.skipped)}]"
+        if tests and tests.skipped
+        else line
+    )

@@ -4,14 +4,15 @@ import os
 import stat
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core.evidence import judge
 from skein_core.evidence.changes import Reader, content_for
+from skein_core.evidence.runs import put_back
 from skein_core.journal.codec import journal_path
 from skein_core.rules.checks import is_by_product
 from skein_runtime.evidence.protection import Protection
@@ -32,7 +33,7 @@ class Comparison:
     async def compared(
         self, command: str, protection: Protection, by_checks: Collection[str] = ()
     ) -> e.Compared:
-        reader = Reader(command, self._text)
+        reader = Reader(command, partial(text_at, self.root))
         changes, unsaved, differing = [], set(self.unsaved), set(self.unsaved)
         async for path, old in self._starting(self.paths):
             name = journal_path(path)
@@ -59,7 +60,7 @@ class Comparison:
     async def swaps(self, compared: e.Compared, files: e.TrialFiles) -> Swaps:
         """Every changed file, also in its final form, so that no build rests on an earlier one."""
         changed = {change.path for change in compared.changes}
-        back = {change.path: change for change in judge.put_back(compared, files)}
+        back = {change.path: change for change in put_back(compared, files)}
         paths = [path for path in self.paths if journal_path(path) in changed]
         swaps = {path: file_at(self.root / path) for path in paths}
         async for path, old in self._starting([p for p in paths if journal_path(p) in back]):
@@ -76,11 +77,13 @@ class Comparison:
                 yield pair
             await anyio.lowlevel.checkpoint()
 
-    def _text(self, path: str) -> str:
-        with suppress(OSError, ValueError):
-            if file := file_at(self.root / path):
-                return file.content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-        return ""
+
+def text_at(root: Path, path: str) -> str:
+    """Nothing where there is no such file."""
+    with suppress(OSError, ValueError):
+        if file := file_at(root / path):
+            return file.content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return ""
 
 
 def file_at(path: Path) -> File | None:

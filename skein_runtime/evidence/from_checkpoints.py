@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from skein_core import events as e
 from skein_core.journal.codec import disk_path, journal_path
-from skein_core.state import Unit
+from skein_core.rules.effects import Compare
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.comparison import Comparison
 from skein_runtime.history.snapshot import differences
@@ -12,15 +11,14 @@ from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.shell.side_copy import File
 
 
-async def since_the_start(unit: Unit, snapshots: Snapshots) -> Comparison:
+async def between(wanted: Compare, snapshots: Snapshots) -> Comparison:
     """Raises `SkeinError` where a checkpoint is missing."""
-    marks = [record for record in unit.records if isinstance(record, e.Checkpointed)]
-    if not (marks[0].commit and marks[-1].commit):
+    if not (wanted.start and wanted.end):
         raise SkeinError("Checkpoints are off.")
-    then, now = await snapshots.load(marks[0].commit), await snapshots.load(marks[-1].commit)
+    then, now = await snapshots.load(wanted.start), await snapshots.load(wanted.end)
     old, pairs = then.files, differences(then, now)
     paths = {p.path for p in pairs if any(side and side.blob for side in (p.before, p.after))}
-    paths |= {disk_path(name) for name in unit.changed if not name.endswith("/")} | unit.ignored
+    paths |= {disk_path(name) for name in wanted.changed}
     known = {path for path in paths if then.covers(path) and not path.endswith("/")}
 
     async def read_start(names: Sequence[str]) -> list[File | None]:

@@ -25,6 +25,8 @@ class _AfterEdit(Struct):
 
 class _Config(Struct):
     check: str = ""
+    report: str = ""
+    allow_old_failures: bool | None = None
     protect: list[str] = []
     deny: list[str] = []
     allow: list[str] = []
@@ -80,6 +82,8 @@ def _part(config: _Config, path: Path, base: Path, own: bool) -> Part:
         Protection(base, config.protect).globs,
         tuple(DenyRule.parse(rule, base) for rule in config.deny),
         config.check.strip() or None,
+        config.report.strip(),
+        config.allow_old_failures,
         tuple(config.allow),
         tuple(after_edit),
     )

@@ -40,6 +40,8 @@ class Part:
     deny: tuple[DenyRule, ...] = ()
     # These wait until the user trusts them.
     check: str | None = None
+    report: str = ""  # a glob of the JUnit files that the check writes
+    allow_old_failures: bool | None = None
     allow: tuple[str, ...] = ()
     after_edit: tuple[AfterEdit, ...] = ()
     hooks: tuple[Hook, ...] = ()

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from attrs import evolve, frozen
 
 from skein_core import events as e
 from skein_runtime.config.folders import config_dir, home
@@ -56,6 +58,29 @@ def read_parts(root: Path, warn: Warn) -> list[Part]:
     return parts
 
 
+@frozen
+class CheckSettings:
+    """Each from the nearest file that gives it, as it reads from the workspace."""
+
+    command: str | None = None
+    report: str = ""
+    allow_old_failures: bool = False
+
+    @classmethod
+    def of(cls, parts: Iterable[Part], root: Path) -> CheckSettings:
+        found = cls()
+        for part in parts:
+            folder = "" if part.own or part.base == root else os.path.relpath(part.base, root)
+            if part.check:
+                go_there = f"cd {shlex.quote(folder)} && " if folder else ""
+                found = evolve(found, command=go_there + part.check)
+            if part.report:
+                found = evolve(found, report=os.path.join(folder, part.report))
+            if part.allow_old_failures is not None:
+                found = evolve(found, allow_old_failures=part.allow_old_failures)
+        return found
+
+
 class SetUp:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._root = workspace, workspace.root
@@ -69,14 +94,8 @@ class SetUp:
         self._use(*self._read())
 
     @property
-    def check(self) -> str | None:
-        """The nearest one."""
-        for part in reversed(self.parts):
-            if part.check and (part.own or part.base == self._root):
-                return part.check
-            if part.check:
-                return f"cd {shlex.quote(os.path.relpath(part.base, self._root))} && {part.check}"
-        return None
+    def check(self) -> CheckSettings:
+        return CheckSettings.of(self.parts, self._root)
 
     @property
     def runs_commands(self) -> bool:

@@ -71,6 +71,8 @@ def _last_trusted(project: Path) -> tuple[tuple[str, ...], ...]:
 
 def _described(part: Part, top: Path) -> list[str]:
     rows = [("check", part.check)] if part.check else []
+    rows += [("read test results from", part.report)] if part.report else []
+    rows += [("allow old failures", "yes")] if part.allow_old_failures else []
     rows += [("allow without asking", rule) for rule in part.allow]
     rows += [(f"after editing {' '.join(each.files)}", each.run) for each in part.after_edit]
     rows += [(f"hook {hook.event} {hook.matcher}".strip(), hook.command) for hook in part.hooks]

@@ -5,6 +5,7 @@ import re
 
 from skein_runtime.store.secrets import Secrets
 
+KEPT_WHOLE = 64_000_000  # characters of a check's output, past which its tests are not read
 KEPT = 200_000  # characters of a command's output: half from its start and half from its end
 LONGEST_REDRAWN = 4_000  # characters of a line that a carriage return can still replace
 
@@ -50,7 +51,8 @@ def _strip(text: str) -> str:
 class Output:
     """The output of one command, taken in as it comes."""
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: Secrets, keep_whole: bool = False) -> None:
+        self._whole: list[str] | None = [] if keep_whole else None
         self._secrets = secrets
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._escape = ""  # held back: it may begin an escape sequence
@@ -78,6 +80,10 @@ class Output:
         gap = _DROPPED_NOTE.format(count=dropped) if dropped else ""
         return self._head + gap + self._tail + self._line.rstrip("\r")
 
+    def whole(self) -> str:
+        """Nothing where it was not kept, or grew too long."""
+        return "" if self._whole is None else "".join([*self._whole, self._line.rstrip("\r")])
+
     def _keep(self, text: str) -> None:
         text = self._line + text
         if "\r" in text:
@@ -92,3 +98,7 @@ class Output:
         self._head += text[:room]
         self._tail = (self._tail + text[room:])[-KEPT // 2 :]
         self._length += len(text)
+        if self._whole is not None and self._length <= KEPT_WHOLE:
+            self._whole.append(text)
+        else:
+            self._whole = None

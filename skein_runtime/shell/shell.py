@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from io import FileIO
 from pathlib import Path
 from subprocess import Popen
@@ -16,7 +16,7 @@ from threading import Lock, Thread
 from typing import TYPE_CHECKING
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skein_runtime.errors import SkeinError
 from skein_runtime.shell import environment, processes, watchdog
@@ -50,6 +50,8 @@ class CommandResult:
     exit_code: int  # 128 + n after signal n
     timed_out: bool
     job: Job | None = None  # it has not ended: the user sent it to the background
+    whole: str = ""  # the output with nothing dropped, where that was asked for
+    collected: tuple[bytes, ...] = ()  # the files that it wrote in a side copy
 
 
 class Shell:
@@ -110,11 +112,14 @@ class Shell:
         read_only: bool = False,
         as_judged: bool = False,
         swaps: Swaps | None = None,
+        collect: str = "",
+        keep_whole: bool = False,
         detachable: bool = False,
     ) -> CommandResult:
         """`as_judged` leaves out the user's shell functions, for a command that nobody approved.
 
         With `swaps`, run in a fresh side copy, or raise `SkeinError` if none can be made.
+        `collect` is a glob of the files to bring back from there.
         `detachable` lets `detach` make a job of it.
         """
         self.partial = ""
@@ -122,7 +127,7 @@ class Shell:
         if pipefail:
             command = f"set -o pipefail; {command}"
         if swaps is not None:
-            return await self._run_in_side_copy(command, as_judged, swaps, timeout, show)
+            return await self._run_in_side_copy(command, as_judged, swaps, collect, timeout, show)
         async with self._turn():
             try:
                 process, pipe = self._spawn(await self._wrapper(read_only), command, as_judged)
@@ -132,7 +137,7 @@ class Shell:
             if detachable:
                 self._detachable[detaching] = self._secrets.mask(command)
             try:
-                return await self._follow(process, pipe, timeout, show, detaching)
+                return await self._follow(process, pipe, timeout, show, keep_whole, detaching)
             finally:
                 self._detachable.pop(detaching, None)
                 self._last_run = time.time()
@@ -164,6 +169,7 @@ class Shell:
         command: str,
         as_judged: bool,
         swaps: Swaps,
+        collect: str,
         timeout: float,
         show: Callable[[str], None],
     ) -> CommandResult:
@@ -171,11 +177,10 @@ class Shell:
             raise SkeinError(reason)
         try:
             with self._side_copy() as copy:
-                wrapper = await anyio.to_thread.run_sync(copy.prepare, swaps, self._last_run)
-                ran = await self._follow(*self._spawn(wrapper, command, as_judged), timeout, show)
-                if not ran.timed_out:
-                    copy.confirm(ran.output)
-                return ran
+                prepare = partial(copy.prepare, swaps, self._last_run, collect)
+                started = self._spawn(await anyio.to_thread.run_sync(prepare), command, as_judged)
+                ran = await self._follow(*started, timeout, show, keep_whole=True)
+                return ran if ran.timed_out else evolve(ran, collected=copy.confirm(ran.output))
         except OSError as error:
             raise SkeinError(str(error)) from None
 
@@ -212,10 +217,11 @@ class Shell:
         pipe: FileIO,
         timeout: float,
         show: Callable[[str], None],
+        keep_whole: bool,
         detaching: anyio.CancelScope | None = None,
     ) -> CommandResult:
         os.set_blocking(pipe.fileno(), False)
-        output, live, exited = Output(self._secrets), _Throttle(show), False
+        output, live, exited = Output(self._secrets, keep_whole), _Throttle(show), False
         detaching, job = detaching or anyio.CancelScope(), None
         try:
             with anyio.move_on_after(timeout), detaching:
@@ -240,7 +246,8 @@ class Shell:
         if job:
             self.jobs.append(job)
             return CommandResult(text, 0, False, job)
-        return CommandResult(text, exit_code(process) if exited else TIMED_OUT, not exited)
+        code = exit_code(process) if exited else TIMED_OUT
+        return CommandResult(text, code, not exited, whole=output.whole())
 
     async def start(self, command: str, *, read_only: bool = False, as_judged: bool = False) -> Job:
         """Run in the background, or raise `OSError`."""

@@ -4,6 +4,7 @@ Nothing is copied. `overlay_setup.py` mounts overlays in a namespace that ends w
 and bubblewrap puts each in the place of the folder that it stands for.
 """
 
+import base64
 import os
 import stat
 import subprocess
@@ -36,6 +37,10 @@ _ISOLATED_ROOT = (
 )
 # The last step before the command. Without this line in `started`, an exit code is not its own.
 _ANNOUNCE = 'echo >&9; exec "$@" 9>&-'
+# The same, and then a line for each file that fits the glob in $0 and was written meanwhile.
+_COLLECT = """echo >&9; "$@" 9>&-; code=$?; IFS=; shopt -s globstar nullglob; new=()
+for file in $0; do [[ -f $file && ! $file -ot /dev/fd/9 ]] && new+=("$file"); done
+for file in "${new[@]}"; do base64 -w0 -- "$file"; echo; done >&9; exit $code"""
 
 
 @frozen
@@ -56,7 +61,7 @@ class SideCopy:
     tmp: Path  # what the session's commands see as /tmp
     caches: Caches  # what they see in place of the user's
 
-    def prepare(self, swaps: Swaps, last_run: float) -> list[str]:
+    def prepare(self, swaps: Swaps, last_run: float, collect: str = "") -> list[str]:
         """The arguments that go before a program. `last_run` is when a real command last ended."""
         for name in swaps:
             if "\0" in name or {"", ".", ".."} & set(name.split("/")):
@@ -81,13 +86,14 @@ class SideCopy:
             setup = overlays.setup(self.folder / "plan", views.values(), copy)
         except OSError as error:
             raise _not_made(str(error)) from None
-        return [*setup, *self._bubblewrap(views, found), *PLAIN_BASH, _ANNOUNCE, "bash"]
+        last_step = [_COLLECT, collect] if collect else [_ANNOUNCE, "bash"]
+        return [*setup, *self._bubblewrap(views, found), *PLAIN_BASH, *last_step]
 
-    def confirm(self, output: str) -> None:
-        """Raise unless the command was reached. If it was not, `output` holds the cause."""
+    def confirm(self, output: str) -> tuple[bytes, ...]:
+        """The collected files. Raises if the command was not reached: `output` holds the cause."""
         with suppress(OSError):
-            if (self.folder / "started").read_bytes():
-                return
+            if lines := (self.folder / "started").read_bytes():
+                return tuple(map(base64.b64decode, lines.split()))
         raise _not_made(" ".join(plain(output).split()) or "its setup was killed")
 
     def problem(self) -> str | None:

@@ -88,7 +88,12 @@ async def runs_as_judged(command: str, permissions: Permissions) -> bool:
 
 
 async def run_command(
-    call: Bash, context: Context, *, pipefail: bool, detachable: bool = False
+    call: Bash,
+    context: Context,
+    *,
+    pipefail: bool,
+    detachable: bool = False,
+    keep_whole: bool = False,
 ) -> CommandResult:
     """Run a call that was judged, in the foreground, and confined as its unit requires."""
     return await context.shell.run(
@@ -97,6 +102,7 @@ async def run_command(
         show=context.show,
         pipefail=pipefail,
         detachable=detachable,
+        keep_whole=keep_whole,
         read_only=_runs_read_only(call, context),
         as_judged=await runs_as_judged(call.command, context.permissions),
     )

@@ -99,7 +99,8 @@ class Simulation:
                 self.append(e.Compared(tuple(self.changes.values()), had_tests=True))
             case effects.RunTrial(trial):
                 self.append(e.TrialStarted(trial.command, trial.files))
-                self.append(e.TrialFinished(trial.command, trial.files, next(self.trial_exits)))
+                code = next(self.trial_exits, None)
+                self.append(e.TrialFinished(trial.command, trial.files, code, "it gave no result"))
             case effects.RunCheck(check, _, baseline):
                 self._first_checkpoint()
                 self.append(replace(self._checked(check), baseline=baseline))

@@ -1,0 +1,124 @@
+"""The failures on the final files: which are old, which are new, and which are flaky."""
+
+from contextlib import suppress
+
+from attrs import Factory, define
+
+from skein_core import events as e
+from skein_core.clips import listing
+from skein_core.evidence.runs import Run, Runs, Unknown
+
+OTHER_ERROR = "on the starting files there was another error"
+
+
+@define
+class Failures:
+    broke: dict[str, e.FailedTest] = Factory(dict)  # they did not fail on the starting files
+    untraced: dict[str, e.FailedTest] = Factory(dict)  # they may have
+    old: dict[str, e.FailedTest] = Factory(dict)
+    flaky: dict[str, e.FailedTest] = Factory(dict)
+    why: str = ""  # some are untraced
+    # The model's earlier checks that fail without naming a test, by how they end at the start.
+    red_at_start: tuple[str, ...] = ()
+    green_at_start: tuple[str, ...] = ()
+    unsettled: tuple[str, ...] = ()
+
+    @property
+    def failing(self) -> dict[str, e.FailedTest]:
+        return self.broke | self.untraced | self.old
+
+
+def find(runs: Runs) -> Failures:
+    """Those of the check, and those that the model saw with another command."""
+    failures = Failures()
+    _sort(runs, runs.check, failures)
+    for run in _other_red_runs(runs):
+        try:
+            run = _on_the_final_files(runs, run)
+            if run.failed:
+                _sort(runs, run, failures)
+            elif run.is_red and not (run.ran_no_test or run.cannot_start):
+                if runs.result(run.command, "start").is_red:
+                    failures.red_at_start += (run.command,)
+                else:
+                    failures.green_at_start += (run.command,)
+        except Unknown:
+            failures.unsettled += (run.command,)
+    return failures
+
+
+def _other_red_runs(runs: Runs) -> list[Run]:
+    """Beside the user's check, only named failures on the final files count."""
+    latest = {run.command: run for run in runs.case.runs if not run.in_copy}
+    others = [run for run in latest.values() if run.is_red and run is not runs.check]
+    if runs.case.check and runs.case.check.by == "model":
+        return [run for run in others if not run.cannot_start]
+    return [run for run in others if run.failed and run in runs.in_workspace(run.command)]
+
+
+def _on_the_final_files(runs: Runs, run: Run) -> Run:
+    """A trial of its failing tests spares a run of it all, if they pass or fail as they did."""
+    if run in runs.in_workspace(run.command):
+        return run
+    with suppress(Unknown):
+        if narrow := runs.by_name(run, run.failed.values()):
+            again = runs.trial(narrow, "final")
+            if again.tests and all(run.failed.get(t.name) == t for t in again.tests.failed):
+                return Run(run.command, "final", again.exit_code, tests=again.tests, in_copy=True)
+    return runs.rerun(run.command, 0)
+
+
+def _sort(runs: Runs, run: Run, failures: Failures) -> None:
+    before = {name for baseline in runs.baselines() for name in baseline.failed}
+    failures.old |= {name: test for name, test in run.failed.items() if name in before}
+    new = {name: test for name, test in run.failed.items() if name not in failures.failing}
+    with_history = [test for test in new.values() if not _is_in_a_new_file(runs, run, test)]
+    try:
+        start = _at_the_start(runs, run, with_history) if with_history else None
+    except Unknown as why:
+        failures.untraced |= {test.name: test for test in with_history}
+        failures.why, start = str(why), None
+    at_start = start.failed if start else {}
+    for test in with_history:
+        if test.name in at_start and at_start[test.name].error == test.error:
+            failures.old[test.name] = test
+        elif test.name in at_start:
+            failures.untraced[test.name], failures.why = test, OTHER_ERROR
+        elif start and start.is_red and (start.tests is None or start.tests.stopped_early):
+            failures.untraced[test.name] = test
+            failures.why = "on the starting files the check ends early"
+    broke = {name: test for name, test in new.items() if name not in failures.failing}
+    if broke and not run.in_copy:
+        _run_once_more(runs, run, broke)
+    failures.broke |= broke
+    for earlier in runs.in_workspace(run.command)[:-1]:
+        failures.flaky |= {n: test for n, test in earlier.failed.items() if n not in run.failed}
+
+
+def _is_in_a_new_file(runs: Runs, run: Run, test: e.FailedTest) -> bool:
+    change = runs.change_of(run, test)
+    return change is not None and change.how == "added"
+
+
+def _at_the_start(runs: Runs, run: Run, tests: list[e.FailedTest]) -> Run:
+    for baseline in reversed(runs.baselines()):
+        if baseline.command == run.command:
+            return baseline
+    narrow = runs.by_name(run, tests)
+    start = runs.trial(narrow, "start") if narrow else None
+    if start is None or start.tests is None:
+        start = runs.trial(run.command, "start")
+    # A build or an install is in the copy too, so there the change may still be at work.
+    if (unsaved := runs.compared.unsaved) and start.failed:
+        raise Unknown(f"no trial can put back {listing(unsaved, 3)}")
+    return start
+
+
+def _run_once_more(runs: Runs, run: Run, broke: dict[str, e.FailedTest]) -> None:
+    """Tests that pass alone may fail only after others, so a run of it all has the last word."""
+    if not all(test.title for test in broke.values()):  # a file that cannot load is never flaky
+        return
+    with suppress(Unknown):
+        narrow = runs.by_name(run, broke.values())
+        if not (narrow and runs.trial(narrow, "final").failed.keys() & broke.keys()):
+            runs.rerun(run.command, 1)

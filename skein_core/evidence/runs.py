@@ -1,0 +1,241 @@
+"""The runs that a verdict rests on, and how the rules ask for one more."""
+
+import posixpath
+from collections.abc import Iterable
+
+from attrs import evolve, frozen
+
+from skein_core import events as e
+from skein_core.clips import one_line
+from skein_core.evidence import calls
+from skein_core.evidence.runners import cannot_start
+from skein_core.evidence.runners.row import Target
+
+BUDGET = 600  # seconds that the trials of one unit share
+LEAST_TIMEOUT = 60  # seconds for one trial, which may have to build everything again
+SLOWDOWN = 10  # how many times longer than the check's own run it may take
+CANNOT_RUN = (126, 127)  # exit codes: not executable, not found
+BROKEN_EXITS = (*CANNOT_RUN, 141)  # and a broken pipe, which `pipefail` brings out
+FILES = {
+    "final": "the final files",
+    "old_code": "the starting code",
+    "old_tests": "the starting tests",
+    "start": "the starting files",
+}
+
+
+@frozen(eq=False)
+class Run:
+    command: str
+    files: e.TrialFiles | None  # None for some version in between
+    exit_code: int | None
+    output: str = ""
+    seconds: float = 0
+    tests: e.TestRun | None = None
+    call: e.RunnerCall | None = None
+    runs_test_file: bool = False
+    in_copy: bool = False
+    outdated: bool = False  # a command since may have changed what no snapshot holds
+
+    @classmethod
+    def of_check(
+        cls, run: e.CheckFinished, files: e.TrialFiles | None, outdated: bool = False
+    ) -> "Run":
+        result = run.exit_code, run.output, run.seconds, run.tests
+        return cls(
+            run.check.command, files, *result, run.call, run.runs_test_file, outdated=outdated
+        )
+
+    @classmethod
+    def of_trial(cls, run: e.TrialFinished) -> "Run":
+        result = run.exit_code, run.output, run.seconds, run.tests
+        return cls(run.command, run.files, *result, in_copy=True)
+
+    @property
+    def failed(self) -> dict[str, e.FailedTest]:
+        return {test.name: test for test in self.tests.failed} if self.tests else {}
+
+    @property
+    def is_red(self) -> bool:
+        return bool(self.exit_code or (self.tests and self.tests.failed))
+
+    @property
+    def ran_no_test(self) -> bool:
+        return self.tests is not None and self.tests.passed == 0 and not self.tests.failed
+
+    @property
+    def cannot_start(self) -> bool:
+        return self.tests is None and cannot_start(self.exit_code or 0, self.output)
+
+    @property
+    def is_test(self) -> bool:
+        return self.tests is not None or self.runs_test_file
+
+
+@frozen
+class Case:
+    check: e.Check | None
+    compared: e.Compared
+    runs: tuple[Run, ...] = ()  # the oldest first; the check has one on the final files
+    earlier: tuple[Run, ...] = ()  # those of earlier units
+    budget: float = BUDGET  # seconds that are left for trials
+    stopped: bool = False  # the user would not wait for more runs
+    allow_old_failures: bool = False
+    protects: bool = False  # the user protects some files
+    is_step: bool = False  # of a plan, whose last step gets the evidence for the whole
+
+
+@frozen
+class Trial:
+    """A run in a side copy."""
+
+    command: str
+    files: e.TrialFiles
+    timeout: float  # seconds
+
+
+@frozen
+class Rerun:
+    """One more run in the workspace, of a command that has run there."""
+
+    command: str
+
+
+class Wanted(Exception):
+    """The rules ask for results as if all were there, and stop at the first that is not."""
+
+    def __init__(self, step: Trial | Rerun) -> None:
+        self.step = step
+
+
+class Unknown(Exception):
+    """A question cannot be answered. The message says why, as a clause."""
+
+
+def put_back(compared: e.Compared, files: e.TrialFiles) -> list[e.Change]:
+    """The changes that a trial takes back, in whole or, in a mixed file, in part."""
+    match files:
+        case "old_code":
+            return [change for change in compared.changes if change.role in ("code", "mixed")]
+        case "old_tests":  # what the check asks for by name has to stay
+            return [change for change in tests_of(compared) if not change.named]
+    return list(compared.changes) if files == "start" else []
+
+
+def tests_of(compared: e.Compared) -> list[e.Change]:
+    return [change for change in compared.changes if change.role != "code"]
+
+
+class Runs:
+    """Looks up a result by its command and files, and raises `Wanted` where there is none."""
+
+    def __init__(self, case: Case, command: str) -> None:
+        self.case, self.compared = case, case.compared
+        self.check = self.in_workspace(command)[-1]  # the run that decides
+        self._narrowed: dict[str, e.RunnerCall] = {}  # what each narrow command was made from
+
+    def same_files(self, one: e.TrialFiles | None, other: e.TrialFiles) -> bool:
+        """Where no test changed, for example, the starting code is the starting files."""
+        if one is None or one == other or not self.compared.known:
+            return one == other
+        changes = put_back(self.compared, one)
+        return changes == put_back(self.compared, other) and all(c.role != "mixed" for c in changes)
+
+    def known(self, command: str, files: e.TrialFiles) -> list[Run]:
+        runs = (run for run in self.case.runs if run.command == command)
+        return [run for run in runs if self.same_files(run.files, files)]
+
+    def in_workspace(self, command: str) -> list[Run]:
+        """Those on the final files."""
+        runs = (run for run in self.case.runs if (run.command, run.files) == (command, "final"))
+        return [run for run in runs if not (run.in_copy or run.outdated)]
+
+    def baselines(self) -> list[Run]:
+        """The runs in the workspace before any change."""
+        runs = (run for run in (*self.case.earlier, *self.case.runs) if not run.in_copy)
+        untouched = self.compared.known and not (self.compared.changes or self.compared.unsaved)
+        return [run for run in runs if run.files == "start" or (untouched and run.files == "final")]
+
+    def result(self, command: str, files: e.TrialFiles) -> Run:
+        """From any run that there is, and otherwise from a trial."""
+        before = self.baselines() if self.same_files("start", files) else []
+        runs = [run for run in (*before, *self.known(command, files)) if run.command == command]
+        usable = [run for run in runs if not (run.in_copy or run.exit_code in CANNOT_RUN)]
+        return usable[-1] if usable else self.trial(command, files)
+
+    def trial(self, command: str, files: e.TrialFiles, turn: int = 0) -> Run:
+        trials = [run for run in self.known(command, files) if run.in_copy]
+        if turn >= len(trials):
+            raise Wanted(Trial(command, files, self._timeout(command)))
+        run = trials[turn]
+        if run.exit_code is None:
+            raise Unknown(f"with {FILES[files]}, {one_line(run.output, 200).rstrip('.')}")
+        if run.exit_code in CANNOT_RUN:
+            raise Unknown(f"with {FILES[files]}, the check cannot run (exit {run.exit_code})")
+        # A few tests alone cannot meet a threshold of coverage, so only their results count.
+        is_by_tests = self.is_narrowed(command) and run.tests and not run.tests.stopped_early
+        return evolve(run, exit_code=0) if is_by_tests and run.exit_code and not run.failed else run
+
+    def rerun(self, command: str, turn: int) -> Run:
+        if turn < len(runs := self.in_workspace(command)):
+            return runs[-1]
+        self._go_on()
+        raise Wanted(Rerun(command))
+
+    def call_of(self, command: str) -> e.RunnerCall | None:
+        runs = reversed((*self.case.earlier, *self.case.runs))
+        own = (run.call for run in runs if run.command == command and run.call)
+        return next(own, self._narrowed.get(command))
+
+    def by_name(self, run: Run, tests: Iterable[e.FailedTest]) -> str | None:
+        """A command for only these of the run's failing tests."""
+        call, targets = self.call_of(run.command), {Target(test.file, test.title) for test in tests}
+        if not (call and targets and run.tests and run.tests.runner == call.runner):
+            return None
+        return self._narrow(call, sorted(targets))
+
+    def by_file(self, command: str, titles: dict[str, tuple[str, ...]]) -> str | None:
+        """The command, for only these tests of these files."""
+        if not (call := self.call_of(command)):
+            return None
+        inside = "" if call.folder == "." else f"{call.folder}/"
+        targets = [
+            Target(path.removeprefix(inside), title)
+            for path in titles
+            for title in titles[path]
+            if path.startswith(inside)
+        ]
+        return self._narrow(call, targets) if targets else None
+
+    def change_of(self, run: Run, test: e.FailedTest) -> e.Change | None:
+        """The changed file that holds the test, as far as the runner names its file."""
+        call = self.call_of(run.command)
+        path = posixpath.normpath(posixpath.join(call.folder if call else ".", test.file))
+        for change in self.compared.changes:
+            if path == change.path or (path[0] == "/" and path.endswith(f"/{change.path}")):
+                return change
+        return None
+
+    def _narrow(self, call: e.RunnerCall, targets: list[Target]) -> str | None:
+        if command := calls.narrowed(call, targets):
+            self._narrowed[command] = call
+        return command
+
+    def is_narrowed(self, command: str) -> bool:
+        return command in self._narrowed
+
+    def _timeout(self, command: str) -> float:
+        case = self.case
+        if not self.compared.known:
+            raise Unknown("without checkpoints, the starting files are unknown")
+        if self.compared.obstacle:
+            raise Unknown(f"no trial ran. {self.compared.obstacle.rstrip('.')}")
+        self._go_on()
+        own = [run.seconds for run in case.runs if run.command == command and not run.in_copy]
+        if case.budget <= max(own, default=0):
+            raise Unknown(f"trials of this check would take over {BUDGET} seconds in all")
+        return min(case.budget, max(LEAST_TIMEOUT, SLOWDOWN * max(own or [self.check.seconds])))
+
+    def _go_on(self) -> None:
+        if self.case.stopped:
+            raise Unknown("the trials were stopped")

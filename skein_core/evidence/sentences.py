@@ -1,0 +1,80 @@
+"""The words of a verdict, after its headline."""
+
+from collections.abc import Iterable, Iterator
+
+from skein_core import events as e
+from skein_core.clips import listing, one_line
+from skein_core.evidence import inline
+from skein_core.evidence.failures import Failures
+from skein_core.evidence.proving import Proof
+from skein_core.evidence.runs import Run, put_back
+
+MOST_NAMED = 3
+
+
+def quoted(command: str) -> str:
+    return f"`{one_line(command, 120)}`"
+
+
+def names(tests: Iterable[e.FailedTest], one: str, several: str) -> str:
+    """The tests by their short names, and then the words that fit their number."""
+    titles = list(dict.fromkeys(map(_short_name, tests)))
+    if len(titles) > MOST_NAMED:
+        titles[MOST_NAMED - 1 :] = [f"{len(titles) - MOST_NAMED + 1:,} more"]
+    *first, last = titles
+    return f"{', '.join(first)} and {last} {several}" if first else f"{last} {one}"
+
+
+def _short_name(test: e.FailedTest) -> str:
+    if inline.is_stand_in(test.title):
+        return "a doctest"
+    name = one_line(test.title or test.name, 80)
+    return f"“{name}”" if " " in test.title else name
+
+
+def proved(proof: Proof) -> str:
+    one = "fails without this change and passes with it."
+    if not proof.fixed:
+        return f"{quoted(proof.command)} {one}"
+    return names(proof.fixed, one, "fail without this change and pass with it.")
+
+
+def broke(failures: Failures) -> str:
+    if failures.broke:
+        failing = names(failures.broke.values(), "fails", "fail")
+        return f"{failing} with this change, and did not before."
+    failing = names(failures.untraced.values(), "fails", "fail")
+    return f"{failing}, and that is not known to be old: {failures.why.partition('. ')[0]}."
+
+
+def passes(run: Run, compared: e.Compared, reason: str) -> str:
+    """`reason` says why the trials could not tell whether it passed before."""
+    count, subject = run.tests and run.tests.passed, f"{quoted(run.command)} passes"
+    if count:
+        subject = "1 passes" if count == 1 else f"{count:,} pass"
+    if reason:
+        return f"{subject}, which is no proof: {reason}."
+    if not compared.changes:
+        return f"{subject}, and no file has changed."
+    if not put_back(compared, "old_code"):
+        return f"{subject}. Only tests changed, so there is nothing to prove."
+    return f"{subject}, also without this change, so nothing proves it."
+
+
+def the_rest(
+    tests: e.TestRun | None,
+    failures: Failures,
+    proof: Proof | None,
+    changed: tuple[str, ...],
+) -> Iterator[str]:
+    if failures.old:
+        yield names(failures.old.values(), "still fails, as before.", "still fail, as before.")
+    others = (tests.passed or 0) - (proof.gained if proof else 0) if tests else 0
+    if others > 0 and (proof.fixed if proof else failures.failing):
+        yield "1 other passes." if others == 1 else f"{others:,} others pass."
+    if tests and tests.skipped:
+        yield f"{tests.skipped:,} skipped."
+    if failures.flaky:
+        yield names(failures.flaky.values(), "is flaky.", "are flaky.")
+    if changed:
+        yield f"Changed tests: {listing(changed, MOST_NAMED)}."

@@ -1,0 +1,81 @@
+"""When a verdict sends the work back to the model, and what the model is then told."""
+
+from skein_core import events as e
+from skein_core import prompts
+from skein_core.clips import listing
+from skein_core.evidence.runs import Run
+from skein_core.rules import checks, proof
+from skein_core.state import State, Unit
+
+MAX_FAILURES = 5  # the last of them ends the work
+MAX_BROKEN = 2  # runs of the model's check that cannot run, so it sends the work back once
+MOST_NAMED = 10  # tests of one kind
+
+
+def goal(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
+    """Only for something that the model can act on, and never twice on the same files."""
+    if checks.broken(run):
+        return prompts.BACK_FOR_A_CHECK if checks.worth_mending(unit, MAX_BROKEN) else None
+    judged, result = checks.judgement(unit), Run.of_check(run, "final")
+    if not judged or judged.outcome == "verified" or proof.were_trials_stopped(unit):
+        return None
+    answered = [past for past in unit.judgements if past.seq < unit.replied]
+    if len(answered) + 1 >= MAX_FAILURES or any(_has_same_files(unit, past) for past in answered):
+        return None
+    tests = judged.tests or e.Tests()
+    if tests.broke or judged.green_at_start:
+        return _told(judged, prompts.BACK_TO_WORK)
+    if result.cannot_start:
+        return None if answered else prompts.CANNOT_START
+    if run.exit_code and not (result.failed or result.ran_no_test):
+        is_own = run.check.by == "model"
+        return None if is_own and answered else _told(judged, _for_an_exit_code(run))
+
+    # The rest may well be no fault of the work, so the model hears of it once at most.
+    if answered or run.called:
+        return None
+    if result.ran_no_test and tests.skipped:
+        return _told(judged, prompts.NO_TEST_RAN)
+    if result.failed and (_must_pass(state, run) or not (tests.fixed or _has_own_pass(unit))):
+        return _told(judged, prompts.ONLY_OLD_FAILURES)
+    return None
+
+
+def strict_goal(unit: Unit, run: e.CheckFinished) -> str | None:
+    """In strict mode every failure goes back, but one of the model's own check only once."""
+    counted = [past for past in unit.runs if not (past.baseline or past.called or past.replaced)]
+    failures = sum(checks.failing(past) and past.check.by == run.check.by for past in counted)
+    judged = checks.judgement(unit)
+    if not (checks.failing(run) and judged and judged.outcome != "verified"):
+        return None
+    limit = 2 if run.check.by == "model" else MAX_FAILURES
+    return _told(judged, _for_an_exit_code(run)) if failures < limit else None
+
+
+def _for_an_exit_code(run: e.CheckFinished) -> str:
+    return prompts.BACK_OR_NARROW if run.check.by == "model" else prompts.BACK_TO_WORK
+
+
+def _told(judged: e.Judged, advice: str) -> str:
+    tests = judged.tests or e.Tests()
+    facts = {
+        prompts.BROKE_A_CHECK: listing(judged.green_at_start, 1),
+        prompts.TESTS_BROKE: listing(tests.broke, MOST_NAMED),
+        prompts.TESTS_FAILED_BEFORE: listing(tests.still_failing, MOST_NAMED),
+        prompts.TESTS_SKIPPED: tests.skipped,
+    }
+    return " ".join([*(words.format(value) for words, value in facts.items() if value), advice])
+
+
+def _has_same_files(unit: Unit, judged: e.Judged) -> bool:
+    return judged.fingerprint == unit.fingerprint if unit.fingerprint else judged.seq > unit.acted
+
+
+def _must_pass(state: State, run: e.CheckFinished) -> bool:
+    """A check that was given for this very work says when it is done, old failures or not."""
+    is_typed = run.check.command == state.config.check and not state.config.allow_old_failures
+    return is_typed or run.check.by == "plan"
+
+
+def _has_own_pass(unit: Unit) -> bool:
+    return any(run.called and not run.exit_code and run.seq > unit.acted for run in unit.runs)
