@@ -55,10 +55,9 @@ _SUREFIRE_CLASSES = ("Test*", "*Test", "*Tests", "*TestCase")
 
 def _maven_failure(label: str, owner: str, trace: str) -> e.FailedTest:
     """Versions write `method(class)`, `method`, or `class.method`. Parameters follow a method."""
-    if label.endswith(f"({owner})"):
-        label = label.removesuffix(f"({owner})")
-    is_qualified = label.startswith(owner.partition("$")[0])
-    name = label if is_qualified else f"{owner}.{label}"
+    outer = owner.partition("$")[0]  # a wide run lists a nested class's tests under this one
+    label = label.removesuffix(f"({owner})")
+    name = label if label.startswith(outer) else f"{outer}.{label}"
     method = re.split(r"[(\[{]", name, maxsplit=1)[0].rpartition(".")[2]
     return e.FailedTest(name, _error(trace), title=method)
 
@@ -123,13 +122,15 @@ def _only_maven(arguments: Sequence[str], targets: Sequence[Target]) -> list[str
     for target in targets:
         if target.file:
             name = _test_class(target.file)[1]
-            tests |= {name} if _matches(name, patterns) else set()
+            if _matches(name, patterns):
+                tests |= {name, f"{name}$*"}  # with its nested classes
         elif not re.fullmatch(r"\w+", target.title) or "#" in selected:
             return None
         elif _matches(target.title, patterns) and target.title[0].isupper():
             tests.add(target.title)  # a class whose set-up failed
         else:
-            tests |= {f"{pattern}#{target.title}" for pattern in patterns}
+            methods = f"{target.title}+{target.title}[*]"  # with JUnit 4's parameters
+            tests |= {f"{one}{nested}#{methods}" for one in patterns for nested in ("", "$*")}
     dropped = {
         "-q",
         "--quiet",

@@ -165,13 +165,13 @@ def _read_vitest(text: str) -> e.TestRun | None:
             reports += _vitest_reports(section)
         elif heading == "Failed Suites":
             suites += _vitest_reports(section)
-        elif heading != "Unhandled Errors":
+        elif heading.endswith(("Error", "Rejection", "Exception")):
             origin = re.search(r'(?m)^This error originated in "(.*)" test file', section)
             file = origin[1] if origin else ""
             name = f"{file} (unhandled error)".lstrip()
             unhandled.append(e.FailedTest(name, _error(section), file))
     tests = _failures(reports, counts["failed"])
-    if not summaries or tests is None:
+    if not summaries or tests is None or ("\n     Errors  " in text and not unhandled):
         return None
     failed_files = _totals(files for files, _ in summaries)["failed"]
     if failed_files > len(tests) + len(suites):
@@ -300,13 +300,14 @@ def _only_jest(arguments: Sequence[str], targets: Sequence[Target]) -> list[str]
             wanted = re.compile("|".join(one.removeprefix("./") for one in patterns), re.IGNORECASE)
         except re.error:
             return None
-        files = _files(target for target in targets if wanted.search(f"/{target.file}"))
+        reached = sorted({one.file for one in targets if wanted.search(f"/{one.file}")})
+        files = [f"(^|/){re.escape(file)}$" for file in reached]  # a missing one is no error
     dropped = (
         "-b --bail --no-bail --coverage --no-coverage --collectCoverage --watch --watchAll "
-        "--runTestsByPath --passWithNoTests"
+        "--passWithNoTests"
     )
     kept = without(options, (*dropped.split(), *path_options))
-    added = ["--runTestsByPath", "--passWithNoTests", "--coverage=false", "--bail=0"]
+    added = ["--passWithNoTests", "--coverage=false", "--bail=0"]
     return [*files, *kept, *added] if files else None
 
 
@@ -532,8 +533,8 @@ def _only_node(arguments: Sequence[str], targets: Sequence[Target]) -> list[str]
         for target in targets
         if any(_node_reaches(place, target.file) for place in places or ["."])
     )
-    # Node 20 takes a name as it is and Node 22 as a glob, so no way to write these suits both.
-    if not files or any(re.search(r"[*?\[{\\]|[+@!]\(", file) for file in files):
+    # Node 22 takes these for a glob or an option, and Node 20 understands no escapes.
+    if not files or any(re.search(r"[*?\[{\\]|[+@!]\(|^\./-", file) for file in files):
         return None
     options = [option for option in options if "test-coverage" not in option.name]
     return [*without(options, ("--watch",)), *files]
