@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core.evidence.commands import Scripts, Step, path_in, scripts_behind, steps
+from skein_core.evidence.commands import MAX_DEPTH, Scripts, Step, path_in, scripts_behind, steps
 from skein_core.evidence.makefiles import UNKNOWN
 from skein_core.evidence.runners import RUNNERS
 from skein_core.evidence.runners.row import Runner, Target
 
-MAX_SCRIPTS = 100  # followed in one search, since scripts may run themselves
+MAX_SCRIPTS = 100  # followed in one search
 
 _WRAPPER = (
     r"env( -u \S+)*|cross-env|exec|time|nice|xvfb-run( -a)?|timeout( -[ks] \S+| -\S+)* \S+"
@@ -41,7 +41,7 @@ def find(command: str, runner: str, read: Callable[[str], str]) -> e.RunnerCall 
     """`runner` is the one that the output shows. `read` gives a file's text, or "" for none."""
     if runner not in RUNNERS:
         return None
-    calls = list(_Search(RUNNERS[runner], read).in_text(command, "."))
+    calls = list(_Search(RUNNERS[runner], read).in_text(command, ".", 0))
     if len(calls) != 1:
         return None
     call = calls[0]
@@ -63,22 +63,21 @@ def narrowed(call: e.RunnerCall, targets: Sequence[Target]) -> str | None:
 def only_lints(command: str, runner: str, read: Callable[[str], str]) -> bool:
     """Whether the command, apart from starting the runner, does nothing but lint and print."""
     search, harmless = _Search(RUNNERS[runner], read), f"{_BUILDS_NOTHING}|{RUNNERS[runner].starts}"
-    return not search.may_build(command, ".", harmless)
+    return not search.may_build(command, ".", 0, harmless)
 
 
 class _Search:
+    """Yields each call of a runner, with the earlier steps that may build in its `start`."""
+
     def __init__(self, runner: Runner, read: Callable[[str], str]) -> None:
         self._runner, self._read = runner, read
         self._followed = 0
 
-    def in_text(self, text: str, folder: str) -> Iterator[e.RunnerCall]:
-        text = _SCRIPTS_OWN_VARIABLE.sub(UNKNOWN, text.replace("$(pwd)", "${PWD}"))
-        text = _COVERAGE.sub(lambda found: f"{found[1] or 'python3'} -m", text)
-        text = re.sub(r"(?m)^(cd .*) \|\| exit( \d+)?$", r"\1", text)
+    def in_text(self, text: str, folder: str, depth: int) -> Iterator[e.RunnerCall]:
         earlier: list[str] = []
-        all_steps = steps(text)
+        all_steps = steps(_simplified(text))
         for step in all_steps:
-            for call in self._in_step(step, folder):
+            for call in self._in_step(step, folder, depth):
                 yield _after(earlier, call, is_last=step is all_steps[-1] and step.then == ";")
             words = step.words
             if not words or step.then not in ("&&", ";") or words[0] in _KEYWORDS:
@@ -89,53 +88,60 @@ class _Search:
                 folder = path_in(folder, words[-1])
             elif "<<" in "".join(step.redirections):
                 earlier.append(UNKNOWN)
-            elif self.may_build(step.text, folder):
+            elif self.may_build(step.text, folder, depth):
                 earlier.append(step.text)
 
-    def _in_step(self, step: Step, folder: str) -> Iterator[e.RunnerCall]:
-        wrappers, typed, scripts = self._unwrap(step, folder)
+    def _in_step(self, step: Step, folder: str, depth: int) -> Iterator[e.RunnerCall]:
+        wrappers, typed, scripts = self._unwrap(step, folder, depth)
         words = step.words[len(step.typed) - len(typed) :]
         length = _matched(self._runner.starts, words)
+        # The shell substitutes nothing within single quotes.
         unquoted = re.sub(r"""("[^"]*")|'[^']*'""", r"\1", " ".join(typed[length or 1 :]))
         doubts = [UNKNOWN] if _SUBSTITUTION.search(unquoted) or step.then[0] in "('\"" else []
         if length:
             start = " ".join(doubts + wrappers + typed[:length])
-            yield e.RunnerCall(self._runner.name, start, tuple(words[length:]), folder, True)
+            yield e.RunnerCall(
+                self._runner.name, start, tuple(words[length:]), folder, complete=True
+            )
         elif scripts:
-            for call in self._in_scripts(scripts, path_in(folder, scripts.folder)):
+            for call in self._in_scripts(scripts, path_in(folder, scripts.folder), depth + 1):
                 yield replace(call, start=_wrapped(doubts + wrappers, call.start))
 
-    def _in_scripts(self, scripts: Scripts, folder: str) -> Iterator[e.RunnerCall]:
+    def _in_scripts(self, scripts: Scripts, folder: str, depth: int) -> Iterator[e.RunnerCall]:
         for index, (target, text) in enumerate(scripts.parts):
-            for call in self.in_text(text, folder):
+            for call in self.in_text(text, folder, depth):
                 earlier = [] if scripts.folder == "." else [f"cd {shlex.quote(scripts.folder)}"]
                 earlier += scripts.setup
                 for other, part in scripts.parts[:index]:
-                    if self.may_build(part, folder):
+                    if self.may_build(part, folder, depth):
                         # Only make can tell whether another target is due.
                         earlier.append(f"sh -c {shlex.quote(part)}" if other == target else UNKNOWN)
                 is_last = index == len(scripts.parts) - 1 and scripts.kind in ("inline", "package")
                 yield _after(earlier, call, is_last)
 
-    def may_build(self, text: str, folder: str, harmless: str = _BUILDS_NOTHING) -> bool:
+    def may_build(
+        self, text: str, folder: str, depth: int, harmless: str = _BUILDS_NOTHING
+    ) -> bool:
         for step in steps(text):
             if not all(re.search(r"(/dev/null|&\d)$", target) for target in step.redirections):
                 return True
-            _, typed, scripts = self._unwrap(step, folder)
+            _, typed, scripts = self._unwrap(step, folder, depth)
             if _matched(harmless, typed):
                 continue
             if not scripts or not scripts.parts:
                 return True
             place = path_in(folder, scripts.folder)
-            if any(self.may_build(part, place, harmless) for _, part in scripts.parts):
+            if any(self.may_build(part, place, depth + 1, harmless) for _, part in scripts.parts):
                 return True
         return False
 
-    def _unwrap(self, step: Step, folder: str) -> tuple[list[str], list[str], Scripts | None]:
+    def _unwrap(
+        self, step: Step, folder: str, depth: int
+    ) -> tuple[list[str], list[str], Scripts | None]:
         """The wrappers and the words after them, both as typed, and the scripts that those run."""
         wrappers: list[str] = []
         typed, words = step.typed, step.words
-        while words and self._followed < MAX_SCRIPTS:
+        while words and depth < MAX_DEPTH and self._followed < MAX_SCRIPTS:
             is_variable = re.match(r"\w+=", words[0])
             if not is_variable and (scripts := scripts_behind(words, folder, self._read)):
                 self._followed += 1
@@ -147,6 +153,13 @@ class _Search:
                 wrappers += typed[:length]
             typed, words = typed[length:], words[length:]
         return wrappers, typed, None
+
+
+def _simplified(text: str) -> str:
+    """Writes common idioms in forms that the search can follow."""
+    text = _SCRIPTS_OWN_VARIABLE.sub(UNKNOWN, text.replace("$(pwd)", "${PWD}"))
+    text = _COVERAGE.sub(lambda found: f"{found[1] or 'python3'} -m", text)
+    return re.sub(r"(?m)^(cd .*) \|\| exit( \d+)?$", r"\1", text)
 
 
 def _matched(pattern: str, words: list[str]) -> int:

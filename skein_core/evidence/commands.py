@@ -207,9 +207,8 @@ def scripts_behind(words: list[str], folder: str, read: Callable[[str], str]) ->
         place = "/".join(_values(arguments, "-C")) or "."
         text = _makefile(arguments, path_in(folder, place), read)
         named = [word for word in arguments if word not in _values(arguments, "-C", "-f", "-j")]
-        return Scripts(
-            "make", makefiles.recipes(text, named), place, makefiles.exports(text, named)
-        )
+        recipes, exports = makefiles.recipes(text, named), makefiles.exports(text, named)
+        return Scripts("make", recipes, place, exports)
     name = "".join(_files_run(words)[:1])
     text = _text(read, path_in(folder, name)) if name in words else ""
     if not text or not (name.endswith("sh") or re.match(r"#!.*sh\b", text)):
@@ -262,10 +261,9 @@ def _package_scripts(
             texts = [known.get(f"pre{name}"), *texts, known.get(f"post{name}")]
         depth = len(PurePosixPath(path_in(folder, place)).parts)
         programs = "".join(f"$PWD/{'../' * up}node_modules/.bin:" for up in range(depth + 1))
-        unusual = {word.partition("=")[0] for word in options if word[:1] == "-"} - {
-            *_PLAIN_OPTIONS
-        }
-        setup = UNKNOWN if unusual or read(".pnp.cjs") else f'export PATH="{programs}$PATH"'
+        flags = (word.partition("=")[0] for word in options if word[:1] == "-")
+        is_plain = all(flag in _PLAIN_OPTIONS for flag in flags) and not read(".pnp.cjs")
+        setup = f'export PATH="{programs}$PATH"' if is_plain else UNKNOWN
         return Scripts("package", [("", str(text)) for text in texts if text], place, (setup,))
     return None
 

@@ -156,6 +156,7 @@ def test_a_runner_in_a_folder_starts_there(command):
         ("yarn test", package(test="probe") | {".pnp.cjs": "x"}),
         ("npm test", package(test="A=$npm_package_name probe")),
         ("npm test", package(test="npm test && npm test && npm test")),
+        ("sh a.sh b", {"a.sh": 'env sh a.sh "$@" "$@" && probe'}),
         ("npm test", {"package.json": '{"scripts": {"test": 1}}'}),
         ("make test", {"Makefile": "test: build\n\tprobe\nbuild:\n\tcc a.c"}),
         ("make test", {"Makefile": "test: a.so\n\tprobe\n%.so: %.c\n\tcc $<"}),
