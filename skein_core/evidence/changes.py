@@ -81,7 +81,7 @@ class Reader:
             titles=tests.titles,
             old_titles=tests.old_titles,
             dropped=tests.dropped or ((change.path,) if is_gone and not tests.old_titles else ()),
-            reached=change.path in self._mentioned or change.path.lower() in self._needed,
+            reached=self._is_reached(change.path),
         )
         change = replace(change, affects_others=_affects_others(change, before, after))
         picks_new = any(name in after and name not in before for name in self._picked)
@@ -98,6 +98,10 @@ class Reader:
                 old, new = (re.sub(r"(?m)^\.PHONY.*", "", text).split() for text in (before, rest))
                 return replace(change, named=True, rewritten=old != new, affects_others=old != new)
         return replace(change, named=named)
+
+    def _is_reached(self, path: str) -> bool:
+        as_module = path.rpartition(".")[0].replace("/", ".")
+        return bool({path, as_module} & self._mentioned) or path.lower() in self._needed
 
     def _of_settings(self, change: e.Change, before: str, after: str) -> e.Change:
         """A file of which only some sections say how tests run."""

@@ -24,10 +24,10 @@ def settle(state: State, unit: Unit, check: e.Check) -> Effect | None:
 
 def due(state: State, unit: Unit) -> Effect | None:
     """The next step toward a `Judged` record about the files as they are."""
-    if not unit.checkpointed or checks.judgement(unit):
+    if not (unit.checkpointed or unit.runs) or checks.judgement(unit):
         return None
     if not (unit.compared and checks.is_current(unit, unit.compared)):
-        return _compare(state, unit)
+        return _compare(state, unit) if unit.checkpointed else Append(e.Compared())
     step = attempts.known_evidence(state, unit) or judge.next_step(
         _case(state, unit, unit.compared)
     )
@@ -101,7 +101,9 @@ def _case(state: State, unit: Unit, compared: e.Compared) -> Case:
 
 def _earlier_runs(state: State, unit: Unit) -> Iterator[Run]:
     """Those on the starting files are baselines. Those of covered units name narrow checks."""
-    first = next(record for record in _covered(state, unit) if isinstance(record, e.Checkpointed))
+    marks = (record for record in _covered(state, unit) if isinstance(record, e.Checkpointed))
+    if not (first := next(marks, None)):
+        return
     for run in state.records:
         if isinstance(run, e.CheckFinished) and run.seq < unit.opened and _gave_a_result(run):
             if run.fingerprint and run.fingerprint == first.fingerprint and not run.changed:

@@ -21,12 +21,12 @@ from skein_core.evidence.runs import Case, Rerun, Run
 from skein_core.journal.codec import journal_path, map_text
 from skein_core.rules.checks import is_only_prose
 from skein_runtime.errors import SkeinError
+from skein_runtime.evidence.check_settings import CheckSettings
 from skein_runtime.evidence.from_git import Repository
 from skein_runtime.evidence.protection import Protection
 from skein_runtime.evidence.reading import run_and_read
 from skein_runtime.evidence.trials import run_trial
 from skein_runtime.history.paths import change_time
-from skein_runtime.project.setup import CheckSettings
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
 

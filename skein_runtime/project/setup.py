@@ -9,11 +9,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from skein_core import events as e
 from skein_runtime.config.folders import config_dir, home
 from skein_runtime.errors import SkeinError
+from skein_runtime.evidence.check_settings import CheckSettings
 from skein_runtime.extensions.instructions import Warn, project_folders, read_unasked
 from skein_runtime.extensions.loader import Approve
 from skein_runtime.extensions.new_warnings import NewWarnings
@@ -58,27 +59,19 @@ def read_parts(root: Path, warn: Warn) -> list[Part]:
     return parts
 
 
-@frozen
-class CheckSettings:
+def check_settings(parts: Iterable[Part], root: Path) -> CheckSettings:
     """Each from the nearest file that gives it, as it reads from the workspace."""
-
-    command: str | None = None
-    report: str = ""
-    allow_old_failures: bool = False
-
-    @classmethod
-    def of(cls, parts: Iterable[Part], root: Path) -> CheckSettings:
-        found = cls()
-        for part in parts:
-            folder = "" if part.own or part.base == root else os.path.relpath(part.base, root)
-            if part.check:
-                go_there = f"cd {shlex.quote(folder)} && " if folder else ""
-                found = evolve(found, command=go_there + part.check)
-            if part.report:
-                found = evolve(found, report=os.path.join(folder, part.report))
-            if part.allow_old_failures is not None:
-                found = evolve(found, allow_old_failures=part.allow_old_failures)
-        return found
+    found = CheckSettings()
+    for part in parts:
+        folder = "" if part.own or part.base == root else os.path.relpath(part.base, root)
+        if part.check:
+            go_there = f"cd {shlex.quote(folder)} && " if folder else ""
+            found = evolve(found, command=go_there + part.check)
+        if part.report:
+            found = evolve(found, report=os.path.join(folder, part.report))
+        if part.allow_old_failures is not None:
+            found = evolve(found, allow_old_failures=part.allow_old_failures)
+    return found
 
 
 class SetUp:
@@ -95,7 +88,7 @@ class SetUp:
 
     @property
     def check(self) -> CheckSettings:
-        return CheckSettings.of(self.parts, self._root)
+        return check_settings(self.parts, self._root)
 
     @property
     def runs_commands(self) -> bool:
