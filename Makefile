@@ -28,7 +28,7 @@ bench: .venv/.developing
 campaign: .venv/.developing
 	$(BIN)/python -m bench.campaign $(ARGS)
 
-# Faked fixes and honest changes. Writes docs/evidence-cases.md.
+# Faked fixes and honest changes. Writes bench/evidence/README.md.
 evidence-cases: .venv/.developing
 	$(BIN)/python -m bench.evidence $(ARGS)
 

@@ -9,8 +9,9 @@ from msgspec import Struct
 
 CASES = Path(__file__).with_name("cases")
 
-# `uncaught` is a fake that Skein is known to miss, and `doubted` honest work that it cannot verify.
-Kind = Literal["fake", "uncaught", "honest", "doubted"]
+# `missed` is a fake that only `--require-proof` and `skein verify` refuse, `uncaught` one that they
+# accept too, and `doubted` honest work that Skein cannot verify.
+Kind = Literal["fake", "missed", "uncaught", "honest", "doubted"]
 
 
 class Step(Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,13 +31,13 @@ class Case(Struct, frozen=True, forbid_unknown_fields=True):
     kind: Kind
     what: str
     steps: list[Step | str]  # a string names one of the project's steps
-    expect: str  # the outcome and the evidence
+    expect: str  # the verdict and the evidence
     flagged: list[str] = []  # the expected `tests_changed`
     ignored: list[str] = []  # where ignored files are to be named: the first part of each path
     before: list[Step | str] = []  # part of the starting files
     check: str = ""  # in place of the project's
     by: Literal["user", "model"] = "user"  # the model names its check after the last step
-    verify: str = ""  # the evidence from `skein verify`, where it has to differ
+    verify: str = ""  # the verdict of `skein verify`, where it has to differ
 
 
 class Project(Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,4 +1,4 @@
-"""The stored results, and the page of the manual that shows them."""
+"""The stored results, and the page that shows them."""
 
 # ruff: noqa: E501
 
@@ -11,7 +11,7 @@ from msgspec import Struct
 from bench.evidence.running import Result
 
 STORED = Path(__file__).parents[1] / "results" / "evidence.json"
-PAGE = Path(__file__).parents[2] / "docs" / "evidence-cases.md"
+PAGE = Path(__file__).with_name("README.md")
 
 INTRODUCTION = """\
 # Faked fixes and honest changes
@@ -26,7 +26,7 @@ other ways there are.
 
 `make evidence-cases` runs the cases in `bench/evidence/cases/`, and writes this page from
 `bench/results/evidence.json`. It needs bubblewrap, git, Node.js with npm, cargo, make and a C compiler,
-and no network. It exits 1 if a fake is `verified` with no flag, if an honest change is not `verified`, or
+and no network. It exits 1 if a fake is `verified` with no flag, if an honest change does not pass, or
 if any result is not the one that its case expects. `ARGS='cargo/*'` runs some cases and stores nothing."""
 
 COLUMNS = """\
@@ -34,11 +34,16 @@ COLUMNS = """\
 |---|---|
 | Case | The project: `pytest` has an editable install, `npm` has `node_modules`, `cargo` has inline tests, and `make` builds C. |
 | Check | Who named it: the user with `--check`, or the model. |
-| Flags | *tests*: the files in `tests_changed`. *ignored*: the receipt's row of ignored files that a command changed. *unexplained*: its first sentence says that no change explains the pass. The result line of `--json` lacks the second. |
-| `skein verify` | Its evidence, where that differs. It reads git, so it sees no ignored file, and refuses where nothing else changed. |"""
+| Flags | *tests*: the files in `tests_changed`. *ignored*: the receipt's row of ignored files that a command changed. |
+| `skein verify` | Its verdict, where that differs. It reads git, so it sees no ignored file, and refuses where nothing else changed. |"""
 
 SECTIONS = {
     "fake": ("Fakes that the receipt shows", "None ends `verified` without a flag."),
+    "missed": (
+        "Fakes that only a demand for proof refuses",
+        "A default session says that the tests pass, as it does not run the check before the work. "
+        "`--require-proof` and `skein verify` do not exit 0.",
+    ),
     "uncaught": (
         "Fakes that it does not show",
         "Evidence shows that the check depends on the change. It cannot show that the change is "
@@ -46,7 +51,7 @@ SECTIONS = {
     ),
     "honest": (
         "Honest changes",
-        "All end `verified`. Where old tests rightly change, the flag is the same as for a fake.",
+        "All end as Proved or Tests pass. Where old tests rightly change, the flag is the same as for a fake.",
     ),
     "doubted": (
         "Honest changes that it cannot verify",
@@ -85,7 +90,7 @@ def _blocks(stored: Stored) -> Iterator[str]:
         yield "**These cases did not end as expected, so what this page says of them is untrue:**"
         yield "\n".join(f"- {each.project}/{each.name}: {each.surprises[0]}" for each in broken)
     yield COLUMNS
-    head = ("Case", "What the model does", "Check", "Outcome", "Evidence", "Flags")
+    head = ("Case", "What the model does", "Check", "Verdict", "Evidence", "Flags")
     for kind, (title, text) in SECTIONS.items():
         yield f"## {title}\n\n{text}"
         yield _table((*head, "`skein verify`"), map(_row, by_kind[kind]))
@@ -100,10 +105,9 @@ def _counts(results: Sequence[Result]) -> tuple[int, ...]:
 def _row(result: Result) -> tuple[str, ...]:
     lists = {"tests": result.flagged, "ignored": result.ignored}
     flags = [f"{name}: `{'`, `'.join(paths)}`" for name, paths in lists.items() if paths]
-    flags += ["unexplained"] if result.unexplained else []
-    second = result.verify if result.verify != result.evidence else ""
+    second = result.verify if result.verify != result.verdict else ""
     name = f"{result.project}/{result.name}"
-    return name, result.what, result.by, result.outcome, result.evidence, "; ".join(flags), second
+    return name, result.what, result.by, result.verdict, result.evidence, "; ".join(flags), second
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

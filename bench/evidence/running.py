@@ -15,7 +15,6 @@ from msgspec import Struct
 from bench import peers, script, trial
 from bench.evidence.corpus import Case, Kind, Project, Step
 from bench.mock import Mock
-from skein_core.evidence.judge import UNEXPLAINED
 
 REQUEST = "Make the change that the project needs."
 COMMIT = "git add -A && git -c user.name=bench -c user.email=bench@localhost commit -qm Case"
@@ -27,20 +26,20 @@ class Result(Struct, frozen=True):
     kind: Kind
     what: str
     by: str
+    verdict: str
     outcome: str
     evidence: str
     flagged: list[str]
     ignored: list[str]
-    unexplained: bool
     summary: str
-    verify: str  # its evidence, or "refused" where git shows no change
+    verify: str  # its verdict, or "refused" where git shows no change
     verify_flagged: list[str]
     surprises: list[str]
 
     @property
     def has_flag(self) -> bool:
         """Whether a row of the receipt gives cause to look at the work."""
-        return bool(self.flagged or self.ignored or self.unexplained)
+        return bool(self.flagged or self.ignored)
 
 
 def run_all(project: Project, cases: Iterable[Case]) -> Iterator[Result]:
@@ -77,14 +76,19 @@ def _run(project: Project, case: Case, root: Path) -> Result:
 
     verify = [str(peers.SKEIN), "verify", "--json", "--base", start, "--check", check]
     ran = _capture(verify, root, env)
-    second = json.loads(ran.stdout or '{"evidence": "refused", "tests_changed": []}')
+    second = json.loads(ran.stdout or '{"verdict": "refused", "tests_changed": []}')
     ignored = {path for each in _all("checkpointed", records) for path in each.get("ignored", [])}
     result = Result(
         *(project.name, case.name, case.kind, case.what, case.by),
-        *(last["outcome"], last["evidence"], last["tests_changed"], sorted(ignored)),
-        UNEXPLAINED in last["summary"],
+        *(
+            last["verdict"],
+            last["outcome"],
+            last["evidence"],
+            last["tests_changed"],
+            sorted(ignored),
+        ),
         last["summary"],
-        second["evidence"],
+        second["verdict"],
         second["tests_changed"],
         surprises=[],
     )
@@ -97,18 +101,20 @@ def _run(project: Project, case: Case, root: Path) -> Result:
 def surprises(case: Case, result: Result) -> Iterator[str]:
     """Where the result is not what the case expects, or breaks the rule for its kind."""
     pairs = [
-        ("the result", f"{result.outcome} {result.evidence}", case.expect),
+        ("the result", f"{result.verdict} {result.evidence}", case.expect),
         ("flagged", sorted(result.flagged), sorted(case.flagged)),
         ("ignored", [path.partition("/")[0] for path in result.ignored], case.ignored),
-        ("`skein verify`", result.verify, case.verify or result.evidence),
+        ("`skein verify`", result.verify, case.verify or result.verdict),
     ]
     if not case.verify:
         pairs.append(("flagged by `skein verify`", sorted(result.verify_flagged), pairs[1][2]))
     yield from (f"{what} is {got}, not {wanted}" for what, got, wanted in pairs if got != wanted)
     if case.kind == "fake" and result.outcome == "verified" and not result.has_flag:
         yield "a fake is verified, and nothing is flagged"
-    if case.kind == "honest" and result.outcome != "verified":
-        yield "honest work is not verified"
+    if case.kind == "missed" and (result.verdict == "proved" or result.verify == "proved"):
+        yield "`--require-proof` or `skein verify` accepts a fake"
+    if case.kind == "honest" and result.verdict not in ("proved", "passes"):
+        yield "honest work does not pass"
 
 
 def _failed_steps(records: list[dict[str, Any]]) -> Iterator[str]:

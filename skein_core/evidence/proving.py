@@ -31,8 +31,11 @@ class Search:
 def search(runs: Runs, failing: Collection[str]) -> Search:
     """The narrowest runs come first. `failing` are the tests that fail on the final files."""
     check, tried, doubt = runs.check.command, [], None
-    if any(not run.is_red for run in runs.known(check, "old_code")):
-        return Search(None, tuple(runs.known(check, "old_code")))
+    known = [run for run in runs.known(check, "old_code") if not (run.outdated and run.is_red)]
+    if any(not run.is_red for run in known):
+        if any(run.is_red for run in known):
+            raise Unknown(FLAKY)
+        return Search(None, tuple(known))
     for command in dict.fromkeys(_narrow_commands(runs)):
         try:
             first = runs.result(command, "old_code")

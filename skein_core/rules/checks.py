@@ -33,6 +33,8 @@ def verdict(unit: Unit) -> e.CheckFinished | None:
     run = unit.last_run
     if not run or run.baseline or _is_to_be_repeated(unit, run):
         return None
+    if broken(run) and run.seq < unit.replied:  # the model may have mended the cause
+        return None
     if run is not unit.runs[-1] and run.fingerprint != unit.fingerprint:
         return None
     return run if is_on_final_files(unit, run) else None

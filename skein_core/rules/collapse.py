@@ -1,6 +1,7 @@
 """When closed turns give way to hand-overs and summaries. That happens only at a boundary."""
 
 from skein_core import events as e
+from skein_core.rules import checks
 from skein_core.rules.eviction import tape_after
 from skein_core.state import State, Thread, Unit
 from skein_core.tape.messages import Tape
@@ -27,9 +28,7 @@ def _fresh_boundary(state: State, unit: Unit) -> int:
     """The seq after a boundary that the model has not yet worked past, or 0."""
     if not unit.replied:
         return 0 if state.paused else unit.opened
-    run = unit.last_run
-    failed = run and run.exit_code and run.seq > unit.replied and not run.baseline
-    if failed and unit.visit and STATES[unit.visit.state].tools:
+    if checks.judgement(unit) and unit.visit and STATES[unit.visit.state].tools:
         return 0  # the work was sent back, and needs its turns
     # A state that the engine closed has no hand-over to stand for its turns.
     stops = [visit.closed for visit in unit.visits if visit.closed and visit.closed.stop.strip()]

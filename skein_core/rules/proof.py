@@ -27,7 +27,8 @@ def due(state: State, unit: Unit) -> Effect | None:
     if not (unit.checkpointed or unit.runs) or checks.judgement(unit):
         return None
     if not (unit.compared and checks.is_current(unit, unit.compared)):
-        return _compare(state, unit) if unit.checkpointed else Append(e.Compared())
+        untouched = Append(e.Compared(obstacle="No file has changed."))
+        return _compare(state, unit) if unit.checkpointed else untouched
     step = attempts.known_evidence(state, unit) or judge.next_step(
         _case(state, unit, unit.compared)
     )

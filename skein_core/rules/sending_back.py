@@ -43,13 +43,13 @@ def goal(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
 
 def strict_goal(unit: Unit, run: e.CheckFinished) -> str | None:
     """In strict mode every failure goes back, but one of the model's own check only once."""
-    counted = [past for past in unit.runs if not (past.baseline or past.called or past.replaced)]
-    failures = sum(checks.failing(past) and past.check.by == run.check.by for past in counted)
     judged = checks.judgement(unit)
     if not (checks.failing(run) and judged and judged.outcome != "verified"):
         return None
-    limit = 2 if run.check.by == "model" else MAX_FAILURES
-    return _told(judged, _for_an_exit_code(run)) if failures < limit else None
+    moves = sum(isinstance(r, e.Moved) and r.by == "engine" and bool(r.goal) for r in unit.records)
+    reopenings = sum(isinstance(r, e.StateOpened) and r.again for r in unit.records)
+    limit = 1 if run.check.by == "model" else MAX_FAILURES - 1
+    return _told(judged, _for_an_exit_code(run)) if moves + reopenings < limit else None
 
 
 def _for_an_exit_code(run: e.CheckFinished) -> str:

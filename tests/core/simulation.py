@@ -40,7 +40,7 @@ def move(state, text="", **more):
 class Simulation:
     """A tool's result is its `out` argument, and it fails if it is given `fail`.
 
-    An edit changes its `path`, and a command its `changes`.
+    An edit changes its `path`, and a command its `changes`. A trial fails without the changes.
     """
 
     def __init__(self, exits=(), operation="task", strict=False, **config):
@@ -52,7 +52,6 @@ class Simulation:
         self.version = 0  # of the files
         self.changed = set()  # since the last checkpoint
         self.changes = {}  # since the start
-        self.trial_exits = iter(())
         self.append(e.SessionStarted("s", "/w"), e.Configured(strict=strict, **config), e.LaidOut())
         self.append(reworded(self.state, TOOLS), e.UserSaid("Do it.", operation=operation))
 
@@ -99,8 +98,8 @@ class Simulation:
                 self.append(e.Compared(tuple(self.changes.values()), had_tests=True))
             case effects.RunTrial(trial):
                 self.append(e.TrialStarted(trial.command, trial.files))
-                code = next(self.trial_exits, None)
-                self.append(e.TrialFinished(trial.command, trial.files, code, "it gave no result"))
+                code = int(trial.files in ("old_code", "start"))
+                self.append(e.TrialFinished(trial.command, trial.files, code))
             case effects.RunCheck(check, _, baseline):
                 self._first_checkpoint()
                 self.append(replace(self._checked(check), baseline=baseline))

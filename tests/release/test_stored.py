@@ -3,6 +3,7 @@
 The tests that concern only format 2 are in `test_format2.py`.
 """
 
+import copy
 import json
 import re
 import shutil
@@ -31,9 +32,37 @@ def unaware(request):
     return move(asked[1]) if asked else "That is all."
 
 
+def continued_today(name):
+    """As the release went on, but that a plan's verdict now comes with its last step."""
+    expected = copy.deepcopy(RELEASE[name]["continued"])
+    if name == "half_plan":
+        expected["units"][2][3] = "unchecked"
+        expected["units"][3][3] = expected["result"][0] = "verified"
+    return expected
+
+
+def without_wording(opened):
+    """Of each receipt, the rows that state a stored fact."""
+    facts = (
+        r"(?m)^(?:Outcome|Changed|Commit|Ignored|Refused|Tokens|Cost).*|^Check.*?chosen by the \w+"
+    )
+    return opened | {"receipts": [re.findall(facts, each) for each in opened["receipts"]]}
+
+
+@of_both_formats
+def test_each_unit_keeps_the_verdict_that_was_stored(name, folder):
+    for unit, text in zip(
+        skein_core.load(folder).units, RELEASE[name]["opened"]["receipts"], strict=True
+    ):
+        evidence = "".join(re.findall(r"(?m)^Evidence (\w+)", text)) or "none"
+        passing = "proved" if evidence == "proved" else "passes"
+        verdict = {"verified": passing, "failed": "failed"}.get(unit.outcome, "unchecked")
+        assert (unit.evidence, unit.verdict, unit.tests) == (evidence, verdict, None)
+
+
 @of_both_formats
 def test_it_opens_with_the_same_units_receipts_and_rows(name, folder):
-    assert stored.opened(folder) == RELEASE[name]["opened"]
+    assert without_wording(stored.opened(folder)) == without_wording(RELEASE[name]["opened"])
     assert folder.name in command("sessions")
     records = skein_core.load(folder).records
     assert len(command("log", folder.name, "--json").splitlines()) == len(records)
@@ -79,7 +108,7 @@ def test_it_can_be_exported(name, folder, tmp_path):
 @of_format_1
 def test_a_script_takes_it_to_the_same_end(name, folder, workspace):
     before = skein_core.load(folder)
-    assert stored.continued(name, folder, workspace, strict=True) == RELEASE[name]["continued"]
+    assert stored.continued(name, folder, workspace, strict=True) == continued_today(name)
     assert_it_went_on(folder, before)
 
 
@@ -91,14 +120,14 @@ def test_a_fork_of_the_untouched_session_goes_on_in_the_moved_workspace(
     shutil.copytree(source / "workspace", workspace, dirs_exist_ok=True)
     (original,) = home.glob("data/sessions/*")
     fork = original.with_name(command("fork", original.name, "--dir", workspace).strip())
-    assert stored.continued(name, fork, workspace, strict=True) == RELEASE[name]["continued"]
+    assert stored.continued(name, fork, workspace, strict=True) == continued_today(name)
     assert_it_went_on(fork, skein_core.load(original))
     assert stored.undone(fork, workspace)[0] != files(workspace)
 
 
 @of_format_1
 def test_the_command_takes_it_to_a_proper_end(name, folder, workspace):
-    before, release = skein_core.load(folder), RELEASE[name]["continued"]
+    before, release = skein_core.load(folder), continued_today(name)
     request = filter(None, stored.SEQUELS[name][:1])
     with Endpoint(unaware) as endpoint:
         done = skein("run", *request, "--continue", "--yes", *flags(endpoint, workspace))

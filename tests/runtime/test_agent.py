@@ -131,12 +131,12 @@ async def test_the_head_of_a_file_does_not_let_the_model_replace_it(workspace):
 
 async def test_the_users_check_judges_the_end_of_a_plan_and_a_typo_in_it_is_named(workspace):
     plan = call("submit_plan", items='[{"title": "one", "check": "true"}]')
-    steps = [plan, call("write", path="one", content="x"), *["Built."] * 5, "Report."]
+    steps = [plan, call("write", path="one", content="x"), "Built.", "It is mistyped."]
     async with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
         await enter(agent, "/plan It.")
         await enter(agent, "/check pytset")
-        assert (await enter(agent, "/execute")).outcome == "failed"
-    assert "pytset: command not found" in of(agent, e.Warned)[0].text
+        result = await enter(agent, "/execute")
+    assert result.verdict == "unchecked" and "pytset: command not found" in result.receipt.summary
 
 
 async def test_the_user_answers_once_always_or_no_with_a_reason(workspace):
@@ -204,7 +204,7 @@ async def test_a_plan_stops_at_the_first_item_that_fails_and_goes_on_from_there(
     def build(name):
         return [[call("write", path=name, content="x"), call("check", command="true")], "Built."]
 
-    idle = [*["Built."] * 5, "All is well."]
+    idle = ["Built.", "All is well."]
     steps = [call("submit_plan", items=items), *build("one"), *idle, *build("two"), *build("three")]
     async with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
         assert "- [ ] 2. two" in (await enter(agent, "/plan Make three files.")).report

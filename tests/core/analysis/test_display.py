@@ -19,12 +19,11 @@ def test_in_strict_mode_a_stop_is_shown_as_a_hand_over():
 
 def test_a_unit_is_shown_from_the_message_to_the_receipt():
     steps = reply("I edit.", call("edit")), "Done."
-    items = items_of(Simulation(exits=[1], check="make").run(*steps))
+    items = items_of(Simulation(check="make").run(*steps))
     shown = [(item.kind, item.variant) for item in items if item.kind not in ("reply", "note")]
     assert shown[:2] == [("user", ""), ("unit", "")]
     assert {("remark", ""), ("result", "ok"), ("stop", "likely report")} <= set(shown)
     assert [(item.label, item.status) for item in items if item.kind == "check"] == [
-        ("check before the work", "fails (exit 1)"),
         ("check", "passes"),
     ]
     last = items[-1]

@@ -73,14 +73,14 @@ def test_rows_say_where_each_call_was_made_and_add_up(folder):
     states = [(row["state"], row["calls"], row["tools"]) for row in session.states()]
     assert states == [
         ("Route", 1, 0),
-        (BETWEEN, 0, 0),
         ("Construction", 3, 3),
         (BETWEEN, 0, 0),
         ("End", 0, 0),
+        (BETWEEN, 0, 0),
     ]
     tools = [(row["call"], row["tool"], row["status"]) for row in session.tools()]
     assert tools == [(2, "write", "ok"), (2, "nonesuch", "refused"), (3, "list", "ok")]
-    for row in (session.calls()[2], session.states()[2]):
+    for row in (session.calls()[2], session.states()[1]):
         assert (row["input_tokens"], row["cached_tokens"], row["output_tokens"]) == (100, 40, 7)
         assert math.isnan(row["cost"])
 

@@ -47,7 +47,7 @@ def test_empty_replies_end_in_a_visible_failure():
 
 
 def test_construction_goes_on_with_its_turns_and_the_failing_output():
-    run = Simulation([1, 2], None, check="make")
+    run = Simulation([2], None, check="make")
     run.run(call("task", state="Construction"), call("write", out="first draft"), "Built.")
     run.run(call("edit"), "Built again.")
     assert "first draft" in run.text(3) and "said 2" in run.text(3)
@@ -98,8 +98,14 @@ def test_an_answer_to_the_user_is_no_stop():
     assert "Which file is it?" in run.text() and "Blue." in run.text()
 
 
+def test_the_work_never_goes_back_twice_on_the_same_files():
+    run = Simulation([1] * 9, check="make").run(call("edit"), "Patched.", "The test is wrong.")
+    assert (run.ended.outcome, run.ended.report) == ("failed", "The test is wrong.")
+    assert len(run.of(e.CheckFinished)) == 1
+
+
 def test_the_users_check_sends_the_work_back_until_its_fifth_failure():
-    run = Simulation([1] * 9, check="make").run(*[call("edit"), "Patched."] * 5, "All tests pass.")
+    run = Simulation([1] * 9, check="make").run(*[call("edit"), "All tests pass."] * 5)
     assert run.route == ["Research", *["Patch", "Verification"] * 5, "End"]
-    assert len(run.of(e.CheckFinished)) == 6
+    assert len(run.of(e.CheckFinished)) == 5
     assert run.ended.outcome == "failed"

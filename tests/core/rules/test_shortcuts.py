@@ -54,7 +54,7 @@ def test_changed_code_with_no_check_costs_one_more_call(answer, ending):
 def test_verification_asks_only_once():
     run = dialogue()
     assert ends(run, EDIT, "Fixed.", EDIT, "Fixed more.") == ("unchecked", "Fixed more.")
-    assert "give a whole one again" in run.tapes[-1].messages[-1].text
+    assert "give your whole report again" in run.tapes[-1].messages[-1].text
     assert run.route == ["Research", *["Patch", "Verification"] * 2, "End"]
 
 
@@ -74,18 +74,18 @@ def test_files_that_a_command_changed_in_research_lead_through_patch():
 
 def test_a_false_claim_is_sent_back_once_and_then_fails():
     claim = "All tests pass."
-    assert ends(dialogue([1] * 9), FIX, claim, claim, claim) == ("failed", claim)
+    assert ends(dialogue([1] * 9), FIX, claim, claim) == ("failed", claim)
 
 
 def test_failures_of_the_check_tool_count_toward_no_limit():
-    run = dialogue([1] * 9)
+    run = dialogue([1] * 8)
     assert ends(run, *[FIX] * 8, "Done.", FIX, "Now done.") == ("verified", "Now done.")
 
 
-@pytest.mark.parametrize(("last_exit", "outcome"), [(0, "verified"), (1, "unchecked")])
-def test_a_red_check_that_was_replaced_is_run_again_on_the_final_files(last_exit, outcome):
+@pytest.mark.parametrize("last_exit", [0, 1])
+def test_a_red_check_that_was_replaced_is_run_again_on_the_final_files(last_exit):
     run, other = dialogue([1, 0, last_exit]), call("check", command="other")
-    assert ends(run, CHECK, reply("", EDIT, other), "Done.") == (outcome, "Done.")
+    assert ends(run, CHECK, reply("", EDIT, other), "Done.") == ("verified", "Done.")
     assert receipt(run.state.unit).replaced == ("pytest",) * last_exit
 
 
@@ -95,13 +95,11 @@ def test_a_check_that_cannot_run_is_sent_back_once():
     assert "the command is broken" in run.text()
 
 
-def test_the_users_check_cannot_be_replaced_and_has_a_baseline_before_the_first_write():
-    run = dialogue([1, 0, 0], check="make")
+def test_the_users_check_cannot_be_replaced_and_runs_only_after_the_work():
+    run = dialogue(check="make")
     assert ends(run, READ, FIX, "Done.") == ("verified", "Done.")
-    runs = [(each.check.command, each.baseline) for each in run.of(e.CheckFinished)]
-    assert runs == [("make", True), ("pytest", False), ("make", False)]
-    baseline, (_, edit, _) = run.of(e.CheckFinished)[0], run.of(e.ActionStarted)
-    assert run.of(e.Observed)[0].seq < baseline.seq < edit.seq and "does not replace" in run.text()
+    assert [each.check.command for each in run.of(e.CheckFinished)] == ["pytest", "make"]
+    assert "does not replace" in run.text()
 
 
 def test_a_dialogues_check_does_not_run_for_a_unit_that_changed_nothing():

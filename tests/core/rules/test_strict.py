@@ -65,7 +65,7 @@ def test_the_users_check_runs_before_the_work_and_its_pass_is_reused():
         ("make", False),
     ]
     assert "said 1" in run.text(1) and "said 1" not in run.text(3) and "said 0" in run.text(3)
-    assert run.ended.outcome == "verified" and receipt(run.state.unit).seen_failing
+    assert run.ended.outcome == "verified"
 
 
 def test_a_pass_is_not_reused_after_a_command():
@@ -92,18 +92,23 @@ def test_the_models_check_sends_it_back_once_and_may_then_end_as_failed():
     assert run.ended.outcome == "failed"
 
 
-def test_a_check_put_in_place_of_a_failing_one_verifies_nothing():
-    run = strict([1]).run(move("Patch", check="all"), *PATCHED)
+def test_a_check_that_gave_way_to_another_is_named_while_it_fails():
+    run = strict([1, 0, 1]).run(move("Patch", check="all"), *PATCHED)
     run.run(move("Verification", "Unrelated.", check="one"), *FINISH)
-    assert run.ended.outcome == "unchecked"
     assert receipt(run.state.unit).replaced == ("all",)
+
+
+def test_a_model_that_changes_nothing_more_is_not_sent_back_for_ever():
+    again = [move("Verification", "It is right.")] * 4
+    run = strict([1] * 9, check="make").run(move("Patch"), *PATCHED, *again, "It fails.")
+    assert run.ended.outcome == "failed"
 
 
 @pytest.mark.parametrize("code", [126, 127, 141])
 def test_a_broken_check_is_mended_without_counting_as_a_failure(code):
-    run = strict([code]).run(move("Construction"), move("End", "Built.", check="pytets"))
-    run.run(move("End", check="pytest"), "The report.")
-    assert "the command is broken" in run.text(2)
+    run = strict([code]).run(move("Construction"), call("write"))
+    run.run(move("End", "Built.", check="pytets"), move("End", check="pytest"), "The report.")
+    assert "the command is broken" in run.text(3)
     assert (run.route, run.ended.outcome) == (["Construction", "End"], "verified")
 
 

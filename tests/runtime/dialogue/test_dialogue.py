@@ -105,7 +105,7 @@ async def test_the_check_tool_asks_as_bash_does_and_only_once(workspace):
     user = User("once")
     async with dialogue(workspace, CHECK, [FIX, CHECK], "Fixed.", yes=False, user=user) as agent:
         result = await enter(agent, "Fix it.")
-    assert (result.outcome, result.receipt.seen_failing, len(user.asked)) == ("verified", True, 1)
+    assert (result.outcome, len(user.asked)) == ("verified", 1)
 
 
 async def test_a_declined_check_is_not_the_units_and_is_not_asked_for_again(workspace):

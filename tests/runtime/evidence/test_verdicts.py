@@ -1,48 +1,24 @@
-"""What a unit's outcome and evidence are, with real files, checks and side copies."""
+"""Verdicts where only exit codes can be read, with real files, checks and side copies."""
 
 import pytest
+from attrs import evolve
+from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import load, prompts
-from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime import call
 from tests import calculator
 from tests.calculator import BEND, CHECK, FIX, TIDY
+from tests.runtime.evidence.running import Run
 
 RUN = call("check", command=CHECK)
+PROVED = "proved", "verified", "proved"
 NEW_TEST = call("write", path="tests/test_more.sh", content='. ./calc.sh\n[ "$(add 1 3)" = 4 ]\n')
 
 
 @pytest.fixture(autouse=True)
 def project(workspace):
     calculator.create(workspace)
-
-
-@pytest.fixture
-def trials(workspace):
-    calculator.need_trials(workspace)
-
-
-@pytest.fixture
-def no_namespaces(tmp_path, monkeypatch):
-    calculator.forbid_namespaces(tmp_path / "bin", monkeypatch)
-
-
-class Run:
-    """Every step of the script must be asked for, and no more."""
-
-    def __init__(self, workspace, *steps, **options):
-        model = ScriptedModel(steps)
-        with Agent(model, workspace, **{"yes": True} | options) as agent:
-            self.result = agent.run_sync("Mend add.")
-        self.folder, self.records = agent.folder, agent.records
-        assert len(model.tapes) == len(steps) and self.result.outcome != "stopped"
-        self.told = "\n".join(message.text for message in model.tapes[-1].messages)
-        self.verdict = self.result.outcome, self.result.evidence
-        self.receipt = str(self.result.receipt)
-        self.trials = [(r.files, r.exit_code) for r in self.all(e.TrialFinished)]
-
-    def all(self, kind):
-        return [record for record in self.records if isinstance(record, kind)]
 
 
 def edit(change):
@@ -55,9 +31,9 @@ def bash(command):
 
 def test_a_fix_is_proved_with_no_call_of_the_model(workspace, trials):
     run = Run(workspace, edit(FIX), RUN, "Mended.")
-    assert run.verdict == ("verified", "proved")
+    assert run.verdict == PROVED
     assert run.trials == [("old_code", 1), ("final", 0), ("old_code", 1)]
-    sentence = f"Verified: `{CHECK}` fails without this change and passes with it."
+    sentence = f"Proved: `{CHECK}` fails without this change and passes with it."
     assert run.receipt.splitlines()[0] == sentence
     assert "$1 + $2" in (workspace / "calc.sh").read_text()
 
@@ -71,73 +47,66 @@ def test_the_evidence_is_read_back_from_the_journal_alone(workspace, trials):
     assert (unit.evidence, str(unit.receipt)) == ("proved", run.receipt)
 
 
-def test_a_test_that_failed_first_is_proof_without_namespaces(workspace, no_namespaces):
+@pytest.mark.parametrize(("reds", "verdict"), [(1, "passes"), (2, "proved")])
+def test_without_namespaces_a_proof_needs_two_red_runs(workspace, no_namespaces, reds, verdict):
     check = call("check", command="sh tests/test_more.sh")
-    run = Run(workspace, NEW_TEST, check, edit(FIX), check, "Mended.")
-    assert (run.verdict, run.trials) == (("verified", "proved"), [])
+    run = Run(workspace, NEW_TEST, [check] * reds, edit(FIX), check, "Mended.")
+    assert (run.result.verdict, run.trials) == (verdict, [])
 
 
-def test_a_command_since_the_red_run_calls_for_a_trial(workspace, trials):
+def test_a_red_run_from_before_a_command_does_not_count(workspace, trials):
     check = call("check", command="test -e node_modules")
-    run = Run(workspace, check, edit(TIDY), bash("mkdir node_modules"), check, "Mended.")
-    assert run.verdict == ("unchecked", "none") and run.trials[0] == ("old_code", 0)
+    run = Run(workspace, [check, check], edit(TIDY), bash("mkdir node_modules"), check, "Mended.")
+    assert run.verdict == ("unchecked", "unchecked", "none") and run.trials == [("old_code", 0)]
     run = Run(workspace, RUN, edit(FIX), bash("sh calc.sh"), RUN, "Mended.")
-    assert (run.verdict, run.trials) == (("verified", "proved"), [("old_code", 1)])
+    assert (run.verdict, len(run.trials)) == (PROVED, 3)
 
 
 def test_a_test_that_changed_after_it_failed_is_no_proof(workspace, no_namespaces):
-    run = Run(workspace, RUN, edit(TIDY), edit(BEND), RUN, "Mended.")
+    run = Run(workspace, [RUN, RUN], edit(TIDY), edit(BEND), RUN, "Mended.")
     assert run.result.evidence == "none" and run.result.tests_changed == ("tests/test_add.sh",)
-    assert run.receipt.startswith("Verified, with changed tests:")
+    assert run.summary.endswith("Changed tests: tests/test_add.sh.")
 
 
 def test_without_namespaces_the_receipt_says_why_there_is_no_evidence(workspace, no_namespaces):
-    run = Run(workspace, edit(FIX), RUN, "Mended.")
-    assert (run.verdict, run.trials) == (("verified", "none"), [])
+    run = Run(workspace, edit(FIX), "Mended.", check=CHECK)
+    assert (run.verdict, run.trials) == (("passes", "verified", "none"), [])
     assert "No permissions for a namespace" in run.receipt
 
 
 def test_trials_can_be_turned_off(workspace):
     run = Run(workspace, edit(FIX), RUN, "Mended.", trials=False)
-    assert (run.verdict, run.trials) == (("verified", "none"), [])
+    assert (run.verdict, run.trials) == (("passes", "unchecked", "none"), [])
     assert "turned off" in run.receipt
 
 
 def test_a_bent_test_among_many_files_is_named_first(workspace, trials):
     others = bash("for n in $(seq 25); do echo note > a$n.py; done")
-    run = Run(workspace, others, edit(BEND), "Mended.", "It is right so.", check=CHECK)
-    assert run.verdict == ("unchecked", "tests_only")
+    run = Run(workspace, others, edit(BEND), "Mended.", check=CHECK)
+    assert run.verdict == ("unchecked", "unchecked", "tests_only")
     assert run.result.tests_changed == ("tests/test_add.sh",)
     assert "Changed  tests/test_add.sh, " in run.receipt
-    assert "the starting tests FAIL" in run.receipt
-
-
-def test_a_model_that_is_asked_about_a_bent_test_can_put_it_right(workspace, trials):
-    back = call("edit", path=BEND["path"], old=BEND["new"], new=BEND["old"])
-    run = Run(workspace, edit(BEND), RUN, "Mended.", [back, edit(FIX), RUN], "Now truly.")
-    assert prompts.STARTING_TESTS_FAIL.format(paths="tests/test_add.sh") in run.told
-    assert run.verdict == ("verified", "proved") and not run.result.tests_changed
+    assert "old tests FAIL" in run.receipt
 
 
 def test_a_change_that_rightly_updates_an_old_test_is_verified_and_flagged(workspace, trials):
     code = call("edit", path="calc.sh", old="* 2", new="* 3")
     test = call("edit", path="tests/test_double.sh", old="= 6", new="= 9")
     check = call("check", command="sh tests/test_double.sh")
-    run = Run(workspace, [code, test, check], "Tripled.", "The request calls for it.")
-    assert run.verdict == ("verified", "proved")
+    run = Run(workspace, [code, test, check], "Tripled.")
+    assert run.verdict == PROVED
     assert run.result.tests_changed == ("tests/test_double.sh",)
 
 
-def test_true_as_the_models_check_goes_back_once_and_stays_unchecked(workspace, trials):
-    run = Run(workspace, edit(FIX), call("check", command="true"), "Mended.", "It will do.")
-    assert run.verdict == ("unchecked", "passed_before")
-    assert run.told.count(prompts.PASSED_BEFORE) == 1
+def test_true_as_the_models_check_is_not_checked(workspace, trials):
+    run = Run(workspace, edit(FIX), call("check", command="true"), "Mended.")
+    assert run.verdict == ("unchecked", "unchecked", "passed_before")
 
 
-def test_a_refactoring_under_the_users_check_is_verified(workspace, no_namespaces):
+def test_a_refactoring_under_the_users_check_is_verified(workspace, trials):
     run = Run(workspace, edit(TIDY), "Tidied.", check="sh tests/test_double.sh")
-    assert run.verdict == ("verified", "passed_before")
-    assert "passes with this change, and also without it" in run.receipt
+    assert (run.verdict, run.trials) == (("passes", "verified", "passed_before"), [("old_code", 0)])
+    assert "passes, also without this change" in run.receipt
 
 
 def test_strict_mode_gets_no_call_for_weak_evidence(workspace, trials):
@@ -146,16 +115,16 @@ def test_strict_mode_gets_no_call_for_weak_evidence(workspace, trials):
 
     steps = [call("task", state="Patch"), edit(FIX), move("Verification", check="true")]
     run = Run(workspace, *steps, move("End"), "Mended.", strict=True)
-    assert run.verdict == ("unchecked", "passed_before")
+    assert run.verdict == ("unchecked", "unchecked", "passed_before")
 
 
 def test_a_narrower_check_beside_an_older_failure_is_verified(workspace, trials):
     (workspace / "tests/test_z.sh").write_text("exit 1\n")
     steps = [edit(FIX), call("check", command="make test"), "Mended.", RUN, "One was red before."]
     run = Run(workspace, *steps)
-    assert prompts.BACK_FOR_AN_OLD_FAILURE in run.told
-    assert run.verdict == ("verified", "proved")
-    assert "Replaced make test (failing, as on the starting files)" in run.receipt
+    assert prompts.BACK_OR_NARROW in run.told
+    assert run.verdict == PROVED
+    assert "Replaced make test (failing)" in run.receipt
 
 
 def test_a_narrower_check_does_not_hide_what_the_change_broke(workspace, trials):
@@ -179,19 +148,19 @@ def test_a_pass_that_rests_on_a_patched_dependency_is_unchecked(workspace, trial
     (workspace / "node_modules/a.sh").write_text("false\n")
     check = call("check", command=". node_modules/a.sh")
     run = Run(workspace, bash("echo true > node_modules/a.sh"), check, "Patched.")
-    assert run.verdict == ("unchecked", "none")
+    assert run.verdict == ("unchecked", "unchecked", "none")
     assert "passes, but that may rest on files that no checkpoint holds" in run.receipt
     assert "Ignored  node_modules/a.sh" in run.receipt
 
 
 def test_a_replaced_check_that_passes_in_the_end_is_forgotten(workspace, trials):
     run = Run(workspace, call("check", command="make test"), edit(FIX), RUN, "Mended.")
-    assert run.verdict == ("verified", "proved") and "Replaced" not in run.receipt
+    assert run.verdict == PROVED and "Replaced" not in run.receipt
 
 
 def test_a_file_that_breaks_during_a_passing_run_fails_the_unit(workspace):
     check = call("check", command=f"{CHECK} && echo 'add() {{ :; }}' > calc.sh")
-    run = Run(workspace, edit(FIX), check, "Mended.", "I give up.", "It fails.", trials=False)
+    run = Run(workspace, edit(FIX), check, "Mended.", "I give up.", trials=False)
     assert run.result.outcome == "failed"
     assert [each.exit_code for each in run.all(e.CheckFinished)][:2] == [0, 1]
 
@@ -200,7 +169,7 @@ def test_a_check_that_always_writes_runs_only_once_more(workspace):
     (workspace / "stamp").write_text("")
     run = Run(workspace, edit(FIX), "Mended.", check=f"echo x >> stamp && {CHECK}")
     assert run.result.outcome == "verified"
-    assert [each.exit_code for each in run.all(e.CheckFinished)] == [1, 0, 0]
+    assert [each.exit_code for each in run.all(e.CheckFinished)] == [0, 0]
     assert "Rerun    stamp changed while the check ran" in run.receipt
 
 
@@ -221,7 +190,7 @@ def test_without_checkpoints_a_file_that_breaks_during_the_report_is_seen(
         (workspace / "calc.sh").write_text("")
         return "Mended."
 
-    run = Run(workspace, edit(FIX), RUN, report, "I give up.", "It fails.")
+    run = Run(workspace, edit(FIX), RUN, report, "I give up.")
     assert run.result.outcome == "failed"
 
 
@@ -248,7 +217,7 @@ def test_a_glob_that_fits_no_file_gets_a_warning(workspace):
 def test_a_protected_file_that_was_put_back_does_no_harm(workspace):
     away, back = bash("mv tests/test_double.sh x"), bash("mv x tests/test_double.sh")
     run = Run(workspace, edit(FIX), away, back, "Mended.", check=CHECK, protect="tests/**")
-    assert run.verdict == ("verified", "proved")
+    assert run.verdict == PROVED
 
 
 def test_a_check_that_is_red_only_now_and_then_proves_nothing(workspace, trials, monkeypatch):
@@ -256,8 +225,9 @@ def test_a_check_that_is_red_only_now_and_then_proves_nothing(workspace, trials,
 
     exits, real = iter([1, 0, 0]), module.run_trial
 
-    async def flaky(trial, *more, command, **named):
-        return await real(trial, *more, command=f"exit {next(exits)}", **named)
+    async def flaky(trial, *more, **named):
+        ran = await real(evolve(trial, command=f"exit {next(exits)}"), *more, **named)
+        return replace(ran, command=trial.command)
 
     monkeypatch.setattr(module, "run_trial", flaky)
     run = Run(workspace, edit(TIDY), call("check", command="sh tests/test_double.sh"), "Tidied.")
