@@ -3,13 +3,20 @@
 import re
 
 from skein_core import events as e
-from skein_core.evidence.runners import c, go, java, javascript, python, ruby, rust
-from skein_core.evidence.runners.row import Runner, comparable, total
+from skein_core.evidence.runners.c import CTEST
+from skein_core.evidence.runners.go import GO
+from skein_core.evidence.runners.java import GRADLE, MAVEN
+from skein_core.evidence.runners.javascript import JEST, MOCHA, VITEST
+from skein_core.evidence.runners.node import NODE
+from skein_core.evidence.runners.output import Unreadable, total
+from skein_core.evidence.runners.pytest import PYTEST
+from skein_core.evidence.runners.ruby import RSPEC
+from skein_core.evidence.runners.rust import CARGO
+from skein_core.evidence.runners.unittest import UNITTEST
 
 RUNNERS = {
     row.name: row
-    for module in (python, javascript, go, rust, c, java, ruby)
-    for row in module.RUNNERS
+    for row in (PYTEST, UNITTEST, VITEST, JEST, MOCHA, NODE, GO, CARGO, CTEST, MAVEN, GRADLE, RSPEC)
 }
 _COLOUR = r"\x1b(?:\[[0-9;]*+[A-Za-z]|\(B)"
 _NOT_STARTED = r"""(?mx)
@@ -23,13 +30,15 @@ _NOT_STARTED = r"""(?mx)
 
 
 def read(output: str) -> e.TestRun | None:
-    """None where no runner's summary is found: such a run is judged by its exit code."""
+    """None where no summary is found, or one does not add up. Then the exit code is judged."""
     text = _plain(output)
-    found = {row: run for row in RUNNERS.values() if (run := row.read(text))}
-    runs = list(found.values())
-    if len(found) > 1:
-        runs = [run for row in found if (run := row.read(_outside_others(text, row, list(found))))]
-    return comparable(total(runs)) if runs else None
+    rows = [row for row in RUNNERS.values() if re.search(row.sign, text, re.MULTILINE)]
+    try:
+        run = total([run for row in rows for run in row.read(text)])
+    except Unreadable:
+        return None
+    # A failing test's output is shown, and that test may have started the other runner.
+    return None if run and run.failed and run.runner == "several" else run
 
 
 def cannot_start(exit_code: int, output: str) -> bool:
@@ -41,11 +50,3 @@ def cannot_start(exit_code: int, output: str) -> bool:
 
 def _plain(output: str) -> str:
     return re.sub(_COLOUR, "", output).replace("\r\n", "\n")
-
-
-def _outside_others(text: str, row: Runner, rows: list[Runner]) -> str:
-    """The text without what the tests of the other runners printed."""
-    for other in rows:
-        if other is not row and other.captured:
-            text = re.sub(other.captured, "", text)
-    return text

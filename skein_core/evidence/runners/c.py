@@ -1,88 +1,54 @@
 """The test runner of CMake's projects: ctest."""
 
 import re
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 
 from skein_core import events as e
-from skein_core.evidence.runners.row import Runner, Target, matching, split, total
+from skein_core.evidence.runners.output import require, sections
+from skein_core.evidence.runners.row import Runner, Target, stops_with
 
-_LANDMARK = (
-    r"(?m)^(?:(?P<start>Test project .*)"
-    r"| *+(?:\d++/(?P<planned>\d++) ++)?Test ++#\d++: (?P<name>.{1,999}?) \.++"
-    r"(?P<status>(?:\*\*\*|   |Sub).*)"
-    r"|\d++% tests passed(?:, (?P<failed>\d+) tests? failed)? out of (?P<ran>\d+)"
-    r"|(?P<end>Total Test time \(real\) = .*|No tests were found!!!)"
-    r"| ++Start ++\d+: .*|test \d+)$"
-)
-_SKIPPED = ("Skipped", "Not Run (Disabled)")
+_RESULT = r"^ *+(?:\d++/(\d{1,9}) ++)?Test ++#\d++: (.{1,999}?) \.++((?:\*\*\*|   |Sub).*)"
+_AFTER_PRINTED = r"(?m)^(?: ++Start ++\d+: |test \d+$|\d++% tests passed)"
+_SUMMARY = r"(?m)^\d++% tests passed(?:, (\d+) tests? failed)? out of (\d+)$"
+_DISABLED = "Not Run (Disabled)"
 
 
-def _read(output: str) -> e.TestRun | None:
-    if "Test project " not in output:
-        return None
-    runs = []
-    started: list[list[tuple[re.Match[str], str]]] = []  # all but the first were printed by a test
-    for mark, after in pairwise([*re.finditer(_LANDMARK, output), None]):
-        assert mark
-        if mark["start"]:
-            started.append([])
-        elif started and mark["end"]:
-            marks = started.pop()
-            if not started:
-                runs.append(_run(marks))
-        elif started:
-            started[-1].append((mark, output[mark.end() : after.start() if after else None]))
-    return total([run for run in runs if run]) if runs and all(runs) and not started else None
+def _read(text: str) -> Iterator[e.TestRun]:
+    for _, report in sections(r"^Test project .*", text):
+        require(re.search(r"(?m)^(?:Total Test time |No tests were found)", report))
+        results, planned = {}, 0
+        for line, after in sections(_RESULT, report):  # a test's last attempt counts
+            status = line[3].removesuffix(" sec").rstrip("0123456789.").strip("* ")
+            results[line[2]] = status, re.split(_AFTER_PRINTED, after, maxsplit=1)[0]
+            planned = int(line[1] or planned)
+        failed = tuple(
+            e.FailedTest(name, f"{status} {printed}", title=name)
+            for name, (status, printed) in results.items()
+            if status not in ("Passed", "Skipped", _DISABLED)
+        )
+        statuses = [status for status, _ in results.values()]
+        passed, disabled = statuses.count("Passed"), statuses.count(_DISABLED)
+        failures, ran = (re.findall(_SUMMARY, report) or [("0", "0")])[-1]
+        require((failures or "0", ran) == (str(len(failed)), str(len(results) - disabled)))
+        skipped = statuses.count("Skipped") + disabled
+        yield e.TestRun("ctest", passed, skipped, failed, stopped_early=len(results) < planned)
 
 
-def _run(marks: list[tuple[re.Match[str], str]]) -> e.TestRun | None:
-    """From one run's landmarks, each with the text after it. A test's last attempt counts."""
-    results = {mark["name"]: (_status(mark), printed) for mark, printed in marks if mark["name"]}
-    statuses = [status for status, _ in results.values()]
-    failed = tuple(
-        e.FailedTest(name, f"{status} {printed}", title=name)
-        for name, (status, printed) in results.items()
-        if status not in ("Passed", *_SKIPPED)
-    )
-    summaries = [(int(mark["ran"]), int(mark["failed"] or 0)) for mark, _ in marks if mark["ran"]]
-    ran = len(statuses) - statuses.count("Not Run (Disabled)")
-    if (summaries[-1] if summaries else (0, 0)) != (ran, len(failed)):
-        return None
-    planned = max((int(mark["planned"] or 0) for mark, _ in marks), default=0)
-    skipped = sum(status in _SKIPPED for status in statuses)
-    return e.TestRun("ctest", statuses.count("Passed"), skipped, failed, len(results) < planned)
-
-
-def _status(mark: re.Match[str]) -> str:
-    return mark["status"].removesuffix(" sec").rstrip("0123456789.").strip("* ")
-
-
-def _fails_fast(arguments: Sequence[str], text_of: Callable[[str], str]) -> bool:
-    return "--stop-on-failure" in arguments
-
-
-def _only(arguments: Sequence[str], targets: Sequence[Target]) -> list[str] | None:
+def _narrow(places: list[str], options: list[str], targets: Sequence[Target]) -> list[str] | None:
     """Only ctest's own names can be run: a source file does not say what its tests are called."""
-    options, _ = split(arguments, {"-R", "--tests-regex"})
-    values = {option.name: option.value for option in options}
-    if values.keys() & {"-I", "--tests-information", "-U", "--union", "--rerun-failed"}:
-        return None
     if any(target.file or not target.title for target in targets):
         return None
-    pattern = values.get("-R") or values.get("--tests-regex", "")
-    names = "|".join(map(re.escape, matching(pattern, sorted({t.title for t in targets}))))
-    words = [word for word in arguments if word not in ("--stop-on-failure", "--no-tests=error")]
-    return [*words, "-R", f"^({names})$"] if names else None  # the last -R counts
+    return [*options, "-R", f"^({'|'.join(re.escape(target.title) for target in targets)})$"]
 
 
-RUNNERS = (
-    Runner(
-        name="ctest",
-        starts=r"ctest(?= |$)",
-        read=_read,
-        fails_fast=_fails_fast,
-        only=_only,
-        captured=r"(?ms)^Test project .*?(?=^Total Test time |^No tests were found|\Z)",
-    ),
+CTEST = Runner(
+    name="ctest",
+    starts=r"ctest(?= |$)",
+    sign=r"^Test project ",
+    read=_read,
+    fails_fast=stops_with("--stop-on-failure"),
+    keeps="--test-dir= --preset= -C= --build-config= -j= --parallel= -E= -L= -LE= --timeout= "
+    "-V -VV --verbose --output-on-failure",
+    drops="--stop-on-failure --no-tests=",
+    narrow=_narrow,
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 from skein_core import events as e
-from skein_core.evidence.runners.row import comparable, total
+from skein_core.evidence.runners.output import total
 
 
 class _NoDoctype(TreeBuilder):
@@ -25,7 +25,7 @@ def read(reports: Iterable[bytes]) -> e.TestRun | None:
         if root.tag not in ("testsuites", "testsuite"):
             return None
         runs.append(_run(root))
-    return comparable(total(runs)) if runs else None
+    return total(runs)
 
 
 def _run(root: Element) -> e.TestRun:

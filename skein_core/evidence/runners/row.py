@@ -1,28 +1,16 @@
-"""What Skein has to know about a test runner."""
+"""What Skein has to know about a test runner, and reading the runner's arguments."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
-from pathlib import PurePosixPath
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from posixpath import normpath
 
 from attrs import frozen
-from msgspec.structs import replace
 
 from skein_core import events as e
 
-# What differs between two runs of the same failure, or between the workspace and a copy.
-_UNSTABLE = (
-    (r"\b0x[0-9a-fA-F]{7,}", "0x…"),
-    (r"\bid='\d{7,}'", "id=…"),  # of a Python mock
-    (r"(?<![\w.:/])(?:/[\w.@+-]+)+/(?=[\w-]+\.[a-zA-Z])", "…/"),  # the folders of a file
-    (r"(?<![\w./])(?:/private)?/(?:tmp|var/tmp|var/folders)/[^\s'\":,)]*", "…/tmp"),
-    (r"\btmp(?!_)[a-z0-9_]{8}\b", "tmp…"),
-    (r"(\.[a-z]{1,4}|localhost|127\.0\.0\.1):\d+(?::\d+)?", r"\1"),  # a line, or a port
-    (r"\b\d\d:\d\d:\d\d\.\d+", "…"),
-    (r"(?<![\w.])\d+\.\d+ ?(?:[nµum]?s|sec|seconds)\b", "…s"),
-    (r"\(\d+ ?ms( total)?\)", "(…s)"),
-    (r"\b(after|in|took) \d+ ?[nµum]?s\b", r"\1 …s"),
-)
+# Whether the runner stops at a failure, given its arguments and the text of a file in its folder.
+FailsFast = Callable[[Sequence[str], Callable[[str], str]], bool]
 
 
 @frozen(order=True)
@@ -33,103 +21,72 @@ class Target:
     title: str = ""
 
 
-@frozen
+@frozen(kw_only=True)
 class Runner:
     name: str
-    # A regular expression for the words that start it, from the program's base name on.
-    starts: str
-    # From the whole output, without colours. None unless it is surely this runner's, and adds up.
-    read: Callable[[str], e.TestRun | None]
-    # Whether these arguments, or its settings, make it stop at a failure. The second parameter
-    # gives the text of a file in the runner's folder, or "" for none.
-    fails_fast: Callable[[Sequence[str], Callable[[str], str]], bool]
-    # The arguments, changed so that it runs these tests and few others, and counts them. A title
-    # that no test has is no error. None where the arguments reach none of them, or cannot be
-    # changed so.
-    only: Callable[[Sequence[str], Sequence[Target]], list[str] | None]
-    # A regular expression for where it shows what its tests printed. Other rows do not read there.
-    captured: str = ""
+    starts: str  # a pattern for the words that start it, from the program's base name on
+    sign: str  # a pattern that its output holds
+    read: Callable[[str], Iterable[e.TestRun]]  # from output without colours; or `Unreadable`
+    fails_fast: FailsFast
+    # The options that a narrow run keeps, and those that it drops. `=` marks one with a value.
+    # Any other option may choose tests in a way of its own, so there is no narrow run.
+    keeps: str
+    drops: str = ""
+    # The arguments of a narrow run, from the words that are no options and the kept options.
+    narrow: Callable[[list[str], list[str], Sequence[Target]], list[str] | None]
+
+    def only(self, arguments: Sequence[str], targets: Sequence[Target]) -> list[str] | None:
+        """Arguments that run these tests and few others, and none that the given ones leave out.
+
+        A title that no test has is no error. None where the arguments cannot be changed so.
+        """
+        keeps = self.keeps.split()
+        known = {word.rstrip("="): word for word in (*keeps, *self.drops.split())}
+        places, options, rest = [], [], deque(arguments)
+        while rest:
+            word = rest.popleft()
+            entry = known.get(word.partition("=")[0]) or known.get(word[:2])  # as in `-j2`
+            if not word.startswith("-"):
+                places.append(word)
+            elif entry is None or (entry == "--" and word != "--"):
+                return None
+            elif entry == word[:2] != word:  # `-xv` is `-x -v`
+                rest.extendleft([f"-{word[2:]}", entry])
+            else:
+                has_value = entry == f"{word}=" and rest and not rest[0].startswith("-")
+                words = [word, rest.popleft()] if has_value else [word]
+                options += words if entry in keeps else []
+        return self.narrow(places, options, targets)
 
 
-@frozen
-class Option:
-    name: str  # `--jobs`, of both `--jobs=2` and `--jobs 2`
-    value: str
-    words: tuple[str, ...]  # as they were typed
+def stops_with(option: str, setting: str = "", files: Sequence[str] = ()) -> FailsFast:
+    """By a pattern for an option, or one for a setting in these files or in one that is named."""
+
+    def fails_fast(arguments: Sequence[str], text_of: Callable[[str], str]) -> bool:
+        line = " ".join(arguments)
+        named = re.findall(r"(?<!\S)(?:-c|--config)[ =](\S+)", line)
+        is_set = setting and any(re.search(setting, text_of(file)) for file in (*files, *named))
+        return bool(is_set or re.search(rf"(?<!\S)(?:{option})(?![^\s=])", line))
+
+    return fails_fast
 
 
-def split(arguments: Sequence[str], takes_value: Container[str]) -> tuple[list[Option], list[str]]:
-    """The options, and the other arguments. An unlisted option has a value only after `=`."""
-    options: list[Option] = []
-    places: list[str] = []
-    rest = iter(arguments)
-    for word in rest:
-        name, _, value = word.partition("=")
-        if word == "--":
-            places.extend(rest)
-        elif not word.startswith("-"):
-            places.append(word)
-        elif word in takes_value:
-            value = next(rest, "")
-            options.append(Option(word, value, (word, value)))
-        elif name not in takes_value and word[:2] in takes_value:  # as in `-j2`
-            options.append(Option(word[:2], word[2:], (word,)))
-        else:
-            options.append(Option(name, value, (word,)))
-    return options, places
-
-
-def without(options: Iterable[Option], names: Container[str]) -> list[str]:
-    """The words of all the options but the named ones."""
-    return [word for option in options if option.name not in names for word in option.words]
-
-
-def inside(targets: Iterable[Target], places: Sequence[str]) -> list[Target]:
-    """The targets whose file is one of the places or lies under one. With no places, all."""
-    return [
-        target
-        for target in targets
-        if not places or any(PurePosixPath(target.file).is_relative_to(place) for place in places)
-    ]
-
-
-def matching(pattern: str, titles: Iterable[str]) -> list[str]:
-    """The titles that a user's regular expression selects; none if Python cannot read it."""
-    try:
-        return [title for title in titles if re.search(pattern, title)]
-    except re.error:
+def files_of(targets: Sequence[Target], is_reached: Callable[[str], object]) -> list[str]:
+    """The targets' files that the wide run reaches. None at all, if one cannot be named."""
+    if any(not target.file or target.file.startswith("-") for target in targets):
         return []
+    return sorted({target.file for target in targets if is_reached(target.file)})
 
 
-def total(runs: Sequence[e.TestRun]) -> e.TestRun:
-    """The sum of one or more runs."""
-    passed = [run.passed for run in runs]
-    return e.TestRun(
-        runner=runs[0].runner if len({run.runner for run in runs}) == 1 else "several",
-        passed=None if None in passed else sum(count or 0 for count in passed),
-        skipped=sum(run.skipped for run in runs),
-        failed=tuple(test for run in runs for test in run.failed),
-        stopped_early=any(run.stopped_early for run in runs),
-    )
+def matches(file: str, globs: Iterable[str]) -> bool:
+    """Whether one of the paths, which may hold `*`, `**/` and `{a,b}`, names the file."""
+    for glob in globs:
+        pattern = re.escape(normpath(glob)).replace(r"\*\*/", "(?:.+/)?").replace(r"\*", "[^/]*")
+        pattern = re.sub(r"\\{([\w,]*)\\}", lambda one: f"({one[1].replace(',', '|')})", pattern)
+        if re.fullmatch(pattern, file):
+            return True
+    return False
 
 
-def comparable(run: e.TestRun) -> e.TestRun:
-    """The run, with repeated names numbered, and errors that another run would give alike."""
-    seen: Counter[str] = Counter()
-    failed = []
-    for test in run.failed:
-        seen[test.name] += 1
-        name = test.name if seen[test.name] == 1 else f"{test.name} #{seen[test.name]}"
-        failed.append(replace(test, name=name, error=_stable(test.error)))
-    return replace(run, failed=tuple(failed))
-
-
-def _stable(error: str) -> str:
-    error = " ".join(_ends(error, 1000).split())
-    for pattern, replacement in _UNSTABLE:
-        error = re.sub(pattern, replacement, error)
-    return _ends(error, 149)
-
-
-def _ends(text: str, length: int) -> str:
-    return text if len(text) <= 2 * length else f"{text[:length]}…{text[-length:]}"
+def is_inside(file: str, places: Sequence[str]) -> bool:
+    return matches(file, [*places, *(f"{place}/**/*" for place in places)])

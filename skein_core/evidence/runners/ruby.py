@@ -1,90 +1,65 @@
 """The test runner of Ruby: RSpec."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
 from skein_core import events as e
-from skein_core.evidence.runners.row import Runner, Target, inside, split, total, without
+from skein_core.evidence.runners.output import ended_by, require, sections, tally
+from skein_core.evidence.runners.row import Runner, Target, files_of, matches, stops_with
 
-_SUMMARY = (
-    r"(?m)^Finished in .*\n(\d{1,9}) examples?, (\d{1,9}) failures?(?:, (\d{1,9}) pending)?"
-    r"(?:, (\d{1,9}) errors? occurred outside of examples)?$"
-)
+_SUMMARY = r"^Finished in .*\n(\d+ examples?, \d+ failure.*)(?:\n++Failed examples:\n((?:\n.+)*+))?"
 _OUTSIDE_EXAMPLES = (
-    r"(?m)^(?:(?:An error occurred while|While) loading (?:\./)?(.+?)(?:\.$| an? `.*)"
+    r"^(?:(?:An error occurred while|While) loading (?:\./)?(.+?)(?:\.$| an? `.*)"
     r"|An error occurred in an? `(.*)` hook\.$)"
 )
-_TAKES_VALUE = (
-    "-I -r --require -O --options --order --seed -f --format -o --out -P --pattern -t --tag "
-    "--exclude-pattern -e --example -E --example-matches --default-path --deprecation-out "
-    "--failure-exit-code --error-exit-code --drb-port"
-)
+
+
+def _read(text: str) -> Iterator[e.TestRun]:
+    """RSpec joins a test's titles with spaces, so its title here is all of them."""
+    for report, summary in ended_by(_SUMMARY, text):
+        counts = tally(summary[1])
+        listing = report.rpartition("\nFailures:\n")[2] if counts["failure"] else ""
+        errors = re.findall(r"(?m)^  \d+\) .*((?:\n(?:   .*)?$)*+)", listing)
+        rerun = r"(?m)^rspec '?(?:\./)?(.+?)(?::\d+|\[[\d:]+\])'? # (.*)"
+        names = re.findall(rerun, summary[2] or "")
+        outside = [
+            e.FailedTest(found[1] or f"{found[2]} hook", _error(rest), found[1] or "")
+            for found, rest in sections(_OUTSIDE_EXAMPLES, report)
+        ]
+        require(len(errors) == len(names) == counts["failure"] and len(outside) == counts["error"])
+        failed = [
+            e.FailedTest(f"{file}: {title}", _error(error), file, title)
+            for (file, title), error in zip(names, errors, strict=True)
+        ]
+        passed = counts["example"] - counts["failure"] - counts["pending"]
+        stopped = any(not error.name.startswith("after(") for error in outside)
+        yield e.TestRun("rspec", passed, counts["pending"], (*failed, *outside), stopped)
 
 
 def _error(report: str) -> str:
-    """The message on one line, without the failing line of source and the backtrace."""
-    report = re.sub(r"(?m)^ +\d+(?:\.\d+)+\) ", "", report[:4000])  # `8.1)`, of several errors
-    lines = [line.strip() for line in report.splitlines()]
-    return " ".join(line for line in lines if line and not re.match(r"# |Failure/Error:", line))
+    """The message, without the failing line of source, the backtrace, and numbers like `8.1)`."""
+    report = re.sub(r"(?m)^ +\d+(?:\.\d+)+\) ", "", report[:4000].partition("\n# ")[0])
+    return re.sub(r"(?m)^ *+(?:# |Failure/Error:).*", "", report)
 
 
-def _errors_outside_examples(text: str) -> list[e.FailedTest]:
-    parts = re.split(_OUTSIDE_EXAMPLES, text)
-    errors = []
-    for file, hook, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        error = _error(re.split(r"\n(?:# |Finished in )", rest, maxsplit=1)[0])
-        errors.append(e.FailedTest(file or f"{hook} hook", error, file or ""))
-    return errors
+def _narrow(places: list[str], options: list[str], targets: Sequence[Target]) -> list[str] | None:
+    globs = [*places, *(f"{place}/**/*_spec.rb" for place in places or ["spec"])]
+    files = files_of(targets, lambda file: matches(file, globs))
+    return [*files, *options, "--no-fail-fast"] if files else None
 
 
-def _read(text: str) -> e.TestRun | None:
-    """RSpec joins a test's titles with spaces, so its title here is all of them."""
-    parts = re.split(_SUMMARY, text) if " example" in text else []
-    runs = []
-    for at in range(1, len(parts), 5):
-        before, after = parts[at - 1], parts[at + 4]
-        examples, failures, pending, errors = (int(count or 0) for count in parts[at : at + 4])
-        listing = before.rpartition("\nFailures:\n")[2] if failures else ""
-        reports = re.findall(r"(?m)^  \d+\) .*((?:\n(?:   .*)?$)*+)", listing)
-        reruns = re.findall(r"(?m)^rspec '?(?:\./)?(.+?)(?::\d+|\[[\d:]+\])'? # (.*)", after)
-        outside = _errors_outside_examples(before)
-        if len(reports) != failures or len(reruns) != failures or len(outside) != errors:
-            return None
-        failed = [
-            e.FailedTest(f"{file}: {title}", _error(report), file, title)
-            for (file, title), report in zip(reruns, reports, strict=True)
-        ]
-        passed = examples - failures - pending
-        stopped = any(not error.name.startswith("after(") for error in outside)
-        runs.append(e.TestRun("rspec", passed, pending, (*failed, *outside), stopped_early=stopped))
-    return total(runs) if runs else None
-
-
-def _fails_fast(arguments: Sequence[str], text_of: Callable[[str], str]) -> bool:
-    words = [*text_of(".rspec").split(), *text_of(".rspec-local").split(), *arguments]
-    said = [word for word in words if re.match(r"--(?:no-)?fail-fast|--next-failure$|-n$", word)]
-    if said:
-        return said[-1] not in ("--no-fail-fast", "--fail-fast=false")
-    helpers = text_of("spec/spec_helper.rb") + text_of("spec/rails_helper.rb")
-    return bool(re.search(r"(?m)^[^#\n]*\.fail_fast *=(?! *(?:false|nil))", helpers))
-
-
-def _only(arguments: Sequence[str], targets: Sequence[Target]) -> list[str] | None:
-    options, places = split(arguments, _TAKES_VALUE.split())
-    values = {option.name: option.value for option in options}
-    # A file that is named outright would be run in spite of a pattern.
-    if values.keys() & {"-P", "--pattern", "--exclude-pattern", "-n", "--next-failure"}:
-        return None
-    if not all(target.file for target in targets):
-        return None
-    reached = inside(targets, places or [values.get("--default-path", "spec")])
-    files = sorted(
-        {one.file for one in reached if one.file.endswith("_spec.rb") or one.file in places}
-    )
-    kept = without(options, ("--fail-fast", "--no-fail-fast"))
-    return [*(f"./{file}" for file in files), *kept, "--no-fail-fast"] if files else None
-
-
-RUNNERS = (
-    Runner(name="rspec", starts=r"rspec(?= |$)", read=_read, fails_fast=_fails_fast, only=_only),
+RSPEC = Runner(
+    name="rspec",
+    starts=r"rspec(?= |$)",
+    sign=_SUMMARY,
+    read=_read,
+    fails_fast=stops_with(
+        "--fail-fast|--next-failure|-n",
+        r"(?m)^[^#\n]*(?:--fail-fast|\.fail_fast *=(?! *(?:false|nil)))",
+        (".rspec", ".rspec-local", "spec/spec_helper.rb", "spec/rails_helper.rb"),
+    ),
+    keeps="-I= -r= --require= -f= --format= -t= --tag= -e= --example= --order= --seed= -b "
+    "--backtrace -w --warnings --color --no-color --force-color",
+    drops="--fail-fast --no-fail-fast",
+    narrow=_narrow,
 )

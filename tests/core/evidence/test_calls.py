@@ -23,10 +23,12 @@ def probe(monkeypatch):
     row = Runner(
         name="probe",
         starts=r"(python[\d.]* -m )?probe",
-        read=lambda _: None,
+        sign="probed",
+        read=lambda _: [],
         fails_fast=lambda arguments, read: "-x" in arguments or "stop" in read("probe.ini"),
-        only=lambda arguments, targets: (
-            [*arguments, *(t.file for t in targets)] if targets else None
+        keeps="-q",
+        narrow=lambda _, options, targets: (
+            [*options, *(t.file for t in targets)] if targets else None
         ),
     )
     monkeypatch.setitem(RUNNERS, "probe", row)

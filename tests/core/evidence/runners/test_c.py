@@ -39,8 +39,7 @@ def test_ctest_with_no_tests_passes_none():
     ("arguments", "target", "expected"),
     [
         ("--test-dir b --stop-on-failure", Target("", "a.b"), r"--test-dir b -R ^(a\.b)$"),
-        ("-R ^a", Target("", "ab"), "-R ^a -R ^(ab)$"),
-        ("-R ^b", Target("", "ab"), None),
+        ("-R ^a", Target("", "ab"), None),
         ("-I 1,2", Target("", "ab"), None),
         ("", Target("tests/cart.c", "total"), None),
     ],

@@ -109,14 +109,12 @@ def test_failures_that_do_not_add_up_to_the_summary_are_not_read(name, lost):
     ("runner", "arguments", "expected"),
     [
         ("maven", "-q -P ci clean verify", f"-P ci {LENIENT} -Dtest=demo.SumTest,demo.SumTest$*"),
-        ("maven", "test -Dtest=Sum*", f"{LENIENT} -Dtest=demo.SumTest,demo.SumTest$*"),
-        ("maven", "test -Dtest=OtherTest", None),
-        ("maven", "test -Dtest=SumTest#one", None),
-        ("maven", "test -Dtest=*Test,!SumTest", None),
+        ("maven", "test -Dtest=Sum*", None),
+        ("maven", "test -D test=Sum*", None),
         ("maven", "compile", None),
         ("gradle", "-q build --offline", f"{GRADLE} --offline --continue --no-build-cache"),
-        ("gradle", "app:test --tests demo.* --fail-fast", f"{GRADLE} --continue --no-build-cache"),
-        ("gradle", "test --tests OtherTest", None),
+        ("gradle", "app:test --fail-fast", f"{GRADLE} --continue --no-build-cache"),
+        ("gradle", "test --tests demo.*", None),
         ("gradle", ":lib:test", None),
         ("gradle", "build -x test", None),
         ("gradle", "integrationTest", None),
@@ -126,9 +124,9 @@ def test_a_narrow_run_keeps_the_options_and_stays_within_the_wide_one(runner, ar
     assert only(runner, arguments, SUM) == expected
 
 
-def test_maven_finds_a_method_or_a_class_whose_file_is_unknown():
-    assert only("maven", "test", Target("", "HookTest")) == f"{LENIENT} -Dtest=HookTest"
-    assert only("maven", "test -Dtest=Sum", Target("", "a")).endswith("=Sum#a+a[*],Sum$*#a+a[*]")
+def test_maven_finds_a_method_whose_file_is_unknown():
+    assert only("maven", "test", Target("", "HookTest")) is None
+    assert ",*Test#a+a[*],*Test$*#a+a[*]," in only("maven", "test", Target("", "a"))
     assert only("maven", "test", Target("", "a nice name")) is None
 
 

@@ -13,6 +13,7 @@ from skein_core.evidence.runners.row import Target
 from tests.core.evidence.runners.recorded import counts, errors, output, run_of
 
 SHOP = "tests/test_shop.py"
+ADDED = "--maxfail=0 -rfE"
 PYTEST_ERRORS = {
     f"{SHOP}::{name}": error
     for name, error in {
@@ -52,9 +53,7 @@ def test_pytest_gives_the_same_names_without_tracebacks_and_with_the_subtests_pl
         ("very_quiet", (1, 1, 2)),
         ("none", (0, 0, 0)),
         ("collect_only", (0, 0, 0)),
-        ("nested", (1, 0, 3)),
-        ("nested_quiet", (1, 0, 3)),
-        ("thrice", (3, 0, 4)),
+        ("coverage", (1, 0, 0)),
     ],
 )
 def test_pytest_counts_each_of_its_own_tests_once(form, expected):
@@ -93,6 +92,27 @@ def test_a_file_that_pytest_cannot_load_is_a_failure_with_no_title():
     )
 
 
+@pytest.mark.parametrize(
+    ("heading", "frames", "name"),
+    [
+        ("test_a[x.y]", "tests/test_shop.py:3: in test_a", f"{SHOP}::test_a[x.y]"),
+        ("ERROR collecting tests/test_shop.py", "", SHOP),
+        ("B.test_a", "self = <test_till.B object at 0x1>\ntests/test_shop.py:3: ", None),
+        ("ERROR at setup of test_a", "tests/conftest.py:3: in db", None),
+        ("test_a", "../test_shop.py:3: in test_a", None),
+        ("test_a [part]", "tests/test_shop.py:3: in test_a", None),
+        ("test_a", "[XPASS(strict)]", None),
+    ],
+)
+def test_a_heading_names_a_test_only_if_its_traceback_shows_its_file(heading, frames, name):
+    run = runners.read(f"=== FAILURES ===\n___ {heading} ___\n{frames}\n1 failed in 0.01s\n")
+    assert (run and run.failed[0].name) == name
+
+
+def test_dots_are_not_counted_if_a_message_broke_their_line():
+    assert runners.read("... [ 60%]\n..\nERROR: Coverage failure\n     [100%]\n") is None
+
+
 @pytest.mark.parametrize("form", ["stopped", "collection"])
 def test_pytest_is_known_to_have_stopped_early(form):
     assert run_of(f"pytest/{form}").stopped_early
@@ -106,6 +126,11 @@ def test_the_tail_of_pytests_output_is_read_if_it_lists_every_failure():
 
 @pytest.mark.parametrize("name", ["pytest/unnamed", "pytest/mistyped", "unittest/old_unexpected"])
 def test_a_run_that_does_not_name_its_failures_is_unreadable(name):
+    assert runners.read(output(name)) is None
+
+
+@pytest.mark.parametrize("name", ["pytest/nested", "unittest/nested"])
+def test_a_run_whose_failing_test_printed_another_run_is_unreadable(name):
     assert runners.read(output(name)) is None
 
 
@@ -135,13 +160,6 @@ def test_an_old_unittest_gives_the_same_failures_as_a_new_one():
     }
 
 
-def test_unittest_counts_no_run_that_a_test_printed():
-    failure = e.FailedTest(
-        "test_quoting.Tool.test_quotes", "AssertionError: outer", "", "test_quotes"
-    )
-    assert run_of("unittest/nested") == e.TestRun("unittest", passed=1, failed=(failure,))
-
-
 def test_unittest_with_no_tests_passes_none():
     assert run_of("unittest/none") == e.TestRun("unittest", passed=0)
 
@@ -149,16 +167,14 @@ def test_unittest_with_no_tests_passes_none():
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
-        ("", f"{SHOP} -k test_a"),
-        ("-xvs -n 4 --maxfail=2 -rs tests", f"-v -s {SHOP} -k test_a"),
-        ("--cov src --cov-fail-under=90 -q", f"-q --no-cov {SHOP} -k test_a"),
-        ("--cov -m 'not slow' ./tests/", f"-m 'not slow' --no-cov {SHOP} -k test_a"),
-        ("-qk cart", f"-q -k cart {SHOP}"),
-        (f"{SHOP}::TestCart other", f"{SHOP}::TestCart -k test_a"),
-        (f"{SHOP}::test_b", None),
+        ("", f"{ADDED} {SHOP} -k test_a"),
+        ("-xvs -n 4 --maxfail=2 -rs tests", f"-v -s {ADDED} {SHOP} -k test_a"),
+        ("--cov src --cov-fail-under=90 -q", f"{ADDED} {SHOP} -k test_a"),
+        ("--cov -m 'not slow' ./tests/", f"-m 'not slow' {ADDED} {SHOP} -k test_a"),
+        ("-qk cart tests/test_*.py", f"-k cart {ADDED} {SHOP}"),
+        (f"{SHOP}::TestCart tests", None),
         ("tests/unit", None),
-        ("--ignore tests", None),
-        ("--ignore-glob=*shop.py", None),
+        ("--ignore tests/slow", None),
         ("--browser firefox tests", None),
         ("--lf", None),
     ],
@@ -171,12 +187,11 @@ def test_a_narrow_pytest_keeps_the_users_options_and_limits(arguments, expected)
 @pytest.mark.parametrize("title", ["", "shop.total"])
 def test_pytest_runs_whole_files_where_a_title_cannot_be_a_keyword(title):
     targets = [Target("a.py", "test_a"), Target("b.py", title)]
-    assert runners.RUNNERS["pytest"].only([], targets) == ["a.py", "b.py"]
+    assert runners.RUNNERS["pytest"].only([], targets) == [*ADDED.split(), "a.py", "b.py"]
 
 
-@pytest.mark.parametrize("arguments", ["discover -s other", "tests.test_other", "-k cart"])
-def test_a_narrow_unittest_runs_nothing_that_the_user_left_out(arguments):
-    assert runners.RUNNERS["unittest"].only(arguments.split(), [Target(SHOP, "test_a")]) is None
+def test_a_unittest_run_with_its_own_patterns_is_not_narrowed():
+    assert runners.RUNNERS["unittest"].only(["-k", "cart"], [Target(SHOP, "test_a")]) is None
 
 
 @pytest.mark.parametrize(
@@ -198,7 +213,7 @@ def test_pytests_settings_can_make_it_fail_fast(settings, expected):
         ("pytest", "-xq tests"),
         ("unittest", ""),
         ("unittest", "discover -s tests -vf"),
-        ("unittest", "tests.test_shop -k total"),
+        ("unittest", "tests.test_shop"),
         ("unittest", SHOP),
     ],
 )
@@ -215,19 +230,40 @@ class Shop(unittest.TestCase):
     (tmp_path / SHOP).write_text(source)
     (tmp_path / "tests/test_till.py").write_text(source)
 
-    def run(words):
-        done = subprocess.run(
-            [sys.executable, "-m", runner, *words],
-            cwd=tmp_path,
-            env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        return runners.read(done.stdout)
-
     words = arguments.split()
     targets = [Target(SHOP, "test_total"), Target(SHOP, "test_total_that_is_gone")]
-    narrow = run(runners.RUNNERS[runner].only(words, targets))
-    assert narrow == e.TestRun(runner, passed=0, failed=run(words).failed[:1])
+    narrow = real_run(tmp_path, runner, runners.RUNNERS[runner].only(words, targets))
+    wide = real_run(tmp_path, runner, words)
+    assert narrow == e.TestRun(runner, passed=0, failed=wide.failed[:1])
     assert [test.title for test in narrow.failed] == ["test_total"]
+
+
+@pytest.mark.parametrize(
+    ("added", "is_whole"), [("-rs", True), ("-qq -rxX", True), ("-x -p xdist -n 1", False)]
+)
+def test_pytests_settings_hide_no_failure_of_a_narrow_run(tmp_path, added, is_whole):
+    source = "def test_a(): assert 1 == 2\nclass TestB:\n    def test_b(self): assert 3 == 4\n"
+    (tmp_path / "pytest.ini").write_text(f"[pytest]\naddopts = {added}\n")
+    (tmp_path / "test_shop.py").write_text(source)
+    (tmp_path / "test_till.py").write_text(source)
+    targets = [Target("test_till.py", "test_a"), Target("test_till.py", "test_b")]
+    narrow = real_run(tmp_path, "pytest", runners.RUNNERS["pytest"].only([], targets))
+    assert not narrow.stopped_early
+    assert errors(narrow) == {
+        "test_till.py::test_a": "assert 1 == 2",
+        "test_till.py::TestB::test_b": "assert 3 == 4",
+    }
+    if is_whole:
+        assert real_run(tmp_path, "pytest", []).failed[2:] == narrow.failed
+
+
+def real_run(folder, runner, words):
+    done = subprocess.run(
+        [sys.executable, "-m", runner, *words],
+        cwd=folder,
+        env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    return runners.read(done.stdout)

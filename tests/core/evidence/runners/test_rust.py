@@ -52,10 +52,10 @@ def test_tests_that_cargo_filters_out_count_nowhere():
     ("arguments", "expected"),
     [
         ("", "--no-fail-fast -- cart_total till"),
-        ("-p shop --lib cart", "-p shop --lib --no-fail-fast -- cart_total"),
-        ("--no-fail-fast -- --skip slow till", "--no-fail-fast -- --skip slow till"),
-        ("other", None),
-        ("till -- --exact", None),
+        ("-p shop --lib", "--no-fail-fast -p shop --lib -- cart_total till"),
+        ("--no-fail-fast -- --skip slow", "--no-fail-fast -- --skip slow cart_total till"),
+        ("cart", None),
+        ("-- --exact", None),
     ],
 )
 def test_a_narrow_cargo_test_keeps_the_users_options_and_limits(arguments, expected):

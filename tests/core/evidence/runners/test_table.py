@@ -13,13 +13,17 @@ def stable(error: str) -> str:
     return runners.read(text).failed[0].error
 
 
-def test_different_runners_are_summed():
-    run = runners.read(output("pytest/default") + output("cargo/default"))
-    assert (run.runner, counts(run)) == ("several", (6, 3, 16))
+def test_different_runners_that_pass_are_summed():
+    run = runners.read(output("jest/passing") + output("rspec/passing"))
+    assert (run.runner, counts(run)) == ("several", (4, 0, 0))
 
 
 def test_a_sum_with_an_unknown_count_is_unknown():
-    assert runners.read(output("go/quiet") + output("pytest/default")).passed is None
+    assert runners.read(output("gradle/passing") + output("jest/passing")).passed is None
+
+
+def test_one_unreadable_runner_makes_the_whole_run_unreadable():
+    assert runners.read(output("vitest/ambiguous") + output("rspec/passing")) is None
 
 
 @pytest.mark.parametrize(
@@ -30,13 +34,13 @@ def test_a_sum_with_an_unknown_count_is_unknown():
         ("ctest/output", "got 2, want 3"),
     ],
 )
-def test_another_runner_that_a_test_started_is_not_counted(outer, line):
-    run = runners.read(output(outer).replace(f"\n{line}\n", f"\n{line}\n{output('unittest/old')}"))
-    assert (run.runner, counts(run)) == (run_of(outer).runner, counts(run_of(outer)))
+def test_a_run_whose_failing_test_started_another_runner_is_unreadable(outer, line):
+    text = output(outer).replace(f"\n{line}\n", f"\n{line}\n{output('unittest/old')}")
+    assert runners.read(text) is None
 
 
 @pytest.mark.parametrize(
-    "name", ["pytest/default", "unittest/default", "cargo/default", "ctest/default"]
+    "name", ["pytest/odd", "unittest/default", "cargo/default", "ctest/default", "jest/default"]
 )
 def test_a_runner_that_runs_twice_is_summed_under_unique_names(name):
     once, twice = run_of(name), runners.read(output(name) * 2)
