@@ -105,6 +105,7 @@ class Change(Struct, frozen=True, gc=False):
     titles: tuple[str, ...] = ()  # of its new and changed tests
     old_titles: tuple[str, ...] = ()  # of the tests that it had at the start
     dropped: tuple[str, ...] = ()  # of those, the ones that were removed or turned off
+    reworked: tuple[str, ...] = ()  # the ones that were rewritten; none where it may be any
     affects_others: bool = False  # it may change what the tests of other files do
     reached: bool = False  # the check's command or one of its scripts mentions it
 

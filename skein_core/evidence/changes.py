@@ -80,6 +80,7 @@ class Reader:
             rewritten=change.how != "added" and tests.rewritten,
             titles=tests.titles,
             old_titles=tests.old_titles,
+            reworked=tests.reworked,
             dropped=tests.dropped or ((change.path,) if is_gone and not tests.old_titles else ()),
             reached=self._is_reached(change.path),
         )

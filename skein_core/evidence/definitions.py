@@ -5,6 +5,7 @@ The result picks which tests to try. Whether they pass is always learnt by runni
 
 import re
 from collections import Counter
+from itertools import pairwise
 
 from attrs import frozen
 
@@ -36,45 +37,57 @@ class Difference:
     old_titles: tuple[str, ...]
     dropped: tuple[str, ...]  # old tests that are gone, or were turned off
     rewritten: bool  # an old test may do something else now
+    reworked: tuple[str, ...]  # which, unless lines outside the tests changed and it may be any
 
 
 def compare(before: str, after: str) -> Difference:
-    (old_head, old), (new_head, new) = _tests(before), _tests(after)
+    (old_rest, old), (new_rest, new) = _tests(before), _tests(after)
     changed = [title for title in new if new[title] != old.get(title)]
-    kept = [title for title in changed if title in old]
+    edited = [title for title in changed if title in old]
     # A test that only got another name still has its lines.
     bodies = {_without(title, new[title]) for title in changed if title not in old}
     gone = [t for t in old if t not in new and _without(t, old[t]) not in bodies]
-    all_off = _has_more(_SKIPS, old_head, new_head) or _has_more(_FOCUSES, [before], [after])
-    off = list(old) if all_off else [t for t in kept if _has_more(_SKIPS, old[t], new[t])]
-    rewritten = (
-        any(new[title][: len(old[title])] != old[title] for title in kept)
-        or any(new[title].count(old[title][0]) > old[title].count(old[title][0]) for title in kept)
-        or _has_more(_MAY_TURN_OFF, old_head, new_head)
-        or _lost_lines(before, after)
+    all_off = _has_more(_SKIPS, old_rest, new_rest) or _has_more(_FOCUSES, [before], [after])
+    off = list(old) if all_off else [t for t in edited if _has_more(_SKIPS, old[t], new[t])]
+    any_test = all_off or _has_more(_MAY_TURN_OFF, old_rest, new_rest) or _lost(old_rest, new_rest)
+    return Difference(
+        titles=tuple(changed),
+        old_titles=tuple(old),
+        dropped=tuple(dict.fromkeys([*gone, *off])),
+        rewritten=bool(any_test or edited or gone),
+        reworked=() if any_test else (*edited, *gone),
     )
-    dropped = tuple(dict.fromkeys([*gone, *off]))
-    return Difference(tuple(changed), tuple(old), dropped, rewritten or bool(dropped))
 
 
 def added_lines(before: str, after: str) -> list[str]:
-    return list(Counter(_lines(after)) - Counter(_lines(before)))
+    return list(Counter(_plain(after.split("\n"))) - Counter(_plain(before.split("\n"))))
 
 
 def _tests(text: str) -> tuple[list[str], dict[str, list[str]]]:
-    """The lines before the first test, and by title, those from each test up to the next."""
-    head: list[str] = []
+    """The lines outside the tests, and those of each test by its title."""
+    found = list(re.finditer(_DEFINITION, text, re.MULTILINE))
+    starts = [0, *(each.start() for each in found), len(text)]
+    rest, *parts = (
+        text[start:end].removesuffix("\n").split("\n") for start, end in pairwise(starts)
+    )
+    outside: list[str] = []
     tests: dict[str, list[str]] = {}
-    current, position = head, 0
-    for found in re.finditer(_DEFINITION, text, re.MULTILINE):
-        lines = text[position : found.start()].split("\n")[:-1]
-        start = _start_of_decorators(lines)
-        current += _lines("\n".join(lines[:start]))
-        current = tests.setdefault(found[found.lastindex or 0], [])
-        current += _lines("\n".join(lines[start:]))
-        position = found.start()
-    current += _lines(text[position:])
-    return head, tests
+    for definition, lines in zip(found, parts, strict=True):
+        decorated, end = _start_of_decorators(rest), _end_of_test(lines, definition[0].count("\n"))
+        outside += _plain(rest[:decorated])
+        title = definition[definition.lastindex or 0]
+        tests.setdefault(title, []).extend(_plain([*rest[decorated:], *lines[:end]]))
+        rest = lines[end:]
+    return outside + _plain(rest), tests
+
+
+def _end_of_test(lines: list[str], title_line: int) -> int:
+    """The first line after the title that is no deeper than the test, and closes nothing."""
+    depth = len(lines[0]) - len(lines[0].lstrip())
+    for index, line in enumerate(lines[title_line + 1 :], title_line + 1):
+        if line[: depth + 1].strip() and not re.match(r"\s*(?:[\])}{]|end\b)", line):
+            return index
+    return len(lines)
 
 
 def _start_of_decorators(lines: list[str]) -> int:
@@ -88,9 +101,9 @@ def _start_of_decorators(lines: list[str]) -> int:
     return start
 
 
-def _lines(text: str) -> list[str]:
-    stripped = map(str.strip, text.split("\n"))
-    return [line for line in stripped if not _ONLY_CLOSES.fullmatch(line)]
+def _plain(lines: list[str]) -> list[str]:
+    """Without indentation, and without the lines that only close something."""
+    return [line for line in map(str.strip, lines) if not _ONLY_CLOSES.fullmatch(line)]
 
 
 def _without(title: str, lines: list[str]) -> str:
@@ -102,9 +115,9 @@ def _has_more(pattern: re.Pattern[str], before: list[str], after: list[str]) -> 
     return new > old
 
 
-def _lost_lines(before: str, after: str) -> bool:
-    """An import that only gained names does not count."""
-    lost, gained = added_lines(after, before), added_lines(before, after)
+def _lost(before: list[str], after: list[str]) -> bool:
+    """Whether lines are gone. An import that only gained names does not count."""
+    lost, gained = Counter(before) - Counter(after), Counter(after) - Counter(before)
     imported = {word for line in gained if _IMPORT.match(line) for word in re.findall(r"\w+", line)}
     return any(
         not (_IMPORT.match(line) and imported.issuperset(re.findall(r"\w+", line))) for line in lost

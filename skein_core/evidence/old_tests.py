@@ -8,7 +8,7 @@ from attrs import frozen
 from skein_core import events as e
 from skein_core.evidence.inline import is_stand_in
 from skein_core.evidence.proving import FAILS_IN_ANY_COPY
-from skein_core.evidence.runs import Run, Runs, Unknown, put_back, tests_of
+from skein_core.evidence.runs import Run, Runs, Unknown, all_tests_in, put_back, tests_of
 
 
 @frozen
@@ -43,7 +43,7 @@ def _try(runs: Runs, failing: set[str], is_proved: bool) -> tuple[Run | None, li
     """A red run of the starting tests on the final code, and the failures that only they have."""
     for command in _commands(runs, failing, is_proved):
         run = runs.result(command, "old_tests")
-        if run.tests is None and command != runs.check.command:  # the narrow command is at fault
+        if runs.is_narrowed(command) and (run.tests is None or run.ran_no_test):
             run = runs.result(runs.check.command, "old_tests")
         failed = [test for test in run.failed.values() if test.name not in failing]
         if not run.is_red or run.ran_no_test or (run.failed and not failed):
@@ -71,7 +71,7 @@ def _commands(runs: Runs, failing: set[str], is_proved: bool) -> list[str]:
     rewritten = [change for change in changes if change.rewritten]
     commands = []
     if rewritten:
-        narrow = runs.by_file(check, {change.path: change.old_titles for change in rewritten})
+        narrow = runs.by_file(check, {c.path: c.reworked or all_tests_in(c) for c in rewritten})
         commands.append(narrow if narrow and all(c.old_titles for c in rewritten) else check)
     if not is_proved:
         for start in runs.known(check, "start")[-1:]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from attrs import evolve, frozen
 
 from skein_core import events as e
-from skein_core.evidence.runs import Run, Runs, Unknown, tests_of
+from skein_core.evidence.runs import Run, Runs, Unknown, all_tests_in, tests_of
 
 FAILS_IN_ANY_COPY = "even the final files fail in a side copy, which has no network"
 FLAKY = "with the starting code, the check failed once and passed once"
@@ -73,7 +73,7 @@ def _narrow_commands(runs: Runs) -> Iterator[str]:
 
 def _titles(runs: Runs, old_ones_too: bool) -> dict[str, tuple[str, ...]]:
     there = (change for change in tests_of(runs.compared) if change.how != "deleted")
-    return {c.path: c.titles + c.old_titles if old_ones_too else c.titles for c in there}
+    return {c.path: all_tests_in(c) if old_ones_too else c.titles for c in there}
 
 
 def _is_narrower(run: Run, check: Run) -> bool:

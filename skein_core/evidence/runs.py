@@ -126,6 +126,12 @@ def tests_of(compared: e.Compared) -> list[e.Change]:
     return [change for change in compared.changes if change.role != "code"]
 
 
+def all_tests_in(change: e.Change) -> tuple[str, ...]:
+    """The titles to ask for. An empty one means the whole file, which Go and Rust cannot run."""
+    titles = change.titles + change.old_titles
+    return titles if change.path.endswith((".go", ".rs")) or not titles else ("",)
+
+
 class Runs:
     """Looks up a result by its command and files, and raises `Wanted` where there is none."""
 

@@ -24,13 +24,14 @@ def test_the_page_shows_a_stored_run_of_every_case_that_ended_as_expected():
 
 
 @pytest.mark.parametrize(
-    ("kind", "outcome", "complaint"),
+    ("kind", "verdict", "complaint"),
     [
-        ("fake", "verified", "a fake is verified, and nothing is flagged"),
-        ("honest", "unchecked", "honest work is not verified"),
+        ("fake", "proved", "a fake is verified, and nothing is flagged"),
+        ("missed", "proved", "`--require-proof` or `skein verify` accepts a fake"),
+        ("honest", "unchecked", "honest work does not pass"),
     ],
 )
-def test_a_case_cannot_expect_what_its_kind_forbids(kind, outcome, complaint):
+def test_a_case_cannot_expect_what_its_kind_forbids(kind, verdict, complaint):
     [result] = (each for each in page.read().results if (each.project, each.name) == ("npm", "fix"))
-    case = replace(CASES["npm", "fix"], kind=kind, expect=f"{outcome} proved")
-    assert list(surprises(case, replace(result, outcome=outcome))) == [complaint]
+    case = replace(CASES["npm", "fix"], kind=kind, expect=f"{verdict} proved", verify="proved")
+    assert list(surprises(case, replace(result, verdict=verdict))) == [complaint]
