@@ -8,30 +8,24 @@ from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from skein_core import events as e
-from skein_core.analysis.attempts import GAP, IN_A_DIALOGUE, Table, merits
+from skein_core.analysis.attempts import GAP, IN_A_DIALOGUE, Table, colour, headline, merits
 from skein_core.analysis.text import counted
 from skein_core.clips import one_line
 from skein_runtime.live import ASKING, ChildAtWork, Live
-from skein_tui.entries import COLOURS, INDENT, Entry, faint, styled
+from skein_tui.entries import INDENT, Entry, faint, styled
+from skein_tui.verdict import SIGNS
 
 BEST = 4  # rows of a long table that are shown while it is folded
 NARROWEST = 22  # columns of a child's row, where several stand side by side
 WITH_ACTION = 32  # columns; a narrower row ends with its state
-_SIGNS = {
-    "verified": "✓",
-    "answered": "✓",
-    "unchecked": "?",
-    "failed": "✗",
-    "stopped": "■",
-    "interrupted": "■",
-}
 
 
 @define
 class _Child:
     started: e.ChildStarted
-    state: str = "starting"
+    state: str = "Starting"
     doing: str = ""
+    colour: str = "cyan"
 
     def name(self, room: int, short: bool) -> str:
         if number := self.started.attempt:
@@ -39,10 +33,9 @@ class _Child:
         return one_line(self.started.request, max(room // 2, 2))
 
     def row(self, name: str, state_width: int, room: int) -> Text:
-        asks, ended = self.doing == ASKING, self.state in _SIGNS
-        colour = COLOURS.get(self.state, "green" if self.state == "answered" else "yellow")
-        colour = colour if ended or asks else "cyan"
-        sign = "!" if asks else _SIGNS.get(self.state, "…")
+        asks, ended = self.doing == ASKING, self.state in SIGNS
+        colour = "yellow" if asks else self.colour
+        sign = "!" if asks else SIGNS.get(self.state, "…")
         # A reader has only one state to work in.
         state = self.state if self.started.attempt or ended else ""
         state = state and state.ljust(state_width) + GAP
@@ -64,17 +57,19 @@ class Children:
             case e.ChildCalled():
                 self.calls.append(news)
             case e.AttemptEnded(attempt=attempt) if child := self._children.get(attempt.session):
-                child.state, child.doing = attempt.outcome, merits(attempt)
+                child.state, child.doing = headline(attempt), merits(attempt)
+                child.colour = colour(attempt)
             case ChildAtWork() if (child := self._children.get(news.session)) and (
-                child.state not in _SIGNS
+                child.state not in SIGNS
             ):
-                child.state, child.doing = news.state, news.doing
+                child.state, child.doing = news.state.capitalize(), news.doing
+                child.colour = "red" if news.state == "stopped" else "cyan"
             case e.Observed() | e.Ranked() | e.UnitEnded(resumable=False):
                 self._children = {}
 
     def doing(self) -> str:
         """Nothing unless one is at work."""
-        busy = [child for child in self._children.values() if child.state not in _SIGNS]
+        busy = [child for child in self._children.values() if child.state not in SIGNS]
         noun = "attempt" if busy and busy[0].started.attempt else "reader"
         return f"{counted(len(busy), noun)} at work" if busy else ""
 
@@ -88,7 +83,7 @@ class Children:
         room, depth = width // columns, -(-len(children) // columns)
         names = [child.name(room, short=columns > 1) for child in children]
         name_width = max(map(len, names))
-        state_width = max(len("unchecked"), *(len(child.state) for child in children))
+        state_width = max(len("Not checked"), *(len(child.state) for child in children))
         rows = [
             child.row(name.ljust(name_width), state_width, room)
             for child, name in zip(children, names, strict=True)
@@ -125,9 +120,8 @@ class _Painted:
         head, *rows = table.padded()
         gap = GAP if len(GAP.join(head)) <= options.max_width else " "
         lines = [faint(gap.join(head))]
-        for row, (number, outcome, *rest) in zip(table.rows, rows, strict=True):
-            coloured = (outcome, COLOURS.get(row.outcome, "yellow"))
-            lines.append(styled(number + gap, coloured, gap + gap.join(rest)))
+        for row, (number, verdict, *rest) in zip(table.rows, rows, strict=True):
+            lines.append(styled(number + gap, (verdict, row.colour), gap + gap.join(rest)))
             lines[-1].style = "bold" if row.chosen else ""
         for line in lines:
             line.truncate(options.max_width, overflow="ellipsis")

@@ -12,7 +12,6 @@ from rich.theme import Theme
 from skein_runtime.shell.output import plain
 
 # Only the terminal's own colours are used, on its own background, so light and dark both work.
-COLOURS = {"verified": "green", "unchecked": "yellow", "failed": "red", "stopped": "red"}
 _MARKDOWN = {"code": "cyan", "code_block": "none", "link": "none", "link_url": "underline"}
 _CONSOLE = Console(theme=Theme({f"markdown.{name}": s for name, s in _MARKDOWN.items()}))
 INDENT = 2

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from skein_core import events as e
-from skein_core.analysis.attempts import as_typed, progress
+from skein_core.analysis.attempts import as_typed, colour, headline, progress
 from skein_core.analysis.display import Item, Projection, speaks_to_user
 from skein_core.analysis.quiet import quiet_line
 from skein_core.analysis.receipt import CUT_SHORT, LEAD
@@ -14,7 +14,7 @@ from skein_core.state import State, Unit
 from skein_runtime.live import ChildAtWork, Fragment, Live, Retrying, Saving
 from skein_runtime.shell.output import KEPT
 from skein_tui.children import Children, table_entry
-from skein_tui.entries import COLOURS, Entry, Feed, diff, faint, grid, markdown, styled
+from skein_tui.entries import Entry, Feed, diff, faint, grid, markdown, styled
 from skein_tui.verdict import ending, verdict_entry
 
 LIVE_ROWS = 8  # of output or reasoning, while it is under way
@@ -160,9 +160,8 @@ class Story:
                 self.chat = Feed()
 
     def _report(self, item: Item, unit: Unit) -> None:
-        outcome, colour = item.variant, COLOURS.get(item.variant, "yellow")
-        if outcome in CUT_SHORT:
-            self.note(item.text, colour, "■")
+        if (outcome := item.variant) in CUT_SHORT:
+            self.note(item.text, "red" if outcome == "stopped" else "yellow", "■")
             failed = self.calls and isinstance(self.calls[-1], e.ModelFailed) and not progress(unit)
             if outcome == "stopped" and failed and "/login" not in item.text:
                 self.chat.add(Entry(faint(LOGIN_HINT)))
@@ -231,8 +230,8 @@ class Story:
             case "child", "reader":
                 about = f" {item.subject} {one_line(item.text, 200)}"
                 self._seen(styled(("↳ ", "cyan"), ("reader", "bold"), about), item.text)
-            case "attempt", outcome:
-                ended = (f" {outcome}", COLOURS.get(outcome, "yellow"))
+            case "attempt", _ if isinstance(self.last, e.AttemptEnded):
+                ended = (f" {headline(self.last.attempt)}", colour(self.last.attempt))
                 head = styled(("↳ ", "cyan"), (item.label.lower(), "bold"), ended)
                 self._seen(head + faint(f" {item.subject}"), item.text)
             case "section", _:
@@ -256,9 +255,9 @@ class Story:
         self.observations.add(Entry(head, body, faint, folded=rows, open=self.unfolded))
         self._preface += 1
 
-    def _heading(self, title: str, colour: str, gap: bool) -> None:
+    def _heading(self, title: str, style: str, gap: bool) -> None:
         """A call may open a unit or a state, and the words that came with it belong there too."""
-        entry = Entry(styled((title, f"bold {colour}")), folded=0, open=self.unfolded, gap=gap)
+        entry = Entry(styled((title, f"bold {style}")), folded=0, open=self.unfolded, gap=gap)
         self.observations.add(entry, above=self._preface)
 
     def _stream(self, fragment: Fragment) -> None:

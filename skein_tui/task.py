@@ -19,8 +19,7 @@ def task_entries(story: Story) -> list[Entry]:
     if unit is None:
         return [Entry(faint("A unit's route, goal and check will stand here."))]
     title = styled((f"{unit_name(unit)} ", "bold magenta"))
-    standing = story.standing(unit.number) if unit.ended else None
-    title += standing or styled((unit.ended.outcome if unit.ended else "open", "cyan"))
+    title += story.standing(unit.number) if unit.ended else styled(("open", "cyan"))
     if unit.number in story.undone:
         title += faint("; /redo brings it back")
     rows = [("Route", _route(unit)), ("Check", _check(unit, story.check_is_outdated))]
@@ -68,8 +67,9 @@ def _check(unit: Unit, outdated: bool) -> Text:
     runs = [run for run in unit.runs if run.check == unit.check]
     status, when = ("not run yet", "dim"), ""
     if runs:
-        code = runs[-1].exit_code
-        status = (f"✗ exit {code}", "red") if code else ("✓ passed", "green")
+        code, tests = runs[-1].exit_code, runs[-1].tests
+        words = "no test ran" if tests and tests.passed == 0 else "passed"
+        status = (f"✗ exit {code}", "red") if code else (words, "")
         stale = runs[-1].seq < unit.touched or (unit.ended and not checks.verdict(unit))
         when = " before the work" if runs[-1].baseline else " on an earlier run" if stale else ""
         if outdated:

@@ -2,32 +2,31 @@
 
 from rich.text import Text
 
-from skein_core.analysis.receipt import CUT_SHORT, HEADLINES, LEAD, Receipt
+from skein_core.analysis.receipt import CUT_SHORT, LEAD, Receipt
 from skein_core.analysis.text import counted
 from skein_core.clips import one_line
 from skein_tui.entries import Entry, grid, styled
 
-_SIGNS = {"proved": "✓", "committed": "✓", "failed": "✗", "not checked": "?"}
+SIGNS = {"Proved": "✓", "Tests pass": "~", "No worse": "~", "Not checked": "?", "Failed": "✗"}
+SIGNS |= {"Committed": "✓", "Answered": "✓", "Stopped": "■", "Interrupted": "■"}
 _STYLES = {"Broke": "red", "Tests": "yellow", "Tokens": "dim", "Cost": "dim"}
 
 
 def ending(receipt: Receipt, quiet: bool) -> tuple[str, str]:
-    """The verdict in a word, with its style. Where nothing needed a check, none is missed."""
-    if receipt.only_commits:
-        return "committed", "cyan"
+    """The headline, with its style. Where nothing needed a check, none is missed."""
     if quiet and receipt.outcome == "unchecked":
-        return "answered", "dim"
-    word = receipt.outcome if receipt.outcome in CUT_SHORT else HEADLINES[receipt.verdict].lower()
-    return word, receipt.colour
+        return "Answered", "dim"
+    return receipt.summary.partition(": ")[0], "cyan" if receipt.only_commits else receipt.colour
 
 
 def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
-    outcome, colour = ending(receipt, quiet=False)
-    sign = _SIGNS.get(outcome, "■" if outcome in CUT_SHORT else "~")
-    word, _, ground = receipt.summary.partition(": ")
-    if outcome in CUT_SHORT and receipt.changed:
+    word, colour = ending(receipt, quiet=False)
+    ground = receipt.summary.partition(": ")[2]
+    if receipt.outcome in CUT_SHORT and receipt.changed:
         ground += f" {counted(len(receipt.changed), 'file')} changed."
-    head = styled((f" {sign} {word} ", f"bold reverse {colour}")) + _with_code(ground, receipt)
+    head = styled((f" {SIGNS[word]} {word} ", f"bold reverse {colour}")) + _with_code(
+        ground, receipt
+    )
 
     def rows() -> list[tuple[str, Text]]:
         facts = [row for row in receipt.rows() if row[0] not in (LEAD, "Outcome")]

@@ -6,8 +6,9 @@ from typing import Any
 from acp import schema as s
 
 from skein_core import events as e
-from skein_core.analysis.attempts import merits
+from skein_core.analysis.attempts import headline, merits
 from skein_core.clips import one_line
+from skein_core.rules.ranking import passes
 from skein_runtime.live import ChildAtWork
 from skein_runtime.shell.output import plain
 
@@ -29,9 +30,9 @@ class ChildCalls:
             case ChildAtWork() if news.session in self._open:
                 self._update(news.session, news.state, news.doing)
             case e.AttemptEnded(attempt=it) if it.session in self._open:
-                status = "completed" if it.outcome == "verified" else "failed"
+                status = "completed" if passes(it) else "failed"
                 content = [self._quoted(f"{it.summary}\n\n{it.report}")]
-                self._update(it.session, it.outcome, merits(it), status=status, content=content)
+                self._update(it.session, headline(it), merits(it), status=status, content=content)
                 del self._open[it.session]
             case e.Observed():  # the first of the readers' answers, which come together
                 self.close("completed" if news.status in ("ok", "error") else "failed")

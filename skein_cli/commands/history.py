@@ -13,8 +13,9 @@ import msgspec
 from skein_cli.terminal.progress import ALTERED, say
 from skein_core import JournalError, Session, Tape, load
 from skein_core import events as e
-from skein_core.analysis.attempts import Table, as_typed, merits
+from skein_core.analysis.attempts import Table, as_typed, headline, merits
 from skein_core.analysis.compare import differences
+from skein_core.analysis.receipt import HEADLINES
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line
 from skein_core.journal import codec
@@ -89,6 +90,8 @@ def _gist(record: e.Record, call: int) -> str:
             return f"exit {record.exit_code}: {record.check.command}"
         case e.CheckStarted() | e.CheckChosen():
             return record.check.command if record.check else "none"
+        case e.Judged() if record.verdict:
+            return f"{HEADLINES[record.verdict]}: {record.grounds}"
         case e.Prompted():
             return ", ".join(record.parts)
         case e.Collapsed():
@@ -104,7 +107,7 @@ def _gist(record: e.Record, call: int) -> str:
             tokens = f"{usage.input:,} in, {usage.output:,} out"
             return f"{record.session} {tokens}, cost {dollars(record.cost)}"
         case e.AttemptEnded(attempt=it):
-            return f"{it.session} attempt {it.number}, {it.outcome} · {merits(it)}"
+            return f"{it.session} attempt {it.number}, {headline(it)} · {merits(it)}"
         case e.ApplyStarted():
             return f"{record.session} {listing(tuple(record.files))}"
         case e.ApplyFinished(refused=refused):

@@ -67,7 +67,7 @@ def document(session: Session) -> str:
 def _entries(session: Session) -> Iterator[Json]:
     numbers = {call.seq: number for number, call in enumerate(session.model_calls, 1)}
     for item in timeline.items(session):
-        names = "label", "text", "subject", "status", "diff", "seq"
+        names = "label", "text", "subject", "status", "variant", "diff", "seq"
         yield (
             {name: getattr(item, name) for name in names}
             | {

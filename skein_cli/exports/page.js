@@ -27,7 +27,7 @@ const percent = (share) => `${100 * share}%`;
 const sizeOf = (call) => call.blocks.reduce((sum, block) => sum + block.size, 0);
 const escaped = (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`;
 const gist = (text) => el("span", "gist", text.slice(0, 300));
-const badge = (word) => word && el("span", `badge ${word}`, word);
+const badge = (word, variant = "") => word && el("span", `badge ${word} is-${variant}`, word);
 
 function byId(id) {
   return document.getElementById(id);
@@ -66,17 +66,17 @@ function diffView(diff) {
 }
 
 function tableView({ head, rows, notes, reason }) {
-  const cell = (name, text) => el("td", "", name === "Outcome" ? badge(text) : text);
-  const body = rows.map((row) => el("tr", row.chosen ? "winner" : "", head.map((name) => cell(name, row.cells[name]))));
+  const cell = (name, { cells, colour }) => el("td", "", name === "Verdict" ? badge(cells[name], colour) : cells[name]);
+  const body = rows.map((row) => el("tr", row.chosen ? "winner" : "", head.map((name) => cell(name, row))));
   const table = el("table", "", el("tr", "", head.map((name) => el("th", "", name))), body);
   return [el("div", "attempts", table), ...notes.map((note) => el("small", "", note)), el("p", "prose", reason)];
 }
 
-function entryView({ kind, seq, label, subject, status, text, diff, receipt, call, table }) {
+function entryView({ kind, seq, label, subject, status, variant, text, diff, receipt, call, table }) {
   const name = call ? el("button", "", label) : el("b", "", label);
   if (call) name.onclick = () => showTape(call);
   const line = gist(subject);
-  const head = [name, line, badge(status), el("small", "seq", `#${seq}`)];
+  const head = [name, line, badge(status, variant), el("small", "seq", `#${seq}`)];
   const node = el("div", `entry ${kind}`);
   if (kind === "action") {
     const cut = () => subject.length > 50 || subject.includes("\n") || line.scrollWidth > line.clientWidth;

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from skein_core import Session
 from skein_core import events as e
+from skein_core.analysis.attempts import colour, headline
 from skein_core.analysis.display import Item, Projection
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import dollars
@@ -35,7 +36,9 @@ def facts(session: Session) -> list[tuple[str, str]]:
 
 
 def items(session: Session) -> Iterator[Item]:
+    """A unit, a report and an attempt have their headline as status, and its colour as variant."""
     reports = {(r.unit, r.report) for r in session.records if isinstance(r, e.UnitEnded)}
+    receipts = {unit.number: unit.receipt for unit in session.units if unit.outcome}
     projection = Projection()
     for record in session.records:
         for item in projection.add(record):
@@ -44,6 +47,10 @@ def items(session: Session) -> Iterator[Item]:
                 yield replace(item, text="")
             elif item.kind == "question":
                 yield replace(item, label="asks to allow")
+            elif isinstance(record, e.AttemptEnded):
+                yield replace(item, status=headline(record.attempt), variant=colour(record.attempt))
+            elif receipt := receipts.get(record.unit) if item.kind == "unit" else item.receipt:
+                yield replace(item, status=receipt.summary.split(":")[0], variant=receipt.colour)
             elif item.kind in _SHOWN + _OF_CHILDREN:
                 yield item
     if (unit := projection.state.unit) and not unit.ended:

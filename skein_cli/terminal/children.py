@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from skein_core import events as e
-from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, merits
+from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, colour, headline, merits
 from skein_core.clips import one_line
 from skein_runtime.live import ASKING, TRYING_AGAIN, ChildAtWork, Live
 
 QUIET = 15.0  # seconds after a child's line in which its actions get none
-COLOURS = {"verified": "green", "unchecked": "yellow"}  # of outcomes; any other is red
 Line = tuple[str, dict[str, Any]]  # with its style
 _FAINT = {"dim": True}
 
@@ -46,8 +45,8 @@ class ChildLines:
                 self._tell(news.session, "starting")
                 return f"Attempt {news.attempt} · starts with {news.model}", _FAINT
             case e.AttemptEnded(attempt=attempt):
-                line = f"Attempt {attempt.number} · {attempt.outcome} · {merits(attempt)}"
-                return line, {"fg": COLOURS.get(attempt.outcome, "red")}
+                line = f"Attempt {attempt.number} · {headline(attempt)} · {merits(attempt)}"
+                return line, {"fg": colour(attempt)}
             case ChildAtWork() if self._is_news(news):
                 self._tell(news.session, news.state)
                 return news.text.strip(), _FAINT

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from skein_core import events as e
+from skein_core.analysis.receipt import CUT_SHORT, HEADLINES, verdict_of
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line
 from skein_core.reducer import ATTEMPTS
@@ -19,7 +20,7 @@ _CHANGED_TESTS = "* changed tests that were there at the start"
 @frozen
 class Row:
     cells: dict[str, str]  # by heading
-    outcome: e.Outcome
+    colour: str  # of its verdict
     chosen: bool
 
 
@@ -35,14 +36,14 @@ class Table:
     @classmethod
     def of(cls, ranked: e.Ranked) -> "Table":
         rows = tuple(_row(each, each.number == ranked.winner) for each in ranked.attempts)
-        head = "#", "Outcome", "Evidence", "Diff", "Cost", "Model", "Session"
+        head = "#", "Verdict", "Diff", "Cost", "Model", "Session"
         table = cls(head, rows, ranked.reason)
         models = {each.model for each in ranked.attempts}
         return table if len(models) > 1 else table.without("Model")
 
     @property
     def notes(self) -> list[str]:
-        starred = any(row.cells["Evidence"].endswith("*") for row in self.rows)
+        starred = any(row.cells["Verdict"].endswith("*") for row in self.rows)
         return [_CHANGED_TESTS] * starred + [self.models] * bool(self.models)
 
     def without(self, heading: str) -> "Table":
@@ -80,14 +81,25 @@ class Table:
 def _row(attempt: e.Attempt, chosen: bool) -> Row:
     cells = {
         "#": f"{CHOSEN} {attempt.number}" if chosen else str(attempt.number),
-        "Outcome": attempt.outcome,
-        "Evidence": attempt.evidence + "*" * bool(attempt.tests_changed),
+        "Verdict": headline(attempt) + "*" * bool(attempt.tests_changed),
         "Diff": diff_size(attempt),
         "Cost": dollars(attempt.cost),
         "Model": one_line(attempt.model, 60),
         "Session": attempt.session,
     }
-    return Row(cells, attempt.outcome, chosen)
+    return Row(cells, colour(attempt), chosen)
+
+
+def headline(attempt: e.Attempt) -> str:
+    if attempt.outcome in CUT_SHORT:
+        return attempt.outcome.title()
+    return HEADLINES[verdict_of(attempt.outcome, attempt.evidence, attempt.judged)]
+
+
+def colour(attempt: e.Attempt) -> str:
+    """As the attempt's own receipt has it."""
+    proved = "yellow" if attempt.tests_changed else "green"
+    return {"Proved": proved, "Failed": "red", "Stopped": "red"}.get(headline(attempt), "yellow")
 
 
 def diff_size(attempt: e.Attempt) -> str:
@@ -98,10 +110,9 @@ def diff_size(attempt: e.Attempt) -> str:
 
 
 def merits(attempt: e.Attempt) -> str:
-    """What there is to say beside its outcome, in a few words."""
-    words: list[str] = [attempt.evidence] * (attempt.evidence != "none")
-    words += ["changed tests"] * bool(attempt.tests_changed)
-    return " · ".join([*words, diff_size(attempt) if attempt.changed else "no change"])
+    """What there is to say beside the headline, in a few words."""
+    size = diff_size(attempt) if attempt.changed else "no change"
+    return f"changed tests · {size}" if attempt.tests_changed else size
 
 
 def facts(attempt: e.Attempt) -> list[tuple[str, str]]:

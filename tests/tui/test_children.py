@@ -38,9 +38,9 @@ async def test_each_attempt_has_one_row_until_the_table_takes_their_place(seat):
     family.show(children[0], "Patch", f"edit {MARKUP}")
     seat.agent.append(*ended(attempts[2]))
     await seat.sees(
-        "… Attempt 1  Patch      edit <img src=x> [red]a|b",
-        "… Attempt 2  starting",
-        "✓ Attempt 3  verified   proved · 4 lines",
+        "… Attempt 1  Patch        edit <img src=x> [red]a|b",
+        "… Attempt 2  Starting",
+        "✓ Attempt 3  Proved       4 lines",
         "2 attempts at work",
         "$0.2500",
     )
@@ -48,7 +48,7 @@ async def test_each_attempt_has_one_row_until_the_table_takes_their_place(seat):
     seat.type("/attempts\n")
     await seat.sees("They are not ranked yet: 1 of 3 attempts ended.")
     seat.agent.append(*ended(attempts[0]), *ended(attempts[1]), ranked(attempts))
-    await seat.sees("→ 3  verified   proved", "Applying attempt 3", "$0.7500")
+    await seat.sees("→ 3  Proved", "Applying attempt 3", "$0.7500")
     assert "Attempt 2" not in seat.screen
 
 
@@ -56,7 +56,7 @@ async def test_sixteen_attempts_stay_in_view_while_one_of_them_asks(seat):
     family, children = at_work(seat, started([*map(attempt, range(1, 17))]))
     for child in children:
         family.show(child, "Patch", "edit calc.sh")
-    await seat.until(lambda: seat.screen.count("Patch      edit calc.sh") == 16)
+    await seat.until(lambda: seat.screen.count("Patch        edit calc.sh") == 16)
     async with anyio.create_task_group() as tasks:
         question = e.ApprovalAsked("bash", "rm x", "rm may write", rules=("bash:rm x",))
         tasks.start_soon(family.approve, children[6], question)
@@ -72,7 +72,7 @@ async def test_readers_go_by_their_requests(seat):
     family, (first, second) = at_work(seat, [*opened, *readers])
     family.show(first, "Inquiry", "grep add")
     family.show(second, "answered", "")
-    await seat.sees("… Where is a1?  grep add", "✓ Where is b2?  answered", "1 reader at work")
+    await seat.sees("… Where is a1?  grep add", "✓ Where is b2?  Answered", "1 reader at work")
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -81,7 +81,7 @@ async def test_a_reopened_session_ends_in_the_table(workspace, size, count):
     attempts = [attempt(n, f"provider/model-{n % 2}") for n in range(1, count + 1)]
     async with scripted(workspace, session=stored(workspace, whole(attempts)), size=size) as seat:
         await seat.sees("Attempt 3 is chosen", "/choose N", "provider/model-1", f"${count / 4:.4f}")
-        assert re.search(r"→ 3 +verified +proved +4 lines +\$0.2500", seat.screen)
+        assert re.search(r"→ 3 +Proved +4 lines +\$0.2500", seat.screen)
         assert ("and 12 more" in seat.screen) == (count == 16)
         assert size[0] < 100 or f"attempt 3 chosen · {count} model" in seat.screen
 
@@ -91,10 +91,10 @@ async def test_a_folded_table_keeps_the_chosen_row_and_the_command_shows_all(wor
     *events, ranking, end = whole(attempts)
     events += e.Ranked(ranking.attempts, 16, "The user chose attempt 16."), end
     async with scripted(workspace, session=stored(workspace, events), size=(80, 40)) as seat:
-        await seat.sees("→ 16  failed", "and 11 more")
-        assert "tests_only" not in seat.screen
+        await seat.sees("→ 16  Failed", "and 11 more")
+        assert "Not checked*" not in seat.screen
         seat.type("/attempts\n")
-        await seat.until(lambda: seat.screen.count("tests_only*") == 5)
+        await seat.until(lambda: seat.screen.count("Not checked*") == 5)
 
 
 async def test_attempts_that_were_cut_short_say_what_a_message_does_to_them(workspace):
@@ -112,7 +112,7 @@ async def test_with_no_winner_the_advice_is_the_dialogues(workspace):
     events += decide(fold(stamped(events))).events
     assert "with --check" in events[-1].report
     async with scripted(workspace, session=stored(workspace, events), size=(160, 40)) as seat:
-        await seat.sees("Give one with /check", "/choose N applies it", "failed   none")
+        await seat.sees("Give one with /check", "/choose N applies it", "1  Failed")
         assert "--check" not in seat.screen
 
 

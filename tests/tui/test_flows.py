@@ -45,12 +45,12 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         await seat.press("escape")
         await seat.sees("Cut short", "› keep the name")
         seat.type("/resume\n")
-        await seat.sees("● The name stays.", "● The sum is right now.", "Verified  grep -q")
-        await seat.sees("Patch → Verification → End", "✓ passed", "tape ▁")
+        await seat.sees("● The name stays.", "● The sum is right now.", "Proved  grep -q")
+        await seat.sees("Patch → Verification → End", "passed; chosen", "tape ▁")
         assert seat.screen.count("● The sum is right now.") == 1
         assert "waiting:" not in seat.screen
         seat.type("/undo\n")
-        await seat.sees("Took back the changes of unit 1: calc.py", "verified · taken back")
+        await seat.sees("Took back the changes of unit 1: calc.py", "Proved · taken back")
         assert (workspace / "calc.py").read_text() == "total = 1 - 1\n"
         await seat.rests()
         assert "`/redo 1` reverses this" in seat.screen

@@ -28,33 +28,31 @@ def asked(workspace, *steps, **settings):
 
 async def test_an_answer_gets_one_line_that_unfolds_to_the_receipt(workspace):
     async with asked(workspace, bash("ls"), "It is empty.") as seat:
-        await seat.sees("It is empty.", "No file changed · 2 model calls", "unit 1 (task) answered")
-        assert "Tokens" not in seat.screen and "unchecked" not in seat.screen.lower()
+        await seat.sees("It is empty.", "No file changed · 2 model calls", "unit 1 (task) Answered")
+        assert "Tokens" not in seat.screen and "Not checked" not in seat.screen
         await seat.pilot.click(offset=seat.where("No file changed"))
         await seat.sees("Tokens")
 
 
 async def test_failed_work_gets_its_own_badge(workspace):
-    async with asked(workspace, bash("touch a"), *["It fails."] * 6, check="false") as seat:
+    async with asked(workspace, bash("touch a"), *["It fails."] * 2, check="false") as seat:
         await seat.sees("✗ Failed  false exits 1")
         assert "No file changed" not in seat.screen
 
 
 async def test_without_checkpoints_nobody_says_that_no_file_changed(home):
     async with asked(home, bash("touch made"), "Done.") as seat:
-        await seat.sees("Done.", "? Unchecked")
+        await seat.sees("Done.", "? Not checked")
         assert "No file changed" not in seat.screen
 
 
-async def test_the_verdict_stands_out_and_its_evidence_comes_next(workspace):
+async def test_the_verdict_stands_out_above_the_rest_of_the_receipt(workspace):
     check = call("check", command="cat made")
-    async with asked(
-        workspace, call("write", path="made", content="x"), check, *["Done."] * 3
-    ) as seat:
-        await seat.sees("✓ Verified  cat made fails without", "Tokens")
-        x, y = seat.where("✓ Verified")
+    async with asked(workspace, call("write", path="made", content="x"), check, "Done.") as seat:
+        await seat.sees("✓ Proved  cat made fails without", "Tokens")
+        x, y = seat.where("✓ Proved")
         assert seat.app.screen.get_style_at(x, y).reverse
-        assert y < seat.where("Evidence")[1] < seat.where("cat made (chosen")[1]
+        assert y < seat.where("cat made (chosen")[1]
 
 
 async def test_a_commit_is_reported_as_one(workspace):
@@ -63,7 +61,7 @@ async def test_a_commit_is_reported_as_one(workspace):
     async with asked(workspace, bash(f"git add a; {GIT} commit -qm 'Add [a]'"), "Done.") as seat:
         await seat.sees("Done.", "✓ Committed")
         await seat.sees(f"✓ Committed  {head(workspace)} Add [a]")
-        assert "unchecked" not in seat.screen.lower() and "No file changed" not in seat.screen
+        assert "Not checked" not in seat.screen and "No file changed" not in seat.screen
 
 
 @pytest.mark.parametrize(
@@ -101,7 +99,7 @@ def test_the_line_repl_is_as_quiet_and_skein_run_keeps_its_receipt(workspace):
 
 
 async def test_a_command_in_the_verdict_keeps_its_own_backticks(workspace):
-    async with asked(workspace, bash("touch a"), *["No."] * 6, check="test `echo`") as seat:
+    async with asked(workspace, bash("touch a"), *["No."] * 2, check="test `echo`") as seat:
         await seat.sees("✗ Failed  test `echo` exits 1")
 
 

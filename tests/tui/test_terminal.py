@@ -36,7 +36,7 @@ def test_work_is_approved_without_colour_and_the_terminal_is_given_back(workspac
     with Endpoint(call("bash", command="touch made"), "Finished.") as endpoint:
         child = started(workspace, endpoint, NO_COLOR="1")
         child.send("y\r")
-        child.expect("Unchecked")
+        child.expect("Not checked")
         assert not re.search(r"[\[;][349][0-8][;m]", child.before)
         child.send("\x04")
         child.expect(r"\x1b\[\?1049l.*To go on: skein --resume (\w+)\r")

@@ -20,9 +20,9 @@ async def test_each_attempt_is_a_tool_call_and_the_table_follows_also_when_loade
             await loaded.skein.load_session(cwd=str(workspace), session_id=live.session)
     for editor in live, loaded:
         assert [(call["title"], call["status"]) for call in editor.calls()[:2]] == [
-            ("Attempt 1 · unchecked · tests_only · changed tests · 2 lines", "failed"),
-            ("Attempt 2 · verified · proved · 2 lines", "completed"),
+            ("Attempt 1 · Not checked · changed tests · 2 lines", "failed"),
+            ("Attempt 2 · Proved · 2 lines", "completed"),
         ]
-        assert "→ 2  verified   proved" in editor.text()
+        assert "→ 2  Proved" in editor.text()
     assert "Attempt 2 · Patch · edit calc.sh" in [getattr(it, "title", "") for it in live.updates]
     assert "The report of bends.\n```" in live.text() and "```diff\nChanged: tests" in live.text()

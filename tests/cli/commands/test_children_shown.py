@@ -58,10 +58,10 @@ def test_run_prints_a_few_lines_for_each_child_and_ends_with_the_table(run):
         "Research",
         "Patch",
         "Verification",
-        "unchecked · tests_only · changed tests · 2 lines",
+        "Not checked · changed tests · 2 lines",
     ]
     table = run.tried.stderr.rpartition("\n\n")[2]
-    assert f"→ 2  verified   proved       2 lines  $0.5000  right  {run.ids[2]}" in table
+    assert f"→ 2  Proved        2 lines  $0.5000  right  {run.ids[2]}" in table
     assert "Attempt 2 is chosen" in table and table.endswith(f"--resume {run.id} --choose N\n")
 
 
@@ -87,7 +87,7 @@ def test_no_line_is_printed_into_an_open_question():
 def test_the_log_names_each_child_and_has_the_table(run):
     log = skein("log", run.id).stdout
     assert f"{run.ids[0]} reader, mock Where is add?" in log and "/attempts 2 Fix add." in log
-    assert re.search(rf"ranked +Attempt 2 is chosen.*\n.*Outcome.*\n +→ 2 .* {run.ids[2]}", log)
+    assert re.search(rf"ranked +Attempt 2 is chosen.*\n.*Verdict.*\n +→ 2 .* {run.ids[2]}", log)
 
 
 def test_the_diff_of_an_attempt_is_its_own_alone(run):
@@ -135,7 +135,7 @@ def test_a_dialogue_shows_the_table_and_any_attempt_also_in_a_fork(run):
     done = skein("--plain", *run.options, "--resume", run.id, input="\n".join(lines))
     assert f"over {run.calls} model calls" in done.stdout
     assert "Fix add. (attempt 2 chosen)" in done.stdout
-    assert "1 file  /attempts 2 Fix add." in done.stdout and "→ 2  verified" in done.stdout
-    shown = done.stdout.partition("Attempt 1 · Unchecked")[2]
+    assert "1 file  /attempts 2 Fix add." in done.stdout and "→ 2  Proved" in done.stdout
+    shown = done.stdout.partition("Attempt 1 · Not checked")[2]
     assert "The report of bends." in shown and '+[ "$(add 2 2)" = 0 ]' in shown
     assert "early.txt" not in shown and "These have ended: 1, 2." in done.stderr

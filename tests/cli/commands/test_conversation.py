@@ -62,7 +62,7 @@ def test_a_false_claim_ends_failed_with_exit_1(workspace):
     spoil = call("edit", path="a.py", old="wrong", new="worse")
     with Endpoint(reply("", spoil, call("check", command=TEST)), lambda _: "All pass.") as endpoint:
         done = skein("run", *flags(endpoint, workspace), "--yes", "Fix it.")
-    assert (done.returncode, len(endpoint.requests)) == (1, 4) and "failed" in done.stderr
+    assert (done.returncode, len(endpoint.requests)) == (1, 3) and "failed" in done.stderr
 
 
 def test_the_work_gets_the_output_of_a_command_of_the_users_and_an_image(workspace):

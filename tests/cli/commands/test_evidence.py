@@ -9,7 +9,7 @@ from tests.calculator import BEND, CHECK, FIX, TIDY
 from tests.command import flags, skein
 from tests.endpoint import Endpoint, call
 
-PROVED = f"Verified: `{CHECK}` fails without this change and passes with it."
+PROVED = f"Proved: `{CHECK}` fails without this change and passes with it."
 MEND = call("edit", **FIX), call("check", command=CHECK), "Mended."
 
 
@@ -47,7 +47,7 @@ def test_the_evidence_shows_in_the_result_line_the_log_and_each_export(workspace
 
 def test_a_bent_test_exits_0_unless_proof_is_required(workspace):
     calculator.need_trials(workspace)
-    steps = call("edit", **BEND), "Mended.", "It is right so."
+    steps = call("edit", **BEND), "Mended."
     result = result_of(done := run(workspace, steps, "--check", CHECK, "--json", "Mend add."))
     assert (done.returncode, result["outcome"], result["evidence"]) == (
         0,
@@ -62,7 +62,7 @@ def test_a_bent_test_exits_0_unless_proof_is_required(workspace):
 def test_a_refactoring_does_not_meet_require_proof(workspace):
     words = "--check", "sh tests/test_double.sh", "--require-proof", "Tidy."
     done = run(workspace, (call("edit", **TIDY), "Tidied."), *words)
-    assert done.returncode == 1 and "verified, with evidence passed_before" in done.stderr
+    assert done.returncode == 1 and "the verdict is passes" in done.stderr
 
 
 def test_no_proof_runs_no_trial(workspace):
@@ -88,4 +88,4 @@ def test_a_finished_session_is_checked_again_after_an_undo(workspace):
     assert run(workspace, (), "--continue", "--check", CHECK).returncode == 0
     assert skein("undo", cwd=workspace).returncode == 0
     done = run(workspace, (), "--continue", "--check", CHECK)
-    assert done.returncode == 1 and "Verified" not in done.stderr
+    assert done.returncode == 1 and "Proved" not in done.stderr

@@ -61,7 +61,7 @@ def test_strict_asks_for_every_move_and_has_end_write_the_report(workspace):
 
 
 def test_a_false_all_tests_pass_is_failed(workspace):
-    with Endpoint(*ROUTED, *[move("Verification", "All tests pass.")] * 5, "All pass.") as endpoint:
+    with Endpoint(*ROUTED, *[move("Verification", "All pass.")] * 2) as endpoint:
         done = skein("run", *flags(endpoint, workspace), *CHECK, "--json", "-", input="Mend it.")
     *records, last = map(json.loads, done.stdout.splitlines())
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
@@ -195,7 +195,8 @@ def test_op_offers_every_operation():
 
 def test_the_demo_really_fixes_its_copy_and_says_what_is_recorded(tmp_path):
     done = skein("demo", env=os.environ | {"TMPDIR": str(tmp_path)})
-    assert done.returncode == 0 and "verified" in done.stderr and "check FAILED" in done.stderr
+    assert done.returncode == 0 and "check FAILED" in done.stderr
+    assert "Proved: test_merge_keeps_the_end_of_an_enclosing_span, " in done.stderr
     assert all(words in done.stdout for words in ("recorded", "extends", "skein auth login"))
     (copy,) = tmp_path.glob("skein-demo-*/whenfree")
     assert subprocess.run(["python3", "-m", "unittest", "-q"], cwd=copy).returncode == 0

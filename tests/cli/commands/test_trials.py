@@ -111,7 +111,7 @@ def test_a_models_fix_is_proved_by_trials(project, make_project, options):
     assert (result(done)["outcome"], result(done)["evidence"]) == ("verified", "proved")
     records = map(json.loads, done.stdout.splitlines())
     trials = [each["exit_code"] == 0 for each in records if each["type"] == "trial_finished"]
-    assert trials == [False, True, False]
+    assert sorted(trials) == [False, False, True]
 
 
 def test_only_the_checks_own_run_writes_files_or_calls_a_server(place, project):
@@ -201,16 +201,16 @@ def without_namespaces(folder, *words):
     return subprocess.run([*wrapper, SKEIN, *words], cwd=folder, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("check_first", [True, False])
-def test_without_namespaces_the_journal_gives_proof_or_the_receipt_says_why_not(place, check_first):
+@pytest.mark.parametrize("red_runs", [0, 1, 2])
+def test_without_namespaces_two_red_runs_give_proof_or_the_receipt_says_why_not(place, red_runs):
     write(place / "project", {"code.txt": "wrong"})
     check = call("check", command=CHECK)
-    with Endpoint(*([check, FIX] if check_first else [FIX, check]), "Mended.") as endpoint:
+    with Endpoint(*[check] * red_runs, FIX, check, "Mended.") as endpoint:
         done = without_namespaces(place, "run", *flags(endpoint, place / "project"), "--yes", "Go.")
     assert done.returncode == 0
     said = " ".join(done.stderr.split())
-    assert ("fails without this change" in said) == check_first, said
-    assert ("no trial ran" in said) != check_first, said
+    assert ("fails without this change" in said) == (red_runs == 2), said
+    assert ("no trial ran" in said) == (red_runs < 2), said
 
 
 def test_without_namespaces_verify_and_doctor_give_the_cause(place):

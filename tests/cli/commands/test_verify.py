@@ -35,7 +35,7 @@ def test_an_uncommitted_fix_is_proved_with_the_projects_usual_check(workspace, t
     edit(workspace, **FIX)
     before = everything(workspace)
     done = skein("verify")
-    sentence = "Verified: `make test` fails without this change and passes with it."
+    sentence = "Proved: `make test` fails without this change and passes with it."
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, sentence)
     assert everything(workspace) == before and not (home / "data/sessions").exists()
 
@@ -110,7 +110,7 @@ def test_without_namespaces_it_exits_1_and_says_why(workspace, tmp_path, monkeyp
     edit(workspace, **FIX)
     done = skein("verify")
     assert done.returncode == 1 and "No permissions for a namespace" in done.stdout
-    assert done.stdout.startswith("Not proved: `make test` passes.")
+    assert done.stdout.startswith("Tests pass: `make test` passes, which is no proof")
 
 
 @pytest.mark.parametrize(

@@ -319,7 +319,8 @@ def test_trust_and_deny_rules_of_the_checkout_hold_in_the_worktree(project, tree
     write(project, {".claude/settings.local.json": json.dumps(rules)})
     assert skein("trust", "--yes", cwd=project).returncode == 0
     reads = [call("read", path=str(top / "api/b.txt")) for top in (tree, project)]
-    assert work(project, *reads, WRITE).stderr.count("refused") == 2
+    code = call("write", path="new.py", content="")  # prose alone would run no check
+    assert work(project, *reads, code).stderr.count("refused") == 2
     assert (tree / "checked").exists()
 
 

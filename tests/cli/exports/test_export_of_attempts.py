@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import duckdb
@@ -14,8 +15,8 @@ REASON = "Attempt 3 is chosen: it is the only one that passes."
 
 def holds_the_table(page):
     text = "".join(page.text.split())
-    assert "→3verifiedproved4lines$0.2500mock0000000003" in text and REASON in page.text
-    assert "1failednone9lines$0.2500<imgsrc=x>[red]a|b" in text and "img" not in page.tags
+    assert "→3Proved4lines$0.2500mock0000000003" in text and REASON in page.text
+    assert "1Failed9lines$0.2500<imgsrc=x>[red]a|b" in text and "img" not in page.tags
 
 
 def test_markdown_has_the_table_and_each_report():
@@ -31,6 +32,7 @@ def test_a_browser_shows_the_table(tmp_path):
     source = in_a_browser(path.as_uri(), tmp_path)
     holds_the_table(Page(source))
     assert source.count('<tr class="winner">') == 1
+    assert set(re.findall('is-green">(.*?)<', source)) == {"Proved"}
 
 
 def test_the_page_holds_the_table_as_data():

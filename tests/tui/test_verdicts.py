@@ -1,0 +1,69 @@
+"""The five verdicts on the screen, and the trials that nobody waits for."""
+
+import pytest
+
+from skein_core import events as e
+from tests import calculator, shop
+from tests.attempted import attempt, ended, started
+from tests.shop import FIX, UNITTEST
+from tests.tui.seat import scripted
+from tests.verdicts import COLOURS, HELD, HOLD, ODD_NAME, prepare, trust_odd_shop
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(autouse=True)
+def trials(workspace):
+    calculator.need_trials(workspace)
+
+
+def colours_of(seat, text):
+    """One for each place where a pane has it."""
+    entries = (entry for pane in seat.app.panes for entry in pane.entries)
+    segments = (segment for entry in entries for row in entry.rows(200) for segment in row)
+    return [s.style.color.name for s in segments if s.text.strip(" ✓~?✗■") == text]
+
+
+@pytest.mark.parametrize("headline", COLOURS)
+async def test_every_pane_has_the_same_headline_and_only_a_proof_is_green(workspace, headline):
+    steps, check = prepare(workspace, headline)
+    async with scripted(workspace, *steps, check=check, message="go", size=(200, 50)) as seat:
+        await seat.sees(f" {headline}  ", f"unit 1 (task) {headline}", f"1 task {headline} go")
+        assert colours_of(seat, headline) == [COLOURS[headline]] * 4
+        assert ("no test ran; chosen by" in seat.screen) == (headline == "Not checked")
+
+
+async def test_an_attempt_that_passes_without_a_proof_is_not_green(workspace):
+    attempts = [attempt(3), attempt(6, evidence="passed_before"), attempt(1, outcome="stopped")]
+    async with scripted(workspace, size=(200, 50)) as seat:
+        await seat.rests()
+        seat.app.talk.working = True
+        seat.agent.append(*started(attempts), *(end for each in attempts for end in ended(each)))
+        await seat.sees("✓ Attempt 3  Proved", "~ Attempt 6  Tests pass", "■ Attempt 1  Stopped")
+        seat.app.talk.working = False
+        for headline, colour in ("Proved", "green"), ("Tests pass", "yellow"), ("Stopped", "red"):
+            assert colours_of(seat, headline) == [colour] * 2
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 40)])
+async def test_the_report_shows_during_a_trial_esc_keeps_the_pass_and_verify_proves_it(
+    workspace, size
+):
+    shop.create(workspace, shop.FILES | HELD)
+    async with scripted(workspace, FIX, "Mended.", check=UNITTEST, message="go", size=size) as seat:
+        await seat.sees("● Mended.", "Trial with the starting code")
+        await seat.press("escape")
+        await seat.sees("~ Tests pass  3 pass")
+        await seat.rests()
+        assert seat.screen.count("● Mended.") == 1 and "Cut short" not in seat.screen
+        assert not seat.agent.unfinished and not seat.records(e.TrialFinished)
+        (workspace / HOLD).unlink()
+        seat.type("/verify\n")
+        await seat.sees("✓ Proved  test_held fails without")
+
+
+async def test_the_name_of_a_test_stays_text(workspace):
+    trust_odd_shop(workspace)
+    async with scripted(workspace, FIX, "Done.", message="go", size=(200, 50)) as seat:
+        await seat.sees(f"✓ Proved  “{ODD_NAME}", f"Fixed     {ODD_NAME}")
+        assert "\x9b" not in seat.screen
