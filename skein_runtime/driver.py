@@ -57,6 +57,7 @@ class Driver:
         self.model, self.user = model, user
         self.inbox: deque[e.UserSaid] = deque()  # messages that wait for the next turn
         self.interruption: e.Halted | None = None
+        self.needs_evidence = False  # so an interruption pauses the trials, and does not end them
         # A record in the middle of a model call would seem to have been on that call's tape.
         self.held: deque[e.UserRan] = deque()  # for the start of the next step
         self._tell, self._side_by_side = tell, side_by_side
@@ -129,7 +130,9 @@ class Driver:
 
     def _has_trials_to_stop(self) -> bool:
         unit = self.journal.state.unit
-        return unit is not None and proof.is_weighing(unit) and not proof.were_trials_stopped(unit)
+        if unit is None or self.needs_evidence:
+            return False
+        return proof.is_weighing(unit) and not proof.were_trials_stopped(unit)
 
     def _is_about_to_end(self) -> bool:
         """An interruption of the trials lets the unit end, with the verdict that is known."""

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.cures import Cure
 from skein_core.rules.decider import decide
 from skein_core.rules.effects import Done
 from skein_core.state import Unit, user_check
@@ -22,8 +21,8 @@ CRASHED = "Skein ended while the unit was at work."
 NEW_MESSAGE = "The user sent a new message."
 NOT_SCREENED = "The message was not sent: you interrupted before its hooks had finished."
 NOTHING_TO_VERIFY = "This session has changed no file, so there is nothing to verify."
-NO_CHECK = f"There is no check to verify the changes by. {Cure.NAME_CHECK}."
-STILL_OPEN = f"A unit was cut short, so there is no result to verify yet: {Cure.CONTINUE}."
+NO_CHECK = "There is no check to verify the changes by. Give one with /check."
+STILL_OPEN = "Some work was cut short. /resume it or /cancel it first."
 
 
 class Intake:

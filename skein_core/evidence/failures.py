@@ -1,5 +1,6 @@
 """The failures on the final files: which are old, which are new, and which are flaky."""
 
+from collections.abc import Container
 from contextlib import suppress
 
 from attrs import Factory, define
@@ -71,7 +72,7 @@ def _on_the_final_files(runs: Runs, run: Run) -> Run:
 def _sort(runs: Runs, run: Run, failures: Failures) -> None:
     before = {name for baseline in runs.baselines() for name in baseline.failed}
     failures.old |= {name: test for name, test in run.failed.items() if name in before}
-    new = {name: test for name, test in run.failed.items() if name not in failures.failing}
+    new = _without(run.failed, failures.failing)
     with_history = [test for test in new.values() if not _is_in_a_new_file(runs, run, test)]
     try:
         start = _at_the_start(runs, run, with_history) if with_history else None
@@ -87,12 +88,16 @@ def _sort(runs: Runs, run: Run, failures: Failures) -> None:
         elif start and start.is_red and (start.tests is None or start.tests.stopped_early):
             failures.untraced[test.name] = test
             failures.why = "on the starting files the check ends early"
-    broke = {name: test for name, test in new.items() if name not in failures.failing}
+    broke = _without(new, failures.failing)
     if broke and not run.in_copy:
         _run_once_more(runs, run, broke)
     failures.broke |= broke
     for earlier in runs.in_workspace(run.command)[:-1]:
-        failures.flaky |= {n: test for n, test in earlier.failed.items() if n not in run.failed}
+        failures.flaky |= _without(earlier.failed, run.failed)
+
+
+def _without(tests: dict[str, e.FailedTest], names: Container[str]) -> dict[str, e.FailedTest]:
+    return {name: test for name, test in tests.items() if name not in names}
 
 
 def _is_in_a_new_file(runs: Runs, run: Run, test: e.FailedTest) -> bool:

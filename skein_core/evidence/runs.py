@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable
+from functools import cached_property
 
 from attrs import evolve, frozen
 
@@ -14,6 +15,8 @@ from skein_core.evidence.runners.row import Target
 BUDGET = 600  # seconds that the trials of one unit share
 LEAST_TIMEOUT = 60  # seconds for one trial, which may have to build everything again
 SLOWDOWN = 10  # how many times longer than the check's own run it may take
+MOST_TITLES = 100  # in one command; past that, it runs the whole files
+LONGEST_COMMAND = 30_000  # characters of one that is made up
 CANNOT_RUN = (126, 127)  # exit codes: not executable, not found
 BROKEN_EXITS = (*CANNOT_RUN, 141)  # and a broken pipe, which `pipefail` brings out
 FILES = {
@@ -51,7 +54,7 @@ class Run:
         result = run.exit_code, run.output, run.seconds, run.tests
         return cls(run.command, run.files, *result, in_copy=True)
 
-    @property
+    @cached_property
     def failed(self) -> dict[str, e.FailedTest]:
         return {test.name: test for test in self.tests.failed} if self.tests else {}
 
@@ -223,8 +226,12 @@ class Runs:
         return None
 
     def _narrow(self, call: e.RunnerCall, targets: list[Target]) -> str | None:
-        if command := calls.narrowed(call, targets):
-            self._narrowed[command] = call
+        if len(targets) > MOST_TITLES and all(target.file for target in targets):
+            targets = sorted({Target(target.file) for target in targets})
+        command = calls.narrowed(call, targets)
+        if command is None or len(command) > LONGEST_COMMAND:
+            return None
+        self._narrowed[command] = call
         return command
 
     def is_narrowed(self, command: str) -> bool:

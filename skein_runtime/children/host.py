@@ -107,6 +107,7 @@ async def _work(shared: _Shared, order: Order, parent: Parent) -> e.Attempt:
     failure: SkeinError | None = None
     with Child(orders.heritage, order.folder, parent, user, tools) as child:
         workspace, start = child.workspace, orders.message.seq - 1
+        child.driver.needs_evidence = True  # the ranking rests on it
         workspace.note = prompts.IN_AN_ATTEMPT
         workspace.shell.turns, workspace.shell.shared_watchdog = shared.turns, shared.watchdog
         workspace.checkpoints.snapshots.of_a_copy = True

@@ -44,8 +44,8 @@ _RUNS_SCRIPTS = re.compile(
     r"|(?:run-s|run-p|npm-run-all) (?P<several>[\w:.* -]+)"
 )
 # A package script's name tells its job, whichever tool it uses.
-_LINT_SCRIPT = re.compile(r"(test:)?(lint|format|fmt|type-?check|types)([:-].*)?")
-_BUILD_SCRIPT = re.compile(r"(build|compile|clean)([:-].*)?")
+_LINT_SCRIPT = re.compile(r"(test:)?(lint|format|fmt|type-?check|types|flow)([:-].*)?")
+_BUILD_SCRIPT = re.compile(r"(test:)?(build|compile|clean)([:-].*)?")
 _BUILD_STEP = re.compile(r"(tsc|tsup|tsdown|unbuild|rollup|vite build)( .*)?")
 _COMPILING_RUNNERS = ("vitest", "jest")  # they load sources, which others leave to a build
 _BUILT_FOLDER = re.compile(r"(?i)\b(dist|build|lib|out)\b")
@@ -74,7 +74,8 @@ def package_runner(files: ProjectFiles) -> str | None:
     """The runner alone, where the rest of the `test` script only lints and builds."""
     scripts = files.scripts()
     parts = list(_script_steps("test", scripts, set()))
-    found = [(name, step, call) for name, step in parts if (call := _call_in(step.text, files))]
+    testing = [(name, step) for name, step in parts if not _BUILD_SCRIPT.fullmatch(name)]
+    found = [(name, step, call) for name, step in testing if (call := _call_in(step.text, files))]
     if len(found) != 1 or len(parts) == 1 or any(s.then not in ("&&", ";") for _, s in parts):
         return None
     script, runner_step, call = found[0]

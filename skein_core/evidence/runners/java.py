@@ -121,7 +121,7 @@ def _read_gradle(text: str) -> Iterator[e.TestRun]:
 
 
 def _gradle_failures(task: str, output: str) -> Iterator[e.FailedTest]:
-    for line, trace in re.findall(r"(?m)^(\S.*) FAILED$((?:\n(?:    .*)?$)*+)", output):
+    for line, trace in re.findall(r"(?m)^(\S.*) FAILED$((?>(?:\n(?:    .*)?$)*))", output):
         if " > " in line:
             # The parameters of one case are in brackets, after its method or below it.
             method = next((one for one in line.split(" > ")[::-1] if one[:1] != "["), line)

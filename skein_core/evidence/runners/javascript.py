@@ -41,6 +41,14 @@ def _run(
     return e.TestRun(runner, tests["passed"], skipped, (*failed, *others), stopped)
 
 
+def _by_title(options: list[str], targets: Sequence[Target]) -> list[str]:
+    """The options of vitest or jest, with a filter for these tests if they have none."""
+    titles = sorted({re.escape(target.title) for target in targets})
+    if "" in titles or any(word.startswith(("-t", "--testNamePattern")) for word in options):
+        return options
+    return [*options, f"--testNamePattern={'|'.join(titles)}"]
+
+
 # vitest
 
 _VITEST_SUMMARY = r"^ Test Files  (?P<files>.*)\n {6}Tests  (?P<tests>.*)(?P<errors>\n +Errors  )?"
@@ -83,7 +91,7 @@ def _narrow_vitest(
     files = files_of(targets, lambda file: any(part in file.lower() for part in parts))
     if not files or command in ("related", "bench", "list"):
         return None
-    return ["run", *files, *options, "--coverage.enabled=false", "--bail=0"]
+    return ["run", *files, *_by_title(options, targets), "--coverage.enabled=false", "--bail=0"]
 
 
 # jest
@@ -124,7 +132,7 @@ def _narrow_jest(
     files = files_of(targets, lambda file: re.search(wanted, f"/{file}", re.IGNORECASE))
     patterns = [f"(^|/){re.escape(file)}$" for file in files]
     added = ["--passWithNoTests", "--coverage=false", "--bail=0"]
-    return [*patterns, *options, *added] if files else None
+    return [*patterns, *_by_title(options, targets), *added] if files else None
 
 
 # mocha

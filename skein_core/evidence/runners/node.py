@@ -60,7 +60,7 @@ def _tap_results(text: str) -> Iterator[_Result]:
         indent, status, title = line.groups()
         title, directive, _ = title.partition(" # ")
         block = rest.partition(f"\n{indent}  ...\n")[0] if status != "ok" else ""
-        entries = re.findall(rf"(?m)^{indent}  (\w+):(?: \|-)?(.*(?:\n{indent}    .*)*+)", block)
+        entries = re.findall(rf"(?m)^{indent}  (\w+):(?: \|-)?(.*(?>(?:\n{indent}    .*)*))", block)
         fields = {key: re.sub(r"""(?s)^ (['"`])(.*)\1$""", r"\2", value) for key, value in entries}
         error = None
         if block and not directive and fields.get("failureType") != "subtestsFailed":
@@ -74,7 +74,7 @@ def _tap_results(text: str) -> Iterator[_Result]:
 def _spec_results(text: str) -> Iterator[_Result]:
     """The tree has the nesting. The list after it has the files and errors, in the same order."""
     ending = r"(.*?)( \(\d+\.\d+ms\)( # .*)?)?$"
-    entry = rf"(?m)^test at (.*)\n[✖⚠] {ending}((?:\n  .*|\n(?=\n  ))*+)"
+    entry = rf"(?m)^test at (.*)\n[✖⚠] {ending}((?>(?:\n  .*|\n(?=\n  ))*))"
     details = deque(found for found in re.findall(entry, text) if not found[3])
     for printed, line in ended_by(rf"^( *+)([✔✖﹣⚠]) {ending}", re.sub(entry, "", text)):
         indent, mark, title, time, directive = line.groups()

@@ -102,7 +102,7 @@ def _node_id(traceback: _Traceback) -> str:
     """A heading lacks the file. The first frame has it, unless the test is inherited or wrapped."""
     if traceback.phase == "collecting":
         return traceback.heading
-    test = re.fullmatch(r"((?:\w++\.)*+)(\w++(?:\[(?!.*\] \[).*\])?)", traceback.heading)
+    test = re.fullmatch(r"((?>(?:\w++\.)*))(\w++(?:\[(?!.*\] \[).*\])?)", traceback.heading)
     frame = re.search(r"(?m)^((?:\S*/)?([^\s/]+)\.py):\d+:", traceback.text)
     if not (test and frame and re.fullmatch(r"test_\w*|\w*_test", frame[2])):
         raise Unreadable
@@ -135,7 +135,7 @@ def _failure(line: str, label: str, traceback: _Traceback) -> e.FailedTest:
 
 def _error(traceback: str) -> str:
     """The last block is the exception that ended the test. "Got:" is a doctest's."""
-    blocks: list[str] = re.findall(r"(?m)(?:^E(?: .*)?\n)++|^Got:\n.*", traceback) or [""]
+    blocks: list[str] = re.findall(r"(?m)(?>(?:^E(?: .*)?\n)+)|^Got:\n.*", traceback) or [""]
     lines = [line.removeprefix("E").strip() for line in blocks[-1].strip().split("\n")]
     if lines[0].startswith('File "'):  # a syntax error starts with its place
         return lines[-1]
@@ -144,7 +144,9 @@ def _error(traceback: str) -> str:
 
 def _narrow(places: list[str], options: list[str], targets: Sequence[Target]) -> list[str] | None:
     """The added options override those of `addopts` that would hide a failure."""
-    files = files_of(targets, lambda file: is_inside(file, places or ["."]))
+    # pytest does not apply `--ignore` to a file that is named on its command line.
+    ignored = re.findall(r"(?:^|\0)--ignore[=\0]([^\0]+)", "\0".join(options))
+    files = files_of(targets, lambda f: is_inside(f, places or ["."]) and not is_inside(f, ignored))
     if not files or any("::" in place for place in places):
         return None
     words = [*options, "--maxfail=0", "-rfE", *files]
@@ -167,8 +169,9 @@ PYTEST = Runner(
         ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"),
     ),
     keeps="-k= -m= -p= -c= -o= -W= -v --verbose -s -l --showlocals --tb= --color= --capture= "
-    "--deselect= --rootdir= --import-mode= --doctest-modules --strict-markers --strict-config "
-    "--disable-warnings --timeout= --reruns= --no-cov --asyncio-mode= --ds= --benchmark-skip",
+    "--ignore= --deselect= --rootdir= --import-mode= --doctest-modules --strict-markers "
+    "--strict-config --disable-warnings --timeout= --reruns= --no-cov --asyncio-mode= --ds= "
+    "--benchmark-skip",
     drops="-x --exitfirst --maxfail= -q --quiet --no-header -r= --durations= --junitxml= -n= "
     "--numprocesses= --dist= --cov= --cov-report= --cov-config= --cov-fail-under= --cov-branch",
     narrow=_narrow,

@@ -7,7 +7,9 @@ from skein_core import events as e
 from skein_core.evidence.runners.output import ended_by, require, sections, tally
 from skein_core.evidence.runners.row import Runner, Target, files_of, matches, stops_with
 
-_SUMMARY = r"^Finished in .*\n(\d+ examples?, \d+ failure.*)(?:\n++Failed examples:\n((?:\n.+)*+))?"
+_SUMMARY = (
+    r"^Finished in .*\n(\d+ examples?, \d+ failure.*)(?:\n++Failed examples:\n((?>(?:\n.+)*)))?"
+)
 _OUTSIDE_EXAMPLES = (
     r"^(?:(?:An error occurred while|While) loading (?:\./)?(.+?)(?:\.$| an? `.*)"
     r"|An error occurred in an? `(.*)` hook\.$)"
@@ -19,7 +21,7 @@ def _read(text: str) -> Iterator[e.TestRun]:
     for report, summary in ended_by(_SUMMARY, text):
         counts = tally(summary[1])
         listing = report.rpartition("\nFailures:\n")[2] if counts["failure"] else ""
-        errors = re.findall(r"(?m)^  \d+\) .*((?:\n(?:   .*)?$)*+)", listing)
+        errors = re.findall(r"(?m)^  \d+\) .*((?>(?:\n(?:   .*)?$)*))", listing)
         rerun = r"(?m)^rspec '?(?:\./)?(.+?)(?::\d+|\[[\d:]+\])'? # (.*)"
         names = re.findall(rerun, summary[2] or "")
         outside = [

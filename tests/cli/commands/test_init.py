@@ -74,6 +74,10 @@ def package(scripts, lock="package-lock.json"):
         ({"test": "xo && npx jest -t 'a b'"}, "node_modules/.bin/jest -t 'a b'"),
         ({"test": "cross-env TZ=UTC jest", "posttest": "xo"}, "TZ=UTC node_modules/.bin/jest"),
         ({"test": "xo && c8 jest"}, 'PATH="$PWD/node_modules/.bin:$PATH" c8 jest'),
+        (
+            {"test": "vitest run && yarn test:build", "test:build": "tsup && vitest run -c b.ts"},
+            "node_modules/.bin/vitest run",
+        ),
         ({"test": "run-s lint test:unit", "lint": "any", "test:unit": "jest"}, "npm run test:unit"),
         ({"test": "npm-run-all -p test:*", "test:types": "a", "test:b": "jest"}, "npm run test:b"),
     ],

@@ -365,3 +365,11 @@ def test_a_passing_test_that_is_removed_or_skipped_is_named_beside_a_proof(works
 def test_a_change_to_settings_alone_is_not_asked_for_a_check(workspace):
     run = Run(workspace, write("ci.yml", "on: push\n"), "Added.")
     assert run.result.verdict == "unchecked" and not run.all(e.CheckStarted)
+
+
+def test_thousands_of_failures_are_told_apart_in_few_runs(workspace):
+    many = "".join(a_test(n, "1, 2") for n in range(3000))
+    shop.create(workspace, {"tests/test_many.py": HEAD + many})
+    run = Run(workspace, [FIX, NEW_TEST, BREAK], "Mended.", "It is so.", check=UNITTEST)
+    assert (titles(run.tests.broke), len(run.tests.still_failing)) == (["test_label"], 3000)
+    assert len(run.trials) == 2 and len(run.receipt) < 2000

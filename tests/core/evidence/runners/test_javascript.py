@@ -222,7 +222,7 @@ JEST = "--passWithNoTests --coverage=false --bail=0"
 @pytest.mark.parametrize(
     ("runner", "arguments", "expected"),
     [
-        ("vitest", "", f"run test/a.test.js {VITEST}"),
+        ("vitest", "", f"run test/a.test.js --testNamePattern=adds {VITEST}"),
         ("vitest", "watch --coverage --bail 1 -t x ./test", f"run test/a.test.js -t x {VITEST}"),
         ("vitest", "run src", None),
         ("vitest", "run --shard=1/2", None),
