@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
 from rich.text import Text
 
 from skein_core import events as e
@@ -225,7 +226,7 @@ class Story:
                 head = _action("error" if item.exit_code else "ok", item)
                 self._seen(head, f"{_long_subject(item)}{item.text}[exit {item.exit_code}]")
             case "trial", _:  # a red one is often good news, so it gets no cross
-                head = _action("trial", item) + faint(f" {item.status}")
+                head = _action("trial", replace(item, label=f"{item.label} {item.status}"))
                 self._seen(head, _long_subject(item) + item.text)
             case "child", "reader":
                 about = f" {item.subject} {one_line(item.text, 200)}"

@@ -6,6 +6,7 @@ from skein_core.analysis.attempts import progress
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import one_line
+from skein_core.evidence.runs import Run
 from skein_core.rules import checks
 from skein_core.state import Unit
 from skein_core.transitions import STATES, brief_of, goal_of
@@ -67,8 +68,8 @@ def _check(unit: Unit, outdated: bool) -> Text:
     runs = [run for run in unit.runs if run.check == unit.check]
     status, when = ("not run yet", "dim"), ""
     if runs:
-        code, tests = runs[-1].exit_code, runs[-1].tests
-        words = "no test ran" if tests and tests.passed == 0 else "passed"
+        code = runs[-1].exit_code
+        words = "no test ran" if Run.of_check(runs[-1], "final").ran_no_test else "exit 0"
         status = (f"✗ exit {code}", "red") if code else (words, "")
         stale = runs[-1].seq < unit.touched or (unit.ended and not checks.verdict(unit))
         when = " before the work" if runs[-1].baseline else " on an earlier run" if stale else ""

@@ -71,14 +71,14 @@ def test_a_scripted_campaign_fails_where_a_trial_leaves_the_script(tmp_path, mon
 
 @needs_bubblewrap
 def test_the_right_one_of_three_attempts_wins_and_the_calls_of_all_are_counted(tmp_path):
-    ran = campaign(tmp_path, "--scripted", *ATTEMPTS, "--max-calls=9")  # for each of them
+    ran = campaign(tmp_path, "--scripted", *ATTEMPTS, "--max-calls=5")  # for each of them
     (result,) = Results(tmp_path).all()
     assert ran.exit_code == 0 and result.solved and result.claimed
     assert [outcome for outcome, _ in result.attempts] == ["verified", "unchecked", "failed"]
     children = [load(path) for path in tmp_path.glob("*/*/data/sessions/*/children/*")]
     states = Counter(row["state"] for child in children for row in child.calls())
     assert {state: len(paid) for state, paid in result.by_state.items()} == states
-    assert len(children) == 3 and len(Results(tmp_path).charges()) == states.total() > 9
+    assert len(children) == 3 and len(Results(tmp_path).charges()) == states.total() > 5
 
 
 @needs_bubblewrap

@@ -46,7 +46,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         await seat.sees("Cut short", "› keep the name")
         seat.type("/resume\n")
         await seat.sees("● The name stays.", "● The sum is right now.", "Proved  grep -q")
-        await seat.sees("Patch → Verification → End", "passed; chosen", "tape ▁")
+        await seat.sees("Patch → Verification → End", "exit 0; chosen", "tape ▁")
         assert seat.screen.count("● The sum is right now.") == 1
         assert "waiting:" not in seat.screen
         seat.type("/undo\n")
