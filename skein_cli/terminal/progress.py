@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,13 @@ def say_diff(diff: str, err: bool = False) -> None:
 
 def _say_output(output: str, exit_code: int | None) -> None:
     say(output.rstrip("\n") + (f"\n[exit {exit_code}]" if exit_code else ""))
+
+
+def _has_one_screen() -> bool:
+    """Whether both streams go to the same place, as in a terminal or with `2>&1`."""
+    with suppress(OSError, ValueError):
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    return False
 
 
 _faint = partial(say, err=True, dim=True)
@@ -142,12 +150,12 @@ class Progress:
                 self._report(item, unit)
 
     def _report_early(self, started: e.TrialStarted | e.CheckStarted) -> None:
-        """Before each run but the check's own. A pipe gets only a report that is final."""
+        """Before each run but the check's own. A script reads only a report that is final."""
         unit, state = self._projection.unit, self._projection.state
         text, is_final = early_report(unit)
         is_evidence = isinstance(started, e.TrialStarted) or started.check != unit.check
         if self._reports and is_evidence and (is_final or not state.config.strict):
-            self._say_report(text, err=not (is_final or sys.stdout.isatty()))
+            self._say_report(text, err=not (is_final or _has_one_screen()))
 
     def _say_report(self, text: str, err: bool = False) -> None:
         if text.strip() != self._reported[err]:

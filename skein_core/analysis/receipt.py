@@ -9,7 +9,7 @@ from msgspec import to_builtins
 from skein_core import events as e
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line
-from skein_core.evidence.sentences import quoted
+from skein_core.evidence.sentences import full_names, quoted
 from skein_core.rules import checks
 from skein_core.state import Unit
 
@@ -23,7 +23,7 @@ HEADLINES: dict[e.Verdict, str] = {
     "failed": "Failed",
 }
 NOTHING_COMPARED = e.Compared()
-MOST_NAMED = 10  # tests in a row
+MOST_NAMED = 5  # tests in a row
 _OLD_TESTS = {
     "fail": "old tests FAIL on this code, or are gone or skipped",
     "pass": "old tests are gone, skipped or untried",
@@ -185,10 +185,10 @@ class Receipt:
 
     def _tests(self) -> Iterator[tuple[str, str]]:
         if tests := self.tests:
-            lists = tests.broke, tests.fixed, tests.still_failing, tests.flaky
-            for label, names in zip(("Broke", "Fixed", "Old", "Flaky"), lists, strict=True):
+            lists = tests.broke, tests.still_failing, tests.flaky
+            for label, names in zip(("Broke", "Old", "Flaky"), lists, strict=True):
                 if names:
-                    yield label, listing(names, MOST_NAMED)
+                    yield label, full_names(names, MOST_NAMED)
         if self.judged and (flagged := self.tests_changed):
             yield "Tests", f"{listing(flagged)}: {_OLD_TESTS[self.judged.starting_tests]}"
 

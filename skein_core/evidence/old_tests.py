@@ -74,11 +74,12 @@ def _commands(runs: Runs, failing: set[str], is_proved: bool) -> list[str]:
         narrow = runs.by_file(check, {c.path: c.reworked or all_tests_in(c) for c in rewritten})
         commands.append(narrow if narrow and all(c.old_titles for c in rewritten) else check)
     if not is_proved:
-        for start in runs.known(check, "start")[-1:]:
-            if red := [test for test in start.failed.values() if test.name not in failing]:
-                commands.append(runs.by_name(start, red) or check)
-        if not runs.known(check, "start"):
-            commands.append(check)
+        if not runs.seen(check, "start"):
+            return [*commands, check]
+        start = runs.result(check, "start")
+        red = [test for test in start.failed.values() if test.name not in failing]
+        if red or (start.is_red and not start.failed):
+            commands.append(runs.by_name(start, red) or check)
     return commands
 
 
@@ -91,7 +92,7 @@ def _on_the_final_files(runs: Runs, run: Run, failed: list[e.FailedTest]) -> Run
 def _failed_at_start(runs: Runs, run: Run, failed: list[e.FailedTest]) -> bool:
     # A doctest that was set apart from its code has another name on the starting files.
     doctests = {test.file for test in failed if is_stand_in(test.title)}
-    if doctests or runs.known(runs.check.command, "start"):
+    if doctests or runs.seen(runs.check.command, "start"):
         start = runs.result(runs.check.command, "start")
     else:
         start = runs.result(runs.by_name(run, failed) or run.command, "start")

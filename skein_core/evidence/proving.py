@@ -61,7 +61,8 @@ def search(runs: Runs, failing: Collection[str]) -> Search:
 def _narrow_commands(runs: Runs) -> Iterator[str]:
     """The model's own count only if they are tests: a `grep` for its edit would be red too."""
     check, case = runs.check, runs.case
-    latest = {run.command: run for run in (*case.earlier, *case.runs) if not run.in_copy}
+    covered = (run for run in case.earlier if run.files is None)
+    latest = {run.command: run for run in (*covered, *case.runs) if not run.in_copy}
     own = [run for run in reversed(latest.values()) if run.is_test and run is not check]
     seen_red = (run for run in (*own, check) if any(_reds(runs, run.command)))
     yield from (run.command for run in seen_red)

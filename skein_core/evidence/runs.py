@@ -165,10 +165,14 @@ class Runs:
         untouched = self.compared.known and not (self.compared.changes or self.compared.unsaved)
         return [run for run in runs if run.files == "start" or (untouched and run.files == "final")]
 
+    def seen(self, command: str, files: e.TrialFiles) -> list[Run]:
+        """As `known`, with the baselines that earlier units left."""
+        before = self.baselines() if self.same_files("start", files) else []
+        return [run for run in (*before, *self.known(command, files)) if run.command == command]
+
     def result(self, command: str, files: e.TrialFiles) -> Run:
         """From any run that there is, and otherwise from a trial."""
-        before = self.baselines() if self.same_files("start", files) else []
-        runs = [run for run in (*before, *self.known(command, files)) if run.command == command]
+        runs = self.seen(command, files)
         usable = [run for run in runs if not (run.in_copy or run.exit_code in CANNOT_RUN)]
         return usable[-1] if usable else self.trial(command, files)
 

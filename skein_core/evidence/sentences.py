@@ -16,6 +16,12 @@ def quoted(command: str) -> str:
     return f"`{one_line(command, 120)}`"
 
 
+def full_names(tests: tuple[str, ...], most: int) -> str:
+    """A long one loses its middle, since the file comes first and the title last."""
+    cut = (name if len(name) <= 120 else f"{name[:39]}…{name[-80:]}" for name in tests)
+    return listing(tuple(cut), most)
+
+
 def names(tests: Iterable[e.FailedTest], one: str, several: str) -> str:
     """The tests by their short names, and then the words that fit their number."""
     titles = list(dict.fromkeys(map(_short_name, tests)))
@@ -49,16 +55,16 @@ def broke(failures: Failures) -> str:
 
 def passes(run: Run, compared: e.Compared, reason: str) -> str:
     """`reason` says why the trials could not tell whether it passed before."""
-    count, subject = run.tests and run.tests.passed, f"{quoted(run.command)} passes"
-    if count:
-        subject = "1 passes" if count == 1 else f"{count:,} pass"
+    count = run.tests and run.tests.passed
+    start = f"{count:,} ran" if count else f"{quoted(run.command)} passes"
     if reason:
-        return f"{subject}, which is no proof: {reason}."
+        return f"{start}, but there is no proof: {reason}."
     if not compared.changes:
-        return f"{subject}, and no file has changed."
+        return f"{start}, and no file has changed."
     if not put_back(compared, "old_code"):
-        return f"{subject}. Only tests changed, so there is nothing to prove."
-    return f"{subject}, also without this change, so nothing proves it."
+        return f"{start}. Only tests changed, so there is nothing to prove."
+    also = ", and none fails without this change" if count else ", also without this change"
+    return f"{start}{also}, so nothing proves it."
 
 
 def the_rest(

@@ -4,6 +4,7 @@ from skein_core import events as e
 from skein_core import prompts
 from skein_core.clips import listing
 from skein_core.evidence.runs import Run
+from skein_core.evidence.sentences import full_names
 from skein_core.rules import checks, proof
 from skein_core.state import State, Unit
 
@@ -60,8 +61,8 @@ def _told(judged: e.Judged, advice: str) -> str:
     tests = judged.tests or e.Tests()
     facts = {
         prompts.BROKE_A_CHECK: listing(judged.green_at_start, 1),
-        prompts.TESTS_BROKE: listing(tests.broke, MOST_NAMED),
-        prompts.TESTS_FAILED_BEFORE: listing(tests.still_failing, MOST_NAMED),
+        prompts.TESTS_BROKE: full_names(tests.broke, MOST_NAMED),
+        prompts.TESTS_FAILED_BEFORE: full_names(tests.still_failing, MOST_NAMED),
         prompts.TESTS_SKIPPED: tests.skipped,
     }
     return " ".join([*(words.format(value) for words, value in facts.items() if value), advice])

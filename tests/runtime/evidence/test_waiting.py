@@ -95,7 +95,8 @@ async def test_verify_says_what_it_lacks(talk):
 
 
 async def test_an_earlier_units_pass_is_the_baseline_of_the_next(talk):
-    agent = talk([FIX, NEW_TEST], "Mended.", TIDY, "Tidied.", check=UNITTEST)
+    more = shop.edit("tests/test_label.py", "cart.label(5), '5 cents'", "'5 cents', cart.label(5)")
+    agent = talk([FIX, NEW_TEST], "Mended.", [TIDY, more], "Tidied.", check=UNITTEST)
     await enter(agent, "Mend.")
     result = await enter(agent, "Tidy.")
     assert (result.evidence, runs_of(agent.records, UNITTEST)) == ("passed_before", 2)
