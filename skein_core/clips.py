@@ -25,3 +25,13 @@ def one_line(text: str, size: int) -> str:
 def listing(names: tuple[str, ...], most: int = 20) -> str:
     more = f" (+{len(names) - most})" if len(names) > most else ""
     return ", ".join(one_line(name, 120) for name in names[:most]) + more
+
+
+def quoted(command: str) -> str:
+    return f"`{one_line(command, 120)}`"
+
+
+def full_names(tests: tuple[str, ...], most: int) -> str:
+    """Of tests. A long one loses its middle, since the file comes first and the title last."""
+    cut = (name if len(name) <= 120 else f"{name[:39]}…{name[-80:]}" for name in tests)
+    return listing(tuple(cut), most)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.rules import effects, proof
+from skein_core.rules import checks, effects, proof
 from skein_core.rules.decider import decide
 from skein_core.tape.messages import Tape
 from skein_core.tape.render import Renderer
@@ -132,12 +132,12 @@ class Driver:
         unit = self.journal.state.unit
         if unit is None or self.needs_evidence:
             return False
-        return proof.is_weighing(unit) and not proof.were_trials_stopped(unit)
+        return proof.is_weighing(unit) and not checks.were_trials_stopped(unit)
 
     def _is_about_to_end(self) -> bool:
         """An interruption of the trials lets the unit end, with the verdict that is known."""
         state = self.journal.state
-        if not (state.unit and proof.were_trials_stopped(state.unit)):
+        if not (state.unit and checks.were_trials_stopped(state.unit)):
             return False
         quick = effects.Append | effects.Compare | effects.TakeCheckpoint
         return isinstance(decide(state, self._render), quick)

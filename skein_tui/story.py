@@ -9,8 +9,9 @@ from skein_core import events as e
 from skein_core.analysis.attempts import as_typed, colour, headline, progress
 from skein_core.analysis.display import Item, Projection, speaks_to_user
 from skein_core.analysis.quiet import quiet_line
-from skein_core.analysis.receipt import CUT_SHORT, LEAD
+from skein_core.analysis.receipt import LEAD
 from skein_core.clips import one_line
+from skein_core.headlines import CUT_SHORT
 from skein_core.state import State, Unit
 from skein_runtime.live import ChildAtWork, Fragment, Live, Retrying, Saving
 from skein_runtime.shell.output import KEPT

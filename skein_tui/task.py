@@ -6,7 +6,7 @@ from skein_core.analysis.attempts import progress
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import one_line
-from skein_core.evidence.runs import Run
+from skein_core.evidence.run import Run
 from skein_core.rules import checks
 from skein_core.state import Unit
 from skein_core.transitions import STATES, brief_of, goal_of

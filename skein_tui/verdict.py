@@ -2,9 +2,10 @@
 
 from rich.text import Text
 
-from skein_core.analysis.receipt import CUT_SHORT, LEAD, Receipt
+from skein_core.analysis.receipt import LEAD, Receipt
 from skein_core.analysis.text import counted
 from skein_core.clips import one_line
+from skein_core.headlines import CUT_SHORT
 from skein_tui.entries import Entry, grid, styled
 
 SIGNS = {"Proved": "✓", "Tests pass": "~", "No worse": "~", "Not checked": "?", "Failed": "✗"}
@@ -16,7 +17,9 @@ def ending(receipt: Receipt, quiet: bool) -> tuple[str, str]:
     """The headline, with its style. Where nothing needed a check, none is missed."""
     if quiet and receipt.outcome == "unchecked":
         return "Answered", "dim"
-    return receipt.summary.partition(": ")[0], "cyan" if receipt.only_commits else receipt.colour
+    return receipt.summary.partition(": ")[
+        0
+    ], "cyan" if receipt.only_commits else receipt.ending.colour
 
 
 def verdict_entry(receipt: Receipt, folded: bool) -> Entry:

@@ -11,9 +11,9 @@ from skein_cli.acp.children import ChildCalls
 from skein_core import events as e
 from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, how_to_go_on
 from skein_core.analysis.display import Item, Projection
-from skein_core.analysis.receipt import CUT_SHORT
 from skein_core.analysis.text import fenced
 from skein_core.clips import MAX_RESULT, one_line
+from skein_core.headlines import CUT_SHORT
 from skein_runtime import Agent, Fragment, Retrying
 from skein_runtime.live import ChildAtWork, Live, Saving
 from skein_runtime.permissions.paths import is_secret_file

@@ -15,9 +15,9 @@ from skein_core import JournalError, Session, Tape, load
 from skein_core import events as e
 from skein_core.analysis.attempts import Table, as_typed, headline, merits
 from skein_core.analysis.compare import differences
-from skein_core.analysis.receipt import HEADLINES
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line
+from skein_core.headlines import HEADLINES
 from skein_core.journal import codec
 from skein_core.journal.reading import FileReader, journal_files, session_path
 from skein_core.tape.messages import Message, message_text

@@ -64,7 +64,7 @@ def verify(
         print(json.dumps({"outcome": receipt.outcome} | facts, separators=(",", ":")))
     else:
         say(err=True)
-        say(receipt.summary, fg=receipt.colour, bold=True)
+        say(receipt.summary, fg=receipt.ending.colour, bold=True)
         for label, value in receipt.rows()[1:]:
             if label not in _ONLY_FOR_AGENTS:
                 say(f"{label:9}{value}")

@@ -50,7 +50,9 @@ def items(session: Session) -> Iterator[Item]:
             elif isinstance(record, e.AttemptEnded):
                 yield replace(item, status=headline(record.attempt), variant=colour(record.attempt))
             elif receipt := receipts.get(record.unit) if item.kind == "unit" else item.receipt:
-                yield replace(item, status=receipt.summary.split(":")[0], variant=receipt.colour)
+                yield replace(
+                    item, status=receipt.summary.split(":")[0], variant=receipt.ending.colour
+                )
             elif item.kind in _SHOWN + _OF_CHILDREN:
                 yield item
     if (unit := projection.state.unit) and not unit.ended:

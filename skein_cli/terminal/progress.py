@@ -13,8 +13,8 @@ from skein_core import events as e
 from skein_core import fold
 from skein_core.analysis.display import Item, Projection, early_report, report
 from skein_core.analysis.quiet import quiet_line
-from skein_core.analysis.receipt import CUT_SHORT
 from skein_core.clips import one_line
+from skein_core.headlines import CUT_SHORT
 from skein_core.state import Unit
 from skein_runtime import Agent, Retrying
 from skein_runtime.live import ChildAtWork, Live, Waiting
@@ -129,7 +129,7 @@ class Progress:
                 _warn(f"    {item.status}: {one_line(gist, 160)}")
             case "result" | "check", _ if item.status:
                 when = " before the work" if item.variant == "baseline" else ""
-                say(f"    {item.status}{when}", err=True, fg="red" if item.exit_code else "green")
+                say(f"    {item.status}{when}", err=True, fg="red" if item.exit_code else None)
             case "trial", _:
                 _faint(f"    {item.status}")
             case "command", _ if self._shown_early:
@@ -178,7 +178,7 @@ class Progress:
         elif item.receipt:
             first, *rest = str(item.receipt).split("\n")
             say(err=True)
-            say(f"  {first}", err=True, fg=item.receipt.colour, bold=True)
+            say(f"  {first}", err=True, fg=item.receipt.ending.colour, bold=True)
             for line in rest:
                 _faint(f"  {line}")
         if unit.ranked:

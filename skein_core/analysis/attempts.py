@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from skein_core import events as e
-from skein_core.analysis.receipt import CUT_SHORT, HEADLINES, verdict_of
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line
+from skein_core.headlines import Ending
 from skein_core.reducer import ATTEMPTS
 from skein_core.state import Unit
 
@@ -91,15 +91,11 @@ def _row(attempt: e.Attempt, chosen: bool) -> Row:
 
 
 def headline(attempt: e.Attempt) -> str:
-    if attempt.outcome in CUT_SHORT:
-        return attempt.outcome.title()
-    return HEADLINES[verdict_of(attempt.outcome, attempt.evidence, attempt.judged)]
+    return Ending.of_attempt(attempt).headline
 
 
 def colour(attempt: e.Attempt) -> str:
-    """As the attempt's own receipt has it."""
-    proved = "yellow" if attempt.tests_changed else "green"
-    return {"Proved": proved, "Failed": "red", "Stopped": "red"}.get(headline(attempt), "yellow")
+    return Ending.of_attempt(attempt).colour
 
 
 def diff_size(attempt: e.Attempt) -> str:

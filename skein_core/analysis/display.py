@@ -10,7 +10,7 @@ from skein_core import events as e
 from skein_core.analysis.receipt import Receipt, receipt
 from skein_core.analysis.text import reasoning_text, restored_text
 from skein_core.clips import listing, one_line
-from skein_core.evidence.runs import FILES
+from skein_core.evidence.run import FILES, Run
 from skein_core.reducer import SESSION_AGENT, apply
 from skein_core.rules import checks, shortcuts
 from skein_core.state import State, Unit
@@ -137,7 +137,8 @@ class Projection:
                 yield Item("started", "check", subject=record.check.command)
             case e.CheckFinished(called=False):  # a call of the model's has a result instead
                 label = "check before the work" if record.baseline else "check"
-                status = run_status(record.exit_code)
+                ran_no_test = Run.of_check(record, None).ran_no_test
+                status = "ran no test" if ran_no_test else run_status(record.exit_code)
                 status = f"replaced, and {status}" if record.replaced else status
                 check = Item("check", label, record.output, record.check.command, status)
                 variant = "baseline" if record.baseline else ""

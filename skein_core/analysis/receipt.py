@@ -8,20 +8,12 @@ from msgspec import to_builtins
 
 from skein_core import events as e
 from skein_core.analysis.text import counted, dollars
-from skein_core.clips import listing, one_line
-from skein_core.evidence.sentences import full_names, quoted
+from skein_core.clips import full_names, listing, one_line, quoted
+from skein_core.headlines import CUT_SHORT, Ending
 from skein_core.rules import checks
 from skein_core.state import Unit
 
-CUT_SHORT = ("stopped", "interrupted")  # the outcomes whose report is a reason, from the engine
 LEAD = "Verdict"  # the label of the first row, which reads well without it
-HEADLINES: dict[e.Verdict, str] = {
-    "proved": "Proved",
-    "passes": "Tests pass",
-    "no_worse": "No worse",
-    "unchecked": "Not checked",
-    "failed": "Failed",
-}
 NOTHING_COMPARED = e.Compared()
 MOST_NAMED = 5  # tests in a row
 _OLD_TESTS = {
@@ -84,15 +76,12 @@ class Receipt:
         return bool(self.commits) and idle and self.outcome == "unchecked"
 
     @property
-    def verdict(self) -> e.Verdict:
-        return verdict_of(self.outcome, self.evidence, self.judged)
+    def ending(self) -> Ending:
+        return Ending(self.outcome, self.judged)
 
     @property
-    def colour(self) -> str:
-        """Only a proof is green, and not even that where old tests were changed for it."""
-        if self.verdict == "failed" or self.outcome == "stopped":
-            return "red"
-        return "green" if self.verdict == "proved" and not self.tests_changed else "yellow"
+    def verdict(self) -> e.Verdict:
+        return self.ending.verdict
 
     @property
     def tests(self) -> e.Tests | None:
@@ -126,7 +115,7 @@ class Receipt:
             many = counted(len(self.commits), "commit")
             return f"Committed: {many if self.commits[1:] else _commit(self.commits[0])}"
         grounds = self.judged and self.judged.grounds
-        return f"{HEADLINES[self.verdict]}: {grounds or self._plain_grounds()}"
+        return f"{self.ending.headline}: {grounds or self._plain_grounds()}"
 
     def facts(self) -> dict[str, object]:
         """For JSON."""
@@ -153,8 +142,8 @@ class Receipt:
         rows = [(LEAD, self.summary), ("Outcome", str(self.outcome))]
         if not (self.only_commits or (self.ranked and not self.ranked.winner)):
             rows.append(("Check", self._check()))
-        if self.judged and (self.judged.reason or self.evidence != "none"):
-            rows.append(("Evidence", ": ".join(filter(None, (self.evidence, self.judged.reason)))))
+        if self.judged and self.judged.reason.rstrip(".") not in self.summary:
+            rows.append(("Evidence", self.judged.reason))
         rows += self._tests()
         rows += [("Replaced", f"{one_line(command, 200)} (failing)") for command in self.replaced]
         if self.unsteady:
@@ -195,7 +184,7 @@ class Receipt:
     def _check(self) -> str:
         if not self.check:
             return "none"
-        result = {None: "no verdict yet", 0: "passed"}.get(self.exit_code, f"exit {self.exit_code}")
+        result = "no verdict yet" if self.exit_code is None else f"exit {self.exit_code}"
         return f"{one_line(self.check.command, 400)} (chosen by the {self.check.by}; {result})"
 
     def __str__(self) -> str:
@@ -208,19 +197,10 @@ def _commit(commit: e.Commit) -> str:
     return f"{commit.id[:7]} {commit.subject}{' (amended)' if commit.amends else ''}"
 
 
-def verdict_of(outcome: e.Outcome, evidence: e.Evidence, judged: e.Judged | None) -> e.Verdict:
-    """Where none is stored, it follows from the outcome and the evidence that are."""
-    if judged and judged.verdict:
-        return judged.verdict
-    if outcome == "verified":
-        return "proved" if evidence == "proved" else "passes"
-    return "failed" if outcome == "failed" else "unchecked"
-
-
 def _facts_of(attempt: e.Attempt) -> dict[str, object]:
     facts: dict[str, object] = to_builtins(attempt)
     del facts["judged"]
-    verdict = verdict_of(attempt.outcome, attempt.evidence, attempt.judged)
+    verdict = Ending.of_attempt(attempt).verdict
     return facts | {
         "verdict": verdict,
         "tests": to_builtins(attempt.judged and attempt.judged.tests),

@@ -49,6 +49,10 @@ class UnitView:
         return self.receipt.verdict
 
     @property
+    def headline(self) -> str:
+        return self.receipt.ending.headline if self.outcome else "unfinished"
+
+    @property
     def tests(self) -> e.Tests | None:
         return self.receipt.tests
 
@@ -57,7 +61,7 @@ class UnitView:
         return self.receipt.evidence
 
     def __repr__(self) -> str:
-        standing = f"{self.operation}, {self.outcome or 'unfinished'}"
+        standing = f"{self.operation}, {self.headline}"
         return f"<Unit {self.number} ({standing}): {one_line(self.request, 60)!r}>"
 
     def _repr_html_(self) -> str:
@@ -131,7 +135,7 @@ class Session:
         return f"<{self._caption()}>"
 
     def _repr_html_(self) -> str:
-        head = ("Unit", "Operation", "Request", "Route", "Outcome", "Changed")
+        head = ("Unit", "Operation", "Request", "Route", "Verdict", "Changed")
         return table(self._caption(), head, map(_summary, self.units))
 
     def _caption(self) -> str:
@@ -182,5 +186,4 @@ def _view(unit: Unit) -> UnitView:
 
 def _summary(unit: UnitView) -> tuple[object, ...]:
     request, route = one_line(unit.request, 120), " → ".join(unit.route)
-    outcome = unit.outcome or "unfinished"
-    return unit.number, unit.operation, request, route, outcome, listing(unit.changed, 5)
+    return unit.number, unit.operation, request, route, unit.headline, listing(unit.changed, 5)

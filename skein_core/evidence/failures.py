@@ -7,7 +7,8 @@ from attrs import Factory, define
 
 from skein_core import events as e
 from skein_core.clips import listing
-from skein_core.evidence.runs import Run, Runs, Unknown
+from skein_core.evidence.run import Run
+from skein_core.evidence.runs import Runs, Unknown
 
 OTHER_ERROR = "on the starting files there was another error"
 

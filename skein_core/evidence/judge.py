@@ -5,23 +5,13 @@ from typing import Literal
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core.clips import listing, one_line
+from skein_core.clips import listing, one_line, quoted
 from skein_core.evidence import failures, old_tests, proving, sentences
 from skein_core.evidence.failures import Failures
 from skein_core.evidence.old_tests import OldTests
 from skein_core.evidence.proving import NotShown, Proof
-from skein_core.evidence.runs import (
-    BROKEN_EXITS,
-    Case,
-    Rerun,
-    Run,
-    Runs,
-    Trial,
-    Unknown,
-    Wanted,
-    put_back,
-)
-from skein_core.evidence.sentences import quoted
+from skein_core.evidence.run import BROKEN_EXITS, Run
+from skein_core.evidence.runs import Case, Rerun, Runs, Trial, Unknown, Wanted, put_back
 
 UNEXPLAINED = "it failed at the start, and no change to these files explains the pass"
 LATER = "the plan's last step gets the evidence for all of it"
@@ -112,7 +102,8 @@ class _Judge:
         if self.old.failed_at_start:
             self.finding = _Finding("tests_only", is_doubtful=True)
         elif self.finding.evidence == "passed_before":
-            self.finding = self._doubt() or self.finding
+            has_passed = not (self.run.is_red or self.run.ran_no_test)
+            self.finding = (self._doubt() or self.finding) if has_passed else _Finding()
 
     def _search(self, failing: set[str]) -> _Finding:
         run = self.run
@@ -155,7 +146,7 @@ class _Judge:
             unsaved = listing(compared.unsaved, 5)
             reason = f"that may rest on files that no checkpoint holds: {unsaved}"
             return _Finding(reason=reason, is_doubtful=True)
-        if not self.run.is_red and any(run.is_red for run in before):
+        if any(run.is_red for run in before):
             return _Finding(reason=UNEXPLAINED, is_doubtful=not is_users)
         return None
 

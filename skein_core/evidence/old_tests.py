@@ -8,7 +8,8 @@ from attrs import frozen
 from skein_core import events as e
 from skein_core.evidence.inline import is_stand_in
 from skein_core.evidence.proving import FAILS_IN_ANY_COPY
-from skein_core.evidence.runs import Run, Runs, Unknown, all_tests_in, put_back, tests_of
+from skein_core.evidence.run import Run
+from skein_core.evidence.runs import Runs, Unknown, all_tests_in, put_back, tests_of
 
 
 @frozen

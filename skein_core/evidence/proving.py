@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 from attrs import evolve, frozen
 
 from skein_core import events as e
-from skein_core.evidence.runs import Run, Runs, Unknown, all_tests_in, tests_of
+from skein_core.evidence.run import Run
+from skein_core.evidence.runs import Runs, Unknown, all_tests_in, tests_of
 
 FAILS_IN_ANY_COPY = "even the final files fail in a side copy, which has no network"
 FLAKY = "with the starting code, the check failed once and passed once"

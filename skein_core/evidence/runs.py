@@ -2,14 +2,13 @@
 
 import posixpath
 from collections.abc import Iterable
-from functools import cached_property
 
 from attrs import evolve, frozen
 
 from skein_core import events as e
 from skein_core.clips import one_line
 from skein_core.evidence import calls
-from skein_core.evidence.runners import cannot_start
+from skein_core.evidence.run import CANNOT_RUN, FILES, Run
 from skein_core.evidence.runners.row import Target
 
 BUDGET = 600  # seconds that the trials of one unit share
@@ -17,62 +16,6 @@ LEAST_TIMEOUT = 60  # seconds for one trial, which may have to build everything 
 SLOWDOWN = 10  # how many times longer than the check's own run it may take
 MOST_TITLES = 100  # in one command; past that, it runs the whole files
 LONGEST_COMMAND = 30_000  # characters of one that is made up
-CANNOT_RUN = (126, 127)  # exit codes: not executable, not found
-BROKEN_EXITS = (*CANNOT_RUN, 141)  # and a broken pipe, which `pipefail` brings out
-FILES = {
-    "final": "the final files",
-    "old_code": "the starting code",
-    "old_tests": "the starting tests",
-    "start": "the starting files",
-}
-
-
-@frozen(eq=False)
-class Run:
-    command: str
-    files: e.TrialFiles | None  # None for some version in between
-    exit_code: int | None
-    output: str = ""
-    seconds: float = 0
-    tests: e.TestRun | None = None
-    call: e.RunnerCall | None = None
-    runs_test_file: bool = False
-    in_copy: bool = False
-    outdated: bool = False  # a command since may have changed what no snapshot holds
-
-    @classmethod
-    def of_check(
-        cls, run: e.CheckFinished, files: e.TrialFiles | None, outdated: bool = False
-    ) -> "Run":
-        result = run.exit_code, run.output, run.seconds, run.tests
-        return cls(
-            run.check.command, files, *result, run.call, run.runs_test_file, outdated=outdated
-        )
-
-    @classmethod
-    def of_trial(cls, run: e.TrialFinished) -> "Run":
-        result = run.exit_code, run.output, run.seconds, run.tests
-        return cls(run.command, run.files, *result, in_copy=True)
-
-    @cached_property
-    def failed(self) -> dict[str, e.FailedTest]:
-        return {test.name: test for test in self.tests.failed} if self.tests else {}
-
-    @property
-    def is_red(self) -> bool:
-        return bool(self.exit_code or (self.tests and self.tests.failed))
-
-    @property
-    def ran_no_test(self) -> bool:
-        return self.tests is not None and self.tests.passed == 0 and not self.tests.failed
-
-    @property
-    def cannot_start(self) -> bool:
-        return self.tests is None and cannot_start(self.exit_code or 0, self.output)
-
-    @property
-    def is_test(self) -> bool:
-        return self.tests is not None or self.runs_test_file
 
 
 @frozen

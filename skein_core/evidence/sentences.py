@@ -3,23 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from skein_core import events as e
-from skein_core.clips import listing, one_line
+from skein_core.clips import listing, one_line, quoted
 from skein_core.evidence import inline
 from skein_core.evidence.failures import Failures
 from skein_core.evidence.proving import Proof
-from skein_core.evidence.runs import Run, put_back
+from skein_core.evidence.run import Run
+from skein_core.evidence.runs import put_back
 
 MOST_NAMED = 3
-
-
-def quoted(command: str) -> str:
-    return f"`{one_line(command, 120)}`"
-
-
-def full_names(tests: tuple[str, ...], most: int) -> str:
-    """A long one loses its middle, since the file comes first and the title last."""
-    cut = (name if len(name) <= 120 else f"{name[:39]}…{name[-80:]}" for name in tests)
-    return listing(tuple(cut), most)
 
 
 def names(tests: Iterable[e.FailedTest], one: str, several: str) -> str:

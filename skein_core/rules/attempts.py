@@ -3,6 +3,7 @@
 from skein_core import events as e
 from skein_core.clips import listing, one_line
 from skein_core.cures import Cure
+from skein_core.headlines import CUT_SHORT
 from skein_core.rules import budgets, checks, ranking
 from skein_core.rules.effects import Append, ApplyAttempt, Effect, RunAttempts, TakeCheckpoint
 from skein_core.state import State, Unit
@@ -118,7 +119,7 @@ def _winner(unit: Unit) -> e.Attempt:
 
 
 def _was_cut_short(attempt: e.Attempt) -> bool:
-    return attempt.outcome in ("stopped", "interrupted")
+    return attempt.outcome in CUT_SHORT
 
 
 def _gist(attempt: e.Attempt) -> str:

@@ -70,7 +70,9 @@ def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic
     if last and last.ended and last.ended.seq > max(thread.cut, unit.replied):
         notable = last.check or last.changed or last.ended.outcome == "interrupted"
         if notable and not last.is_session_agent:
-            grounds = [judged.grounds for judged in last.judgements[-1:] if judged.tests]
+            judged = checks.judgement(last)
+            headline = checks.ending(last).headline
+            grounds = [f"{headline}: {judged.grounds}"] if judged and judged.tests else []
             yield Topic("verdict", "\n".join([Words(state).verdict(last), *grounds]))
     if plan := state.plan:
         if plan.done < len(plan.items):

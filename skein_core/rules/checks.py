@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.evidence.conventions import role_of
-from skein_core.evidence.runs import BROKEN_EXITS, Run
+from skein_core.evidence.run import BROKEN_EXITS, Run
+from skein_core.headlines import Ending
 from skein_core.rules.effects import Append, Effect, RunCheck
 from skein_core.state import State, Unit, checks_answers
 from skein_core.transitions import OPERATIONS
@@ -82,6 +83,22 @@ def is_current(unit: Unit, record: e.Compared | e.Judged) -> bool:
 
 def judgement(unit: Unit) -> e.Judged | None:
     return next((each for each in unit.judgements[-1:] if is_current(unit, each)), None)
+
+
+def ending(unit: Unit) -> Ending:
+    """A unit that has not ended counts as interrupted."""
+    return Ending(unit.ended.outcome if unit.ended else "interrupted", judgement(unit))
+
+
+def covered_records(state: State, unit: Unit) -> list[e.Record]:
+    """The records of the units that the verdict is about."""
+    if unit.since:
+        return [record for record in state.records if record.unit >= unit.since]
+    return list(unit.records)
+
+
+def were_trials_stopped(unit: Unit) -> bool:
+    return unit.trials_stopped > max(unit.replied, unit.resumed)
 
 
 def run_check(unit: Unit, check: e.Check) -> Effect:

@@ -1,12 +1,14 @@
 """What `decide` can ask the driver to do."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core.evidence.runs import Trial
 from skein_core.tape.messages import Tape
+
+if TYPE_CHECKING:
+    from skein_core.evidence.runs import Trial
 
 
 @frozen(init=False)
@@ -65,7 +67,7 @@ class Compare:
 
 @frozen
 class RunTrial:
-    trial: Trial
+    trial: "Trial"
     check: e.Check
     compare: Compare  # says which files it swaps
 

@@ -2,10 +2,9 @@
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.clips import listing
-from skein_core.evidence.runs import Run
-from skein_core.evidence.sentences import full_names
-from skein_core.rules import checks, proof
+from skein_core.clips import full_names, listing
+from skein_core.evidence.run import Run
+from skein_core.rules import checks
 from skein_core.state import State, Unit
 
 MAX_FAILURES = 5  # the last of them ends the work
@@ -18,7 +17,7 @@ def goal(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
     if checks.broken(run):
         return prompts.BACK_FOR_A_CHECK if checks.worth_mending(unit, MAX_BROKEN) else None
     judged, result = checks.judgement(unit), Run.of_check(run, "final")
-    if not judged or judged.outcome == "verified" or proof.were_trials_stopped(unit):
+    if not judged or judged.outcome == "verified" or checks.were_trials_stopped(unit):
         return None
     answered = [past for past in unit.judgements if past.seq < unit.replied]
     if len(answered) + 1 >= MAX_FAILURES or any(_has_same_files(unit, past) for past in answered):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from skein_core.clips import one_line
+from skein_core.rules import checks
 from skein_runtime.agent import Agent
 from skein_runtime.shell.output import plain
 
@@ -30,8 +31,10 @@ class Attention:
         if before == "rests":
             self._since = time.monotonic()
         unit = self._agent.state.unit
-        outcome = unit.ended.outcome if unit and unit.ended and before != "rests" else None
-        ending = "done" if outcome == "unchecked" else outcome
+        ending = None
+        if unit and unit.ended and before != "rests":
+            is_answer = unit.ended.outcome == "unchecked" and not unit.changed
+            ending = "done" if is_answer else checks.ending(unit).headline.lower()
         news = {"works": "working", "asks": "needs an answer", "rests": ending}[phase]
         folder = _as_text(self._agent.workspace.root.name)
         title = f"Skein: {news} · {folder}" if news else f"Skein · {folder}"

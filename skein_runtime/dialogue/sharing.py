@@ -6,10 +6,10 @@ from itertools import count
 from pathlib import Path
 
 from skein_core import events as e
-from skein_core.analysis.receipt import CUT_SHORT
 from skein_core.analysis.session import Session
 from skein_core.analysis.text import counted
 from skein_core.clips import one_line
+from skein_core.headlines import CUT_SHORT
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.shell.output import plain

@@ -14,6 +14,7 @@ from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import dollars
 from skein_core.analysis.window import window_used
 from skein_core.clips import one_line
+from skein_core.rules import checks
 from skein_core.state import Plan, Unit
 from skein_runtime import services
 from skein_runtime.agent import Agent
@@ -150,7 +151,7 @@ async def _tasks(dialogue: Dialogue, _: str) -> Response:
 
 
 def _progress(agent: Agent, unit: Unit) -> str:
-    return unit.ended.outcome if unit.ended else "working" if agent.working else "interrupted"
+    return "working" if agent.working and not unit.ended else checks.ending(unit).headline
 
 
 async def _status(dialogue: Dialogue, _: str) -> Response:

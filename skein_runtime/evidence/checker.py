@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.cures import Cure
-from skein_core.evidence.runs import Run
+from skein_core.evidence.run import Run
 from skein_core.rules import effects
 from skein_core.state import State, Unit
 from skein_runtime.errors import SkeinError

@@ -17,7 +17,8 @@ from skein_core import events as e
 from skein_core.analysis.receipt import Receipt, Spending
 from skein_core.clips import listing
 from skein_core.evidence import judge
-from skein_core.evidence.runs import Case, Rerun, Run
+from skein_core.evidence.run import Run
+from skein_core.evidence.runs import Case, Rerun
 from skein_core.journal.codec import journal_path, map_text
 from skein_core.rules.checks import is_only_prose
 from skein_runtime.errors import SkeinError

@@ -15,6 +15,7 @@ from skein_core.analysis.session import Session
 from skein_core.analysis.session import load as load_path
 from skein_core.clips import one_line
 from skein_core.cures import Cure
+from skein_core.headlines import Ending
 from skein_core.journal import reading
 from skein_core.journal.codec import journal_path
 from skein_runtime.config.folders import data_dir
@@ -31,7 +32,7 @@ class Overview:
     id: str
     root: str
     written: datetime
-    outcome: str  # the latest, or "paused", "unfinished" or "unreadable"
+    outcome: str  # the latest headline, or "paused", "unfinished" or "unreadable"
     title: str
 
     def __str__(self) -> str:
@@ -53,7 +54,11 @@ def overview(folder: Path) -> Overview:
     title = _name_in(records) or first
     starts_or_ends = e.UnitEnded | e.UserSaid | e.UnitOpened | e.Resumed
     last = next((r for r in reversed(records) if isinstance(r, starts_or_ends)), None)
-    outcome: str = last.outcome if isinstance(last, e.UnitEnded) else "unfinished"
+    outcome = "unfinished"
+    if isinstance(last, e.UnitEnded):
+        own = (r for r in reversed(records) if r.unit == last.unit and r.seq < last.seq)
+        latest = next((r for r in own if isinstance(r, e.Judged | e.UserSaid)), None)
+        outcome = Ending(last.outcome, latest if isinstance(latest, e.Judged) else None).headline
     ends = [record for record in records if isinstance(record, e.UnitEnded) and record.unit]
     if ends and ends[-1].resumable and isinstance(last, e.UnitEnded) and not last.unit:
         outcome = "paused"  # the latest outcome is only that of an answer beside it

@@ -10,10 +10,10 @@ from tests.attempted import attempt, stamped, whole
 def test_the_table_has_the_best_first_and_says_why():
     table = Table.of(ranked([attempt(1, cost=None), attempt(2), attempt(3)]))
     assert str(table).split("\n") == [
-        "  #  Outcome    Evidence        Diff     Cost  Session",
-        "→ 3  verified   proved       4 lines  $0.2500  0000000003",
-        "  2  unchecked  tests_only*  2 lines  $0.2500  0000000002",
-        "  1  failed     none         9 lines  unknown  0000000001",
+        "  #  Verdict          Diff     Cost  Session",
+        "→ 3  Proved        4 lines  $0.2500  0000000003",
+        "  2  Not checked*  2 lines  $0.2500  0000000002",
+        "  1  Failed        9 lines  unknown  0000000001",
         "* changed tests that were there at the start",
         "Attempt 3 is chosen: it is the only one that passes.",
     ]
@@ -28,7 +28,7 @@ def test_with_no_winner_no_row_is_marked_and_a_diff_without_lines_is_not_called_
 def test_models_that_differ_get_a_column_or_else_a_note():
     table = Table.of(ranked([attempt(1, "large"), attempt(3, "small"), attempt(4, "large")]))
     assert "Model" in table.fitted(80).head and not table.notes
-    narrow = table.fitted(50)
+    narrow = table.fitted(45)
     assert "Model" not in narrow.head and narrow.notes == ["small: 3 · large: 1, 4"]
 
 

@@ -359,7 +359,7 @@ def test_a_passing_test_that_is_removed_or_skipped_is_named_beside_a_proof(works
     skip = edit("tests/test_label.py", "    def", "    @unittest.skip('later')\n    def")
     run = Run(workspace, [FIX, NEW_TEST, skip], "Mended.", check=UNITTEST)
     assert (run.verdict, run.result.tests_changed) == (PROVED, ("tests/test_label.py",))
-    assert run.result.receipt.colour != "green"
+    assert run.result.receipt.ending.colour != "green"
 
 
 def test_a_change_to_settings_alone_is_not_asked_for_a_check(workspace):
