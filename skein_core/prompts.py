@@ -415,6 +415,7 @@ NO_STOP = "(Closed by the engine: the model gave no stop.)"
 CHECK_FAILED = "(Closed by the engine: the check failed with exit code {code}.)"
 BROKE_A_CHECK = "Your earlier check `{}` passes without your change, and fails with it."
 TESTS_BROKE = "These tests fail, and did not fail like that before your work: {}."
+TESTS_FAIL = "These tests fail, and the engine cannot tell whether all did before your work: {}."
 TESTS_FAILED_BEFORE = "These failed in the same way before your work: {}."
 TESTS_SKIPPED = "Skipped tests: {}."
 BACK_TO_WORK = (

@@ -4,6 +4,7 @@ from collections.abc import Container
 from contextlib import suppress
 
 from attrs import Factory, define
+from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.clips import listing
@@ -35,6 +36,8 @@ def find(runs: Runs) -> Failures:
     failures = Failures()
     _sort(runs, runs.check, failures)
     for run in _other_red_runs(runs):
+        if _passes_under_the_check(runs, [*run.failed.values()]):
+            continue
         try:
             run = _on_the_final_files(runs, run)
             if run.failed:
@@ -50,12 +53,29 @@ def find(runs: Runs) -> Failures:
 
 
 def _other_red_runs(runs: Runs) -> list[Run]:
-    """Beside the user's check, only named failures on the final files count."""
+    """Only a check of the model's own can have taken the place of another."""
+    if not (runs.case.check and runs.case.check.by == "model"):
+        return []
     latest = {run.command: run for run in runs.case.runs if not run.in_copy}
-    others = [run for run in latest.values() if run.is_red and run is not runs.check]
-    if runs.case.check and runs.case.check.by == "model":
-        return [run for run in others if not run.cannot_start]
-    return [run for run in others if run.failed and run in runs.in_workspace(run.command)]
+    others = (run for run in latest.values() if run is not runs.check)
+    return [run for run in others if run.is_red and not run.cannot_start]
+
+
+def _passes_under_the_check(runs: Runs, tests: list[e.FailedTest]) -> bool:
+    """The model may only have started them wrongly, as with another Python."""
+    check = runs.check
+    if not tests or check.is_red or not all(runs.by_name(check, [test]) for test in tests):
+        return False
+    if not any(test.title for test in tests):  # the check has loaded those files
+        return True
+    narrow = runs.by_name(check, tests)
+    whole_files = runs.by_name(check, [replace(test, title="") for test in tests])
+    with suppress(Unknown):
+        if narrow and narrow != whole_files:  # or the check's own filter may leave them out
+            again = runs.trial(narrow, "final")
+            passed = again.tests.passed if again.tests and not again.is_red else 0
+            return (passed or 0) >= len({test.within or test.name for test in tests})
+    return False
 
 
 def _on_the_final_files(runs: Runs, run: Run) -> Run:

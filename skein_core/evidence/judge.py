@@ -78,7 +78,7 @@ class _Judge:
     def _cannot_start(self) -> e.Judged:
         """That is no failure of the change, unless the user's check did start before it."""
         run = self.run
-        cause = one_line(run.output.strip().split("\n")[-1], 160) or f"exit {run.exit_code}"
+        cause = one_line(run.cannot_start, 160) or f"exit {run.exit_code}"
         grounds = f"{quoted(run.command)} cannot start ({cause.rstrip('.')})"
         try:
             start = self.runs.result(run.command, "start") if self.check.by == "user" else run
@@ -152,7 +152,7 @@ class _Judge:
 
     def _without_a_new_failure(self) -> e.Judged:
         run, found, finding = self.run, self.failures, self.finding
-        command, is_users = quoted(self.check.command), self.check.by == "user"
+        command = quoted(self.check.command)
         if run.ran_no_test:
             return self._say("unchecked", f"{command} ran no test.")
         if unclear := (*found.unsettled, *(() if finding.proof else found.red_at_start)):
@@ -167,7 +167,7 @@ class _Judge:
         may_fail = self.case.allow_old_failures or self.check.by == "model" or not run.failed
         if proved and may_fail:
             return self._say("proved", proved)
-        if run.failed or (found.old and not is_users):
+        if run.failed or found.old:
             return self._say("no_worse", proved or "")
         if finding.evidence == "tests_only":
             return self._say("unchecked", f"the changes to tests alone make {command} pass.")

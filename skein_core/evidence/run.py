@@ -56,10 +56,11 @@ class Run:
         return self.tests is not None and self.tests.passed == 0 and not self.tests.failed
 
     @property
-    def cannot_start(self) -> bool:
+    def cannot_start(self) -> str:
+        """Why it never reached its tests, if that is so."""
         from skein_core.evidence.runners import cannot_start  # launch does without the table
 
-        return self.tests is None and cannot_start(self.exit_code or 0, self.output)
+        return "" if self.tests else cannot_start(self.exit_code or 0, self.output)
 
     @property
     def is_test(self) -> bool:

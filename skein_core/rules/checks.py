@@ -60,8 +60,10 @@ def _only_ran_tests(run: e.CheckFinished) -> bool:
 
 
 def has_trouble(unit: Unit) -> bool:
-    """Whether the latest run of some command is no plain pass."""
-    latest = {run.check.command: Run.of_check(run, None) for run in unit.runs}
+    """Whether the check, or one that it took the place of, last gave no plain pass."""
+    is_own = unit.check is not None and unit.check.by == "model"
+    runs = (run for run in unit.runs if is_own or run.check == unit.check)
+    latest = {run.check.command: Run.of_check(run, None) for run in runs}
     return any(run.is_red or run.ran_no_test for run in latest.values())
 
 

@@ -58,9 +58,10 @@ def _for_an_exit_code(run: e.CheckFinished) -> str:
 
 def _told(judged: e.Judged, advice: str) -> str:
     tests = judged.tests or e.Tests()
+    failing = prompts.TESTS_FAIL if judged.reason else prompts.TESTS_BROKE
     facts = {
         prompts.BROKE_A_CHECK: listing(judged.green_at_start, 1),
-        prompts.TESTS_BROKE: full_names(tests.broke, MOST_NAMED),
+        failing: full_names(tests.broke, MOST_NAMED),
         prompts.TESTS_FAILED_BEFORE: full_names(tests.still_failing, MOST_NAMED),
         prompts.TESTS_SKIPPED: tests.skipped,
     }

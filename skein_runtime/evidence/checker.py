@@ -82,6 +82,9 @@ class Checker:
         except (SkeinError, OSError):
             protected = tuple(filter(protection.covers, sorted(wanted.changed)))
             return self._append(e.Compared(protected=protected, known=False))
+        if self._unit.since:  # between units, the user may have changed them
+            own = (path for path in compared.protected if path in wanted.changed)
+            compared = replace(compared, protected=tuple(own))
         obstacle = TRIALS_ARE_OFF if config.proof != "trials" else None
         if compared.changes and wanted.command and not obstacle:
             obstacle = await anyio.to_thread.run_sync(workspace.shell.side_copy_problem)

@@ -41,11 +41,12 @@ def read(output: str) -> e.TestRun | None:
     return None if run and run.failed and run.runner == "several" else run
 
 
-def cannot_start(exit_code: int, output: str) -> bool:
-    """Whether an unreadable check never reached its tests, as it is mistyped or not installed."""
+def cannot_start(exit_code: int, output: str) -> str:
+    """The line that shows an unreadable check to be mistyped or not installed, if there is one."""
+    lines = _plain(output[-4000:]).strip().split("\n")
     if exit_code in (126, 127):
-        return True
-    return exit_code != 0 and bool(re.search(_NOT_STARTED, _plain(output[-4000:])))
+        return lines[-1] or f"exit {exit_code}"
+    return next((line for line in lines if exit_code and re.search(_NOT_STARTED, line)), "")
 
 
 def _plain(output: str) -> str:

@@ -373,3 +373,24 @@ def test_thousands_of_failures_are_told_apart_in_few_runs(workspace):
     run = Run(workspace, [FIX, NEW_TEST, BREAK], "Mended.", "It is so.", check=UNITTEST)
     assert (titles(run.tests.broke), len(run.tests.still_failing)) == (["test_label"], 3000)
     assert len(run.trials) == 2 and len(run.receipt) < 2000
+
+
+@pytest.mark.parametrize("needs", ["import os\nos.environ['SET_UP']\n", "import os\n"])
+@pytest.mark.parametrize("users", [None, f"SET_UP=1 {PYTEST}"])
+def test_tests_that_the_model_first_started_wrongly_did_not_break(workspace, needs, users):
+    test = f"{needs}import cart\ndef test_new():\n    assert os.environ['SET_UP']\n"
+    new = write("tests/test_new.py", f"{test}    assert cart.total([1]) == 1\n")
+    steps = [FIX, new, check(PYTEST), check(f"SET_UP=1 {PYTEST} tests")], "Mended."
+    assert Run(workspace, *steps, check=users).verdict == PROVED
+
+
+@pytest.mark.parametrize("leave_out", ["-k 'not label'", "--deselect tests/test_label.py"])
+def test_leaving_a_broken_test_out_does_not_clear_it(workspace, leave_out):
+    steps = [FIX, NEW_TEST, BREAK, check(PYTEST), check(f"{PYTEST} {leave_out}")], "Mended.", "No."
+    assert titles(Run(workspace, *steps).tests.broke) == ["test_label"]
+
+
+def test_without_trials_the_model_is_not_told_that_it_broke_a_test(workspace):
+    shop.create(workspace, shop.OLD_FAILURE)
+    run = Run(workspace, TIDY, "Tidied.", "It is not mine.", check=UNITTEST, trials=False)
+    assert prompts.TESTS_FAIL.format(*run.tests.broke) in run.told

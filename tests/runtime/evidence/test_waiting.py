@@ -112,3 +112,10 @@ async def test_a_plan_of_code_and_then_its_tests_gets_one_verdict(talk, last_che
     assert [judged.verdict for judged in of(agent, e.Judged)] == ["passes", "proved"]
     assert {trial.unit for trial in of(agent, e.TrialStarted)} == {agent.state.unit.number}
     assert result.receipt.summary.startswith("Proved: test_one fails without")
+
+
+async def test_verify_does_not_blame_the_session_for_the_users_edit_of_a_protected_file(talk):
+    agent = talk([FIX, NEW_TEST], "Mended.", check=UNITTEST, protect="README.md")
+    await enter(agent, "Mend.")
+    (agent.workspace.root / "README.md").write_text("Mine.\n")
+    assert (await enter(agent, "/verify")).verdict == "proved"
