@@ -33,8 +33,8 @@ class Attention:
         unit = self._agent.state.unit
         ending = None
         if unit and unit.ended and before != "rests":
-            is_answer = unit.ended.outcome == "unchecked" and not unit.changed
-            ending = "done" if is_answer else checks.ending(unit).headline.lower()
+            had_no_check = unit.ended.outcome == "unchecked" and unit.check is None
+            ending = "done" if had_no_check else checks.ending(unit).headline.lower()
         news = {"works": "working", "asks": "needs an answer", "rests": ending}[phase]
         folder = _as_text(self._agent.workspace.root.name)
         title = f"Skein: {news} · {folder}" if news else f"Skein · {folder}"

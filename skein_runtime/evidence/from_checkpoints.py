@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import anyio
+
 from skein_core.journal.codec import disk_path, journal_path
 from skein_core.rules.effects import Compare
 from skein_runtime.errors import SkeinError
@@ -23,7 +25,8 @@ async def between(wanted: Compare, snapshots: Snapshots) -> Comparison:
 
     async def read_start(names: Sequence[str]) -> list[File | None]:
         held = [name for name in names if name in old]
-        contents = await snapshots.store.read({old[name].blob for name in held})
+        with anyio.CancelScope(shield=True):  # asyncio prints a warning if git is cut off
+            contents = await snapshots.store.read({old[name].blob for name in held})
         if lost := [name for name in held if old[name].blob not in contents]:
             raise SkeinError(f"The checkpoint has lost {lost[0]}.")
         files = {name: File(contents[old[name].blob], old[name].mode) for name in held}

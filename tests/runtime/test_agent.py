@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import resource
 import signal
 import stat
@@ -253,7 +254,10 @@ async def test_the_slash_commands_of_a_working_day(workspace):
         await enter(agent, "/redo")
         await enter(agent, "!cat a")
         assert of(agent, e.UserRan)[0].output == "2"
-        assert (await enter(agent, "/tasks")).count("verified") == 2
+        assert re.findall("Proved|Tests pass", await enter(agent, "/tasks")) == [
+            "Proved",
+            "Tests pass",
+        ]
         assert (await enter(agent, "Again.")).outcome == "stopped"
         await enter(agent, "/cancel")
         await enter(agent, "/clear")

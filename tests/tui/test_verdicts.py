@@ -53,7 +53,7 @@ async def test_the_report_shows_during_a_trial_esc_keeps_the_pass_and_verify_pro
     async with scripted(workspace, FIX, "Mended.", check=UNITTEST, message="go", size=size) as seat:
         await seat.sees("● Mended.", "Trial with the starting code")
         await seat.press("escape")
-        await seat.sees("~ Tests pass  3 pass")
+        await seat.sees("~ Tests pass  3 ran")
         await seat.rests()
         assert seat.screen.count("● Mended.") == 1 and "Cut short" not in seat.screen
         assert not seat.agent.unfinished and not seat.records(e.TrialFinished)
@@ -65,5 +65,5 @@ async def test_the_report_shows_during_a_trial_esc_keeps_the_pass_and_verify_pro
 async def test_the_name_of_a_test_stays_text(workspace):
     trust_odd_shop(workspace)
     async with scripted(workspace, FIX, "Done.", message="go", size=(200, 50)) as seat:
-        await seat.sees(f"✓ Proved  “{ODD_NAME}", f"Fixed     {ODD_NAME}")
+        await seat.sees(f"✓ Proved  “{ODD_NAME}")
         assert "\x9b" not in seat.screen

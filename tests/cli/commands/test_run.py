@@ -76,7 +76,7 @@ def test_a_providers_refusal_stops_the_unit_and_continue_finishes_it_with_its_ch
     with Endpoint(*ROUTED, error(401, "bad key"), *rest) as endpoint:
         first = skein("run", *flags(endpoint, workspace), *CHECK, "Mend it.")
         assert first.returncode == 3 and "Traceback" not in first.stderr
-        assert "stopped" in skein("sessions").stdout
+        assert "Stopped" in skein("sessions").stdout
         second = skein("run", *flags(endpoint, workspace), "--continue")
     assert second.returncode == 0 and "verified" in second.stderr
     assert skein("undo", cwd=workspace).returncode == 0
@@ -143,7 +143,7 @@ def test_a_strict_session_uses_all_six_operations_and_keeps_the_units_apart(work
         lines = "\r\n\r\n".join([*script, "Thanks.", "/tasks"])
         done = skein("--plain", *flags(endpoint, workspace), "--yes", "--strict", input=lines)
     assert untouched == [True] and (workspace / "d.md").exists()
-    assert "You are welcome." in done.stdout and done.stdout.count("unchecked") == 5
+    assert "You are welcome." in done.stdout and done.stdout.count("Not checked") == 5
     seen = [[name for name in script if f"{name}-output" in str(r)] for r in endpoint.requests]
     assert {name for names in seen for name in names} == set(script)
     assert max(map(len, seen)) == 1 and not seen[-1]

@@ -105,7 +105,7 @@ def test_ctrl_c_during_a_trial_keeps_the_report_and_the_pass(workspace):
         process.send_signal(signal.SIGINT)
         said = process.stderr.read()
         assert (process.wait(), process.stdout.read()) == (0, f"{REPORT}\n")
-    assert "Tests pass: 3 pass" in said and "trials were stopped" in said
+    assert "Tests pass: 3 ran" in said and "trials were stopped" in said
 
 
 def test_a_typed_check_that_cannot_start_exits_1_and_blames_no_change(workspace):
@@ -138,7 +138,7 @@ def test_old_failures_pass_only_if_allowed_and_beside_a_proof(
 @pytest.mark.parametrize(
     ("headline", "why"),
     [
-        ("Tests pass", "also without this change"),
+        ("Tests pass", "none fails without this change"),
         ("No worse", "test_old still fails, as before"),
         ("Not checked", "no test"),
         ("Failed", "test_label fails with this change"),

@@ -110,7 +110,7 @@ def test_without_namespaces_it_exits_1_and_says_why(workspace, tmp_path, monkeyp
     edit(workspace, **FIX)
     done = skein("verify")
     assert done.returncode == 1 and "No permissions for a namespace" in done.stdout
-    assert done.stdout.startswith("Tests pass: `make test` passes, which is no proof")
+    assert done.stdout.startswith("Tests pass: `make test` passes, but there is no proof")
 
 
 @pytest.mark.parametrize(

@@ -192,7 +192,7 @@ def test_markdown_tells_the_story_with_diffs_and_receipts(folder, export):
     for part in ("## Unit 1: task", "### Patch", "```diff", "+new", "| Outcome | verified |"):
         assert part in out
     assert "`touch other` · refused" in out
-    assert "grep -q new page.txt || false (chosen by the user; passed" in rendered(out).text
+    assert "grep -q new page.txt || false (chosen by the user; exit 0" in rendered(out).text
 
 
 PIECES = [*"`~|\\*_#>-+=$&!\n\r\t x", "```", "<b>", "<!--", "[a](b)", "&lt;", "1. ", "---", "    "]

@@ -48,9 +48,7 @@ async def test_after_an_interruption_a_question_is_answered_and_the_unit_stays_p
     assert (workspace / "a.py").read_text() == "wrong\n" and len(of(agent, e.UnitOpened)) == 1
 
 
-@pytest.mark.parametrize(
-    ("line", "standing"), [("/resume", "verified"), ("/cancel", "interrupted")]
-)
+@pytest.mark.parametrize(("line", "standing"), [("/resume", "Proved"), ("/cancel", "Interrupted")])
 async def test_a_paused_unit_is_resumed_or_given_up_in_a_later_launch(workspace, line, standing):
     async with dialogue(workspace, [FIX, SLOW], "To fix it.") as agent:
         await enter(agent, "Fix it.")
@@ -58,7 +56,7 @@ async def test_a_paused_unit_is_resumed_or_given_up_in_a_later_launch(workspace,
     assert sessions.overview(agent.folder).outcome == "paused"
     async with dialogue(workspace, CHECK, "Fixed.", session="last") as agent:
         await enter(agent, line)
-        assert not agent.unfinished and load(agent.folder).units[0].outcome == standing
+        assert not agent.unfinished and load(agent.folder).units[0].headline == standing
     assert sessions.overview(agent.folder).outcome == standing
 
 
