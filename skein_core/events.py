@@ -126,6 +126,11 @@ class TestRun(Struct, frozen=True, gc=False):
     skipped: int = 0  # with those that are expected to fail, and not those that a filter left out
     failed: tuple[FailedTest, ...] = ()
     stopped_early: bool = False  # the output shows that some tests were not reached
+    misses_coverage: bool = False  # it would be red for that even if all its tests passed
+
+    @property
+    def count(self) -> int:
+        return (self.passed or 0) + self.skipped + len(self.failed)
 
 
 class RunnerCall(Struct, frozen=True, gc=False):

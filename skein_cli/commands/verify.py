@@ -18,7 +18,7 @@ from skein_runtime.config import settings
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.evidence.usual_check import usual_check
 from skein_runtime.evidence.verify import verify as find_evidence
-from skein_runtime.project.setup import check_settings, read_parts
+from skein_runtime.project.setup import check_settings, protected, read_parts
 from skein_runtime.store.secrets import Secrets
 
 SHOWN_LINES = 30  # from the end of an output that explains the result
@@ -48,7 +48,8 @@ def verify(
     Exits 0 if a test fails without them and passes with them, and 1 otherwise.
     """
     folder = existing_workspace(directory)
-    project = check_settings(read_parts(folder, lambda _: None), folder)
+    parts = read_parts(folder, lambda _: None)
+    project, protect = check_settings(parts, folder), (*protect, *protected(parts, folder))
     command = (project.command or usual_check(folder)) if check is None else check.strip()
     if not command:
         raise SkeinError("Which command tests this project? Give it, as in --check 'pytest -q'.")

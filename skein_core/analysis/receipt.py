@@ -17,7 +17,7 @@ LEAD = "Verdict"  # the label of the first row, which reads well without it
 NOTHING_COMPARED = e.Compared()
 MOST_NAMED = 5  # tests in a row
 _OLD_TESTS = {
-    "fail": "old tests FAIL on this code, or are gone or skipped",
+    "fail": "old tests FAIL on this code",
     "pass": "old tests are gone, skipped or untried",
     "unknown": "old tests were changed, and not seen to pass as they were",
 }

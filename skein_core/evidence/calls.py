@@ -47,10 +47,20 @@ def find(command: str, runner: str, read: Callable[[str], str]) -> e.RunnerCall 
     call = calls[0]
     if UNKNOWN in "".join([call.start, *call.arguments]) or re.match(r"/|\.\.", call.folder):
         return None
-    stops = _HIDDEN_OPTIONS.search(call.start) or RUNNERS[runner].fails_fast(
+    return replace(call, complete=call.complete and not fails_fast(call, read))
+
+
+def all_in(command: str, read: Callable[[str], str]) -> list[e.RunnerCall]:
+    """The calls of any runner, also those that are not understood well enough to narrow them."""
+    return [
+        call for row in RUNNERS.values() for call in _Search(row, read).in_text(command, ".", 0)
+    ]
+
+
+def fails_fast(call: e.RunnerCall, read: Callable[[str], str]) -> bool:
+    return bool(_HIDDEN_OPTIONS.search(call.start)) or RUNNERS[call.runner].fails_fast(
         call.arguments, lambda name: read(path_in(call.folder, name))
     )
-    return replace(call, complete=call.complete and not stops)
 
 
 def narrowed(call: e.RunnerCall, targets: Sequence[Target]) -> str | None:

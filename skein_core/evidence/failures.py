@@ -20,6 +20,7 @@ class Failures:
     untraced: dict[str, e.FailedTest] = Factory(dict)  # they may have
     old: dict[str, e.FailedTest] = Factory(dict)
     flaky: dict[str, e.FailedTest] = Factory(dict)
+    former_names: set[str] = Factory(set)  # of the old ones that have another name now
     why: str = ""  # some are untraced
     # The model's earlier checks that fail without naming a test, by how they end at the start.
     red_at_start: tuple[str, ...] = ()
@@ -94,15 +95,21 @@ def _sort(runs: Runs, run: Run, failures: Failures) -> None:
     before = {name for baseline in runs.baselines() for name in baseline.failed}
     failures.old |= {name: test for name, test in run.failed.items() if name in before}
     new = _without(run.failed, failures.failing)
-    with_history = [test for test in new.values() if not _is_in_a_new_file(runs, run, test)]
+    places = {name: _where_it_was(runs, run, test) for name, test in new.items()}
+    with_history = [test for name, test in new.items() if places[name]]
     try:
-        start = _at_the_start(runs, run, with_history) if with_history else None
+        start = _at_the_start(runs, run, [*filter(None, places.values())]) if with_history else None
     except Unknown as why:
         failures.untraced |= {test.name: test for test in with_history}
         failures.why, start = str(why), None
     at_start = start.failed if start else {}
+    # A failure's name changes where its test moves, or its parameters are counted anew.
+    moved = {(t.title, t.error): t.name for t in _without(at_start, run.failed).values() if t.title}
     for test in with_history:
         if test.name in at_start and at_start[test.name].error == test.error:
+            failures.old[test.name] = test
+        elif (test.title, test.error) in moved and runs.change_of(run, test):
+            failures.former_names.add(moved.pop((test.title, test.error)))
             failures.old[test.name] = test
         elif test.name in at_start:
             failures.untraced[test.name], failures.why = test, OTHER_ERROR
@@ -121,9 +128,14 @@ def _without(tests: dict[str, e.FailedTest], names: Container[str]) -> dict[str,
     return {name: test for name, test in tests.items() if name not in names}
 
 
-def _is_in_a_new_file(runs: Runs, run: Run, test: e.FailedTest) -> bool:
-    change = runs.change_of(run, test)
-    return change is not None and change.how == "added"
+def _where_it_was(runs: Runs, run: Run, test: e.FailedTest) -> e.FailedTest | None:
+    """The test, with the file that held it at the start. None for one that is new with its file."""
+    change, call = runs.change_of(run, test), runs.call_of(run.command)
+    if change is None or change.how != "added":
+        return test
+    homes = (each.path for each in runs.compared.changes if test.title in each.dropped)
+    folder = f"{call.folder}/" if call else ""
+    return next((replace(test, file=path.removeprefix(folder)) for path in homes), None)
 
 
 def _at_the_start(runs: Runs, run: Run, tests: list[e.FailedTest]) -> Run:

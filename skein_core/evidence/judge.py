@@ -14,6 +14,10 @@ from skein_core.evidence.run import BROKEN_EXITS, Run
 from skein_core.evidence.runs import Case, Rerun, Runs, Trial, Unknown, Wanted, put_back
 
 UNEXPLAINED = "it failed at the start, and no change to these files explains the pass"
+MAY_HAVE_STOPPED = (
+    "{} may have stopped at an old failure, and so hide a new one. A direct call of the test "
+    "runner, with no fail-fast, can tell."
+)
 LATER = "the plan's last step gets the evidence for all of it"
 
 
@@ -70,8 +74,9 @@ class _Judge:
         if found.untraced.keys() & run.failed.keys():
             return self._say("failed", sentences.broke(found))
         if run.failed and not _is_complete(run):
-            grounds = f"{command} may have stopped at an old failure, and so hide a new one."
-            return self._say("failed", grounds)
+            return self._say("failed", MAY_HAVE_STOPPED.format(command))
+        if run.failed and run.tests and run.tests.misses_coverage:
+            return self._say("failed", f"{command} misses its threshold of coverage.")
         self._weigh()
         return self._without_a_new_failure()
 
@@ -89,7 +94,7 @@ class _Judge:
         return self._say("unchecked", f"{grounds}.")
 
     def _weigh(self) -> None:
-        failing = set(self.failures.failing)
+        failing = {*self.failures.failing, *self.failures.former_names}
         if self.case.is_step and not failing:
             self.finding, self.old = _Finding(reason=LATER), OldTests("unknown", ())
             return
@@ -129,7 +134,7 @@ class _Judge:
             return False
         if before.command != self.run.command:
             return before.ran_no_test and not self.runs.trial(before.command, "final").ran_no_test
-        return bool(self.run.tests and _count(before.tests) < _count(self.run.tests))
+        return bool(self.run.tests and before.tests.count < self.run.tests.count)
 
     def _doubt(self) -> _Finding | None:
         """Why a check that passes without the change to the code may not have passed before."""
@@ -162,7 +167,7 @@ class _Judge:
             return self._say("unchecked", f"{command} passes, but {sentences.broke(found)}")
         if self.case.protects and not self.compared.known:
             return self._say("unchecked", "without checkpoints, protected files may have changed.")
-        proved = finding.proof and sentences.proved(finding.proof)
+        proved = finding.proof and sentences.proved(finding.proof, found)
         # Only failures of the user's check need their leave. The model may pick its own tests.
         may_fail = self.case.allow_old_failures or self.check.by == "model" or not run.failed
         if proved and may_fail:
@@ -171,6 +176,8 @@ class _Judge:
             return self._say("no_worse", proved or "")
         if finding.evidence == "tests_only":
             return self._say("unchecked", f"the changes to tests alone make {command} pass.")
+        if self.old.result == "fail":
+            return self._say("unchecked", f"{command} passes only because old tests were changed.")
         if finding.is_doubtful:
             return self._say("unchecked", f"{command} passes, but {_first_clause(finding.reason)}.")
         passes = sentences.passes(run, self.compared, _first_clause(finding.reason))
@@ -210,10 +217,6 @@ def _is_complete(run: Run) -> bool:
     if run.tests is None or run.tests.stopped_early:
         return False
     return run.tests.runner == "junit" or (run.call is not None and run.call.complete)
-
-
-def _count(tests: e.TestRun) -> int:
-    return (tests.passed or 0) + tests.skipped + len(tests.failed)
 
 
 def _first_clause(reason: str) -> str:

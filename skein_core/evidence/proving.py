@@ -9,6 +9,7 @@ from skein_core.evidence.run import Run
 from skein_core.evidence.runs import Runs, Unknown, all_tests_in, tests_of
 
 FAILS_IN_ANY_COPY = "even the final files fail in a side copy, which has no network"
+DISAGREES = "its output and its exit code disagree"
 FLAKY = "with the starting code, the check failed once and passed once"
 
 
@@ -21,6 +22,7 @@ class Proof:
     command: str
     fixed: tuple[e.FailedTest, ...]  # none where the output cannot be read
     gained: int = 0  # how many more tests pass
+    by_loading: bool = False  # without the change, the tests do not even load
 
 
 @frozen
@@ -94,6 +96,8 @@ def _confirm(runs: Runs, first: Run, failing: Collection[str]) -> Proof | None:
     """`first` is a run without the change to the code."""
     command, known = first.command, runs.known(first.command, "old_code")
     suspects = [test for test in first.failed.values() if test.name not in failing]
+    if suspects and not first.exit_code:
+        raise Unknown(DISAGREES)
     if not first.exit_code or first.ran_no_test or (first.failed and not suspects):
         return None
     if any(not run.is_red for run in known):
@@ -152,7 +156,7 @@ def _compare(reds: list[Run], green: Run, failing: Collection[str]) -> Proof:
     if not all(run.exit_code for run in reds):
         raise Unknown(FLAKY)
     if green.tests and bool(green.exit_code) != bool(green.failed) and not green.ran_no_test:
-        raise Unknown(FAILS_IN_ANY_COPY if green.exit_code else "its output and exit code disagree")
+        raise Unknown(FAILS_IN_ANY_COPY if green.exit_code else DISAGREES)
     if not (red.failed and green.tests):
         if green.is_red:
             raise Unknown(FAILS_IN_ANY_COPY)
@@ -164,7 +168,8 @@ def _compare(reds: list[Run], green: Run, failing: Collection[str]) -> Proof:
     fixed = tuple(t for t in twice if t.name not in green.failed and t.name not in failing)
     if not fixed:
         raise Unknown(FAILS_IN_ANY_COPY if twice else FLAKY)
-    return Proof(green.command, fixed, _gained(red, green, fixed))
+    by_loading = not any(test.title for test in fixed)
+    return Proof(green.command, fixed, _gained(red, green, fixed), by_loading)
 
 
 def _gained(red: Run, green: Run, fixed: tuple[e.FailedTest, ...]) -> int:

@@ -38,6 +38,7 @@ class Trial:
     command: str
     files: e.TrialFiles
     timeout: float  # seconds
+    by_report: bool = False  # read it from its JUnit files, as the check was, to get the same names
 
 
 @frozen
@@ -122,7 +123,8 @@ class Runs:
     def trial(self, command: str, files: e.TrialFiles, turn: int = 0) -> Run:
         trials = [run for run in self.known(command, files) if run.in_copy]
         if turn >= len(trials):
-            raise Wanted(Trial(command, files, self._timeout(command)))
+            by_report = self.check.tests is not None and self.check.tests.runner == "junit"
+            raise Wanted(Trial(command, files, self._timeout(command), by_report))
         run = trials[turn]
         if run.exit_code is None:
             raise Unknown(f"with {FILES[files]}, {one_line(run.output, 200).rstrip('.')}")

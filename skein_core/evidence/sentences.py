@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from skein_core import events as e
-from skein_core.clips import listing, one_line, quoted
+from skein_core.clips import full_names, listing, one_line, quoted
 from skein_core.evidence import inline
 from skein_core.evidence.failures import Failures
 from skein_core.evidence.proving import Proof
@@ -22,23 +24,35 @@ def names(tests: Iterable[e.FailedTest], one: str, several: str) -> str:
     return f"{', '.join(first)} and {last} {several}" if first else f"{last} {one}"
 
 
+def _told_apart(
+    tests: Iterable[e.FailedTest], others: Iterable[e.FailedTest]
+) -> list[e.FailedTest]:
+    """Those that share a title with one of the others go by their whole names."""
+    taken = {other.title for other in others}
+    return [replace(test, title="") if test.title in taken else test for test in tests]
+
+
 def _short_name(test: e.FailedTest) -> str:
     if inline.is_stand_in(test.title):
         return "a doctest"
-    name = one_line(test.title or test.name, 80)
+    name = one_line(test.title, 80) or full_names((test.name,), 1)
     return f"“{name}”" if " " in test.title else name
 
 
-def proved(proof: Proof) -> str:
+def proved(proof: Proof, failures: Failures) -> str:
     one = "fails without this change and passes with it."
     if not proof.fixed:
         return f"{quoted(proof.command)} {one}"
-    return names(proof.fixed, one, "fail without this change and pass with it.")
+    fixed = _told_apart(proof.fixed, failures.old.values())
+    sentence = names(fixed, one, "fail without this change and pass with it.")
+    return f"{sentence} That failure is an error in loading." if proof.by_loading else sentence
 
 
 def broke(failures: Failures) -> str:
     if failures.broke:
-        failing = names(failures.broke.values(), "fails", "fail")
+        failing = names(
+            _told_apart(failures.broke.values(), failures.old.values()), "fails", "fail"
+        )
         return f"{failing} with this change, and did not before."
     failing = names(failures.untraced.values(), "fails", "fail")
     return f"{failing}, and that is not known to be old: {failures.why.partition('. ')[0]}."
@@ -65,7 +79,10 @@ def the_rest(
     changed: tuple[str, ...],
 ) -> Iterator[str]:
     if failures.old:
-        yield names(failures.old.values(), "still fails, as before.", "still fail, as before.")
+        old = _told_apart(
+            failures.old.values(), [*failures.broke.values(), *(proof.fixed if proof else ())]
+        )
+        yield names(old, "still fails, as before.", "still fail, as before.")
     others = (tests.passed or 0) - (proof.gained if proof else 0) if tests else 0
     if others > 0 and (proof.fixed if proof else failures.failing):
         yield "1 other passes." if others == 1 else f"{others:,} others pass."

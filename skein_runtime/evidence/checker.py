@@ -132,7 +132,7 @@ class Checker:
 
         start = partial(start, pipefail=check.by != "user", keep_whole=True)
         root, report = self._workspace.root, self._state().config.report
-        ran, finished = await run_and_read(check, start, root, report)
+        ran, finished = await run_and_read(check, start, root, report, self._append)
         self._live.flush()
         late = prompts.CHECK_TIMED_OUT.format(seconds=CHECK_TIMEOUT) if ran.timed_out else ""
         files = await self._workspace.checkpoints.after_command(self._unit, self._live.saving)

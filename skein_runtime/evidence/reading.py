@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.evidence import calls, runners
@@ -19,9 +20,15 @@ from skein_runtime.evidence.comparison import text_at
 from skein_runtime.history.paths import change_time
 from skein_runtime.shell.shell import CommandResult
 
+NO_REPORT = "The check wrote no file that fits the setting `report` ({})."
+
 
 async def run_and_read(
-    check: e.Check, start: Callable[[], Awaitable[CommandResult]], root: Path, report: str
+    check: e.Check,
+    start: Callable[[], Awaitable[CommandResult]],
+    root: Path,
+    report: str,
+    tell: Callable[[e.Warned], None],
 ) -> tuple[CommandResult, e.CheckFinished]:
     """`report` is a glob of JUnit files. Only those that this run writes count."""
     stale, started = _stamps(root, report), time.monotonic()
@@ -30,9 +37,12 @@ async def run_and_read(
     for path, _ in sorted(_stamps(root, report) - stale):
         with suppress(OSError):
             reports.append(path.read_bytes())
-    tests, read = await tests_in(ran, reports), partial(text_at, root)
-    # A report does not say which runner wrote it.
-    shown = await tests_in(ran, ()) if reports else tests
+    read, tests = partial(text_at, root), await tests_in(ran, ())
+    call = calls.find(check.command, tests.runner, read) if tests else None
+    if reports and not ran.timed_out:
+        tests, call = await run_sync(_with_reports, check.command, read, tests, reports)
+    elif report and check.by == "user" and not tests:
+        tell(e.Warned(NO_REPORT.format(report)))
     scripts = Reach(check.command, read).needed
     return ran, e.CheckFinished(
         check,
@@ -40,7 +50,7 @@ async def run_and_read(
         ran.output,
         seconds=seconds,
         tests=tests,
-        call=calls.find(check.command, shown.runner, read) if shown else None,
+        call=call,
         runs_test_file=any(role_of(path) == "test" for path in scripts),
     )
 
@@ -48,7 +58,26 @@ async def run_and_read(
 async def tests_in(ran: CommandResult, reports: Sequence[bytes]) -> e.TestRun | None:
     if ran.timed_out:
         return None
-    return await run_sync(lambda: junit.read(reports) if reports else runners.read(ran.whole))
+    tests = await run_sync(lambda: junit.read(reports) if reports else runners.read(ran.whole))
+    hides_a_failure = tests is None and not ran.exit_code and runners.ends_red(ran.output)
+    return runners.UNNAMED_FAILURE if hides_a_failure else tests
+
+
+def _with_reports(
+    command: str, read: Callable[[str], str], shown: e.TestRun | None, reports: Sequence[bytes]
+) -> tuple[e.TestRun | None, e.RunnerCall | None]:
+    """Reports vouch that a red run is whole, unless the command or its output says otherwise."""
+    started = calls.all_in(command, read)
+    call = calls.find(command, started[0].runner, read) if len(started) == 1 else None
+    may_stop = len(started) > len(reports) or any(calls.fails_fast(c, read) for c in started)
+    if (reported := junit.read(reports)) is None:
+        return shown, call
+    # Where the output tells as much, its names serve better: a narrow run can ask for them.
+    if shown and call and shown.count >= reported.count:
+        return shown, replace(call, complete=not may_stop)
+    stopped = may_stop or reported.stopped_early or bool(shown and shown.stopped_early)
+    misses_coverage = bool(shown and shown.misses_coverage)
+    return replace(reported, stopped_early=stopped, misses_coverage=misses_coverage), call
 
 
 def _stamps(root: Path, pattern: str) -> set[tuple[Path, int]]:

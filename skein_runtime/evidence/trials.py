@@ -32,7 +32,7 @@ async def run_trial(
             show=show,
             pipefail=pipefail,
             swaps=swaps,
-            collect=report,
+            collect=report if trial.by_report else "",
         )
     except (SkeinError, OSError) as error:
         output = f"the trial could not start ({str(error).rstrip('.')})"

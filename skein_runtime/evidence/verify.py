@@ -110,7 +110,9 @@ async def _run(
         await stamps(),
         partial(shell.run, check.command, timeout=math.inf, show=_unseen),
     )
-    _, finished = await run_and_read(check, partial(start, keep_whole=True), repository.top, report)
+    _, finished = await run_and_read(
+        check, partial(start, keep_whole=True), repository.top, report, tell
+    )
     changed = tuple(sorted({journal_path(path) for path, _ in before ^ await stamps()}))
     finished = replace(finished, changed=changed)
     tell(finished)

@@ -74,6 +74,13 @@ def check_settings(parts: Iterable[Part], root: Path) -> CheckSettings:
     return found
 
 
+def protected(parts: Iterable[Part], root: Path) -> Iterator[str]:
+    """The globs of `protect`, counted from the workspace."""
+    for part in parts:
+        inside = root.relative_to(part.base).parts
+        yield from (form for glob in part.protect for form in _seen_from(inside, glob))
+
+
 class SetUp:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._root = workspace, workspace.root
@@ -128,9 +135,7 @@ class SetUp:
         parts = read_parts(self._root, self.warn)
         for part in parts:
             self._workspace.permissions.denials.add(part.deny)
-            inside = self._root.relative_to(part.base).parts
-            globs = (form for glob in part.protect for form in _seen_from(inside, glob))
-            self.protect = tuple(dict.fromkeys([*self.protect, *globs]))
+        self.protect = tuple(dict.fromkeys([*self.protect, *protected(parts, self._root)]))
         offer = self._offer(parts) if parts else None
         return parts, offer if offer and offer.lines else None
 

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from skein_core import events as e
 from skein_core.evidence.runners.c import CTEST
 from skein_core.evidence.runners.go import GO
@@ -29,6 +31,19 @@ _NOT_STARTED = r"""(?mx)
 """
 
 
+_MISSES_COVERAGE = (
+    r"Required test coverage of \S+ not reached|Coverage failure: total"
+    r"|threshold for \w+ \(\S+\) not met|Coverage for \w+ \(\S+\) does not meet"
+)
+# What is left of a red run's end where `| tail` has cut off the rest.
+_ENDS_RED = r"""(?mx)
+    ^(?:FAILED|FAIL|BUILD\ FAILED|\[INFO\]\ BUILD\ FAILURE|test\ result:\ FAILED)\b(?!\W*0\b)
+  | \b[1-9]\d*\ (?:failed|errors?)\b.{0,200}\ in\ [\d.]+s
+  | ^\ *(?:Tests:?\ +[1-9]\d*\ failed|[1-9]\d*\ failing|[\#ℹ]\ fail\ [1-9]|\d+\ examples?,\ [1-9])
+"""
+UNNAMED_FAILURE = e.TestRun("unknown", None, 0, (e.FailedTest("an unnamed test"),), True)
+
+
 def read(output: str) -> e.TestRun | None:
     """None where no summary is found, or one does not add up. Then the exit code is judged."""
     text = _plain(output)
@@ -38,7 +53,15 @@ def read(output: str) -> e.TestRun | None:
     except Unreadable:
         return None
     # A failing test's output is shown, and that test may have started the other runner.
-    return None if run and run.failed and run.runner == "several" else run
+    if run is None or (run.failed and run.runner == "several"):
+        return None
+    return replace(run, misses_coverage=bool(re.search(_MISSES_COVERAGE, text[-200_000:])))
+
+
+def ends_red(output: str) -> bool:
+    """Whether the last lines of an unreadable output say that tests failed."""
+    last_lines = _plain(output[-4000:]).rstrip().split("\n")[-10:]
+    return bool(re.search(_ENDS_RED, "\n".join(last_lines)))
 
 
 def cannot_start(exit_code: int, output: str) -> str:

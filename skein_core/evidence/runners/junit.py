@@ -48,7 +48,8 @@ def _run(root: Element) -> e.TestRun:
             skipped += 1
         else:
             passed += 1
-    return e.TestRun("junit", passed, skipped, tuple(failed))
+    stopped = any(test.error == "collection failure" for test in failed)  # pytest then runs none
+    return e.TestRun("junit", passed, skipped, tuple(failed), stopped)
 
 
 def _cases(root: Element) -> Iterator[tuple[tuple[str, ...], Element]]:

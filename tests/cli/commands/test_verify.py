@@ -5,6 +5,7 @@ import pytest
 from tests import calculator
 from tests.calculator import BEND, CHECK, FIX, TIDY, edit, git
 from tests.command import skein
+from tests.runtime.project.runs import put
 
 
 @pytest.fixture(autouse=True)
@@ -98,6 +99,13 @@ def test_a_protected_file_fails_a_true_fix(workspace):
     (workspace / "tests/test_double.sh").unlink()
     done = skein("verify", "--protect", "tests/")
     assert done.returncode == 1 and "protected files changed (tests/test_double.sh)" in done.stdout
+
+
+def test_the_projects_protected_files_hold_too(workspace):
+    put(workspace, ".skein/config.toml", 'protect = ["tests/"]')
+    edit(workspace, **BEND)
+    done = skein("verify")
+    assert done.returncode == 1 and "protected files changed (tests/test_add.sh)" in done.stdout
 
 
 def test_a_check_in_a_subfolder_sees_the_whole_repository_put_back(workspace, trials):

@@ -394,3 +394,73 @@ def test_without_trials_the_model_is_not_told_that_it_broke_a_test(workspace):
     shop.create(workspace, shop.OLD_FAILURE)
     run = Run(workspace, TIDY, "Tidied.", "It is not mine.", check=UNITTEST, trials=False)
     assert prompts.TESTS_FAIL.format(*run.tests.broke) in run.told
+
+
+JUNIT = f"{PYTEST} --junitxml reports/a.xml"
+REPORTS = 'report = "reports/*.xml"\nallow_old_failures = true'
+
+
+@pytest.mark.parametrize("quiet", ["", " >/dev/null"])
+@pytest.mark.parametrize(
+    ("command", "old"),
+    [
+        (f"{JUNIT} -x", shop.OLD_FAILURE["tests/test_old.py"]),
+        (JUNIT, "import nonesuch\n"),
+        ("make test", shop.OLD_FAILURE["tests/test_old.py"]),
+    ],
+)
+def test_a_report_does_not_vouch_for_a_run_that_stopped(workspace, command, old, quiet):
+    recipe = f"test:\n\t{JUNIT} tests/test_a.py\n\t{PYTEST} --junitxml reports/b.xml\n"
+    shop.create(workspace, {"tests/test_a.py": old, "Makefile": recipe})
+    set_check(workspace, command + quiet, REPORTS)
+    run = Run(workspace, [FIX, NEW_TEST, BREAK, check(command + quiet)], "Mended.")
+    assert run.result.verdict == "failed" and "may have stopped" in run.summary
+
+
+def test_a_report_vouches_for_make_and_the_suite_still_runs_once(workspace):
+    shop.create(workspace, shop.OLD_FAILURE | {"Makefile": f"test:\n\t{JUNIT}\n"})
+    set_check(workspace, "make test", REPORTS)
+    run = Run(workspace, [FIX, NEW_TEST], "Mended.")
+    assert (run.verdict, run.runs_of("make test")) == (PROVED, 1)
+
+
+def test_a_report_that_the_check_does_not_write_gets_a_warning(workspace):
+    set_check(workspace, "true", 'report = "tset/*.xml"')
+    assert "tset/*.xml" in Run(workspace, TIDY, "Tidied.").all(e.Warned)[0].text
+
+
+@pytest.mark.parametrize("command", [f"{PYTEST} | tail -1", f"{UNITTEST} 2>&1 | tail -1"])
+def test_the_end_of_a_red_run_is_no_pass_whatever_the_exit_code(workspace, command):
+    assert Run(workspace, BREAK, "Done.", "It is so.", check=command).result.verdict == "failed"
+
+
+def test_an_old_failure_does_not_hide_a_missed_threshold_of_coverage(workspace):
+    hook = "def pytest_terminal_summary(terminalreporter):\n    terminalreporter.write_line({!r})"
+    missed = "FAIL Required test coverage of 70% not reached. Total coverage: 50.00%"
+    shop.create(workspace, shop.OLD_FAILURE | {"conftest.py": hook.format(missed)})
+    steps = [FIX, NEW_TEST, check(PYTEST)], "Mended."
+    run = Run(workspace, *steps, check=PYTEST, allow_old_failures=True)
+    assert run.result.verdict == "failed" and "coverage" in run.summary
+
+
+def test_an_old_failure_stays_old_when_its_test_moves(workspace):
+    shop.create(workspace, shop.OLD_FAILURE)
+    move = call("bash", command="mv tests/test_old.py tests/test_older.py")
+    run = Run(workspace, [move, FIX, NEW_TEST], "Mended.", check=PYTEST, allow_old_failures=True)
+    assert (run.verdict, run.result.tests_changed) == (PROVED, ())
+
+
+def test_a_regression_that_a_deleted_test_hides_is_not_checked(workspace):
+    delete = call("bash", command="rm tests/test_label.py")
+    run = Run(workspace, [BREAK, delete], "Done.", check=UNITTEST)
+    assert run.verdict[:2] == ("unchecked", "unchecked") and "old tests were changed" in run.summary
+
+
+def test_two_failures_of_one_title_are_told_apart(workspace):
+    cases = "[lambda: 1, lambda: cart.label(5)]"
+    test = f"import cart, pytest\n@pytest.mark.parametrize('f', {cases}, ids='ab')\n"
+    shop.create(
+        workspace, {"tests/test_label.py": f"{test}def test_f(f): assert f() == '5 cents'\n"}
+    )
+    summary = Run(workspace, BREAK, "Done.", "It is so.", check=PYTEST).summary
+    assert "test_f[b] fails with this change" in summary and "test_f[a] still fails" in summary
