@@ -109,7 +109,7 @@ def _confirm(runs: Runs, first: Run, failing: Collection[str]) -> Proof | None:
     titles = _titles(runs, old_ones_too=False)
     cannot_load = bool(suspects) and not any(test.title for test in suspects)
     new_tests = runs.by_file(command, titles) if cannot_load else None
-    narrow = None if runs.is_narrowed(command) else new_tests or runs.by_name(first, suspects)
+    narrow = new_tests or runs.by_name(first, suspects)
     if not (narrow and _finds_the_tests(runs, narrow, cannot_load)):
         narrow = command
     red = runs.trial(narrow, "old_code")

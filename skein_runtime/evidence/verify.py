@@ -18,7 +18,7 @@ from skein_core.analysis.receipt import Receipt, Spending
 from skein_core.clips import listing
 from skein_core.evidence import judge
 from skein_core.evidence.run import Run
-from skein_core.evidence.runs import Case, Rerun
+from skein_core.evidence.runs import Case, Rerun, tests_of
 from skein_core.journal.codec import journal_path, map_text
 from skein_core.rules.checks import is_only_prose
 from skein_runtime.errors import SkeinError
@@ -66,8 +66,7 @@ async def verify(
         told(e.Warned(f"This includes changes that are not committed: {listing(loose, 5)}"))
     changed = tuple(sorted([*(each.path for each in compared.changes), *compared.unsaved]))
     nothing_ran = Receipt("unchecked", None, None, (), changed, Spending.of(()), compared=compared)
-    has_examples = any(change.role != "code" for change in compared.changes)
-    if is_only_prose(changed) and not (checks_prose or has_examples or compared.protected):
+    if is_only_prose(changed) and not (checks_prose or tests_of(compared) or compared.protected):
         return nothing_ran
     check = e.Check(command, "user")
     with closing(Shell(top, secrets)) as shell:
