@@ -44,7 +44,10 @@ def _try(runs: Runs, failing: set[str], is_proved: bool) -> tuple[Run | None, li
     """A red run of the starting tests on the final code, and the failures that only they have."""
     for command in _commands(runs, failing, is_proved):
         run = runs.result(command, "old_tests")
-        if runs.is_narrowed(command) and (run.tests is None or run.ran_no_test):
+        if runs.is_narrowed(command) and run.ran_no_test:  # a title may be made as the file loads
+            files = {c.path: all_tests_in(c) for c in tests_of(runs.compared) if c.rewritten}
+            run = runs.result(runs.by_file(runs.check.command, files) or command, "old_tests")
+        if runs.is_narrowed(command) and not (run.tests and run.tests.count):
             run = runs.result(runs.check.command, "old_tests")
         failed = [test for test in run.failed.values() if test.name not in failing]
         if not run.is_red or run.ran_no_test or (run.failed and not failed):
