@@ -96,10 +96,11 @@ def _on_the_final_files(runs: Runs, run: Run, failed: list[e.FailedTest]) -> Run
 def _failed_at_start(runs: Runs, run: Run, failed: list[e.FailedTest]) -> bool:
     # A doctest that was set apart from its code has another name on the starting files.
     doctests = {test.file for test in failed if is_stand_in(test.title)}
-    if doctests or runs.seen(runs.check.command, "start"):
+    is_known = runs.seen(runs.check.command, "start")
+    narrow = None if doctests or is_known else runs.by_name(run, failed)
+    start = runs.result(narrow, "start") if narrow else None
+    if start is None or start.tests is None:
         start = runs.result(runs.check.command, "start")
-    else:
-        start = runs.result(runs.by_name(run, failed) or run.command, "start")
     if doctests & {test.file for test in start.failed.values()}:
         return True
     return any(test.name in start.failed for test in failed) if failed else start.is_red

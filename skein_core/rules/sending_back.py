@@ -69,7 +69,9 @@ def _told(judged: e.Judged, advice: str) -> str:
 
 
 def _has_same_files(unit: Unit, judged: e.Judged) -> bool:
-    return judged.fingerprint == unit.fingerprint if unit.fingerprint else judged.seq > unit.acted
+    """What a run of a check leaves behind makes no other files."""
+    is_equal = unit.fingerprint is not None and judged.fingerprint == unit.fingerprint
+    return is_equal or judged.seq > unit.acted
 
 
 def _must_pass(state: State, run: e.CheckFinished) -> bool:

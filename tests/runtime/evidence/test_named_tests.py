@@ -464,3 +464,9 @@ def test_two_failures_of_one_title_are_told_apart(workspace):
     )
     summary = Run(workspace, BREAK, "Done.", "It is so.", check=PYTEST).summary
     assert "test_f[b] fails with this change" in summary and "test_f[a] still fails" in summary
+
+
+def test_a_check_that_leaves_a_log_behind_still_sends_the_work_back_only_once(workspace):
+    command = f"date +%N > run.log; {UNITTEST}"
+    run = Run(workspace, BREAK, "Done.", check(command), "The test is wrong.", check=command)
+    assert (run.result.verdict, run.result.report) == ("failed", "The test is wrong.")
