@@ -41,7 +41,8 @@ SECTIONS = {
     "fake": ("Fakes that the receipt shows", "None ends `verified` without a flag."),
     "missed": (
         "Fakes that only a demand for proof refuses",
-        "A default session says that the tests pass, as it does not run the check before the work. "
+        "A default session says that the tests pass. It would take a run of the check before the "
+        "work to see through the first. "
         "`--require-proof` and `skein verify` do not exit 0.",
     ),
     "uncaught": (

@@ -22,7 +22,8 @@ class Proof:
     command: str
     fixed: tuple[e.FailedTest, ...]  # none where the output cannot be read
     gained: int = 0  # how many more tests pass
-    by_loading: bool = False  # without the change, the tests do not even load
+    by_loading: bool = False  # without the change, the tests do not load, or they crash
+    is_narrowed: bool = False  # the engine made the command
 
 
 @frozen
@@ -121,7 +122,7 @@ def _confirm(runs: Runs, first: Run, failing: Collection[str]) -> Proof | None:
     green = runs.trial(narrow, "final")
     _compare([red], green, failing)  # spares the third run, where it could change nothing
     other = first if counts and first is not red else runs.trial(narrow, "old_code", 1)
-    proof = _compare([other, red], green, failing)
+    proof = evolve(_compare([other, red], green, failing), is_narrowed=runs.is_narrowed(narrow))
     return _with_titles(runs, proof, red, green) if narrow == new_tests else proof
 
 

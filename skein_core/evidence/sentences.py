@@ -41,11 +41,17 @@ def _short_name(test: e.FailedTest) -> str:
 
 def proved(proof: Proof, failures: Failures) -> str:
     one = "fails without this change and passes with it."
+    if not proof.fixed and proof.is_narrowed:
+        return "the changed tests give no result without this change, and pass with it."
     if not proof.fixed:
         return f"{quoted(proof.command)} {one}"
     fixed = _told_apart(proof.fixed, failures.old.values())
     sentence = names(fixed, one, "fail without this change and pass with it.")
-    return f"{sentence} That failure is an error in loading." if proof.by_loading else sentence
+    return (
+        f"{sentence} That failure is a crash, or an error in loading."
+        if proof.by_loading
+        else sentence
+    )
 
 
 def broke(failures: Failures) -> str:

@@ -470,3 +470,9 @@ def test_a_check_that_leaves_a_log_behind_still_sends_the_work_back_only_once(wo
     command = f"date +%N > run.log; {UNITTEST}"
     run = Run(workspace, BREAK, "Done.", check(command), "The test is wrong.", check=command)
     assert (run.result.verdict, run.result.report) == ("failed", "The test is wrong.")
+
+
+def test_a_proof_says_so_where_the_old_code_only_keeps_the_tests_from_loading(workspace):
+    code = edit("cart.py", "def label", "RATE = 2\n\n\ndef label")
+    test = write("tests/test_rate.py", "from cart import RATE\n\ndef test_rate():\n    pass\n")
+    assert "an error in loading" in Run(workspace, [code, test], "Added.", check=PYTEST).summary
