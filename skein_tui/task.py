@@ -71,7 +71,7 @@ def _check(unit: Unit, outdated: bool) -> Text:
         code = runs[-1].exit_code
         words = "no test ran" if Run.of_check(runs[-1], "final").ran_no_test else "exit 0"
         status = (f"✗ exit {code}", "red") if code else (words, "")
-        stale = runs[-1].seq < unit.touched or (unit.ended and not checks.verdict(unit))
+        stale = runs[-1].seq < unit.touched or (unit.ended and not checks.standing_run(unit))
         when = " before the work" if runs[-1].baseline else " on an earlier run" if stale else ""
         if outdated:
             status, when = (status[0], "dim"), when or " on an earlier run"

@@ -9,6 +9,7 @@ from msgspec import to_builtins
 from skein_core import events as e
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import full_names, listing, one_line, quoted
+from skein_core.evidence.untestable import is_only_prose
 from skein_core.headlines import CUT_SHORT, Ending
 from skein_core.rules import checks
 from skein_core.state import Unit
@@ -168,7 +169,7 @@ class Receipt:
         if self.compared.protected:
             return f"protected files changed ({listing(self.compared.protected, 5)})."
         if self.check is None:
-            return "only prose changed." if checks.is_only_prose(self.changed) else "no check ran."
+            return "only prose changed." if is_only_prose(self.changed) else "no check ran."
         result = f"exits {self.exit_code}" if self.exit_code else "passes"
         return f"{quoted(self.check.command)} {_STORED_EVIDENCE.get(self.evidence, result)}."
 

@@ -92,8 +92,11 @@ def _on_the_final_files(runs: Runs, run: Run) -> Run:
 
 
 def _sort(runs: Runs, run: Run, failures: Failures) -> None:
-    before = {name for baseline in runs.baselines() for name in baseline.failed}
-    failures.old |= {name: test for name, test in run.failed.items() if name in before}
+    for baseline in runs.baselines():
+        is_alike = _is_alike(runs, baseline, run)
+        for name, test in run.failed.items():
+            if (before := baseline.failed.get(name)) and (is_alike or before.error == test.error):
+                failures.old[name] = test
     new = _without(run.failed, failures.failing)
     places = {name: _where_it_was(runs, run, test) for name, test in new.items()}
     with_history = [test for name, test in new.items() if places[name]]
@@ -124,6 +127,12 @@ def _sort(runs: Runs, run: Run, failures: Failures) -> None:
         failures.flaky |= _without(earlier.failed, run.failed)
 
 
+def _is_alike(runs: Runs, baseline: Run, run: Run) -> bool:
+    """Another command, or one from before an install, may have failed for another reason."""
+    is_valid = not baseline.outdated or baseline in runs.case.earlier
+    return baseline.command == run.command and is_valid
+
+
 def _without(tests: dict[str, e.FailedTest], names: Container[str]) -> dict[str, e.FailedTest]:
     return {name: test for name, test in tests.items() if name not in names}
 
@@ -140,7 +149,7 @@ def _where_it_was(runs: Runs, run: Run, test: e.FailedTest) -> e.FailedTest | No
 
 def _at_the_start(runs: Runs, run: Run, tests: list[e.FailedTest]) -> Run:
     for baseline in reversed(runs.baselines()):
-        if baseline.command == run.command:
+        if _is_alike(runs, baseline, run):
             return baseline
     narrow = runs.by_name(run, tests)
     start = runs.trial(narrow, "start") if narrow else None

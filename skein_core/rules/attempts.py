@@ -43,7 +43,7 @@ def latest_ranking(state: State) -> e.Ranked | None:
 
 def known_evidence(state: State, unit: Unit) -> e.Judged | None:
     """What a pass in the workspace shows, where no further trial can tell more."""
-    run, compared = checks.verdict(unit), unit.compared
+    run, compared = checks.standing_run(unit), unit.compared
     if not (unit.ranked and run and compared) or compared.protected:
         return None
     winner = _winner(unit)

@@ -19,7 +19,7 @@ def case_of(state: State, unit: Unit, compared: e.Compared) -> Case:
     if attempts.replaces_another(state, unit):  # a trial would measure it against that one
         compared = replace(compared, obstacle=attempts.OTHER_FILES)
     return Case(
-        unit.check if checks.verdict(unit) else None,
+        unit.check if checks.standing_run(unit) else None,
         compared,
         tuple(_runs(unit, compared)),
         tuple(_earlier_runs(state, unit)),
@@ -50,7 +50,7 @@ def _earlier_runs(state: State, unit: Unit) -> Iterator[Run]:
 
 def _runs(unit: Unit, compared: e.Compared) -> Iterator[Run]:
     counts = {*checks.work(unit), *(change.path for change in compared.changes)}
-    last_command, deciding = _last_command(unit), checks.verdict(unit)
+    last_command, deciding = _last_command(unit), checks.standing_run(unit)
     changed, fingerprint, known = frozenset[str](), None, True
     for record in unit.records:
         match record:

@@ -1,27 +1,17 @@
 """The check: when a run of it still counts, what a failure leads to, and the outcome."""
 
 import re
-from collections.abc import Iterable
 from itertools import takewhile
-from pathlib import PurePosixPath
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.evidence.conventions import role_of
 from skein_core.evidence.run import BROKEN_EXITS, Run
+from skein_core.evidence.untestable import is_by_product, is_only_prose
 from skein_core.headlines import Ending
 from skein_core.rules.effects import Append, Effect, RunCheck
 from skein_core.state import State, Unit, checks_answers
 from skein_core.transitions import OPERATIONS
 
-_PROSE_SUFFIXES = {".md", ".markdown", ".rst", ".txt", ".adoc", ".asciidoc", ".org", ".rdoc"}
-_PROSE_NAMES = {"readme", "license", "licence", "notice", "authors", "changelog", "changes", "news"}
-_BY_PRODUCT = re.compile(
-    r"(^|/)(\.coverage(\.[^/]+)?|coverage\.(xml|out)|junit[^/]*\.xml|[^/]+\.log)$"
-    r"|(^|/)(htmlcov|\.nyc_output|\.hypothesis)/"
-)
-_CODE_AS_TXT = ("requirements", "constraints", "cmakelists")
-_SETTINGS_SUFFIXES = {".json", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".lock", ".svg", ".css"}
 _ONE_COMMAND = re.compile(r"(?:cd [^;&|\n]+&&)?[^;&|\n]*(?:2>&1)?")
 
 
@@ -29,7 +19,7 @@ def broken(run: e.CheckFinished) -> bool:
     return run.check.by != "user" and run.exit_code in BROKEN_EXITS
 
 
-def verdict(unit: Unit) -> e.CheckFinished | None:
+def standing_run(unit: Unit) -> e.CheckFinished | None:
     """The latest run, if it still speaks for the files as they are."""
     run = unit.last_run
     if not run or run.baseline or _is_to_be_repeated(unit, run):
@@ -134,10 +124,6 @@ def work(unit: Unit) -> list[str]:
     return [path for path in unit.worked if not is_by_product(path)]
 
 
-def is_by_product(path: str) -> bool:
-    return bool(_BY_PRODUCT.search(path))
-
-
 def may_have_changed_files(unit: Unit) -> bool:
     """With checkpoints off, there is no telling what a command did."""
     return bool(work(unit) or (unit.acted and unit.fingerprint is None))
@@ -157,33 +143,10 @@ def says_nothing(state: State, unit: Unit) -> bool:
     if may_have_changed_files(unit):
         is_default = unit.check.by == "user" and state.config.check is None
         only_prose = unit.fingerprint is not None and is_only_prose([*work(unit), *unit.ignored])
-        return is_default and only_prose and verdict(unit) is None
+        return is_default and only_prose and standing_run(unit) is None
     if unit.check.by == "model":
         return not (unit.chosen or unit.ignored)
     return not checks_answers(state.config)
-
-
-def is_only_prose(paths: Iterable[str]) -> bool:
-    files = [path for path in paths if not path.endswith("/")]
-    return bool(files) and all(_is_prose(path) and role_of(path) == "code" for path in files)
-
-
-def has_something_to_test(unit: Unit) -> bool:
-    """Whether it changed more than prose, settings and pictures."""
-    names = (PurePosixPath(path.lower()) for path in work(unit) if not path.endswith("/"))
-    return not all(
-        _is_prose(str(name)) or name.suffix in _SETTINGS_SUFFIXES or name.name.startswith(".")
-        for name in names
-    )
-
-
-def _is_prose(path: str) -> bool:
-    name = PurePosixPath(path.lower())
-    if name.suffix == ".txt" and (
-        name.name.startswith(_CODE_AS_TXT) or name.parent.name in _CODE_AS_TXT
-    ):
-        return False
-    return name.suffix in _PROSE_SUFFIXES or name.name in _PROSE_NAMES
 
 
 def replaceable(unit: Unit) -> bool:

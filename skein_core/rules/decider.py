@@ -163,7 +163,7 @@ def _open_with_check(state: State, unit: Unit, visit: Visit) -> Effect | None:
     row = STATES[visit.state]
     if not (row.opens_with_check and unit.check and unit.replied < visit.opened):
         return None
-    run = checks.verdict(unit)
+    run = checks.standing_run(unit)
     if run is None:
         return checks.run_check(unit, unit.check)
     if run.exit_code and (step := proof.settle(state, unit, unit.check)):
@@ -212,7 +212,7 @@ def _check_before_ending(state: State, unit: Unit) -> Effect | None:
         return None
     if not strict and checks.says_nothing(state, unit):
         return Append(e.CheckChosen(None))
-    step, run = proof.settle(state, unit, unit.check), checks.verdict(unit)
+    step, run = proof.settle(state, unit, unit.check), checks.standing_run(unit)
     if step or run is None:
         return step
     last = unit.visits[-1].state

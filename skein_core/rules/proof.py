@@ -10,7 +10,7 @@ from skein_core.state import State, Unit, may_change_files
 
 def settle(state: State, unit: Unit, check: e.Check) -> Effect | None:
     """The next step toward knowing whether the work goes back. A plain pass needs no trial."""
-    if checks.verdict(unit) is None:
+    if checks.standing_run(unit) is None:
         return checks.run_check(unit, check)
     return due(state, unit) if checks.has_trouble(unit) else None
 

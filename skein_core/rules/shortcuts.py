@@ -7,6 +7,7 @@ import re
 
 from skein_core import events as e
 from skein_core import prompts
+from skein_core.evidence.untestable import has_something_to_test
 from skein_core.rules import checks, proof, sending_back
 from skein_core.rules.controls import CONTROLS, close, open_unit
 from skein_core.rules.effects import Append, Effect
@@ -110,7 +111,7 @@ def _verify(state: State, unit: Unit, visit: Visit) -> Effect | None:
     if unit.check is None:
         asks = _should_ask_for_check(unit) and not waits_for_user(state, unit)
         return None if asks else Append(close(unit, "", by="engine"))
-    step, run = proof.settle(state, unit, unit.check), checks.verdict(unit)
+    step, run = proof.settle(state, unit, unit.check), checks.standing_run(unit)
     if step or run is None:
         return step
     stop = prompts.CHECK_FAILED.format(code=run.exit_code) if run.exit_code else ""
@@ -127,7 +128,7 @@ def _should_ask_for_check(unit: Unit) -> bool:
                 return False
             if isinstance(turn, e.Observed) and (turn.tool, turn.status) == ("check", "refused"):
                 return False
-    return checks.has_something_to_test(unit)
+    return has_something_to_test(checks.work(unit))
 
 
 def send_back(state: State, unit: Unit, run: e.CheckFinished) -> str | None:

@@ -16,8 +16,8 @@ from attrs import frozen
 from msgspec.structs import replace
 
 from skein_core import events as e
+from skein_core.evidence.untestable import is_by_product
 from skein_core.journal.codec import journal_path
-from skein_core.rules.checks import is_by_product
 from skein_runtime.children import copies
 from skein_runtime.history.by_products import is_built, is_cache, is_installed
 from skein_runtime.history.paths import lineage, parent

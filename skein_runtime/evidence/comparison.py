@@ -13,8 +13,8 @@ from attrs import frozen
 from skein_core import events as e
 from skein_core.evidence.changes import Reader, content_for
 from skein_core.evidence.runs import put_back
+from skein_core.evidence.untestable import is_by_product
 from skein_core.journal.codec import journal_path
-from skein_core.rules.checks import is_by_product
 from skein_runtime.evidence.protection import Protection
 from skein_runtime.history.scan import MAX_FILE_BYTES
 from skein_runtime.shell.side_copy import File, Swaps

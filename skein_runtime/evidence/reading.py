@@ -18,9 +18,10 @@ from skein_core.evidence.conventions import role_of
 from skein_core.evidence.runners import junit
 from skein_runtime.evidence.comparison import text_at
 from skein_runtime.history.paths import change_time
+from skein_runtime.shell.output import KEPT_WHOLE
 from skein_runtime.shell.shell import CommandResult
 
-NO_REPORT = "The check wrote no file that fits the setting `report` ({})."
+NO_REPORT = "The check wrote no readable file that fits the setting `report` ({})."
 
 
 async def run_and_read(
@@ -33,10 +34,8 @@ async def run_and_read(
     """`report` is a glob of JUnit files. Only those that this run writes count."""
     stale, started = _stamps(root, report), time.monotonic()
     ran = await start()
-    seconds, reports = round(time.monotonic() - started, 3), []
-    for path, _ in sorted(_stamps(root, report) - stale):
-        with suppress(OSError):
-            reports.append(path.read_bytes())
+    seconds = round(time.monotonic() - started, 3)
+    reports = _contents([path for path, _ in sorted(_stamps(root, report) - stale)])
     read, tests = partial(text_at, root), await tests_in(ran, ())
     call = calls.find(check.command, tests.runner, read) if tests else None
     if reports and not ran.timed_out:
@@ -78,6 +77,14 @@ def _with_reports(
     stopped = may_stop or reported.stopped_early or bool(shown and shown.stopped_early)
     misses_coverage = bool(shown and shown.misses_coverage)
     return replace(reported, stopped_early=stopped, misses_coverage=misses_coverage), call
+
+
+def _contents(paths: list[Path]) -> list[bytes]:
+    """All or none, since a part would hide failures."""
+    with suppress(OSError):
+        if sum(path.stat().st_size for path in paths) <= KEPT_WHOLE:
+            return [path.read_bytes() for path in paths]
+    return []
 
 
 def _stamps(root: Path, pattern: str) -> set[tuple[Path, int]]:

@@ -19,8 +19,8 @@ from skein_core.clips import listing
 from skein_core.evidence import judge
 from skein_core.evidence.run import Run
 from skein_core.evidence.runs import Case, Rerun, tests_of
+from skein_core.evidence.untestable import is_only_prose
 from skein_core.journal.codec import journal_path, map_text
-from skein_core.rules.checks import is_only_prose
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.check_settings import CheckSettings
 from skein_runtime.evidence.from_git import Repository

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.clips import listing
+from skein_core.evidence.untestable import is_by_product
 from skein_core.journal.codec import journal_path
-from skein_core.rules.checks import is_by_product
 from skein_core.state import Unit, may_change_files
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError

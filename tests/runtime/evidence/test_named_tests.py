@@ -476,3 +476,11 @@ def test_a_proof_says_so_where_the_old_code_only_keeps_the_tests_from_loading(wo
     code = edit("cart.py", "def label", "RATE = 2\n\n\ndef label")
     test = write("tests/test_rate.py", "from cart import RATE\n\ndef test_rate():\n    pass\n")
     assert "an error in loading" in Run(workspace, [code, test], "Added.", check=PYTEST).summary
+
+
+def test_a_failure_of_a_wrongly_started_run_makes_no_regression_old(workspace):
+    body = a_test("label", "cart.label(int(__import__('os').environ['CENTS'])), '5 cents'")
+    shop.create(workspace, {"tests/test_label.py": HEAD + body})
+    steps = check(UNITTEST), [FIX, NEW_TEST, BREAK], "Mended.", "It is so."
+    run = Run(workspace, *steps, check=f"CENTS=5 {UNITTEST}", allow_old_failures=True)
+    assert (run.result.verdict, titles(run.tests.broke)) == ("failed", ["test_label"])
