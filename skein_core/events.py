@@ -18,8 +18,9 @@ Answer = Literal["once", "always", "no", "nobody"]
 Mode = Literal["read-only", "ask-edits", "default", "allow-all"]
 Evidence = Literal["proved", "passed_before", "tests_only", "none"]
 Verdict = Literal["proved", "passes", "no_worse", "unchecked", "failed"]
-# What a trial runs on: the final files, with nothing, the code, the tests or all as at the start.
-TrialFiles = Literal["final", "old_code", "old_tests", "start"]
+# What a trial runs on: the final files, with nothing, the code, the tests or all as at the start;
+# or with the changed code made unreadable.
+TrialFiles = Literal["final", "old_code", "old_tests", "start", "broken"]
 
 # Parts of events
 

@@ -16,6 +16,7 @@ from skein_core.evidence import commands, conventions, definitions, inline, make
 
 # How programs, objects and archives start: ELF, Mach-O, Java and ar.
 _BUILT = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")
+_UNREADABLE = b")] Broken on purpose, to see whether a test loads this file. [(\n"
 _PROSE = (".md", ".rst", ".txt")
 _HOOK = re.compile(r"def pytest_|collect_ignore|autouse|pytest_plugins|func (?:init|TestMain)\(")
 _ASSIGNS_TO = re.compile(r"setattr\((\w+)|(\w+)[.\[][^=(]*=[^=]")
@@ -139,6 +140,8 @@ def content_for(
     new: bytes | None,
 ) -> bytes | None:
     """What a file that the trial puts back holds there. None for no file."""
+    if files == "broken":
+        return _UNREADABLE
     is_rust = change.path.endswith(".rs")
     if files == "start" or not (change.role == "mixed" or (is_rust and change.role == "code")):
         return old

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core.clips import listing
 from skein_core.evidence.run import Run
-from skein_core.evidence.runs import Runs, Unknown
+from skein_core.evidence.runs import Runs, Unknown, put_back
 
+NOT_LOADED = "no test loads the changed code"
 OTHER_ERROR = "on the starting files there was another error"
 
 
@@ -22,6 +23,7 @@ class Failures:
     flaky: dict[str, e.FailedTest] = Factory(dict)
     former_names: set[str] = Factory(set)  # of the old ones that have another name now
     why: str = ""  # some are untraced
+    code_is_not_loaded: bool = False
     # The model's earlier checks that fail without naming a test, by how they end at the start.
     red_at_start: tuple[str, ...] = ()
     green_at_start: tuple[str, ...] = ()
@@ -51,6 +53,30 @@ def find(runs: Runs) -> Failures:
         except Unknown:
             failures.unsettled += (run.command,)
     return failures
+
+
+def confirm_old(runs: Runs, failures: Failures) -> None:
+    """Without a proof, nothing has shown that a copy tests its own code, and no stale build."""
+    check, seen = runs.check, {name for run in runs.baselines() for name in run.failed}
+    by_copy = _without({n: t for n, t in failures.old.items() if n in check.failed}, seen)
+    if not (by_copy and put_back(runs.compared, "broken")):
+        return
+    try:
+        narrow = runs.by_name(check, by_copy.values())
+        if narrow and not by_copy.items() <= runs.trial(narrow, "broken").failed.items():
+            return
+        if runs.trial(check.command, "broken").failed != _in_a_copy(runs).failed:
+            return
+        failures.why, failures.code_is_not_loaded = NOT_LOADED, True
+    except Unknown as why:
+        failures.why = str(why)
+    failures.old, failures.untraced = _without(failures.old, by_copy), failures.untraced | by_copy
+
+
+def _in_a_copy(runs: Runs) -> Run:
+    """Any whole run of the check in a copy. It shows which tests fail there in any case."""
+    runs_there = (r for r in runs.case.runs if r.command == runs.check.command and r.in_copy)
+    return next((run for run in runs_there if run.files != "broken" and run.tests), runs.check)
 
 
 def _other_red_runs(runs: Runs) -> list[Run]:

@@ -78,6 +78,8 @@ class _Judge:
         if run.failed and run.tests and run.tests.misses_coverage:
             return self._say("failed", f"{command} misses its threshold of coverage.")
         self._weigh()
+        if not self.finding.proof:
+            failures.confirm_old(self.runs, found)
         return self._without_a_new_failure()
 
     def _cannot_start(self) -> e.Judged:
@@ -163,6 +165,10 @@ class _Judge:
         if unclear := (*found.unsettled, *(() if finding.proof else found.red_at_start)):
             grounds = f"{command} passes, but took the place of {quoted(unclear[0])}, which fails."
             return self._say("unchecked", grounds)
+        if found.untraced and run.failed:
+            # Only the user's check still makes `skein run` exit 1 without the verdict Failed.
+            says_nothing = found.code_is_not_loaded and self.check.by == "user"
+            return self._say("unchecked" if says_nothing else "failed", sentences.broke(found))
         if found.untraced:
             return self._say("unchecked", f"{command} passes, but {sentences.broke(found)}")
         if self.case.protects and not self.compared.known:

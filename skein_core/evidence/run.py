@@ -13,6 +13,7 @@ FILES = {
     "old_code": "the starting code",
     "old_tests": "the starting tests",
     "start": "the starting files",
+    "broken": "the changed code broken",
 }
 
 

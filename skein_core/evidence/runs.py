@@ -10,6 +10,7 @@ from skein_core.clips import one_line
 from skein_core.evidence import calls
 from skein_core.evidence.run import CANNOT_RUN, FILES, Run
 from skein_core.evidence.runners.row import Target
+from skein_core.evidence.untestable import has_something_to_test
 
 BUDGET = 600  # seconds that the trials of one unit share
 LEAST_TIMEOUT = 60  # seconds for one trial, which may have to build everything again
@@ -60,10 +61,13 @@ class Unknown(Exception):
 
 
 def put_back(compared: e.Compared, files: e.TrialFiles) -> list[e.Change]:
-    """The changes that a trial takes back, in whole or, in a mixed file, in part."""
+    """The changes that a trial takes back or breaks, in whole or, in a mixed file, in part."""
     match files:
         case "old_code":
             return [change for change in compared.changes if change.role in ("code", "mixed")]
+        case "broken":
+            code = (each for each in put_back(compared, "old_code") if each.how != "deleted")
+            return [change for change in code if has_something_to_test([change.path])]
         case "old_tests":  # what the check asks for by name has to stay
             return [change for change in tests_of(compared) if not change.named]
     return list(compared.changes) if files == "start" else []
@@ -89,7 +93,7 @@ class Runs:
 
     def same_files(self, one: e.TrialFiles | None, other: e.TrialFiles) -> bool:
         """Where no test changed, for example, the starting code is the starting files."""
-        if one is None or one == other or not self.compared.known:
+        if one is None or one == other or "broken" in (one, other) or not self.compared.known:
             return one == other
         changes = put_back(self.compared, one)
         return changes == put_back(self.compared, other) and all(c.role != "mixed" for c in changes)

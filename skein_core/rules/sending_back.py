@@ -23,7 +23,7 @@ def goal(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
     if len(answered) + 1 >= MAX_FAILURES or any(_has_same_files(unit, past) for past in answered):
         return None
     tests = judged.tests or e.Tests()
-    if tests.broke or judged.green_at_start:
+    if (tests.broke and (judged.verdict == "failed" or not run.exit_code)) or judged.green_at_start:
         return _told(judged, prompts.BACK_TO_WORK)
     if result.cannot_start:
         return None if answered else prompts.CANNOT_START

@@ -80,7 +80,7 @@ def run(tests, command, files, in_copy):
     chosen = [
         t for t in tests if t.file in (paths or [t.file]) and t.title in (titles or [t.title])
     ]
-    results = {test: test.does(files) for test in chosen}
+    results = {test: "error: broken" if files == "broken" else test.does(files) for test in chosen}
     if in_copy:
         cut_off = (t for t in chosen if t.needs_network and results[t] not in ("absent", "skip"))
         results |= dict.fromkeys(cut_off, "error: no network")

@@ -484,3 +484,12 @@ def test_a_failure_of_a_wrongly_started_run_makes_no_regression_old(workspace):
     steps = check(UNITTEST), [FIX, NEW_TEST, BREAK], "Mended.", "It is so."
     run = Run(workspace, *steps, check=f"CENTS=5 {UNITTEST}", allow_old_failures=True)
     assert (run.result.verdict, titles(run.tests.broke)) == ("failed", ["test_label"])
+
+
+def test_a_failure_in_a_stale_build_is_not_called_old(workspace):
+    built = HEAD.replace("import cart", "from dist import cart")
+    tests = {"tests/test_label.py": built + a_test("label", "cart.label(5), '5 cents'")}
+    shop.create(workspace, tests | {"dist/cart.py": "label = str\n", "tests/test_cart.py": ""})
+    run = Run(workspace, [BREAK, check(UNITTEST)], "Done.", check=UNITTEST)
+    assert (run.result.verdict, run.tests.still_failing) == ("unchecked", ())
+    assert "no test loads the changed code" in run.summary
