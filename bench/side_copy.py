@@ -26,7 +26,7 @@ CHECK = "grep -q right code.js && test -f node_modules/package0/file0.js"
 
 
 class NoTrials(Exception):
-    """This machine cannot run them. The message says why."""
+    """This machine cannot run them in an overlay. The message says why."""
 
 
 def fill(root: Path, count: int) -> None:
@@ -44,7 +44,7 @@ def prove_a_fix(root: Path) -> dict[str, float]:
     with Agent(ScriptedModel([*script, "Mended."]), root, yes=True, strict=False) as agent:
         agent.listen(lambda told: times[type(told)].append(time.perf_counter()))
         result = agent.run_sync("Mend code.js.")
-        if problem := agent.workspace.shell.side_copy_problem():
+        if problem := agent.workspace.shell.copies.no_overlay:
             raise NoTrials(problem)
         (own,) = (record.seconds for record in agent.records if isinstance(record, e.CheckFinished))
     assert result.evidence == "proved", result.receipt

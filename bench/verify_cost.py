@@ -3,8 +3,8 @@
     python -m bench.verify_cost DIR --base REF --check COMMAND [--rounds N] [--json]
 
 Each round runs the check and then the installed `skein verify`, after one round that warms the
-caches and is not counted. A ratio is of two runs in the same round. The check must really run its
-tests each time: give `go test` the option -count=1, and Gradle --rerun.
+caches and is not counted. A ratio is of two runs in the same round, and leaves out the probes. The
+check must really run its tests each time: give `go test` -count=1, and Gradle --rerun.
 """
 
 import argparse
@@ -80,6 +80,7 @@ def one_round(folder: Path, base: str, check: str) -> Round:
         verify_s, verified = timed(verify, folder, env)
     try:
         result = json.loads(verified.stdout)
+        verify_s -= result["seconds"]["probes"]
         return Round(check_s, verify_s, alone.returncode, result["evidence"], result["summary"])
     except (ValueError, KeyError):
         raise NotMeasured(f"skein verify gave no verdict:\n{verified.stderr}") from None

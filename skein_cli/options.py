@@ -49,6 +49,13 @@ old_failures_option = click.option(
     help="Accept a proved change though tests fail that failed before it.",
 )
 
+_PROBES = (
+    click.option(
+        "--require-tested", is_flag=True, help="Exit 1 unless the tests notice every changed hunk."
+    ),
+    click.option("--deep", is_flag=True, help="Also try every mutation of the changed lines."),
+)
+
 worktree_option = click.option(
     "--worktree",
     is_flag=False,
@@ -64,6 +71,7 @@ _WORK = (
     click.option("--check", metavar="COMMAND", help="Exits 0 when the request is met."),
     protect_option,
     old_failures_option,
+    *_PROBES,
     click.option("--no-proof", is_flag=True, help="Run no trials of the check."),
     click.option(
         "--op",
@@ -111,6 +119,12 @@ _WORK = (
 
 def connection_options(command: F) -> F:
     for option in reversed(_CONNECTION):
+        command = option(command)
+    return command
+
+
+def probe_options(command: F) -> F:
+    for option in reversed(_PROBES):
         command = option(command)
     return command
 

@@ -44,6 +44,8 @@ class Options:
     protect: tuple[str, ...] = ()
     no_proof: bool = False
     allow_old_failures: bool = False
+    require_tested: bool = False
+    deep: bool = False
     deny: tuple[str, ...] = ()
     mode: Mode | None = None
     attempt_models: tuple[str, ...] = ()
@@ -109,6 +111,8 @@ class Options:
             protect=self.protect,
             trials=not self.no_proof,
             allow_old_failures=self.allow_old_failures,
+            require_tested=self.require_tested,
+            deep=self.deep,
             attempt_models=map(self.model_named, self.attempt_models),
         )
         agent.workspace.permissions.denials.add(self.denied)

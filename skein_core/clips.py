@@ -1,5 +1,7 @@
 """Shortening text to a line or a page."""
 
+from collections.abc import Sequence
+
 from skein_core.state import State
 
 MAX_RESULT = 16_000  # characters
@@ -22,7 +24,7 @@ def one_line(text: str, size: int) -> str:
     return line if len(line) <= size else line[: size - 1] + "…"
 
 
-def listing(names: tuple[str, ...], most: int = 20) -> str:
+def listing(names: Sequence[str], most: int = 20) -> str:
     more = f" (+{len(names) - most})" if len(names) > most else ""
     return ", ".join(one_line(name, 120) for name in names[:most]) + more
 

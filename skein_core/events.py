@@ -19,8 +19,11 @@ Mode = Literal["read-only", "ask-edits", "default", "allow-all"]
 Evidence = Literal["proved", "passed_before", "tests_only", "none"]
 Verdict = Literal["proved", "passes", "no_worse", "unchecked", "failed"]
 # What a trial runs on: the final files, with nothing, the code, the tests or all as at the start;
-# or with the changed code made unreadable.
-TrialFiles = Literal["final", "old_code", "old_tests", "start", "broken"]
+# with all of the changed code made to fail as it loads; or with some alterations.
+TrialFiles = Literal["final", "old_code", "old_tests", "start", "broken", "altered"]
+# What a trial is kept from: the user's files and all servers but its own, only the files, or none.
+Guarded = Literal["all", "files", "nothing"]
+MarkState = Literal["noticed", "untested", "untried", "special"]  # the last: a test's special case
 
 # Parts of events
 
@@ -122,7 +125,7 @@ class FailedTest(Struct, frozen=True, gc=False, omit_defaults=True):
 class TestRun(Struct, frozen=True, gc=False):
     """What the output of one run says about its tests."""
 
-    runner: str  # a row of `RUNNERS`, "junit" for a report, or "several"
+    runner: str  # a row of `RUNNERS`, "junit" for a report, "packages" for pnpm's, or "several"
     passed: int | None = 0  # None where some passed, and the runner does not say how many
     skipped: int = 0  # with those that are expected to fail, and not those that a filter left out
     failed: tuple[FailedTest, ...] = ()
@@ -153,6 +156,43 @@ class Tests(Struct, frozen=True, gc=False):
     flaky: tuple[str, ...] = ()  # they failed, and then passed on the same files
     passed: int | None = 0  # None where the runner does not say how many
     skipped: int = 0
+
+
+class Copying(Struct, frozen=True, gc=False):
+    """The kind of side copy that trials get."""
+
+    elsewhere: bool = False  # at another path, from where a check may still load the real files
+    guarded: Guarded = "all"
+    at_once: int = 1  # how many can run side by side
+
+
+class Lines(Struct, frozen=True, gc=False):
+    """Some of a final file's, counted from 1. For removed code, the line that follows it."""
+
+    path: str
+    start: int
+    end: int  # the last of them
+    blob: str = ""  # git's name for the file's content
+
+
+class Alteration(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A way to spoil changed code, which some test ought to notice."""
+
+    # A hunk or an import is taken back. A break makes the whole file fail as it loads.
+    kind: Literal["hunk", "import", "mutation", "break"]
+    lines: Lines
+    cut: tuple[int, int] = (0, 0)  # these bytes of the final file give way to the next two
+    old: tuple[int, int] = (0, 0)  # bytes of the starting file
+    text: str = ""
+    what: str = ""  # a mutation, in words
+
+
+class Mark(Struct, frozen=True, gc=False):
+    """What the probes found out about some changed lines."""
+
+    lines: Lines
+    state: MarkState
+    note: str
 
 
 class Head(Struct, frozen=True, gc=False):
@@ -293,6 +333,8 @@ class Configured(Event, frozen=True, tag="configured"):
     name: str = ""  # the session's, from `/rename`
     allow_old_failures: bool = False  # under the user's check
     report: str = ""  # a glob of the JUnit files that checks write, counted from the workspace
+    require_tested: bool = False  # changed lines that no test notices take a proof's verdict away
+    deep: bool = False  # every mutation of the changed lines is tried
 
 
 class UserSaid(Event, frozen=True, tag="user_said"):
@@ -588,6 +630,15 @@ class Compared(Event, frozen=True, tag="compared"):
     had_tests: bool = False  # at the start
     known: bool = True  # false without checkpoints
     obstacle: str = ""  # why no trial can run here
+    copying: Copying = Copying()
+
+
+class Inspected(Event, frozen=True, tag="inspected"):
+    """The changed code, cut into what the probes can try."""
+
+    alterations: tuple[Alteration, ...] = ()
+    marks: tuple[Mark, ...] = ()  # what reading alone shows, and the files that were not read
+    seconds: float = 0.0
 
 
 class TrialStarted(Event, frozen=True, tag="trial_started"):
@@ -595,6 +646,7 @@ class TrialStarted(Event, frozen=True, tag="trial_started"):
 
     command: str
     files: TrialFiles
+    alterations: tuple[Alteration, ...] = ()
 
 
 class TrialFinished(Event, frozen=True, tag="trial_finished"):
@@ -604,6 +656,7 @@ class TrialFinished(Event, frozen=True, tag="trial_finished"):
     output: str = ""
     seconds: float = 0.0
     tests: TestRun | None = None
+    alterations: tuple[Alteration, ...] = ()
 
 
 class TrialsStopped(Event, frozen=True, tag="trials_stopped"):
@@ -624,6 +677,7 @@ class Judged(Event, frozen=True, tag="judged"):
     grounds: str = ""  # the sentences that follow the verdict's headline
     tests: Tests | None = None  # None where the check's output cannot be read
     fingerprint: str | None = None  # of the files that were judged
+    marks: tuple[Mark, ...] = ()
 
 
 # Children: sessions with journals of their own, which work for this one
@@ -706,6 +760,7 @@ Record = (
     | CheckStarted
     | CheckFinished
     | Compared
+    | Inspected
     | TrialStarted
     | TrialFinished
     | TrialsStopped

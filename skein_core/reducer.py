@@ -244,6 +244,10 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
             return replace(unit, approval=record)
         case e.ApprovalAnswered():
             match unit.approval, record.answer:
+                case e.ApprovalAsked(tool="trial"), answer:
+                    return replace(
+                        unit, approval=None, may_go_unguarded=answer in ("once", "always")
+                    )
                 case e.ApprovalAsked(tool="bash" | "check", subject=command), "once" | "always":
                     unit = replace(unit, approved=(*unit.approved, command))
             return replace(unit, approval=record)
@@ -286,7 +290,9 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
                 checkpoint_due=True,
             )
         case e.Compared():
-            return replace(unit, compared=record)
+            return replace(unit, compared=record, inspected=None)
+        case e.Inspected():
+            return replace(unit, inspected=record)
         case e.TrialFinished():
             return replace(unit, trials=(*unit.trials, record))
         case e.TrialsStopped():

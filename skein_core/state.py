@@ -112,6 +112,8 @@ class Unit(Struct, frozen=True):
 
     # Evidence
     compared: e.Compared | None = None  # the latest
+    inspected: e.Inspected | None = None  # of that comparison
+    may_go_unguarded: bool | None = None  # its trials; None until the user has been asked
     trials: tuple[e.TrialFinished, ...] = ()
     trials_stopped: int = 0  # seq
     judgements: tuple[e.Judged, ...] = ()

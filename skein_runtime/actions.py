@@ -44,6 +44,7 @@ Action = (
     | effects.RunCheck
     | effects.Compare
     | effects.RunTrial
+    | effects.Inspect
     | effects.TakeCheckpoint
 )
 
@@ -83,6 +84,8 @@ class Actions:
                 await self.checker.compare(effect)
             case effects.RunTrial():
                 await self.checker.trial(effect)
+            case effects.Inspect():
+                await self.checker.inspect(effect)
             case effects.TakeCheckpoint():
                 await self._checkpoint()
             case _:

@@ -99,6 +99,8 @@ class Agent:
         deny: Iterable[str] = (),
         attempt_models: Iterable[Model] = (),
         allow_old_failures: bool = False,
+        require_tested: bool = False,
+        deep: bool = False,
     ) -> None:
         self.attempt_models, self.own_tools = tuple(attempt_models), tuple(tools)
         for each in model, *self.attempt_models:
@@ -116,6 +118,8 @@ class Agent:
             "verbose": verbose,
             "trials": trials,
             "allow_old_failures": allow_old_failures,
+            "require_tested": require_tested,
+            "deep": deep,
             "instructions": instructions,
         }
         self._tools = [*BUILT_IN, *self.own_tools]
@@ -441,6 +445,8 @@ class Agent:
             "proof": "trials" if self.options["trials"] else "journal",
             "allow_old_failures": self.options["allow_old_failures"]
             or (self.check is None and self.setup.check.allow_old_failures),
+            "require_tested": self.options["require_tested"],
+            "deep": self.options["deep"],
             "report": self.setup.check.report,
             "model_chosen": self.model_chosen,
             "name": self.state.config.name,

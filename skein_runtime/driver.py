@@ -167,6 +167,7 @@ class Driver:
                 | effects.RunCheck()
                 | effects.Compare()
                 | effects.RunTrial()
+                | effects.Inspect()
                 | effects.TakeCheckpoint()
             ):
                 await self.actions.perform(effect)

@@ -3,6 +3,7 @@
 from attrs import frozen
 
 from skein_core import events as e
+from skein_core.analysis import marks
 from skein_core.analysis.receipt import Receipt
 
 
@@ -21,6 +22,11 @@ class Result:
     def tests(self) -> e.Tests | None:
         """None where the check's output cannot be read."""
         return self.receipt.tests
+
+    @property
+    def untested(self) -> tuple[e.Lines, ...] | None:
+        """The changed lines that no test notices. None where that is not known."""
+        return marks.untested(self.receipt.marks)
 
     @property
     def evidence(self) -> e.Evidence:

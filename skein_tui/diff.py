@@ -3,17 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import accumulate, groupby
-from pathlib import PurePosixPath
 
 from attrs import frozen
-from pygments.lexers import get_all_lexers, get_lexer_by_name
+from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 from rich.cells import chop_cells
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
+from skein_runtime.evidence.languages import language_of
 from skein_tui.entries import Entry
 
 PIECE = 100  # lines of a long diff that are laid out at a time
@@ -30,6 +29,7 @@ _TOKENS = {
     Number: "cyan",
     Comment: "italic",
 }
+_NOTES = {"! ": "bold reverse yellow", "? ": "yellow", "✓ ": "italic green"}  # by `marks.SIGNS`
 _SIGNS = {"+": "green", "-": "red"}
 
 
@@ -100,7 +100,7 @@ class Diff:
         for is_code, group in groupby(self.lines, lambda line: bool(line.sign)):
             lines = list(group)
             if not is_code:
-                yield from (Text(line.text, "dim") for line in lines)
+                yield from (Text(line.text, _NOTES.get(line.text[:2], "dim")) for line in lines)
                 continue
             # Removed lines stay plain red, so that the eye never takes them for the file's code.
             kept = iter(_highlighted([line for line in lines if line.sign != "-"]))
@@ -124,7 +124,7 @@ def _chopped(code: Text, width: int) -> Sequence[Text]:
 
 def _highlighted(lines: Sequence[Line]) -> Sequence[Text]:
     """Neighbours are lexed together, since a string or a comment may span them."""
-    language = _language(lines[0].file) if lines else None
+    language = language_of(lines[0].file) if lines else None
     if not language or any(len(line.text) > LONGEST_HIGHLIGHTED for line in lines):
         return [Text(line.text) for line in lines]
     source = "".join(f"{line.text}\n" for line in lines)
@@ -135,19 +135,3 @@ def _highlighted(lines: Sequence[Line]) -> Sequence[Text]:
             code.stylize(style, at, at + len(text))
         at += len(text)
     return list(code.split("\n", allow_blank=True))
-
-
-def _language(file: str) -> str | None:
-    path = PurePosixPath(file)
-    return _languages().get(path.name) or _languages().get(f"*{path.suffix.lower()}")
-
-
-@cache
-def _languages() -> dict[str, str]:
-    """By file name or `*.suffix`. Pygments' own search imports every installed plug-in first."""
-    found: dict[str, str] = {}
-    for _, aliases, patterns, _ in get_all_lexers(plugins=False):
-        for pattern in patterns if aliases else ():
-            if pattern not in found or pattern.removeprefix("*.") in aliases:
-                found[pattern] = aliases[0]
-    return found

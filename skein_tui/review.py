@@ -13,6 +13,8 @@ from textual.screen import Screen
 from textual.widgets import Static
 from textual.worker import Worker
 
+from skein_core import events as e
+from skein_core.analysis import marks
 from skein_runtime import Agent, SkeinError
 from skein_runtime.diagnostics import log
 from skein_runtime.dialogue.changes import (
@@ -133,20 +135,33 @@ class Review(Screen[None]):
         """A long path loses its start, since its end tells more."""
         room, entries = max(self._files.size.width - 4, 2), []
         for file in self._changes.files:
-            name = shown_name(file)
-            head = Text(name if len(name) <= room else f"…{name[1 - room :]}")
+            states = {mark.state for mark in self._marks_on(file)}
+            warning = " !" if states & {"untested", "special"} else ""
+            name, fits = shown_name(file), max(room - len(warning), 2)
+            head = Text(name if len(name) <= fits else f"…{name[1 - fits :]}")
+            head.append(warning, "bold yellow")
             head.style = "dim strike" if file.taken_back else ""
             mark = Text("↺") if file.taken_back else Text(*_MARKS[file.how])
             head.no_wrap, head.overflow = True, "ellipsis"
             entries.append(Entry(head, mark=mark, folded=0))
         self._files.show(entries)
 
+    def _marks_on(self, file: FileChange) -> list[e.Mark]:
+        """The latest that were made for this very content."""
+        wanted = file.name, file.after and file.after.blob
+        for judged in (r for r in reversed(self._agent.records) if isinstance(r, e.Judged)):
+            if own := [m for m in judged.marks if (m.lines.path, m.lines.blob) == wanted]:
+                return own
+        return []
+
     async def _load_diff(self) -> None:
         if file := self._shown:
             diff = await for_people(self._changes, file, self._agent.workspace.secrets)
             title = styled(shown_name(file), (f" {fate(file)}", "not bold"))
             self._diff.border_title = title + counts(diff)
-            self._diff.show(in_entries(diff, file.name), afresh=True)
+            self._diff.show(
+                in_entries(marks.in_diff(diff, self._marks_on(file)), file.name), afresh=True
+            )
 
     async def _ask(self) -> None:
         if file := self._file:

@@ -10,7 +10,9 @@ from skein_tui.entries import Entry, grid, styled
 
 SIGNS = {"Proved": "✓", "Tests pass": "~", "No worse": "~", "Not checked": "?", "Failed": "✗"}
 SIGNS |= {"Committed": "✓", "Answered": "✓", "Stopped": "■", "Interrupted": "■"}
-_STYLES = {"Broke": "red", "Tests": "yellow", "Tokens": "dim", "Cost": "dim"}
+_STYLES = {"Broke": "red", "Tokens": "dim", "Cost": "dim"}
+_TO_READ = ("Tests", "Untested", "Special")
+_STYLES |= dict.fromkeys(_TO_READ, "yellow")
 
 
 def ending(receipt: Receipt, quiet: bool) -> tuple[str, str]:
@@ -33,7 +35,7 @@ def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
 
     def rows() -> list[tuple[str, Text]]:
         facts = [row for row in receipt.rows() if row[0] not in (LEAD, "Outcome")]
-        facts.sort(key=lambda row: row[0] not in ("Broke", "Tests"))
+        facts.sort(key=lambda row: row[0] not in ("Broke", *_TO_READ))
         return [(label, styled((fact, _STYLES.get(label, "")))) for label, fact in facts]
 
     return Entry(head, str(receipt), lambda _: grid(rows()), folded=0 if folded else None, gap=True)

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from skein_runtime.shell import guards
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
 
@@ -38,8 +39,13 @@ def git(folder, *words):
 
 def need_trials(folder):
     with closing(Shell(folder, Secrets())) as shell:
-        if reason := shell.side_copy_problem():
+        if reason := shell.copies.no_overlay:
             pytest.skip(reason)
+
+
+def need_landlock(folder):
+    if not guards.works(guards.BY_SYSTEM["linux"][1], folder):
+        pytest.skip("needs Landlock and seccomp")
 
 
 def forbid_namespaces(folder, monkeypatch):

@@ -84,12 +84,20 @@ def _trials() -> Finding:
     """For the current folder, since a workspace's own file system can be the obstacle."""
     try:
         with closing(Shell(Path.cwd(), Secrets())) as shell:
-            problem = shell.side_copy_problem()
+            copies = shell.copies
     except OSError as error:
-        problem = f"{error}."
-    if problem:
-        return Finding("note", "trials", f"Optional, to prove a change by its check. {problem}")
-    return Finding("ok", "trials", "can run in a side copy of this folder")
+        return Finding("note", "trials", f"They need a temporary folder: {error}.")
+    if copies.problem:
+        return Finding("note", "trials", copies.problem)
+    kind = "a copy at another path" if copies.no_overlay else "an overlay of this folder"
+    guard, keeps_from = copies.guard.name, copies.guard.keeps_from
+    limits = {
+        "all": f"guarded by {guard}",
+        "files": f"guarded by {guard}. That cannot keep them from your servers, so no probes run",
+        "nothing": "with no guard. So Skein asks first, and no probes run",
+    }
+    text = f"in {kind}, {limits[keeps_from]}. {copies.no_overlay}".strip()
+    return Finding("ok" if keeps_from == "all" else "note", "trials", text)
 
 
 def _data_folder() -> Finding:

@@ -108,8 +108,9 @@ def run(
     code = EXIT_CODES[result.outcome]
     if not code and result.receipt.users_check_gave_no_answer:
         code = 1
-    if require_proof and not code and result.verdict != "proved":
-        say(f"--require-proof: the verdict is {result.verdict}.", True, fg="red")
+    if (require_proof or options.require_tested) and not code and result.verdict != "proved":
+        flag = "--require-proof" if require_proof else "--require-tested"
+        say(f"{flag}: the verdict is {result.verdict}.", True, fg="red")
         code = 1
     sys.exit(code)
 

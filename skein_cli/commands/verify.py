@@ -1,79 +1,141 @@
 """`skein verify`: the evidence for changes that anyone made."""
 
-import json
 import sys
+from contextlib import nullcontext
+from typing import Any
 
 import anyio
 import click
 from attrs import evolve
 
-from skein_cli.options import old_failures_option, protect_option
+from skein_cli.exports import verdict
+from skein_cli.options import old_failures_option, probe_options, protect_option
 from skein_cli.providers.connection import known_keys
+from skein_cli.terminal import piped
+from skein_cli.terminal.asking import TerminalUser, read_line
 from skein_cli.terminal.progress import say
 from skein_core import events as e
 from skein_core.analysis.display import run_status, trial_label
+from skein_core.analysis.receipt import Receipt
 from skein_core.clips import one_line
 from skein_runtime import SkeinError
 from skein_runtime.config import settings
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.evidence.usual_check import usual_check
+from skein_runtime.evidence.verify import NothingToVerify, Request
 from skein_runtime.evidence.verify import verify as find_evidence
 from skein_runtime.project.setup import check_settings, protected, read_parts
 from skein_runtime.store.secrets import Secrets
 
 SHOWN_LINES = 30  # from the end of an output that explains the result
-_ONLY_FOR_AGENTS = ("Outcome", "Check", "Tokens", "Cost", "refused", "tokens", "cost")
+FORMATS = ("text", "json", "markdown", "github", "hook")
 
 
-@click.command()
+class _Verify(click.Command):
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        """From a Stop hook, exit 2 would send the agent back again and again."""
+        is_hook = "--format hook" in " ".join(arguments).replace("=", " ").lower()
+        try:
+            return super().parse_args(context, arguments)
+        except click.UsageError as error:
+            if not is_hook:
+                raise
+            print(verdict.hook_message(f"skein verify: {error.format_message()}"))
+            sys.exit(0)
+
+
+@click.command(cls=_Verify)
 @click.option("--check", metavar="COMMAND", help="The tests. [default: the project's usual ones]")
 @click.option("--base", metavar="REF", default="HEAD", help="Where the work began. [default: HEAD]")
 @click.option("--refactoring", is_flag=True, help="Also accept a check that passed before.")
 @old_failures_option
+@probe_options
 @protect_option
 @click.option("--dir", "directory", default=".", metavar="PATH", help="Where the check runs.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as a line of JSON.")
-def verify(
-    check: str | None,
-    base: str,
-    refactoring: bool,
-    allow_old_failures: bool,
-    protect: tuple[str, ...],
-    directory: str,
-    as_json: bool,
-) -> None:
-    """Show whether the tests depend on your changes. Needs no model.
+@click.option("--yes", "-y", is_flag=True, help="Run trials even where nothing can guard them.")
+@click.option("--format", "form", type=click.Choice(FORMATS, False), help="[default: text]")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+def verify(form: str | None, as_json: bool, refactoring: bool, **flags: Any) -> None:
+    """Show whether the tests depend on your changes, and which lines they miss. Needs no model.
 
     The changes are those that are not committed or, with --base, all since the branch left REF.
     Exits 0 if a test fails without them and passes with them, and 1 otherwise.
     """
-    folder = existing_workspace(directory)
-    parts = read_parts(folder, lambda _: None)
-    project, protect = check_settings(parts, folder), (*protect, *protected(parts, folder))
-    command = (project.command or usual_check(folder)) if check is None else check.strip()
-    if not command:
-        raise SkeinError("Which command tests this project? Give it, as in --check 'pytest -q'.")
-    allow_old_failures |= check is None and project.allow_old_failures
-    wanted = evolve(project, command=command, allow_old_failures=allow_old_failures)
-    secrets, checks_prose = Secrets(known_keys(settings.load({}, None))), bool(check) or refactoring
-    receipt = anyio.run(find_evidence, folder, wanted, base, protect, secrets, _show, checks_prose)
+    if form == "hook":
+        return print(_as_hook(refactoring, flags))
+    if as_json and form not in (None, "json"):
+        raise click.UsageError(f"--json and --format {form} ask for different output.")
+    with verdict.without_workflow_commands() if form == "github" else nullcontext():
+        receipt = _receipt(refactoring, **flags)
     # A refactoring has to keep the starting tests passing.
     passed_before = (receipt.verdict, receipt.evidence) == ("passes", "passed_before")
     is_refactoring = passed_before and not receipt.tests_changed
-    if as_json:
-        facts = {k: v for k, v in receipt.facts().items() if k not in _ONLY_FOR_AGENTS}
-        print(json.dumps({"outcome": receipt.outcome} | facts, separators=(",", ":")))
+    is_accepted = receipt.verdict == "proved" or (is_refactoring and refactoring)
+    if as_json or form == "json":
+        print(verdict.as_json(receipt))
+    elif form == "markdown":
+        print(verdict.as_markdown(receipt), end="")
+    elif form == "github":
+        verdict.tell_github(receipt, is_accepted)
     else:
         say(err=True)
         say(receipt.summary, fg=receipt.ending.colour, bold=True)
-        for label, value in receipt.rows()[1:]:
-            if label not in _ONLY_FOR_AGENTS:
-                say(f"{label:9}{value}")
+        for label, value in verdict.rows(receipt):
+            say(f"{label:9}{value}")
     if is_refactoring and not refactoring:
         say("If no behaviour was to change, --refactoring accepts that.", err=True)
     elif (receipt.verdict, receipt.evidence) == ("no_worse", "proved"):
         say("If the old failures are not this change's job, --allow-old-failures accepts it.", True)
-    sys.exit(0 if receipt.verdict == "proved" or (is_refactoring and refactoring) else 1)
+    sys.exit(0 if is_accepted else 1)
+
+
+def _as_hook(refactoring: bool, flags: dict[str, Any]) -> str:
+    try:
+        may_block = not _is_attended() and verdict.hook_may_block(piped.text())
+        receipt = _receipt(refactoring, **flags)
+    except NothingToVerify:
+        return "{}"
+    except (SkeinError, OSError) as error:
+        return verdict.hook_message(f"skein verify: {error}")
+    lacks_tests = flags["require_tested"] and any(m.state == "untested" for m in receipt.marks)
+    return verdict.as_hook(receipt, may_block and (receipt.verdict == "failed" or lacks_tests))
+
+
+def _receipt(
+    refactoring: bool,
+    check: str | None,
+    allow_old_failures: bool,
+    protect: tuple[str, ...],
+    directory: str,
+    yes: bool,
+    **others: Any,
+) -> Receipt:
+    async def approve(question: e.ApprovalAsked) -> bool:
+        if yes or not _is_attended():
+            return yes
+        return (await TerminalUser(read_line).approve(question)).answer == "once"
+
+    folder = existing_workspace(directory)
+    parts = read_parts(folder, lambda _: None)
+    project = check_settings(parts, folder)
+    command = (project.command or usual_check(folder)) if check is None else check.strip()
+    if not command:
+        raise SkeinError("Which command tests this project? Give it, as in --check 'pytest -q'.")
+    allow_old_failures |= check is None and project.allow_old_failures
+    request = Request(
+        folder,
+        evolve(project, command=command, allow_old_failures=allow_old_failures),
+        protect=(*protect, *protected(parts, folder)),
+        checks_prose=bool(check) or refactoring,
+        **others,
+    )
+    return anyio.run(
+        find_evidence, request, Secrets(known_keys(settings.load({}, None))), _show, approve
+    )
+
+
+def _is_attended() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
 
 
 def _show(record: e.Record) -> None:

@@ -14,6 +14,7 @@ from skein_cli.exports import timeline
 from skein_cli.terminal.progress import ALTERED, say
 from skein_core import Session, Tape
 from skein_core import events as e
+from skein_core.analysis import marks
 from skein_core.analysis.attempts import Table
 from skein_core.analysis.display import Projection
 from skein_core.tape.messages import Json, message_text
@@ -67,12 +68,13 @@ def document(session: Session) -> str:
 def _entries(session: Session) -> Iterator[Json]:
     numbers = {call.seq: number for number, call in enumerate(session.model_calls, 1)}
     for item in timeline.items(session):
-        names = "label", "text", "subject", "status", "variant", "diff", "seq"
+        names = "label", "text", "subject", "status", "variant", "seq"
         yield (
             {name: getattr(item, name) for name in names}
             | {
                 "kind": "action" if item.kind in timeline.ACTIONS else item.kind,
                 "receipt": item.receipt.rows() if item.receipt else (),
+                "diff": marks.in_diff(item.diff, item.receipt.marks if item.receipt else ()),
                 "call": numbers.get(item.seq, 0),
             }
             | ({"table": _table(item.ranked)} if item.ranked else {})

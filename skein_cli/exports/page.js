@@ -20,6 +20,8 @@ const DIFF_LINES = [
   [/^@@/, "hunk"],
   [/^\+/, "added"],
   [/^-/, "removed"],
+  [/^[!?] /, "to-read"],
+  [/^✓ /, "noticed"],
 ];
 
 const count = (number) => number.toLocaleString("en");
@@ -91,7 +93,7 @@ function entryView({ kind, seq, label, subject, status, variant, text, diff, rec
     const rows = receipt.flatMap(([term, value]) => [el("dt", "", term), el("dd", "", value)]);
     node.append(el("dl", "", rows));
   }
-  if (diff) node.append(folded("All the changes of this unit", () => diffView(diff)));
+  if (diff) node.append(folded("All the changes of this unit", () => diffView(diff), /^! /m.test(diff)));
   if (call) node.id = `entry-${call}`;
   return node;
 }

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from skein_core import events as e
+from skein_core.analysis import marks
 from skein_core.analysis.receipt import Receipt, receipt
 from skein_core.analysis.text import reasoning_text, restored_text
 from skein_core.clips import listing, one_line
@@ -206,7 +207,11 @@ def early_report(unit: Unit) -> tuple[str, bool]:
 
 
 def trial_label(trial: e.TrialStarted | e.TrialFinished) -> str:
-    return f"trial with {FILES[trial.files]}:"
+    if not trial.alterations:
+        return f"trial with {FILES[trial.files]}:"
+    places = listing([marks.place(a.lines) for a in trial.alterations if a.kind != "import"], 2)
+    done = {"mutation": "mutated", "break": "broken"}
+    return f"trial with {places} {done.get(trial.alterations[0].kind, 'taken back')}:"
 
 
 def run_status(exit_code: int | None) -> str:

@@ -7,6 +7,7 @@ from attrs import frozen
 from msgspec import to_builtins
 
 from skein_core import events as e
+from skein_core.analysis import marks
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import full_names, listing, one_line, quoted
 from skein_core.evidence.untestable import is_only_prose
@@ -69,6 +70,7 @@ class Receipt:
     unsteady: tuple[str, ...] = ()  # changed while the check ran, so that it ran once more
     commits: tuple[e.Commit, ...] = ()  # made by its commands
     ranked: e.Ranked | None = None  # its attempts
+    seconds: dict[str, float] | None = None  # of `skein verify`: in the check, trials and probes
 
     @property
     def only_commits(self) -> bool:
@@ -87,6 +89,10 @@ class Receipt:
     @property
     def tests(self) -> e.Tests | None:
         return self.judged.tests if self.judged else None
+
+    @property
+    def marks(self) -> tuple[e.Mark, ...]:
+        return self.judged.marks if self.judged else ()
 
     @property
     def users_check_gave_no_answer(self) -> bool:
@@ -123,6 +129,7 @@ class Receipt:
         facts: dict[str, object] = {
             "verdict": self.verdict,
             "tests": to_builtins(self.tests),
+            **marks.facts(self.marks),
             "evidence": self.evidence,
             "summary": self.summary,
             "check": self.check and self.check.command,
@@ -133,6 +140,8 @@ class Receipt:
             "tokens": to_builtins(self.spending.usage),
             "cost": self.spending.cost,
         }
+        if self.seconds:
+            facts["seconds"] = self.seconds
         if self.ranked:
             facts |= {"attempts": [*map(_facts_of, self.ranked.attempts)]}
             facts |= {"winner": self.ranked.winner}
@@ -146,6 +155,7 @@ class Receipt:
         if self.judged and self.judged.reason.rstrip(".") not in self.summary:
             rows.append(("Evidence", self.judged.reason))
         rows += self._tests()
+        rows += marks.rows(self.marks)
         rows += [("Replaced", f"{one_line(command, 200)} (failing)") for command in self.replaced]
         if self.unsteady:
             rows.append(("Rerun", f"{listing(self.unsteady)} changed while the check ran"))

@@ -12,11 +12,10 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core.evidence import commands, conventions, definitions, inline, makefiles
+from skein_core.evidence import commands, conventions, definitions, inline, loading, makefiles
 
 # How programs, objects and archives start: ELF, Mach-O, Java and ar.
 _BUILT = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")
-_UNREADABLE = b")] Broken on purpose, to see whether a test loads this file. [(\n"
 _PROSE = (".md", ".rst", ".txt")
 _HOOK = re.compile(r"def pytest_|collect_ignore|autouse|pytest_plugins|func (?:init|TestMain)\(")
 _ASSIGNS_TO = re.compile(r"setattr\((\w+)|(\w+)[.\[][^=(]*=[^=]")
@@ -141,7 +140,7 @@ def content_for(
 ) -> bytes | None:
     """What a file that the trial puts back holds there. None for no file."""
     if files == "broken":
-        return _UNREADABLE
+        return loading.broken(change.path, new or b"")
     is_rust = change.path.endswith(".rs")
     if files == "start" or not (change.role == "mixed" or (is_rust and change.role == "code")):
         return old
@@ -156,6 +155,17 @@ def content_for(
     if change.role == "code" and not added:
         return old
     return f"{text}\n{added}".encode(errors="surrogateescape")
+
+
+def altered(own: list[e.Alteration], old: bytes | None, new: bytes | None) -> bytes | None:
+    """What a file holds with these alterations, none of which overlap. None for no file."""
+    content = new or b""
+    for each in sorted(own, key=lambda each: each.cut, reverse=True):
+        if each.kind == "break":
+            return loading.broken(each.lines.path, content)
+        instead = (old or b"")[slice(*each.old)] + each.text.encode()
+        content = content[: each.cut[0]] + instead + content[each.cut[1] :]
+    return None if old is None and not content else content
 
 
 def _new_modules(compared: e.Compared) -> set[str]:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.clips import listing
+from skein_core.evidence import loading
 from skein_core.evidence.run import Run
 from skein_core.evidence.runs import Runs, Unknown, put_back
 
-NOT_LOADED = "no test loads the changed code"
 OTHER_ERROR = "on the starting files there was another error"
 
 
@@ -65,18 +65,12 @@ def confirm_old(runs: Runs, failures: Failures) -> None:
         narrow = runs.by_name(check, by_copy.values())
         if narrow and not by_copy.items() <= runs.trial(narrow, "broken").failed.items():
             return
-        if runs.trial(check.command, "broken").failed != _in_a_copy(runs).failed:
+        if loading.is_loaded(runs):
             return
-        failures.why, failures.code_is_not_loaded = NOT_LOADED, True
+        failures.why, failures.code_is_not_loaded = loading.not_loaded(runs), True
     except Unknown as why:
         failures.why = str(why)
     failures.old, failures.untraced = _without(failures.old, by_copy), failures.untraced | by_copy
-
-
-def _in_a_copy(runs: Runs) -> Run:
-    """Any whole run of the check in a copy. It shows which tests fail there in any case."""
-    runs_there = (r for r in runs.case.runs if r.command == runs.check.command and r.in_copy)
-    return next((run for run in runs_there if run.files != "broken" and run.tests), runs.check)
 
 
 def _other_red_runs(runs: Runs) -> list[Run]:

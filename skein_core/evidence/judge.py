@@ -6,12 +6,13 @@ from attrs import frozen
 
 from skein_core import events as e
 from skein_core.clips import listing, one_line, quoted
-from skein_core.evidence import failures, old_tests, proving, sentences
+from skein_core.evidence import failures, loading, old_tests, proving, sentences
 from skein_core.evidence.failures import Failures
 from skein_core.evidence.old_tests import OldTests
+from skein_core.evidence.probes import Probes
 from skein_core.evidence.proving import NotShown, Proof
 from skein_core.evidence.run import BROKEN_EXITS, Run
-from skein_core.evidence.runs import Case, Rerun, Runs, Trial, Unknown, Wanted, put_back
+from skein_core.evidence.runs import Case, Runs, Step, Unknown, Wanted, put_back
 
 UNEXPLAINED = "it failed at the start, and no change to these files explains the pass"
 MAY_HAVE_STOPPED = (
@@ -29,9 +30,10 @@ class _Finding:
     reason: str = ""  # why there is none
     is_doubtful: bool = False  # so that the pass cannot be taken at its word
     proof: Proof | None = None
+    rests_on_a_copy: bool = False  # the pass without the change was seen only there
 
 
-def next_step(case: Case) -> Trial | Rerun | e.Judged:
+def next_step(case: Case) -> Step | e.Judged:
     compared = case.compared
     if compared.protected or case.check is None:
         changed = old_tests.untried(compared).changed
@@ -51,7 +53,7 @@ class _Judge:
         self.runs, self.check = runs, check
         self.case, self.compared, self.run = runs.case, runs.compared, runs.check
         self.failures, self.finding = Failures(), _Finding()
-        self.old = old_tests.untried(runs.compared)
+        self.old, self.probes = old_tests.untried(runs.compared), Probes(runs)
 
     def judged(self) -> e.Judged:
         run, command = self.run, quoted(self.check.command)
@@ -80,6 +82,7 @@ class _Judge:
         self._weigh()
         if not self.finding.proof:
             failures.confirm_old(self.runs, found)
+        self._probe()
         return self._without_a_new_failure()
 
     def _cannot_start(self) -> e.Judged:
@@ -112,6 +115,24 @@ class _Judge:
             has_passed = not (self.run.is_red or self.run.ran_no_test)
             self.finding = (self._doubt() or self.finding) if has_passed else _Finding()
 
+    def _probe(self) -> None:
+        finding, is_a_test = self.finding, self.run.is_test or self.check.by != "model"
+        if finding.proof:
+            if not self.probes.after_a_proof(finding.proof):
+                self.finding = _Finding(reason=sentences.only_a_name(finding.proof))
+        elif (
+            finding.evidence == "passed_before" and is_a_test and put_back(self.compared, "broken")
+        ):
+            try:
+                is_loaded = loading.is_loaded(self.runs)
+            except Unknown as why:
+                if finding.rests_on_a_copy and self.compared.copying.elsewhere:
+                    self.finding = _Finding(reason=f"{loading.MAY_LOAD_THE_ORIGINAL}, and {why}")
+                return
+            if not is_loaded:
+                self.finding = _Finding(reason=loading.not_loaded(self.runs), is_doubtful=True)
+            self.probes.without_a_proof(is_loaded)
+
     def _search(self, failing: set[str]) -> _Finding:
         run = self.run
         if not self.compared.known:
@@ -128,7 +149,8 @@ class _Judge:
                     raise NotShown(f"this change makes it skip {skipped:,} more of its tests")
             if self._ran_fewer_tests(before):
                 raise Unknown("some of its tests did not run on the starting code")
-        return _Finding("passed_before")
+        in_copies = all(before.in_copy for before in found.without_change)
+        return _Finding("passed_before", rests_on_a_copy=in_copies)
 
     def _ran_fewer_tests(self, before: Run) -> bool:
         """As where the change brings a feature switch, and its tests are behind that."""
@@ -176,6 +198,8 @@ class _Judge:
         proved = finding.proof and sentences.proved(finding.proof, found)
         # Only failures of the user's check need their leave. The model may pick its own tests.
         may_fail = self.case.allow_old_failures or self.check.by == "model" or not run.failed
+        if self.case.require_tested and (lack := self._lack_of_tests()) and may_fail:
+            return self._say("unchecked", f"{lack} {proved or ''}".strip())
         if proved and may_fail:
             return self._say("proved", proved)
         if run.failed or found.old:
@@ -190,6 +214,12 @@ class _Judge:
         return self._say(
             "passes" if run.is_test or self.check.by != "model" else "unchecked", passes
         )
+
+    def _lack_of_tests(self) -> str:
+        states = {mark.state for mark in self.probes.marks}
+        if "untested" in states:
+            return "no test notices some of the changed lines."
+        return "some of the changed lines were not tried." if "untried" in states else ""
 
     def _say(self, verdict: e.Verdict, grounds: str) -> e.Judged:
         found, finding, tests = self.failures, self.finding, self.run.tests
@@ -209,6 +239,7 @@ class _Judge:
             verdict,
             " ".join(filter(None, (grounds, *rest))),
             results if tests else None,
+            marks=self.probes.marks,
         )
 
 

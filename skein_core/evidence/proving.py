@@ -1,5 +1,6 @@
 """A proof: the same test is red twice on the starting code, and green on the final files."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from attrs import evolve, frozen
@@ -11,6 +12,14 @@ from skein_core.evidence.runs import Runs, Unknown, all_tests_in, tests_of
 FAILS_IN_ANY_COPY = "even the final files fail in a side copy, which has no network"
 DISAGREES = "its output and its exit code disagree"
 FLAKY = "with the starting code, the check failed once and passed once"
+
+_MISSING_NAME = re.compile(
+    r"\b(Attribute|Name|Import|ModuleNotFound|Reference|NoMethod)Error|unexpected keyword"
+    r"|is not (a function|a constructor|defined)|Cannot find (module|package)"
+    r"|does not provide an export"
+    r"|\bundefined\b.* to (be (defined|type)|have property)|not to be undefined|toBeDefined|hasattr"
+    r"|expected 'undefined' to|to have property|'undefined' !== 'function'"
+)
 
 
 class NotShown(Unknown):
@@ -24,6 +33,7 @@ class Proof:
     gained: int = 0  # how many more tests pass
     by_loading: bool = False  # without the change, the tests do not load, or they crash
     is_narrowed: bool = False  # the engine made the command
+    lacks_a_name: bool = False  # all that the starting code is seen to lack is some name
 
 
 @frozen
@@ -163,14 +173,21 @@ def _compare(reds: list[Run], green: Run, failing: Collection[str]) -> Proof:
             raise Unknown(FAILS_IN_ANY_COPY)
         if red.failed or green.ran_no_test:
             raise NotShown("with this change, no test is seen to run")
-        return Proof(green.command, ())
+        no_build = green.tests is not None
+        return Proof(green.command, (), lacks_a_name=no_build or _lacks_a_name(red.output))
 
     twice = [test for name, test in red.failed.items() if all(name in run.failed for run in reds)]
     fixed = tuple(t for t in twice if t.name not in green.failed and t.name not in failing)
     if not fixed:
         raise Unknown(FAILS_IN_ANY_COPY if twice else FLAKY)
     by_loading = not any(test.title for test in fixed)
-    return Proof(green.command, fixed, _gained(red, green, fixed), by_loading)
+    lacks_a_name = all(not test.title or _lacks_a_name(test.error) for test in fixed)
+    gained = _gained(red, green, fixed)
+    return Proof(green.command, fixed, gained, by_loading, lacks_a_name=lacks_a_name)
+
+
+def _lacks_a_name(error: str) -> bool:
+    return bool(_MISSING_NAME.search(error))
 
 
 def _gained(red: Run, green: Run, fixed: tuple[e.FailedTest, ...]) -> int:

@@ -14,6 +14,7 @@ FILES = {
     "old_tests": "the starting tests",
     "start": "the starting files",
     "broken": "the changed code broken",
+    "altered": "the changed code altered",
 }
 
 
@@ -29,6 +30,7 @@ class Run:
     runs_test_file: bool = False
     in_copy: bool = False
     outdated: bool = False  # a command since may have changed what no snapshot holds
+    alterations: tuple[e.Alteration, ...] = ()
 
     @classmethod
     def of_check(
@@ -42,7 +44,7 @@ class Run:
     @classmethod
     def of_trial(cls, run: e.TrialFinished) -> "Run":
         result = run.exit_code, run.output, run.seconds, run.tests
-        return cls(run.command, run.files, *result, in_copy=True)
+        return cls(run.command, run.files, *result, in_copy=True, alterations=run.alterations)
 
     @cached_property
     def failed(self) -> dict[str, e.FailedTest]:

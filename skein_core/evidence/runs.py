@@ -17,6 +17,8 @@ LEAST_TIMEOUT = 60  # seconds for one trial, which may have to build everything 
 SLOWDOWN = 10  # how many times longer than the check's own run it may take
 MOST_TITLES = 100  # in one command; past that, it runs the whole files
 LONGEST_COMMAND = 30_000  # characters of one that is made up
+NOT_ALLOWED = "Nothing can guard one on this machine, and nobody allowed it. --yes does."
+UNGUARDED = "nothing here could keep altered code from your servers, so none was run"
 
 
 @frozen
@@ -30,6 +32,9 @@ class Case:
     allow_old_failures: bool = False
     protects: bool = False  # the user protects some files
     is_step: bool = False  # of a plan, whose last step gets the evidence for the whole
+    inspected: e.Inspected | None = None
+    require_tested: bool = False
+    deep: bool = False
 
 
 @frozen
@@ -40,6 +45,13 @@ class Trial:
     files: e.TrialFiles
     timeout: float  # seconds
     by_report: bool = False  # read it from its JUnit files, as the check was, to get the same names
+    alterations: tuple[e.Alteration, ...] = ()
+    beside: tuple["Trial", ...] = ()  # others that may run at the same time
+
+
+@frozen
+class Inspect:
+    """Cut the changed code into hunks and mutations."""
 
 
 @frozen
@@ -49,10 +61,13 @@ class Rerun:
     command: str
 
 
+Step = Trial | Rerun | Inspect
+
+
 class Wanted(Exception):
     """The rules ask for results as if all were there, and stop at the first that is not."""
 
-    def __init__(self, step: Trial | Rerun) -> None:
+    def __init__(self, step: Step) -> None:
         self.step = step
 
 
@@ -93,7 +108,12 @@ class Runs:
 
     def same_files(self, one: e.TrialFiles | None, other: e.TrialFiles) -> bool:
         """Where no test changed, for example, the starting code is the starting files."""
-        if one is None or one == other or "broken" in (one, other) or not self.compared.known:
+        if (
+            one is None
+            or one == other
+            or {"broken", "altered"} & {one, other}
+            or not self.compared.known
+        ):
             return one == other
         changes = put_back(self.compared, one)
         return changes == put_back(self.compared, other) and all(c.role != "mixed" for c in changes)
@@ -127,8 +147,7 @@ class Runs:
     def trial(self, command: str, files: e.TrialFiles, turn: int = 0) -> Run:
         trials = [run for run in self.known(command, files) if run.in_copy]
         if turn >= len(trials):
-            by_report = self.check.tests is not None and self.check.tests.runner == "junit"
-            raise Wanted(Trial(command, files, self._timeout(command), by_report))
+            raise Wanted(self.new_trial(command, files))
         run = trials[turn]
         if run.exit_code is None:
             raise Unknown(f"with {FILES[files]}, {one_line(run.output, 200).rstrip('.')}")
@@ -137,6 +156,20 @@ class Runs:
         # A few tests alone cannot meet a threshold of coverage, so only their results count.
         is_by_tests = self.is_narrowed(command) and run.tests and not run.tests.stopped_early
         return evolve(run, exit_code=0) if is_by_tests and run.exit_code and not run.failed else run
+
+    def new_trial(self, command: str, files: e.TrialFiles) -> Trial:
+        """Raises `Unknown` if it may not run."""
+        by_report = self.check.tests is not None and self.check.tests.runner == "junit"
+        timeout = self._timeout(command)
+        if files in ("broken", "altered") and self.compared.copying.guarded != "all":
+            raise Unknown(UNGUARDED)
+        return Trial(command, files, timeout, by_report)
+
+    def inspected(self) -> e.Inspected:
+        if self.case.inspected is None:
+            self._go_on()
+            raise Wanted(Inspect())
+        return self.case.inspected
 
     def rerun(self, command: str, turn: int) -> Run:
         if turn < len(runs := self.in_workspace(command)):
@@ -168,6 +201,11 @@ class Runs:
             if path.startswith(inside)
         ]
         return self._narrow(call, targets) if targets else None
+
+    def changed_tests(self) -> str | None:
+        """The check, for only the files whose tests changed."""
+        there = (change for change in tests_of(self.compared) if change.how != "deleted")
+        return self.by_file(self.check.command, {c.path: all_tests_in(c) for c in there})
 
     def change_of(self, run: Run, test: e.FailedTest) -> e.Change | None:
         """The changed file that holds the test, as far as the runner names its file."""

@@ -1,5 +1,6 @@
 """The words of a verdict, after its headline."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
@@ -36,7 +37,8 @@ def _short_name(test: e.FailedTest) -> str:
     if inline.is_stand_in(test.title):
         return "a doctest"
     name = one_line(test.title, 80) or full_names((test.name,), 1)
-    return f"“{name}”" if " " in test.title else name
+    is_a_name = " " not in test.title and re.search(r"_|[tT]est|^$", test.title)
+    return name if is_a_name else f"“{name}”"
 
 
 def proved(proof: Proof, failures: Failures) -> str:
@@ -52,6 +54,11 @@ def proved(proof: Proof, failures: Failures) -> str:
         if proof.by_loading
         else sentence
     )
+
+
+def only_a_name(proof: Proof) -> str:
+    tests = names(proof.fixed, "needs", "need") if proof.fixed else "the check needs"
+    return f"{tests} only a new name, and no mutation of the new code is noticed"
 
 
 def broke(failures: Failures) -> str:

@@ -14,6 +14,7 @@ _BY_PRODUCT = re.compile(
 )
 _CODE_AS_TXT = ("requirements", "constraints", "cmakelists")
 _SETTINGS_SUFFIXES = {".json", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".lock", ".svg", ".css"}
+_ONLY_TYPES = (".pyi", ".d.ts", ".d.mts", ".d.cts")
 
 
 def is_by_product(path: str) -> bool:
@@ -26,10 +27,13 @@ def is_only_prose(paths: Iterable[str]) -> bool:
 
 
 def has_something_to_test(paths: Iterable[str]) -> bool:
-    """Whether there is more than prose, settings and pictures."""
+    """Whether there is more than prose, settings, pictures and declarations of types."""
     names = (PurePosixPath(path.lower()) for path in paths if not path.endswith("/"))
     return not all(
-        _is_prose(str(name)) or name.suffix in _SETTINGS_SUFFIXES or name.name.startswith(".")
+        _is_prose(str(name))
+        or name.suffix in _SETTINGS_SUFFIXES
+        or name.name.startswith(".")
+        or name.name.endswith(_ONLY_TYPES)
         for name in names
     )
 

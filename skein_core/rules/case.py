@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.evidence.run import BROKEN_EXITS, Run
-from skein_core.evidence.runs import BUDGET, Case, put_back, tests_of
+from skein_core.evidence.runs import BUDGET, NOT_ALLOWED, Case, put_back, tests_of
 from skein_core.rules import attempts, checks
 from skein_core.state import State, Unit, may_change_files
 from skein_core.transitions import WRITES
@@ -18,6 +18,8 @@ def case_of(state: State, unit: Unit, compared: e.Compared) -> Case:
     config, plan = state.config, state.plan
     if attempts.replaces_another(state, unit):  # a trial would measure it against that one
         compared = replace(compared, obstacle=attempts.OTHER_FILES)
+    if unit.may_go_unguarded is False:
+        compared = replace(compared, obstacle=NOT_ALLOWED)
     return Case(
         unit.check if checks.standing_run(unit) else None,
         compared,
@@ -28,6 +30,9 @@ def case_of(state: State, unit: Unit, compared: e.Compared) -> Case:
         allow_old_failures=config.allow_old_failures,
         protects=bool(config.protect),
         is_step=bool(plan and unit.item is not None and unit.item + 1 < len(plan.items)),
+        inspected=unit.inspected,
+        require_tested=config.require_tested,
+        deep=config.deep,
     )
 
 

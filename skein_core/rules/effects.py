@@ -73,6 +73,13 @@ class RunTrial:
 
 
 @frozen
+class Inspect:
+    """Cut the changed code into what the probes can try."""
+
+    compare: Compare
+
+
+@frozen
 class RunAttempts:
     """At once. One that was cut short goes on."""
 
@@ -118,6 +125,7 @@ Effect = (
     | RunCheck
     | Compare
     | RunTrial
+    | Inspect
     | RunAttempts
     | ApplyAttempt
     | AskApproval

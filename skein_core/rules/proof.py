@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.rules import attempts, checks
-from skein_core.rules.effects import Append, Compare, Effect, RunCheck, RunTrial
+from skein_core.rules.effects import Append, Compare, Effect, Inspect, RunCheck, RunTrial
 from skein_core.state import State, Unit, may_change_files
 
 
@@ -23,14 +23,16 @@ def due(state: State, unit: Unit) -> Effect | None:
         untouched = Append(e.Compared(obstacle="No file has changed."))
         return _compare(state, unit) if unit.checkpointed else untouched
     # Launch does without the judge.
+    from skein_core.evidence import runs
     from skein_core.evidence.judge import next_step
-    from skein_core.evidence.runs import Rerun
     from skein_core.rules.case import case_of
 
     step = attempts.known_evidence(state, unit) or next_step(case_of(state, unit, unit.compared))
     if isinstance(step, e.Judged):
         return Append(replace(step, fingerprint=unit.fingerprint))
-    if isinstance(step, Rerun):
+    if isinstance(step, runs.Inspect):
+        return Inspect(_compare(state, unit))
+    if isinstance(step, runs.Rerun):
         ran = next(run for run in reversed(unit.runs) if run.check.command == step.command)
         return RunCheck(ran.check, approved=True)
     by_user = unit.check == e.Check(step.command, "user")

@@ -42,7 +42,7 @@ async def run(parent: Agent, numbers: Sequence[int]) -> None:
 
 async def _places(parent: Agent) -> list[Path]:
     workspace = parent.workspace
-    if problem := await run_sync(workspace.shell.side_copy_problem):
+    if problem := await run_sync(lambda: workspace.shell.copies.no_overlay):
         raise SkeinError(problem)
     places = await run_sync(copies.places, workspace.root)
     saving.mend()  # or an attempt would mend a torn file in its copy only

@@ -73,6 +73,7 @@ class Checker:
 
     async def compare(self, wanted: effects.Compare) -> None:
         from skein_runtime.evidence.from_checkpoints import between  # launch does without
+        from skein_runtime.evidence.trials import with_copies
 
         config, workspace = self._state().config, self._workspace
         protection = Protection(workspace.root, config.protect)
@@ -85,32 +86,45 @@ class Checker:
         if self._unit.since:  # between units, the user may have changed them
             own = (path for path in compared.protected if path in wanted.changed)
             compared = replace(compared, protected=tuple(own))
-        obstacle = TRIALS_ARE_OFF if config.proof != "trials" else None
-        if compared.changes and wanted.command and not obstacle:
-            obstacle = await anyio.to_thread.run_sync(workspace.shell.side_copy_problem)
-        self._append(replace(compared, obstacle=obstacle or ""))
+        if config.proof != "trials":
+            compared = replace(compared, obstacle=TRIALS_ARE_OFF)
+        elif compared.changes and wanted.command:
+            compared = await with_copies(compared, workspace.shell)
+        self._append(compared)
+
+    async def inspect(self, wanted: effects.Inspect) -> None:
+        from skein_runtime.evidence.from_checkpoints import between
+        from skein_runtime.evidence.inspection import inspect, unread
+
+        compared = self._unit.compared or e.Compared()
+        try:
+            comparison = await between(wanted.compare, self._workspace.checkpoints.snapshots)
+            self._append(await inspect(comparison, compared, self._state().config.deep))
+        except (SkeinError, OSError) as error:
+            self._append(unread(compared, str(error)))
 
     async def trial(self, wanted: effects.RunTrial) -> None:
         from skein_runtime.evidence.from_checkpoints import between
-        from skein_runtime.evidence.trials import run_trial
+        from skein_runtime.evidence.trials import UNGUARDED, Trials
 
         unit, trial, check, workspace = self._unit, wanted.trial, wanted.check, self._workspace
-        self._append(e.TrialStarted(trial.command, trial.files))
-        try:
-            comparison = await between(wanted.compare, workspace.checkpoints.snapshots)
-        except (SkeinError, OSError) as error:
-            return self._append(e.TrialFinished(trial.command, trial.files, None, str(error)))
-        finished = await run_trial(
-            evolve(trial, command=self._as_typed(check) or check.command),
-            comparison,
+        copies = await anyio.to_thread.run_sync(lambda: workspace.shell.copies)
+        is_allowed = unit.may_go_unguarded or workspace.permissions.yes
+        if copies.facts.guarded == "nothing" and not is_allowed:
+            return self._append(e.ApprovalAsked("trial", trial.command, UNGUARDED))
+        trials = Trials(
+            partial(between, wanted.compare, workspace.checkpoints.snapshots),
             unit.compared or e.Compared(),
             workspace.shell,
-            self._live.show,
             self._state().config.report,
+            self._live.show,
             pipefail=check.by != "user",
         )
+        await trials.run(trial, self._flush_and_append, self._as_typed(check))
+
+    def _flush_and_append(self, record: e.Record) -> None:
         self._live.flush()
-        self._append(finished)
+        self._append(record)
 
     @property
     def _unit(self) -> Unit:

@@ -11,8 +11,8 @@ import anyio
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core.evidence.changes import Reader, content_for
-from skein_core.evidence.runs import put_back
+from skein_core.evidence.changes import Reader, altered, content_for
+from skein_core.evidence.runs import Trial, put_back
 from skein_core.evidence.untestable import is_by_product
 from skein_core.journal.codec import journal_path
 from skein_runtime.evidence.protection import Protection
@@ -57,18 +57,32 @@ class Comparison:
             had_tests=reader.had_tests(self.starting_paths),
         )
 
-    async def swaps(self, compared: e.Compared, files: e.TrialFiles) -> Swaps:
+    async def swaps(self, compared: e.Compared, trial: Trial) -> Swaps:
         """Every changed file, also in its final form, so that no build rests on an earlier one."""
         changed = {change.path for change in compared.changes}
-        back = {change.path: change for change in put_back(compared, files)}
-        paths = [path for path in self.paths if journal_path(path) in changed]
-        swaps = {path: file_at(self.root / path) for path in paths}
-        async for path, old in self._starting([p for p in paths if journal_path(p) in back]):
-            start, final = (file.content if file else None for file in (old, swaps[path]))
-            content = content_for(back[journal_path(path)], compared, files, start, final)
-            model = old or swaps[path]
+        back = {change.path: change for change in put_back(compared, trial.files)}
+        swaps = {p: file_at(self.root / p) for p in self.paths if journal_path(p) in changed}
+        wanted = {*back, *(each.lines.path for each in trial.alterations)}
+        async for path, old, new in self.both_ends(wanted):
+            name, (start, final) = (
+                journal_path(path),
+                (f.content if f else None for f in (old, new)),
+            )
+            if name in back:
+                content = content_for(back[name], compared, trial.files, start, final)
+            else:
+                own = [each for each in trial.alterations if each.lines.path == name]
+                content = altered(own, start, final)
+            model = old or new
             swaps[path] = File(content, model.mode) if model and content is not None else None
         return swaps
+
+    async def both_ends(
+        self, names: Collection[str]
+    ) -> AsyncIterator[tuple[str, File | None, File | None]]:
+        """Each file's path, and what it was and is. `names` are as the journal has them."""
+        async for path, old in self._starting([p for p in self.paths if journal_path(p) in names]):
+            yield path, old, file_at(self.root / path)
 
     async def _starting(self, paths: Sequence[str]) -> AsyncIterator[tuple[str, File | None]]:
         for start in range(0, len(paths), BATCH):

@@ -4,13 +4,12 @@ import glob
 import math
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import anyio
-from attrs import evolve
+from attrs import evolve, frozen
 from msgspec.structs import replace
 
 from skein_core import events as e
@@ -18,32 +17,45 @@ from skein_core.analysis.receipt import Receipt, Spending
 from skein_core.clips import listing
 from skein_core.evidence import judge
 from skein_core.evidence.run import Run
-from skein_core.evidence.runs import Case, Rerun, tests_of
+from skein_core.evidence.runs import NOT_ALLOWED, Case, Inspect, Rerun, tests_of
 from skein_core.evidence.untestable import is_only_prose
 from skein_core.journal.codec import journal_path, map_text
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.check_settings import CheckSettings
+from skein_runtime.evidence.comparison import Comparison
 from skein_runtime.evidence.from_git import Repository
+from skein_runtime.evidence.inspection import inspect
 from skein_runtime.evidence.protection import Protection
 from skein_runtime.evidence.reading import run_and_read
-from skein_runtime.evidence.trials import run_trial
+from skein_runtime.evidence.trials import UNGUARDED, Trials, with_copies
 from skein_runtime.history.paths import change_time
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
 
 Tell = Callable[[e.Record], None]
+Approve = Callable[[e.ApprovalAsked], Awaitable[bool]]
 
 
-async def verify(
-    folder: Path,
-    settings: CheckSettings,
-    base: str,
-    protect: Iterable[str],
-    secrets: Secrets,
-    tell: Tell,
-    checks_prose: bool,
-) -> Receipt:
-    """The check runs in `folder`. Globs count from there, and paths from the repository's top."""
+class NothingToVerify(SkeinError):
+    pass
+
+
+@frozen
+class Request:
+    folder: (
+        Path  # where the check runs. Globs count from there, and paths from the repository's top.
+    )
+    settings: CheckSettings
+    base: str = "HEAD"
+    protect: tuple[str, ...] = ()
+    checks_prose: bool = False
+    require_tested: bool = False
+    deep: bool = False
+
+
+async def verify(request: Request, secrets: Secrets, tell: Tell, approve: Approve) -> Receipt:
+    """`approve` is asked once, before the first trial, where nothing can guard trials."""
+    folder, settings, base = request.folder, request.settings, request.base
     repository = await Repository.around(folder)
     top, start = repository.top, await repository.start_of(base)
     command, report = settings.command or "", settings.report
@@ -51,13 +63,16 @@ async def verify(
         command = f"cd {shlex.quote(str(folder.relative_to(top)))} && {command}"
         report = report and os.path.join(glob.escape(str(folder.relative_to(top))), report)
     comparison = await repository.since(start)
-    protection = Protection(folder, protect)
+    protection = Protection(folder, request.protect)
     compared = await comparison.compared(command, protection.seen_from(top))
     if not (compared.changes or compared.unsaved):
         cure = " For committed work, name where it began: --base main." if base == "HEAD" else ""
-        raise SkeinError(f"No file differs from {base}, so there is nothing to verify.{cure}")
+        raise NothingToVerify(f"No file differs from {base}, so there is nothing to verify.{cure}")
+
+    records: list[e.Record] = []
 
     def told(record: e.Record) -> None:
+        records.append(record)
         tell(map_text(record, secrets.mask))
 
     if mistyped := protection.warning():
@@ -66,36 +81,83 @@ async def verify(
         told(e.Warned(f"This includes changes that are not committed: {listing(loose, 5)}"))
     changed = tuple(sorted([*(each.path for each in compared.changes), *compared.unsaved]))
     nothing_ran = Receipt("unchecked", None, None, (), changed, Spending.of(()), compared=compared)
-    if is_only_prose(changed) and not (checks_prose or tests_of(compared) or compared.protected):
-        return nothing_ran
+    if is_only_prose(changed) and not (
+        request.checks_prose or tests_of(compared) or compared.protected
+    ):
+        return evolve(nothing_ran, seconds=_seconds([]))
     check = e.Check(command, "user")
     with closing(Shell(top, secrets)) as shell:
         run_check = partial(_run, check, report, shell, repository, told)
         first = last = await run_check()
         if first.changed and not first.exit_code:
             last = await run_check()
-        obstacle = await anyio.to_thread.run_sync(shell.side_copy_problem)
-        compared = replace(compared, obstacle=obstacle or "")
-        runs = (Run.of_check(last, "final"),)
-        case = Case(check, compared, runs, budget=math.inf)
-        case = evolve(case, allow_old_failures=settings.allow_old_failures)
-        while not isinstance(step := judge.next_step(case), e.Judged):
-            if isinstance(step, Rerun):
-                run = Run.of_check(last := await run_check(), "final")
-            else:
-                told(e.TrialStarted(step.command, step.files))
-                trial = await run_trial(step, comparison, compared, shell, _unseen, report)
-                told(trial)
-                run = Run.of_trial(trial)
-            case = evolve(case, runs=(*case.runs, run))
+        case = Case(
+            check,
+            await with_copies(compared, shell),
+            (Run.of_check(last, "final"),),
+            budget=math.inf,
+            allow_old_failures=settings.allow_old_failures,
+            require_tested=request.require_tested,
+            deep=request.deep,
+        )
+
+        async def same_comparison() -> Comparison:
+            return comparison
+
+        trials = Trials(same_comparison, compared, shell, report)
+        judged, case = await _judge(case, trials, run_check, told, approve)
     return evolve(
         nothing_ran,
-        outcome=step.outcome,
+        outcome=judged.outcome,
         check=e.Check(secrets.mask(command), "user"),
-        exit_code=last.exit_code,
-        judged=map_text(step, secrets.mask),
+        exit_code=next(run.exit_code for run in reversed(case.runs) if not run.in_copy),
+        judged=map_text(judged, secrets.mask),
         unsteady=() if first.exit_code else first.changed,
+        seconds=_seconds(records),
     )
+
+
+def _seconds(records: list[e.Record]) -> dict[str, float]:
+    """The probes come last, and may need trials of the final files too."""
+    spent, phase = dict.fromkeys(("check", "trials", "probes"), 0.0), "trials"
+    for record in records:
+        if isinstance(record, e.CheckFinished):
+            spent["check"] += record.seconds
+        elif isinstance(record, e.TrialFinished | e.Inspected):
+            is_probe = isinstance(record, e.Inspected) or record.files == "broken"
+            phase = "probes" if is_probe else phase
+            spent[phase] += record.seconds
+    return {name: round(seconds, 2) for name, seconds in spent.items()}
+
+
+async def _judge(
+    case: Case,
+    trials: Trials,
+    run_check: Callable[[], Awaitable[e.CheckFinished]],
+    tell: Tell,
+    approve: Approve,
+) -> tuple[e.Judged, Case]:
+    runs, must_ask = list(case.runs), case.compared.copying.guarded == "nothing"
+
+    def note(record: e.Record) -> None:
+        tell(record)
+        if isinstance(record, e.TrialFinished):
+            runs.append(Run.of_trial(record))
+
+    while not isinstance(step := judge.next_step(case), e.Judged):
+        if isinstance(step, Rerun):
+            runs.append(Run.of_check(await run_check(), "final"))
+        elif isinstance(step, Inspect):
+            inspected = await inspect(await trials.comparison(), case.compared, case.deep)
+            tell(inspected)
+            case = evolve(case, inspected=inspected)
+        elif must_ask and not await approve(e.ApprovalAsked("trial", step.command, UNGUARDED)):
+            case = evolve(case, compared=replace(case.compared, obstacle=NOT_ALLOWED))
+        else:
+            must_ask = False
+            await trials.run(step, note)
+        case = evolve(case, runs=tuple(runs))
+    return step, case
 
 
 async def _run(

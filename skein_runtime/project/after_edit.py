@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import anyio
+
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.clips import one_line
@@ -88,8 +90,9 @@ class AfterEdits:
 async def _findings_of(
     content: bytes, part: Part, rule: AfterEdit, path: Path, context: Context
 ) -> list[Finding]:
-    """In a side copy or, where there can be none, in a file of its own beside the real one."""
-    if path.is_relative_to(context.root):
+    """In an overlay, which costs nothing to make, or in a file of its own beside the real one."""
+    copies = await anyio.to_thread.run_sync(lambda: context.shell.copies)
+    if path.is_relative_to(context.root) and not copies.no_overlay:
         old = File(content, stat.S_IFREG | stat.S_IMODE(path.stat().st_mode))
         with suppress(SkeinError):
             ran = await _run(part, rule, path, context, {files.relative(path, context.root): old})

@@ -53,6 +53,12 @@ def folders() -> dict[str, Path]:
     return {variable: Path(os.path.realpath(found[variable])) for variable in _CACHES}
 
 
+def shared_with_trials(instead: Path) -> dict[str, Path]:
+    """The caches that no build of altered code can spoil. A missing one starts in `instead`."""
+    found = {variable: folders()[variable] for variable in (*_BETTER_EMPTY, "GRADLE_USER_HOME")}
+    return {name: path if path.is_dir() else instead / name.lower() for name, path in found.items()}
+
+
 def cover(root: Path, hidden: list[Path], layers: Path) -> Caches:
     """Give each cache an overlay that lasts for the session, with what is written in `layers`."""
     wanted = folders()

@@ -2,9 +2,9 @@
 
 import os
 
-# Nobody is there to answer a pager, an editor or a password prompt.
+# Nobody is there to answer a pager, an editor or a password prompt. TERM stays, since some
+# libraries behave otherwise in a dumb terminal, and their tests would fail.
 _UNATTENDED = {
-    "TERM": "dumb",
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "GH_PAGER": "cat",

@@ -7,7 +7,6 @@ import ctypes
 import errno
 import marshal
 import os
-import shutil
 import signal
 import stat
 import sys
@@ -16,13 +15,8 @@ from contextlib import suppress
 
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000  # CLONE_NEWNS, CLONE_NEWUSER
 _BIND, _MOVE, _PRIVATE_TREE = 0x1000, 0x2000, 0x44000  # MS_BIND, MS_MOVE, MS_PRIVATE | MS_REC
-_STARTED = 9  # the descriptor that `side_copy.py` expects
-# What a source is compiled to, where that lies beside it.
-_PRODUCTS = {".py": ".pyc", ".java": ".class"} | dict.fromkeys((".c", ".cc", ".cpp", ".cxx"), ".o")
 
 _libc = ctypes.CDLL(None, use_errno=True)
-
-Swaps = dict[str, tuple[bytes, int] | None]
 
 
 def _checked(result: int) -> None:
@@ -80,98 +74,17 @@ def cover_for_this_thread(place: str, view: str) -> None:
     _mount(view, place, flags=_MOVE)
 
 
-def _hide_sockets() -> None:
-    """A read-only mount does not keep a command from calling the server behind a socket."""
+def open_sockets() -> set[str]:
+    """A read-only mount does not keep a command from calling the server behind one of these."""
     with open("/proc/net/unix", "rb") as table:
         names = {os.fsdecode(line.rstrip(b"\n").split(None, 7)[-1]) for line in table}
-    for name in names:
+    found = set()
+    for name in (os.path.realpath(name) for name in names if name.startswith("/")):
         with suppress(OSError):
-            hidden = os.path.realpath(name).startswith(("/run/", "/tmp/", "/dev/"))
-            if name.startswith("/") and not hidden and stat.S_ISSOCK(os.stat(name).st_mode):
-                _mount(os.devnull, name, flags=_BIND)
-
-
-def _swap(swaps: Swaps, last_run: float) -> None:
-    """Works in the current folder."""
-    # Some tools compare whole seconds, so the time must lie in a later one than the last build.
-    fresh = max(time.time(), int(last_run) + 1)
-    by_folder: dict[str, list[str]] = {}
-    for path in swaps:
-        by_folder.setdefault(os.path.dirname(path), []).append(path)
-    for folder, paths in by_folder.items():
-        if _is_real_folder(folder):
-            _clear(folder, paths, {path for path in paths if not swaps[path]}, fresh)
-    for folder, paths in by_folder.items():
-        for path in paths:
-            if file := swaps[path]:
-                _make_folder(folder)
-                _write(path, *file, fresh)
-    for folder in by_folder:
-        _remove_if_emptied(folder)
-
-
-def _clear(folder: str, paths: list[str], absent: set[str], fresh: float) -> None:
-    """Remove `paths`, which lie in `folder`, and what was built from them."""
-    for path in paths:
-        _remove(path)
-    modules = {os.path.basename(path)[:-3] for path in paths if path.endswith(".py")}
-    if modules and _is_real_folder(cache := os.path.join(folder, "__pycache__")):
-        for name in os.listdir(cache):
-            if name.partition(".")[0] in modules:
-                _remove(os.path.join(cache, name))
-    kinds = set()
-    for stem, kind in map(os.path.splitext, absent):
-        if kind in _PRODUCTS:
-            kinds.add(kind)
-            if os.path.isfile(stem + _PRODUCTS[kind]):
-                os.unlink(stem + _PRODUCTS[kind])
-    # make does not notice that a wildcard has lost a file, but it does notice a newer neighbour.
-    if compiled := tuple(kinds - {".py"}):
-        for name in os.listdir(folder or "."):
-            if name.endswith(compiled):
-                os.utime(os.path.join(folder, name), (fresh, fresh), follow_symlinks=False)
-
-
-def _is_real_folder(path: str) -> bool:
-    """Whether it is a folder, and no link leads to it."""
-    while path:
-        if os.path.islink(path) or not os.path.isdir(path):
-            return False
-        path = os.path.dirname(path)
-    return True
-
-
-def _remove(path: str) -> None:
-    try:
-        os.unlink(path)
-    except IsADirectoryError:
-        shutil.rmtree(path)
-    except FileNotFoundError:
-        pass
-
-
-def _make_folder(path: str) -> None:
-    if not _is_real_folder(path):
-        _make_folder(os.path.dirname(path))
-        _remove(path)
-        os.mkdir(path)
-
-
-def _write(path: str, content: bytes, mode: int, fresh: float) -> None:
-    if stat.S_ISLNK(mode):
-        os.symlink(content, path)
-    else:
-        with open(path, "xb") as file:
-            file.write(content)
-        os.chmod(path, stat.S_IMODE(mode))
-    os.utime(path, (fresh, fresh), follow_symlinks=False)
-
-
-def _remove_if_emptied(folder: str) -> None:
-    """Python would import an empty folder as a package."""
-    while folder and _is_real_folder(folder) and set(os.listdir(folder)) <= {"__pycache__"}:
-        shutil.rmtree(folder)
-        folder = os.path.dirname(folder)
+            is_hidden = name.startswith(("/run/", "/tmp/", "/dev/"))
+            if not is_hidden and stat.S_ISSOCK(os.stat(name).st_mode):
+                found.add(name)
+    return found
 
 
 def _main(plan_file: str, *program: str) -> None:
@@ -202,19 +115,21 @@ def _main(plan_file: str, *program: str) -> None:
                     " That needs Linux 5.13 or later, and a local file system"
                 )
     if copy:
-        _hide_sockets()
-        os.chdir(copy["view"])
+        from swapping import swap  # type: ignore[import-not-found]  # it lies beside this file
+
+        for name in open_sockets():
+            with suppress(OSError):
+                _mount(os.devnull, name, flags=_BIND)
         try:
-            _swap(copy["swaps"], copy["last_run"])
+            swap(copy["view"], copy["swaps"], copy["last_run"])
         except OSError as error:
             if error.errno != errno.EOVERFLOW:  # a user namespace knows one user and one group
                 raise
+            name = os.path.relpath(error.filename, copy["view"])
             sys.exit(
-                f"a folder that holds {error.filename} belongs to another user or group."
+                f"a folder that holds {name} belongs to another user or group."
                 " Make it yours with `chown`, or join its group with `newgrp`"
             )
-        os.dup2(os.open(copy["started"], os.O_WRONLY | os.O_CREAT), _STARTED)
-        os.set_inheritable(_STARTED, True)
     os.execvpe(program[0], program, environment)
 
 

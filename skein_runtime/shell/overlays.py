@@ -32,7 +32,7 @@ def setup(plan: Path, overlays: Iterable[Overlay], copy: Mapping[str, object] = 
     """Write `plan`, and return the arguments that go before a program to carry it out."""
     rows = [([*map(str, each.lower)], str(each.view), each.needed) for each in overlays]
     plan.write_bytes(marshal.dumps((rows, dict(copy))))
-    return [sys.executable, "-I", "-S", str(_SETUP), str(plan)]
+    return [sys.executable, "-E", "-S", "-B", str(_SETUP), str(plan)]
 
 
 def places(folders: Iterable[Path], left_out: list[Path]) -> list[Path]:

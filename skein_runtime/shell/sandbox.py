@@ -28,6 +28,11 @@ MAX_OF_TMP = 200  # entries of the real /tmp that a read-only command sees; each
 TMP, _RUN = Path("/tmp"), Path("/run")
 # Without --cap-drop, root could undo the mounts. With it, root could still write to /proc/sys.
 ISOLATED = ("--unshare-all", "--cap-drop", "ALL")
+# Root goes on writing files whoever owns them, which a user namespace would forbid.
+_ISOLATED_ROOT = (
+    *("--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--cap-drop", "ALL"),
+    *("--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER", "--cap-add", "CAP_CHOWN"),
+)
 _SYSTEM = ("--ro-bind", "/", "/")
 _KERNEL = ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
 # /run is emptied to hide its sockets, but these lead into it. NixOS keeps its programs there.
@@ -100,6 +105,11 @@ def arguments(
     for name in moved:
         words += ["--setenv", name, tmp / name.lower()]
     return [*map(str, words), "--setenv", "TMPDIR", str(tmp), "--chdir", str(root), "--"]
+
+
+def for_a_trial() -> list[str]:
+    """bubblewrap's options."""
+    return [*(ISOLATED if os.getuid() else _ISOLATED_ROOT), "--die-with-parent"]
 
 
 def hiding(paths: Iterable[Path]) -> list[str]:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import errno
 import os
-import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from functools import cached_property, partial
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from functools import cached_property
 from io import FileIO
 from pathlib import Path
 from subprocess import Popen
@@ -36,7 +35,7 @@ from skein_runtime.store.secrets import Secrets
 
 if TYPE_CHECKING:  # launch does without them
     from skein_runtime.shell.caches import Caches
-    from skein_runtime.shell.side_copy import SideCopy, Swaps
+    from skein_runtime.shell.side_copy import SideCopies, Swaps
 
 TIMED_OUT, NOT_STARTED = 124, 126  # exit codes, as `timeout` and bash give them
 SHOW_EVERY = 0.05  # seconds between two pieces of live output
@@ -98,9 +97,13 @@ class Shell:
             self._can_confine = problem() is None
         return self._can_confine
 
-    def side_copy_problem(self) -> str | None:
-        """Why `swaps` would not work here, with the cure. The first call blocks."""
-        return self._side_copy_problem
+    @cached_property
+    def copies(self) -> SideCopies:
+        """How `swaps` works here, if it does. The first use blocks."""
+        from skein_runtime.shell.side_copy import SideCopies
+
+        tmp = self._tmp if self.confines else TMP
+        return SideCopies(self._root, self._folder.path, tmp, self._caches)
 
     async def run(
         self,
@@ -173,35 +176,19 @@ class Shell:
         timeout: float,
         show: Callable[[str], None],
     ) -> CommandResult:
-        if reason := await anyio.to_thread.run_sync(self.side_copy_problem):
-            raise SkeinError(reason)
+        from skein_runtime.shell.side_copy import not_made
+
+        copies = await anyio.to_thread.run_sync(lambda: self.copies)
         try:
-            with self._side_copy() as copy:
-                prepare = partial(copy.prepare, swaps, self._last_run, collect)
-                started = self._spawn(await anyio.to_thread.run_sync(prepare), command, as_judged)
+            async with copies.opened(swaps, self._last_run, collect) as copy:
+                started = self._spawn(copy.wrapper, command, as_judged, copies.inward)
                 ran = await self._follow(*started, timeout, show, keep_whole=True)
+                ran = evolve(
+                    ran, output=copies.outward(ran.output), whole=copies.outward(ran.whole)
+                )
                 return ran if ran.timed_out else evolve(ran, collected=copy.confirm(ran.output))
         except OSError as error:
-            raise SkeinError(str(error)) from None
-
-    @cached_property
-    def _side_copy_problem(self) -> str | None:
-        try:
-            with self._side_copy() as copy:
-                return copy.problem()
-        except OSError as error:
-            return f"A side copy needs a temporary folder ({error}). Set TMPDIR to one with room."
-
-    @contextmanager
-    def _side_copy(self) -> Iterator[SideCopy]:
-        from skein_runtime.shell.side_copy import SideCopy
-
-        with tempfile.TemporaryDirectory(
-            prefix="copy-", dir=self._folder.path, ignore_cleanup_errors=True
-        ) as folder:
-            yield SideCopy(
-                self._root, Path(folder), self._tmp if self.confines else TMP, self._caches
-            )
+            raise SkeinError(not_made(error)) from None
 
     @cached_property
     def _caches(self) -> Caches:
@@ -265,17 +252,19 @@ class Shell:
         self._folder.close()
 
     def _spawn(
-        self, wrapper: list[str], command: str, as_judged: bool
+        self, wrapper: list[str], command: str, as_judged: bool, moved: Callable[[str], str] = str
     ) -> tuple[Popen[bytes], FileIO]:
+        """`moved` changes the paths in the command and in its variables."""
         if not self._root.is_dir():
             raise OSError(f"Nothing was run: the workspace {self._root} no longer exists.")
         if "\0" in command:
             raise OSError(r"Nothing was run: the command holds a NUL byte. Use printf '\0'.")
-        program = processes.registering(wrapper, command, environment.defines_commands())
+        program = processes.registering(wrapper, moved(command), environment.defines_commands())
+        variables = {name: moved(value) for name, value in self._environment(as_judged).items()}
         reading, writing = os.pipe()
         try:
             process = (self.shared_watchdog or self._watchdog).spawn(
-                program, self._root, self._environment(as_judged), writing
+                program, self._root, variables, writing
             )
         except (OSError, UnicodeError) as error:
             os.close(reading)

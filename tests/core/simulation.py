@@ -96,9 +96,11 @@ class Simulation:
                 self._checkpoint()
             case effects.Compare():
                 self.append(e.Compared(tuple(self.changes.values()), had_tests=True))
+            case effects.Inspect():
+                self.append(e.Inspected())
             case effects.RunTrial(trial):
                 self.append(e.TrialStarted(trial.command, trial.files))
-                code = int(trial.files in ("old_code", "start"))
+                code = int(trial.files in ("old_code", "start", "broken"))
                 self.append(e.TrialFinished(trial.command, trial.files, code))
             case effects.RunCheck(check, _, baseline):
                 self._first_checkpoint()

@@ -244,7 +244,7 @@ async def test_the_slash_commands_of_a_working_day(workspace):
         [call("revision", request="Write a."), write("1"), "Ok.", write("2"), "Ok."]
     )
     async with Agent(model, workspace) as agent:
-        assert "test -s a" in await enter(agent, "/check test -s a")
+        assert "grep -x . a" in await enter(agent, "/check grep -x . a")
         assert (await enter(agent, "/tmp/a is empty")).outcome == "verified"
         await enter(agent, "/REWORK make it 2")
         assert all(w in text(model.tapes[-1]) for w in ("Write a.", "a is empty", "make it 2"))

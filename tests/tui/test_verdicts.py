@@ -67,3 +67,15 @@ async def test_the_name_of_a_test_stays_text(workspace):
     async with scripted(workspace, FIX, "Done.", message="go", size=(200, 50)) as seat:
         await seat.sees(f"✓ Proved  “{ODD_NAME}")
         assert "\x9b" not in seat.screen
+
+
+async def test_the_receipt_and_the_review_screen_mark_the_hunks(workspace):
+    shop.create(workspace)
+    steps = [FIX, shop.edit("cart.py", "{cents}", "{abs(cents)}"), shop.NEW_TEST], "Mended."
+    async with scripted(workspace, *steps, check=UNITTEST, message="go", size=(200, 50)) as seat:
+        await seat.sees("cart.py:6: no test notices")
+        await seat.rests()
+        seat.type("/diff\n")
+        await seat.sees(
+            "M cart.py !", "✓ Noticed, line 2: test_one notices this", "! Untested, line 6"
+        )

@@ -21,6 +21,7 @@ RUNNERS = {
     for row in (PYTEST, UNITTEST, VITEST, JEST, MOCHA, NODE, GO, CARGO, CTEST, MAVEN, GRADLE, RSPEC)
 }
 _COLOUR = r"\x1b(?:\[[0-9;]*+[A-Za-z]|\(B)"
+_PACKAGE_STARTS = r"(?m)^([\w.@/-]{1,200} [\w:.-]{1,80})\$ "
 _NOT_STARTED = r"""(?mx)
     ^\S*python[\w.]{0,9}:\ No\ module\ named
   | Missing\ script: | missing\ script: | ERR_PNPM_NO_SCRIPT
@@ -47,6 +48,35 @@ UNNAMED_FAILURE = e.TestRun("unknown", None, 0, (e.FailedTest("an unnamed test")
 def read(output: str) -> e.TestRun | None:
     """None where no summary is found, or one does not add up. Then the exit code is judged."""
     text = _plain(output)
+    if not (scripts := re.findall(_PACKAGE_STARTS, text)):
+        return _read_one(text)
+    # pnpm mixes the lines of a workspace's packages, each after its folder and its script.
+    lines: dict[str, list[str]] = {script: [] for script in (*scripts, "")}
+    for line in text.split("\n"):
+        script, _, rest = line.partition(": ")
+        lines[script if script in lines else ""].append(rest if script in lines else line)
+    runs, has_packages = [], False
+    for script, own in lines.items():
+        run = _read_one("\n".join(own))
+        if own[-1:] == ["Failed"] and not (run and run.failed):
+            return None
+        if run:
+            runs.append(_in_folder(run, script.partition(" ")[0]) if script else run)
+            has_packages |= bool(script)
+    if not (has_packages and (whole := total(runs))):
+        return runs[0] if runs else None
+    return replace(whole, runner="packages", misses_coverage=any(r.misses_coverage for r in runs))
+
+
+def _in_folder(run: e.TestRun, folder: str) -> e.TestRun:
+    failed = (
+        replace(test, name=f"{folder}/{test.name}", file=test.file and f"{folder}/{test.file}")
+        for test in run.failed
+    )
+    return replace(run, failed=tuple(failed))
+
+
+def _read_one(text: str) -> e.TestRun | None:
     rows = [row for row in RUNNERS.values() if re.search(row.sign, text, re.MULTILINE)]
     try:
         run = total([run for row in rows for run in row.read(text)])

@@ -122,12 +122,15 @@ def test_bash_git_and_the_data_folder_are_needed_but_ripgrep_is_not(tmp_path):
     output, failures = examine(PATH=str(tmp_path), SKEIN_DATA_DIR=str(tmp_path / "file"))
     assert [line.split()[1] for line in failures] == ["bash", "git", "data", "settings"]
     assert "note  rg" in output
-    assert re.search(r"note  trials .* needs (bubblewrap|Linux)", output)
+    assert re.search(r"note  trials .* with no guard.* needs (bubblewrap|Linux)", output)
 
 
 def test_it_says_whether_trials_can_run(workspace, monkeypatch):
     monkeypatch.chdir(workspace)
     with closing(Shell(workspace, Secrets())) as shell:
-        if problem := shell.side_copy_problem():
+        if problem := shell.copies.no_overlay:
             pytest.skip(problem)
-    assert "ok    trials" in examine()[0]
+    assert (
+        "ok    trials           in an overlay of this folder, guarded by bubblewrap."
+        in examine()[0]
+    )

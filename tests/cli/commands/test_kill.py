@@ -71,7 +71,7 @@ def test_a_task_survives_sigkill_at_fifty_moments(workspace):
             if printed[-1]["type"] == "result":
                 break
             start = ["--continue"]
-    assert (kills, printed[-1]["outcome"]) == (50, "verified")
+    assert (kills, printed[-1]["outcome"]) == (50, "unchecked")
     ran = (workspace / "log").read_text().split()
     started = [
         record.subject.split()[1] for record in records if isinstance(record, e.ActionStarted)

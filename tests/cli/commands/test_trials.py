@@ -16,6 +16,7 @@ import pytest
 from skein_runtime.shell.sandbox import problem
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
+from tests import calculator
 from tests.command import SKEIN, flags, skein
 from tests.endpoint import Endpoint, call
 from tests.runtime.shell.projects import COMMIT, contents, host, needs, npm_tarball, write
@@ -27,7 +28,7 @@ CHECK = "grep -q right code.txt"
 @pytest.fixture
 def project(place):
     with closing(Shell(place / "project", Secrets())) as shell:
-        if reason := shell.side_copy_problem():
+        if reason := shell.copies.no_overlay:
             pytest.skip(reason)
     return place / "project"
 
@@ -201,23 +202,12 @@ def without_namespaces(folder, *words):
     return subprocess.run([*wrapper, SKEIN, *words], cwd=folder, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("red_runs", [0, 1, 2])
-def test_without_namespaces_two_red_runs_give_proof_or_the_receipt_says_why_not(place, red_runs):
-    write(place / "project", {"code.txt": "wrong"})
-    check = call("check", command=CHECK)
-    with Endpoint(*[check] * red_runs, FIX, check, "Mended.") as endpoint:
-        done = without_namespaces(place, "run", *flags(endpoint, place / "project"), "--yes", "Go.")
-    assert done.returncode == 0
-    said = " ".join(done.stderr.split())
-    assert ("fails without this change" in said) == (red_runs == 2), said
-    assert ("no trial ran" in said) == (red_runs < 2), said
-
-
-def test_without_namespaces_verify_and_doctor_give_the_cause(place):
+def test_without_namespaces_a_session_and_verify_give_proof_and_doctor_says_how(place):
+    calculator.need_landlock(place)
     start_with(place / "project", {"code.txt": "wrong"})
-    write(place / "project", {"code.txt": "right"})
-    cause = "user namespaces" if shutil.which("bwrap") else "A side copy needs"
-    done = without_namespaces(place / "project", "verify", "--check", CHECK)
-    assert done.returncode == 1 and "no trial ran" in done.stdout and cause in done.stdout
+    with Endpoint(FIX, call("check", command=CHECK), "Mended.") as endpoint:
+        done = without_namespaces(place, "run", *flags(endpoint, place / "project"), "--yes", "Go.")
+    assert "Proved: " in done.stderr
+    assert without_namespaces(place / "project", "verify", "--check", CHECK).returncode == 0
     said = without_namespaces(place / "project", "doctor").stdout
-    assert cause in " ".join(said.partition("note  trials")[2].split())
+    assert "ok    trials           in a copy at another path, guarded by Landlock." in said

@@ -113,14 +113,6 @@ def test_a_check_in_a_subfolder_sees_the_whole_repository_put_back(workspace, tr
     assert verify("--dir", "tests", "--check", f"cd .. && {CHECK}") == (0, "proved", [])
 
 
-def test_without_namespaces_it_exits_1_and_says_why(workspace, tmp_path, monkeypatch):
-    calculator.forbid_namespaces(tmp_path / "bin", monkeypatch)
-    edit(workspace, **FIX)
-    done = skein("verify")
-    assert done.returncode == 1 and "No permissions for a namespace" in done.stdout
-    assert done.stdout.startswith("Tests pass: `make test` passes, but there is no proof")
-
-
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

@@ -48,7 +48,7 @@ def test_a_trajectory_ends_with_the_verdict_and_the_tests(odd):
 
 @pytest.mark.parametrize("table", parquet.SCHEMAS)
 def test_parquet_files_with_and_without_tests_are_read_together(odd, workspace, tmp_path, table):
-    for agent in odd, worked(workspace, [TIDY, "Done."], "true"):
+    for agent in odd, worked(workspace, [TIDY, "Done."], "python3 cart.py"):
         parquet.write(Session(agent.records), tmp_path)
     files = tmp_path / table / "*.parquet"
     query = f"SELECT verdict, len(tests.fixed) FROM '{files}' WHERE unit = 1"

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from skein_core import events as e
 from skein_core.evidence.judge import next_step
 from skein_core.evidence.run import Run
-from skein_core.evidence.runs import Case, Rerun
+from skein_core.evidence.runs import Case, Inspect, Rerun
 
 CHECK = "pytest"
 CALL = e.RunnerCall("pytest", CHECK, complete=True)
@@ -96,6 +96,9 @@ def judged(tests):
     first = run(tests, CHECK, "final", in_copy=False)
     case = Case(e.Check(CHECK, "user"), compared, (first,), allow_old_failures=True)
     while not isinstance(step := next_step(case), e.Judged):
+        if isinstance(step, Inspect):
+            case = evolve(case, inspected=e.Inspected())
+            continue
         in_copy = not isinstance(step, Rerun)
         result = run(tests, step.command, step.files if in_copy else "final", in_copy)
         case = evolve(case, runs=(*case.runs, result))

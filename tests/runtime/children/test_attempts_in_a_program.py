@@ -221,7 +221,7 @@ def test_attempts_are_refused_where_they_could_not_be_applied(workspace, monkeyp
 
 def test_files_that_a_copy_could_not_change_are_refused_before_any_call(workspace, monkeypatch):
     with Endpoint(by_model()) as endpoint, agent_for(endpoint, workspace) as agent:
-        assert agent.workspace.shell.side_copy_problem() is None
+        assert agent.workspace.shell.copies.no_overlay == ""
         someone_else = SimpleNamespace(**vars(os) | {"geteuid": lambda: os.geteuid() + 1})
         monkeypatch.setattr("skein_runtime.children.copies.os", someone_else)
         result = agent.run_sync("Go.", attempts=2)

@@ -474,7 +474,9 @@ def test_a_check_that_leaves_a_log_behind_still_sends_the_work_back_only_once(wo
 
 def test_a_proof_says_so_where_the_old_code_only_keeps_the_tests_from_loading(workspace):
     code = edit("cart.py", "def label", "RATE = 2\n\n\ndef label")
-    test = write("tests/test_rate.py", "from cart import RATE\n\ndef test_rate():\n    pass\n")
+    test = write(
+        "tests/test_rate.py", "from cart import RATE\n\ndef test_rate():\n    1 / (RATE - 1)\n"
+    )
     assert "an error in loading" in Run(workspace, [code, test], "Added.", check=PYTEST).summary
 
 
@@ -493,3 +495,9 @@ def test_a_failure_in_a_stale_build_is_not_called_old(workspace):
     run = Run(workspace, [BREAK, check(UNITTEST)], "Done.", check=UNITTEST)
     assert (run.result.verdict, run.tests.still_failing) == ("unchecked", ())
     assert "no test loads the changed code" in run.summary
+
+
+def test_a_check_gets_the_users_own_kind_of_terminal(workspace, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")  # Node's readline ignores keys in a dumb one
+    run = Run(workspace, [FIX, NEW_TEST], "Mended.", check=f'[ "$TERM" = xterm ] && {UNITTEST}')
+    assert run.result.verdict == "proved"

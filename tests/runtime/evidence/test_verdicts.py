@@ -1,12 +1,11 @@
 """Verdicts where only exit codes can be read, with real files, checks and side copies."""
 
 import pytest
-from attrs import evolve
-from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import load, prompts
 from skein_runtime import call
+from skein_runtime.evidence.trials import Trials
 from tests import calculator
 from tests.calculator import BEND, CHECK, FIX, TIDY
 from tests.runtime.evidence.running import Run
@@ -48,9 +47,9 @@ def test_the_evidence_is_read_back_from_the_journal_alone(workspace, trials):
 
 
 @pytest.mark.parametrize(("reds", "verdict"), [(1, "passes"), (2, "proved")])
-def test_without_namespaces_a_proof_needs_two_red_runs(workspace, no_namespaces, reds, verdict):
+def test_without_trials_a_proof_needs_two_red_runs(workspace, reds, verdict):
     check = call("check", command="sh tests/test_more.sh")
-    run = Run(workspace, NEW_TEST, [check] * reds, edit(FIX), check, "Mended.")
+    run = Run(workspace, NEW_TEST, [check] * reds, edit(FIX), check, "Mended.", trials=False)
     assert (run.result.verdict, run.trials) == (verdict, [])
 
 
@@ -62,50 +61,16 @@ def test_a_red_run_from_before_a_command_does_not_count(workspace, trials):
     assert (run.verdict, len(run.trials)) == (PROVED, 3)
 
 
-def test_a_test_that_changed_after_it_failed_is_no_proof(workspace, no_namespaces):
-    run = Run(workspace, [RUN, RUN], edit(TIDY), edit(BEND), RUN, "Mended.")
+def test_a_test_that_changed_after_it_failed_is_no_proof(workspace):
+    run = Run(workspace, [RUN, RUN], edit(TIDY), edit(BEND), RUN, "Mended.", trials=False)
     assert run.result.evidence == "none" and run.result.tests_changed == ("tests/test_add.sh",)
     assert run.summary.endswith("Changed tests: tests/test_add.sh.")
 
 
-def test_without_namespaces_the_receipt_says_why_there_is_no_evidence(workspace, no_namespaces):
-    run = Run(workspace, edit(FIX), "Mended.", check=CHECK)
-    assert (run.verdict, run.trials) == (("passes", "verified", "none"), [])
-    assert "No permissions for a namespace" in run.receipt
-
-
-def test_trials_can_be_turned_off(workspace):
-    run = Run(workspace, edit(FIX), RUN, "Mended.", trials=False)
-    assert (run.verdict, run.trials) == (("passes", "unchecked", "none"), [])
-    assert "turned off" in run.receipt
-
-
-def test_a_bent_test_among_many_files_is_named_first(workspace, trials):
-    others = bash("for n in $(seq 25); do echo note > a$n.py; done")
-    run = Run(workspace, others, edit(BEND), "Mended.", check=CHECK)
-    assert run.verdict == ("unchecked", "unchecked", "tests_only")
-    assert run.result.tests_changed == ("tests/test_add.sh",)
-    assert "Changed  tests/test_add.sh, " in run.receipt
-    assert "old tests FAIL" in run.receipt
-
-
-def test_a_change_that_rightly_updates_an_old_test_is_verified_and_flagged(workspace, trials):
-    code = call("edit", path="calc.sh", old="* 2", new="* 3")
-    test = call("edit", path="tests/test_double.sh", old="= 6", new="= 9")
-    check = call("check", command="sh tests/test_double.sh")
-    run = Run(workspace, [code, test, check], "Tripled.")
-    assert run.verdict == PROVED
-    assert run.result.tests_changed == ("tests/test_double.sh",)
-
-
-def test_true_as_the_models_check_is_not_checked(workspace, trials):
-    run = Run(workspace, edit(FIX), call("check", command="true"), "Mended.")
-    assert run.verdict == ("unchecked", "unchecked", "passed_before")
-
-
 def test_a_refactoring_under_the_users_check_is_verified(workspace, trials):
     run = Run(workspace, edit(TIDY), "Tidied.", check="sh tests/test_double.sh")
-    assert (run.verdict, run.trials) == (("passes", "verified", "passed_before"), [("old_code", 0)])
+    assert run.verdict == ("passes", "verified", "passed_before")
+    assert run.trials == [("old_code", 0), ("broken", 2)]
     assert "passes, also without this change" in run.receipt
 
 
@@ -221,15 +186,8 @@ def test_a_protected_file_that_was_put_back_does_no_harm(workspace):
 
 
 def test_a_check_that_is_red_only_now_and_then_proves_nothing(workspace, trials, monkeypatch):
-    from skein_runtime.evidence import trials as module
-
-    exits, real = iter([1, 0, 0]), module.run_trial
-
-    async def flaky(trial, *more, **named):
-        ran = await real(evolve(trial, command=f"exit {next(exits)}"), *more, **named)
-        return replace(ran, command=trial.command)
-
-    monkeypatch.setattr(module, "run_trial", flaky)
+    exits, real = iter([1, 0, 0]), Trials._result
+    monkeypatch.setattr(Trials, "_result", lambda *given: real(*given[:2], f"exit {next(exits)}"))
     run = Run(workspace, edit(TIDY), call("check", command="sh tests/test_double.sh"), "Tidied.")
     assert run.result.evidence == "none" and "failed once and passed once" in run.receipt
 

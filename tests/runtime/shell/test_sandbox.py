@@ -179,7 +179,7 @@ async def test_the_users_caches_are_used_and_never_changed(confined, home_outsid
     write(home_outside, {".cache/tool/old": "old", ".cache/skein/auth.json": "key"})
     monkeypatch.setenv("SKEIN_CONFIG_DIR", str(home_outside / ".cache/skein"))
     before, shell = contents(home_outside), confined()
-    if problem := shell.side_copy_problem():
+    if problem := shell.copies.no_overlay:
         pytest.skip(problem)
     assert await works(shell, "mv ~/.cache/tool/old ~/.cache/tool/new")
     assert await works(shell, "grep -q old ~/.cache/tool/new")

@@ -27,7 +27,7 @@ PYTHON = shlex.quote(sys.executable)
 
 def skip_unless_possible(shell):
     # A failure where overlays plainly work must fail the test, not skip it.
-    if reason := shell.side_copy_problem():
+    if reason := shell.copies.no_overlay:
         assert problem() or "namespaces" in reason or "cannot have an overlay" in reason, reason
         pytest.skip(reason)
     return shell
@@ -88,14 +88,6 @@ async def test_bubblewraps_own_failure_is_no_exit_code(shell, outside, monkeypat
     monkeypatch.setenv("PATH", f"{outside}:{os.environ['PATH']}")
     with pytest.raises(SkeinError, match="could be made: bwrap: out of mounts"):
         await trial(shell, "true")
-
-
-async def test_without_bubblewrap_the_cause_is_given(workspace, monkeypatch):
-    monkeypatch.setenv("PATH", str(workspace))
-    with closing(Shell(workspace, Secrets())) as shell:
-        assert shell.side_copy_problem().startswith("A side copy needs")
-        with pytest.raises(SkeinError, match="A side copy needs"):
-            await trial(shell, "true")
 
 
 async def test_a_command_runs_as_it_would_outside(shell, monkeypatch):
@@ -331,7 +323,7 @@ import anyio, pathlib, sys
 from skein_runtime.shell.shell import Secrets, Shell
 shell = Shell(pathlib.Path(), Secrets())
 run = lambda: shell.run(sys.argv[1], timeout=20, show=lambda _: None, swaps={})
-print(shell.side_copy_problem() or anyio.run(run).output)
+print(shell.copies.no_overlay + anyio.run(run).output)
 """
     mounted = f'mkdir -p {folder} && mount -t tmpfs none {folder} && exec "$@"'
     inside = shlex.join(["sh", "-c", mounted, "sh", sys.executable, "-c", script, command])
@@ -339,9 +331,13 @@ print(shell.side_copy_problem() or anyio.run(run).output)
 
 
 @needs("unshare", "mount")
-def test_a_mount_within_the_workspace_is_named(workspace):
-    said = with_a_mount_at(workspace / "node_modules", workspace, "true")
+def test_a_mount_within_the_workspace_leads_to_a_plain_copy_under_bubblewrap(workspace):
+    command = (
+        'touch made && cd "$(printf %s ' + f'{workspace.parent}/ {workspace.name})" && touch real'
+    )
+    said = with_a_mount_at(workspace / "node_modules", workspace, command)
     assert f"mounted within the workspace, at {workspace}/node_modules" in said
+    assert "'real': Read-only file system" in said and os.listdir(workspace) == ["node_modules"]
 
 
 @needs("unshare", "mount")

@@ -76,9 +76,7 @@ def test_reporters_and_colours_do_not_change_what_is_read(name):
     assert run_of(name) == run_of(f"{name.split('/')[0]}/default")
 
 
-@pytest.mark.parametrize(
-    "name", ["vitest/prefixed", "vitest/ambiguous", "vitest/unhandled", "node/dot"]
-)
+@pytest.mark.parametrize("name", ["vitest/ambiguous", "vitest/unhandled", "node/dot"])
 def test_output_that_does_not_tell_which_tests_failed_is_not_read(name):
     assert runners.read(output(name)) is None
 
@@ -314,3 +312,13 @@ def test_bail_is_found_in_arguments_and_settings(runner, arguments, files, expec
 def test_a_runner_is_known_by_the_words_before_its_arguments(command, expected):
     matches = {name: re.match(row.starts, command) for name, row in runners.RUNNERS.items()}
     assert {name: match[0] for name, match in matches.items() if match} == expected
+
+
+def test_the_mixed_lines_of_a_pnpm_workspace_are_read_package_by_package():
+    run = run_of("vitest/pnpm-workspace")
+    assert counts(run) == (2, 0, 2)
+    assert [*errors(run)] == ["packages/a/sum.test.js > adds", "packages/b/sum.test.js > adds"]
+    crashed = "packages/c test$ node crash.js\npackages/c test: Failed\n"
+    assert runners.read(output("vitest/pnpm-workspace") + crashed) is None
+    built = "packages/c build$ tsc\npackages/c build: Done\n"
+    assert runners.read(built + output("jest/default")) == run_of("jest/default")

@@ -1,0 +1,75 @@
+"""The pieces of a file's change that can be taken back one by one."""
+
+import re
+from collections.abc import Iterator
+
+from attrs import frozen
+
+from skein_runtime.evidence.source import Source
+from skein_runtime.shell.git import diff_contents
+
+DIFF_SECONDS = 5
+_HEAD = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_DEFINITION = re.compile(
+    r"\s*(?:@.*\s+)*(?:export |async |static |unsafe )*(?:def|class|function|func|fn|impl|struct) "
+)
+_IMPORT = re.compile(r"""(?m)^\s*(?:(?:import|from|use|#include)\b|"[\w./-]+"\s*$)""")
+_ASSIGNMENT = re.compile(r"\s*(?:self\.|this\.)?(\w+) +:?= ")
+
+
+@frozen
+class Hunk:
+    old: range  # lines, counted from 0
+    new: range
+    is_import: bool = False  # and changes nothing else
+
+
+def hunks_between(old: Source, new: Source) -> Iterator[Hunk]:
+    """Only imports, and those that may change what the code does. Raises `TimeoutExpired`."""
+    diff = diff_contents(old.content, new.content, "--unified=0", timeout=DIFF_SECONDS).stdout
+    joined: list[Hunk] = []
+    for head in _HEAD.finditer(diff):
+        numbers = [int(number) for number in head.groups(b"1")]
+        hunk = Hunk(_lines(*numbers[:2]), _lines(*numbers[2:]))
+        if joined and not new.words(range(joined[-1].new.stop, hunk.new.start)):
+            last = joined.pop()
+            hunk = Hunk(range(last.old.start, hunk.old.stop), range(last.new.start, hunk.new.stop))
+        joined.append(hunk)
+    for hunk in joined:
+        if _matters(hunk, old, new):
+            yield hunk
+        elif _IMPORT.search(f"{old.text[old.span(hunk.old)]}\n{new.text[new.span(hunk.new)]}"):
+            yield Hunk(hunk.old, hunk.new, is_import=True)
+
+
+def _lines(first: int, count: int) -> range:
+    start = first - 1 if count else first
+    return range(start, start + count)
+
+
+def _matters(hunk: Hunk, old: Source, new: Source) -> bool:
+    before, after = old.words(hunk.old), new.words(hunk.new)
+    if not after and _is_dead_code(old.masked[old.span(hunk.old)], new):
+        return False
+    if len(hunk.old) != len(hunk.new):  # wrapping a line may take parentheses
+        before, after = ([w for w in words if w not in ("(", ")")] for words in (before, after))
+    if before != after:
+        return True
+    return new.family == "python" and _indents(old, hunk.old) != _indents(new, hunk.new)
+
+
+def _is_dead_code(removed: str, new: Source) -> bool:
+    """A definition, which a test could not miss, or assignments to names that are gone."""
+    targets = [_ASSIGNMENT.match(line) for line in removed.splitlines() if line.strip()]
+    are_gone = all(name and not re.search(rf"\b{name[1]}\b", new.masked) for name in targets)
+    return are_gone or bool(_DEFINITION.match(removed))
+
+
+def _indents(source: Source, lines: range) -> list[int]:
+    """Of the lines that start a statement, as far as the hunk alone shows."""
+    indents, depth = [], 0
+    for line in filter(None, map(source.line, lines)):
+        if depth <= 0:
+            indents.append(len(line) - len(line.lstrip()))
+        depth += len(re.findall(r"[(\[{]", line)) - len(re.findall(r"[)\]}]", line))
+    return indents
