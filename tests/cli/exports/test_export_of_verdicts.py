@@ -11,7 +11,7 @@ from skein_cli.acp.view import View
 from skein_cli.exports import atif, html, markdown, parquet
 from skein_core import Session
 from skein_runtime import Agent, ScriptedModel
-from tests import calculator
+from tests import calculator, shop
 from tests.cli.exports.test_export import Page, data_of, in_a_browser, rendered
 from tests.shop import FIX, TIDY
 from tests.verdicts import COLOURS, ODD_NAME, prepare, trust_odd_shop
@@ -73,3 +73,13 @@ def test_the_name_of_a_test_stays_text_in_a_browser(odd, tmp_path):
     path.write_text(html.document(Session(odd.records)))
     page = Page(in_a_browser(path.as_uri(), tmp_path))
     assert f"Proved: “{ODD_NAME}" in page.text and "img" not in page.tags
+
+
+def test_the_page_marks_each_hunk(workspace):
+    shop.create(workspace)
+    edits = [FIX, shop.edit("cart.py", "{cents}", "{abs(cents)}"), shop.NEW_TEST]
+    session = Session(worked(workspace, [edits, "Done."], shop.UNITTEST).records)
+    diff = data_of(html.document(session))["entries"][-1]["diff"]
+    assert (
+        "sum(prices)\n✓ Noticed, line 2: test_one" in diff and "cents'\n! Untested, line 6" in diff
+    )

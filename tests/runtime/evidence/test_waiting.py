@@ -119,3 +119,12 @@ async def test_verify_does_not_blame_the_session_for_the_users_edit_of_a_protect
     await enter(agent, "Mend.")
     (agent.workspace.root / "README.md").write_text("Mine.\n")
     assert (await enter(agent, "/verify")).verdict == "proved"
+
+
+async def test_an_interruption_of_the_probes_keeps_the_proof_and_names_what_is_left(talk):
+    extra = shop.edit("cart.py", "{cents}", "{abs(cents)}")
+    agent = talk([FIX, extra, NEW_TEST], "Mended.", check=UNITTEST)
+    agent.listen(lambda news: isinstance(news, e.Inspected) and agent.interrupt())
+    result = await agent.run("Mend it.")
+    assert (result.verdict, result.untested) == ("proved", None)
+    assert "Untried  cart.py:2, cart.py:6: the trials were stopped" in str(result.receipt)
