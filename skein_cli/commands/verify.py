@@ -78,10 +78,7 @@ def verify(form: str | None, as_json: bool, refactoring: bool, **flags: Any) -> 
     elif form == "github":
         verdict.tell_github(receipt, is_accepted)
     else:
-        say(err=True)
-        say(receipt.summary, fg=receipt.ending.colour, bold=True)
-        for label, value in verdict.rows(receipt):
-            say(f"{label:9}{value}")
+        _print(receipt)
     if is_refactoring and not refactoring:
         say("If no behaviour was to change, --refactoring accepts that.", err=True)
     elif (receipt.verdict, receipt.evidence) == ("no_worse", "proved"):
@@ -138,8 +135,17 @@ def _is_attended() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def _show(record: e.Record) -> None:
+def _print(receipt: Receipt, err: bool = False) -> None:
+    say(err=True)
+    say(receipt.summary, err=err, fg=receipt.ending.colour, bold=True)
+    for label, value in verdict.rows(receipt):
+        say(f"{label:9}{value}", err=err)
+
+
+def _show(record: e.Record | Receipt) -> None:
     match record:
+        case Receipt():
+            _print(record, err=True)
         case e.Warned():
             say(f"warning: {record.text}", err=True, fg="yellow")
         case e.CheckStarted():

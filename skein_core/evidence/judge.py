@@ -83,6 +83,8 @@ class _Judge:
         if not self.finding.proof:
             failures.confirm_old(self.runs, found)
         self._probe()
+        if self.case.require_tested and not (self.finding.proof or self.case.is_step):
+            self.probes.of_the_rest(self.finding.evidence == "passed_before")
         return self._without_a_new_failure()
 
     def _cannot_start(self) -> e.Judged:

@@ -22,6 +22,7 @@ NO_TEST = "no test notices if this is taken back"
 NO_CHANGED_TEST = "the changed tests do not notice if this is taken back; no others were tried"
 NO_MUTATION = "no mutation of this is noticed"
 NO_LOAD = "no test loads this file"
+NO_PROOF = "there is no proof to start from"
 NO_TIME = "the probes ran out of time"
 DOES_NOT_LOAD = "without this, the tests do not build or load"
 
@@ -79,6 +80,16 @@ class Probes:
                 self._mark(by_file[path], "untried", self._why_not)
             elif run.exit_code is not None and loading.notices(runs, run, [path]) is False:
                 self._mark(by_file[path], "untested", NO_LOAD)
+
+    def of_the_rest(self, passes_without: bool) -> None:
+        """Marks the hunks that are left where there is no proof."""
+        if found := self._inspected():
+            rest = [hunk for hunk in _of_kind(found, "hunk") if hunk not in self._marks]
+            self._marks |= {mark: mark for mark in found.marks if mark.state == "untried"}
+            if passes_without:
+                self._mark(rest, "untested", NO_TEST)
+            else:
+                self._mark(rest, "untried", NO_PROOF)
 
     def _inspected(self) -> e.Inspected | None:
         with suppress(Unknown):

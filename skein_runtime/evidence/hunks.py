@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from attrs import frozen
 
@@ -26,16 +27,20 @@ class Hunk:
 
 def hunks_between(old: Source, new: Source) -> Iterator[Hunk]:
     """Only imports, and those that may change what the code does. Raises `TimeoutExpired`."""
-    diff = diff_contents(old.content, new.content, "--unified=0", timeout=DIFF_SECONDS).stdout
+    before, after = (source.content.replace(b"\r\n", b"\n") for source in (old, new))
+    diff = diff_contents(before, after, "--unified=0", timeout=DIFF_SECONDS).stdout
     joined: list[Hunk] = []
     for head in _HEAD.finditer(diff):
         numbers = [int(number) for number in head.groups(b"1")]
         hunk = Hunk(_lines(*numbers[:2]), _lines(*numbers[2:]))
-        if joined and not new.words(range(joined[-1].new.stop, hunk.new.start)):
+        is_near = joined and not new.words(range(joined[-1].new.stop, hunk.new.start))
+        if is_near and not (
+            _starts_a_statement(old, hunk.old) and _starts_a_statement(new, hunk.new)
+        ):
             last = joined.pop()
             hunk = Hunk(range(last.old.start, hunk.old.stop), range(last.new.start, hunk.new.stop))
         joined.append(hunk)
-    for hunk in joined:
+    for hunk in (part for each in joined for part in _by_definition(each, new)):
         if _matters(hunk, old, new):
             yield hunk
         elif _IMPORT.search(f"{old.text[old.span(hunk.old)]}\n{new.text[new.span(hunk.new)]}"):
@@ -45,6 +50,26 @@ def hunks_between(old: Source, new: Source) -> Iterator[Hunk]:
 def _lines(first: int, count: int) -> range:
     start = first - 1 if count else first
     return range(start, start + count)
+
+
+def _starts_a_statement(source: Source, lines: range) -> bool:
+    """Of the file's own, outside any block."""
+    return bool(re.match(r"\w", source.text[source.span(lines)]))
+
+
+def _by_definition(hunk: Hunk, new: Source) -> Iterator[Hunk]:
+    """Functions that were added together are tried apart, since a test may call only one."""
+    texts = {n: new.text[new.span(range(n, n + 1))] for n in (() if hunk.old else hunk.new)}
+    indents = {n: len(text) - len(text.lstrip()) for n, text in texts.items() if text.strip()}
+    first, outermost = min(indents, default=0), min(indents.values(), default=0)
+    cuts = [
+        n
+        for n, indent in indents.items()
+        if n > first and n - 1 not in indents and indent == outermost
+        if _DEFINITION.match(new.masked, new.starts[n], new.starts[hunk.new.stop])
+    ]
+    for start, stop in pairwise([hunk.new.start, *cuts, hunk.new.stop]):
+        yield Hunk(hunk.old, range(start, stop))
 
 
 def _matters(hunk: Hunk, old: Source, new: Source) -> bool:

@@ -9,6 +9,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+import anyio
 from attrs import evolve, frozen
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from skein_core.analysis.receipt import Receipt, Spending
 from skein_core.clips import listing
 from skein_core.evidence import judge
 from skein_core.evidence.run import Run
-from skein_core.evidence.runs import NOT_ALLOWED, Case, Inspect, Rerun, tests_of
+from skein_core.evidence.runs import NOT_ALLOWED, Case, Inspect, Rerun, Step, tests_of
 from skein_core.evidence.untestable import is_only_prose
 from skein_core.journal.codec import journal_path, map_text
 from skein_runtime.errors import SkeinError
@@ -32,7 +33,7 @@ from skein_runtime.history.paths import change_time
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
 
-Tell = Callable[[e.Record], None]
+Tell = Callable[[e.Record | Receipt], None]
 Approve = Callable[[e.ApprovalAsked], Awaitable[bool]]
 
 
@@ -42,9 +43,7 @@ class NothingToVerify(SkeinError):
 
 @frozen
 class Request:
-    folder: (
-        Path  # where the check runs. Globs count from there, and paths from the repository's top.
-    )
+    folder: Path  # where the check runs; globs count from there, and paths from the top
     settings: CheckSettings
     base: str = "HEAD"
     protect: tuple[str, ...] = ()
@@ -54,7 +53,10 @@ class Request:
 
 
 async def verify(request: Request, secrets: Secrets, tell: Tell, approve: Approve) -> Receipt:
-    """`approve` is asked once, before the first trial, where nothing can guard trials."""
+    """`approve` is asked once, before the first trial, where nothing can guard trials.
+
+    If the trials are cancelled, `tell` gets a receipt with what is known by then.
+    """
     folder, settings, base = request.folder, request.settings, request.base
     repository = await Repository.around(folder)
     top, start = repository.top, await repository.start_of(base)
@@ -104,17 +106,26 @@ async def verify(request: Request, secrets: Secrets, tell: Tell, approve: Approv
         async def same_comparison() -> Comparison:
             return comparison
 
+        def receipt(judged: e.Judged, case: Case) -> Receipt:
+            return evolve(
+                nothing_ran,
+                outcome=judged.outcome,
+                check=e.Check(secrets.mask(command), "user"),
+                exit_code=next(run.exit_code for run in reversed(case.runs) if not run.in_copy),
+                judged=map_text(judged, secrets.mask),
+                unsteady=() if first.exit_code else first.changed,
+                seconds=_seconds(records),
+            )
+
         trials = Trials(same_comparison, compared, shell, report)
-        judged, case = await _judge(case, trials, run_check, told, approve)
-    return evolve(
-        nothing_ran,
-        outcome=judged.outcome,
-        check=e.Check(secrets.mask(command), "user"),
-        exit_code=next(run.exit_code for run in reversed(case.runs) if not run.in_copy),
-        judged=map_text(judged, secrets.mask),
-        unsteady=() if first.exit_code else first.changed,
-        seconds=_seconds(records),
-    )
+        while not isinstance(step := judge.next_step(case), e.Judged):
+            try:
+                case = await _after(step, case, trials, run_check, told, approve)
+            except anyio.get_cancelled_exc_class():
+                if isinstance(known := judge.next_step(evolve(case, stopped=True)), e.Judged):
+                    tell(receipt(known, case))
+                raise
+        return receipt(step, case)
 
 
 def _seconds(records: list[e.Record]) -> dict[str, float]:
@@ -130,38 +141,40 @@ def _seconds(records: list[e.Record]) -> dict[str, float]:
     return {name: round(seconds, 2) for name, seconds in spent.items()}
 
 
-async def _judge(
+async def _after(
+    step: Step,
     case: Case,
     trials: Trials,
     run_check: Callable[[], Awaitable[e.CheckFinished]],
-    tell: Tell,
+    tell: Callable[[e.Record], None],
     approve: Approve,
-) -> tuple[e.Judged, Case]:
-    runs, must_ask = list(case.runs), case.compared.copying.guarded == "nothing"
+) -> Case:
+    runs = list(case.runs)
+    must_ask = case.compared.copying.guarded == "nothing" and not any(r.in_copy for r in runs)
 
     def note(record: e.Record) -> None:
         tell(record)
         if isinstance(record, e.TrialFinished):
             runs.append(Run.of_trial(record))
 
-    while not isinstance(step := judge.next_step(case), e.Judged):
-        if isinstance(step, Rerun):
-            runs.append(Run.of_check(await run_check(), "final"))
-        elif isinstance(step, Inspect):
-            inspected = await inspect(await trials.comparison(), case.compared, case.deep)
-            tell(inspected)
-            case = evolve(case, inspected=inspected)
-        elif must_ask and not await approve(e.ApprovalAsked("trial", step.command, UNGUARDED)):
-            case = evolve(case, compared=replace(case.compared, obstacle=NOT_ALLOWED))
-        else:
-            must_ask = False
-            await trials.run(step, note)
-        case = evolve(case, runs=tuple(runs))
-    return step, case
+    if isinstance(step, Rerun):
+        runs.append(Run.of_check(await run_check(), "final"))
+    elif isinstance(step, Inspect):
+        tell(inspected := await inspect(await trials.comparison(), case.compared, case.deep))
+        return evolve(case, inspected=inspected)
+    elif must_ask and not await approve(e.ApprovalAsked("trial", step.command, UNGUARDED)):
+        return evolve(case, compared=replace(case.compared, obstacle=NOT_ALLOWED))
+    else:
+        await trials.run(step, note)
+    return evolve(case, runs=tuple(runs))
 
 
 async def _run(
-    check: e.Check, report: str, shell: Shell, repository: Repository, tell: Tell
+    check: e.Check,
+    report: str,
+    shell: Shell,
+    repository: Repository,
+    tell: Callable[[e.Record], None],
 ) -> e.CheckFinished:
     async def stamps() -> set[tuple[str, int]]:
         return {(p, change_time(repository.top / p)) for p in await repository.edited("HEAD")}

@@ -1,10 +1,13 @@
 import json
+import re
+import signal
+import subprocess
 
 import pytest
 
 from tests import calculator
 from tests.calculator import BEND, CHECK, FIX, TIDY, edit, git
-from tests.command import skein
+from tests.command import SKEIN, skein
 from tests.runtime.project.runs import put
 
 
@@ -126,3 +129,16 @@ def test_bad_input_names_its_cause(workspace, words, cause):
     edit(workspace, **FIX)
     done = skein("verify", *words)
     assert done.returncode == 2 and cause in done.stderr
+
+
+def test_ctrl_c_during_the_probes_prints_the_proof_and_what_was_left_out(workspace, trials):
+    edit(workspace, **FIX)
+    (workspace / "extra.sh").write_text("echo untested\n")
+    check = f"{CHECK} && {{ test -e extra.sh || sleep 600; }}"
+    words = [SKEIN, "verify", "--check", check]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        assert any("extra.sh" in line and "taken back" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        said = process.stderr.read()
+    assert process.returncode == 130 and "Proved: " in said
+    assert re.search("Untried .*extra.sh:1: the trials were stopped", said)

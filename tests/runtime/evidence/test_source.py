@@ -80,12 +80,6 @@ def test_a_change_of_behaviour_is_a_hunk(path, before, after):
     assert len(hunks(path, before, after)) == 1
 
 
-def test_hunks_with_no_code_between_them_are_one():
-    before = "a = 1\n\n# Why.\nb = 1\nc = 1\nd = 1\n"
-    found = hunks("a.py", before, before.replace("1", "2").replace("c = 2", "c = 1"))
-    assert [hunk.new for hunk in found] == [range(4), range(5, 6)]
-
-
 @pytest.mark.parametrize(
     ("path", "line", "mutants"),
     [
@@ -142,3 +136,20 @@ def test_broken_python_still_compiles_and_fails_only_when_it_runs(start):
     code = compile(ast.parse(broken("a.py", start + b"raise SystemExit\n")), "a.py", "exec")
     with pytest.raises(RuntimeError, match="Broken on purpose"):
         exec(code, {})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "starts"),
+    [
+        ("A = 1\n\n# The limit\nB = 5\n", "A = 2\n\n# The limit\nB = 7\n", [0, 3]),
+        ("def f():\n    a = 1\n\n    return a\n", "def f():\n    b = 1\n\n    return b\n", [1]),
+        ("a = 1\nb = 2\nc = 3\n", "a = 0\r\nb = 2\r\nc = 0\r\n", [0, 2]),
+        (
+            "x = 1\n",
+            "x = 1\ndef f():\n    a = 1\n\n    def g(): ...\n\n\ndef h():\n    2\n",
+            [1, 7],
+        ),
+    ],
+)
+def test_changes_that_can_be_taken_back_apart_are_hunks_of_their_own(before, after, starts):
+    assert [hunk.new.start for hunk in hunks("a.py", before, after)] == starts
