@@ -229,6 +229,15 @@ class Attempts(Struct, frozen=True, gc=False):
     serial_checks: bool = False  # their checks and other commands take turns
 
 
+class OwnTests(Struct, frozen=True, gc=False):
+    """The new and changed tests of an attempt."""
+
+    command: str  # runs them, and as few others as it can
+    files: tuple[str, ...]
+    among_code: tuple[str, ...]  # those of `files` that hold code too
+    timeout: float  # seconds
+
+
 class Attempt(Struct, frozen=True, gc=False):
     """How one of them ended."""
 
@@ -246,11 +255,17 @@ class Attempt(Struct, frozen=True, gc=False):
     changed: tuple[str, ...] = ()  # the files that applying it would change
     left_out: tuple[str, ...] = ()  # for people: what else it changed, which is not applied
     lines: int = 0  # added and removed
-    commits: tuple[str, ...] = ()  # its first and last checkpoint, if it has any
-    fingerprints: tuple[str, ...] = ()  # of those two
+    commits: tuple[str, ...] = ()  # snapshots that hold the changed files, before and after
+    fingerprints: tuple[str, ...] = ()  # of its first and last checkpoint
     calls: int = 0
     cost: float | None = 0.0
     judged: "Judged | None" = None  # None in format 2
+    code_lines: int = 0  # those of `lines` that are neither tests nor prose
+    unreadable: str = ""  # why its files cannot be read whole, so that none can be applied
+    own_tests: OwnTests | None = None
+    # These two are known once it is ranked.
+    passes_tests_of: tuple[int, ...] = ()  # the numbers of other attempts
+    fails_tests_of: dict[int, tuple[str, ...]] = {}  # the tests' names, by their attempt's number
 
 
 class Sizes(Struct, frozen=True):
@@ -294,6 +309,7 @@ class SessionStarted(Event, frozen=True, tag="session_started"):
     root: str
     format: int = FORMAT
     forked_from: str | None = None
+    inherits: int = 0  # of an attempt: the records from #2 to this one are in its parent's journal
 
 
 class Worded(Event, frozen=True, tag="worded"):
@@ -702,6 +718,15 @@ class AttemptEnded(Event, frozen=True, tag="attempt_ended"):
     attempt: Attempt
 
 
+class CrossTested(Event, frozen=True, tag="cross_tested"):
+    """One attempt's tests ran on the code of the others. Any that is not named showed nothing."""
+
+    attempt: int
+    passed: tuple[int, ...] = ()  # the others' numbers
+    failed: dict[int, tuple[str, ...]] = {}  # the tests' names, by the other's number
+    seconds: float = 0.0
+
+
 class Ranked(Event, frozen=True, tag="ranked"):
     attempts: tuple[Attempt, ...]  # the best first
     winner: int  # its number; 0 where none is to be applied
@@ -768,6 +793,7 @@ Record = (
     | ChildStarted
     | ChildCalled
     | AttemptEnded
+    | CrossTested
     | Ranked
     | ApplyStarted
     | ApplyFinished

@@ -259,10 +259,11 @@ PAUSED = (
 )
 PAUSED_IN = " in {state}"
 IN_AN_ATTEMPT = (
-    "Attempts: This is one of several at the request. Yours has a private copy of the workspace, "
-    "at the usual path. Only if your check passes can the user get your changed files, and never "
-    "your commits or ignored files. The attempts share /tmp and ports, so use `mktemp` for scratch "
-    "files. You cannot `delegate`."
+    "Attempts: This is one of several at the request. Work only at the path given above as the "
+    "workspace, which is your private copy. Outside it you can write only to $TMPDIR. The user can "
+    "get your changed files only if your check passes, and never your commits or installed "
+    "packages. Your new tests also run on the other attempts' code, so test what was asked for, "
+    "through public names. The attempts share ports. You cannot `delegate`."
 )
 SECTION = (
     "Goal: Write section {number} of {count}, “{title}”. {brief}\n"

@@ -302,7 +302,10 @@ def _to_unit(unit: Unit, record: e.Record) -> Unit:
         case e.ChildCalled():
             return replace(unit, calls=unit.calls + 1)
         case e.AttemptEnded():
-            return replace(unit, attempts=unit.attempts | {record.attempt.number: record})
+            attempts = unit.attempts | {record.attempt.number: record}
+            return replace(unit, attempts=attempts, crossed={}, ranked=None)
+        case e.CrossTested():
+            return replace(unit, crossed=unit.crossed | {record.attempt: record})
         case e.Ranked():
             return replace(unit, ranked=record)
         case e.ApplyStarted():

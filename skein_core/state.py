@@ -120,6 +120,7 @@ class Unit(Struct, frozen=True):
 
     # Attempts
     attempts: dict[int, e.AttemptEnded] = {}  # the latest end of each, by its number
+    crossed: dict[int, e.CrossTested] = {}  # since the latest of those ends, by the tests' attempt
     ranked: e.Ranked | None = None
     applied: e.ApplyFinished | None = None
 

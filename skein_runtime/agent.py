@@ -16,7 +16,7 @@ from skein_core.cures import Cure
 from skein_core.journal.codec import journal_path, map_text
 from skein_core.rules.controls import CONTROLS
 from skein_core.rules.decider import decide
-from skein_core.rules.effects import ApplyAttempt, Done, RunAttempts
+from skein_core.rules.effects import ApplyAttempt, CrossTest, Done, OfAttempts, RunAttempts
 from skein_core.rules.wording import reworded
 from skein_core.state import State, Unit
 from skein_runtime.attachments.contents import mentioned
@@ -145,7 +145,7 @@ class Agent:
                 self.setup.warn(mistyped)
             self._enter(self._journal(session), model, user)
         except BaseException:
-            self.workspace.shell.close()
+            self._unequip()
             raise
 
     @property
@@ -336,8 +336,7 @@ class Agent:
 
     def close(self) -> None:
         self._queue_unread()
-        self.extensions.close()
-        self.workspace.shell.close()
+        self._unequip()
         self.driver.close()
 
     def __enter__(self) -> Self:
@@ -472,19 +471,26 @@ class Agent:
             workspace.shell.close()
             raise
 
+    def _unequip(self) -> None:
+        self.extensions.close()
+        self.workspace.shell.close()
+
     async def _delegate(self, request: str) -> e.Observed:
         from skein_runtime.children.readers import Readers  # launch does without children
 
         self._readers = self._readers or Readers(self)
         return await self._readers.ask(request)
 
-    async def _side_by_side(self, effect: RunAttempts | ApplyAttempt) -> None:
-        from skein_runtime.children import applying, attempts
+    async def _side_by_side(self, effect: OfAttempts) -> None:
+        from skein_runtime.children import applying, attempts, cross_tests
 
-        if isinstance(effect, RunAttempts):
-            await attempts.run(self, effect.numbers)
-        else:
-            await applying.apply(self.driver, effect.attempt, effect.earlier)
+        match effect:
+            case RunAttempts():
+                await attempts.run(self, effect.numbers)
+            case CrossTest():
+                await cross_tests.run(self.driver, effect)
+            case ApplyAttempt():
+                await applying.apply(self.driver, effect.attempt, effect.earlier)
 
     async def _close_models(self) -> None:
         for model in self.model, *self.attempt_models:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import anyio
+
 from skein_runtime.errors import SkeinError
 
 
@@ -60,6 +62,11 @@ def write_json(path: Path, document: object) -> None:
         with draft.open("w") as file:
             print(json.dumps(document, indent=2), file=file, flush=True)
             os.fsync(file.fileno())
+
+
+async def wait_for_lock(descriptor: int) -> None:
+    while not try_lock(descriptor):
+        await anyio.sleep(0.02)
 
 
 def try_lock(descriptor: int) -> bool:

@@ -51,7 +51,7 @@ class Driver:
         model: Model,
         user: User | None,
         tell: Callable[[e.Record | Live], None],
-        side_by_side: Callable[[effects.RunAttempts | effects.ApplyAttempt], Awaitable[None]],
+        side_by_side: Callable[[effects.OfAttempts], Awaitable[None]],
     ) -> None:
         self.journal, self.workspace = journal, workspace
         self.model, self.user = model, user
@@ -171,7 +171,7 @@ class Driver:
                 | effects.TakeCheckpoint()
             ):
                 await self.actions.perform(effect)
-            case effects.RunAttempts() | effects.ApplyAttempt():
+            case effects.RunAttempts() | effects.CrossTest() | effects.ApplyAttempt():
                 await self._side_by_side(effect)
             case effects.AskApproval():
                 await self._ask_approval(effect.question)

@@ -49,8 +49,10 @@ def choice_of(state: State, attempt: int) -> UserSaid:
         raise SkeinError("There is no attempt to choose: this session has ranked none.")
     if attempt not in (numbers := sorted(each.number for each in ranked.attempts)):
         raise SkeinError(f"There is no attempt {attempt!r}. Choose {', '.join(map(str, numbers))}.")
-    if not next(each.changed for each in ranked.attempts if each.number == attempt):
-        raise SkeinError(f"Attempt {attempt} changed no file that can be applied.")
+    chosen = next(each for each in ranked.attempts if each.number == attempt)
+    if not chosen.changed:
+        why = chosen.unreadable
+        raise SkeinError(f"Attempt {attempt} changed no file that can be applied. {why}".strip())
     return UserSaid(prompts.APPLY_ATTEMPT.format(number=attempt), choice=attempt)
 
 

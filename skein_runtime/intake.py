@@ -102,6 +102,8 @@ class Intake:
         agent, unit = self._agent, self._agent.state.unit
         if unit is None or agent.unfinished or decide(agent.state) != Done():
             return None
+        if unit.ranked and not unit.ranked.winner:  # no file is its work, so none can mend that
+            return None
         if not (check := self._as_check(agent.check) or unit.check):
             return None
         same = check == unit.check and unit.fingerprint

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from attrs import frozen
+
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.places import crash_marker_of
 from skein_runtime.permissions.deny import DenyRule
@@ -34,6 +36,15 @@ def check_rule_names(rules: Iterable[str]) -> None:
             raise SkeinError(f"The rule {rule!r} names no tool. Use {', '.join(names)} or mcp__….")
 
 
+@frozen
+class Original:
+    """The user's workspace, as an attempt needs to know it. Its copy may be at another path."""
+
+    root: Path
+    project: Path  # what approvals are stored under
+    allowed: list[str]  # the rules that "always" has stored there
+
+
 class Workspace:
     def __init__(
         self,
@@ -45,6 +56,7 @@ class Workspace:
         deny: Iterable[str] = (),
     ) -> None:
         self.root, self.secrets, self.sandbox = root, secrets, sandbox
+        self.real_root = root  # another only in an attempt's copy
         self.note = ""  # one more line of what the model is told about it
         check_rule_names([*(allow := list(allow)), *(deny := list(deny))])
         denied = [DenyRule.parse(rule, root) for rule in deny]
@@ -59,11 +71,17 @@ class Workspace:
         self.permissions.denials.add(denied)
         self.shell.unreadable = self.permissions.denials.unreadable
 
+    def stand_in_for(self, original: Original) -> None:
+        """Be an attempt's copy: share the original's snapshots and approvals, and store none."""
+        self.real_root = original.root
+        self.permissions.borrow(original.project, original.allowed)
+        self.checkpoints.snapshots.of_a_copy = True
+
     @cached_property
     def checkpoints(self) -> "Checkpoints":
         from skein_runtime.history.checkpoints import Checkpoints  # launch does without it
 
-        return Checkpoints(self.root, self.permissions.denials)
+        return Checkpoints(self.root, self.permissions.denials, self.real_root)
 
     @property
     def mode(self) -> str:

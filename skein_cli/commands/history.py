@@ -108,6 +108,11 @@ def _gist(record: e.Record, call: int) -> str:
             return f"{record.session} {tokens}, cost {dollars(record.cost)}"
         case e.AttemptEnded(attempt=it):
             return f"{it.session} attempt {it.number}, {headline(it)} · {merits(it)}"
+        case e.CrossTested():
+            passed, failed = (
+                listing(tuple(map(str, each))) for each in (record.passed, record.failed)
+            )
+            return f"the tests of attempt {record.attempt} pass on: {passed}; fail on: {failed}"
         case e.ApplyStarted():
             return f"{record.session} {listing(tuple(record.files))}"
         case e.ApplyFinished(refused=refused):

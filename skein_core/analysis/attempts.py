@@ -1,19 +1,22 @@
 """What is said of attempts. Every frontend and export lays out the same table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from attrs import evolve, frozen
 
 from skein_core import events as e
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line
-from skein_core.headlines import Ending
+from skein_core.headlines import CUT_SHORT, Ending
 from skein_core.reducer import ATTEMPTS
+from skein_core.rules.ranking import numbered
 from skein_core.state import Unit
 
 CHOSEN = "→"  # marks the winner's row
 GAP = "  "  # between columns of text
 IN_A_DIALOGUE = "/attempt N shows one, and /choose N applies it."
+_CROSSED = "Others' tests"
+_TRY_AGAIN = "To give it another try, send the request again."
 _CHANGED_TESTS = "* changed tests that were there at the start"
 
 
@@ -31,20 +34,23 @@ class Table:
     head: tuple[str, ...]
     rows: tuple[Row, ...]
     reason: str
+    findings: tuple[str, ...] = ()
     models: str = ""  # which attempts had which, where that is not in a column
 
     @classmethod
     def of(cls, ranked: e.Ranked) -> "Table":
         rows = tuple(_row(each, each.number == ranked.winner) for each in ranked.attempts)
-        head = "#", "Verdict", "Diff", "Cost", "Model", "Session"
-        table = cls(head, rows, ranked.reason)
+        head = "#", "Verdict", _CROSSED, "Diff", "Cost", "Model", "Session"
+        table = cls(head, rows, ranked.reason, tuple(_findings(ranked)))
+        if not any(row.cells[_CROSSED] for row in rows):
+            table = table.without(_CROSSED)
         models = {each.model for each in ranked.attempts}
         return table if len(models) > 1 else table.without("Model")
 
     @property
     def notes(self) -> list[str]:
         starred = any(row.cells["Verdict"].endswith("*") for row in self.rows)
-        return [_CHANGED_TESTS] * starred + [self.models] * bool(self.models)
+        return [*filter(None, (_CHANGED_TESTS if starred else "", self.models, *self.findings))]
 
     def without(self, heading: str) -> "Table":
         return evolve(self, head=tuple(each for each in self.head if each != heading))
@@ -82,12 +88,43 @@ def _row(attempt: e.Attempt, chosen: bool) -> Row:
     cells = {
         "#": f"{CHOSEN} {attempt.number}" if chosen else str(attempt.number),
         "Verdict": headline(attempt) + "*" * bool(attempt.tests_changed),
+        _CROSSED: _crossed(attempt),
         "Diff": diff_size(attempt),
         "Cost": dollars(attempt.cost),
         "Model": one_line(attempt.model, 60),
         "Session": attempt.session,
     }
     return Row(cells, colour(attempt), chosen)
+
+
+def _crossed(attempt: e.Attempt) -> str:
+    passed, failed = len(attempt.passes_tests_of), len(attempt.fails_tests_of)
+    return f"{passed} of {passed + failed}" if passed or failed else ""
+
+
+def _findings(ranked: e.Ranked) -> Iterator[str]:
+    """For each attempt, why it has no result, and one failure or disagreement at most."""
+    told = set()
+    for each in ranked.attempts:
+        if why := each.report if each.outcome in CUT_SHORT else each.unreadable:
+            how = "was cut short" if each.outcome in CUT_SHORT else "cannot be applied"
+            cure = _TRY_AGAIN if ranked.winner not in (0, each.number) else ""
+            yield f"Attempt {each.number} {how}. {one_line(why, 400)} {cure}".strip()
+        failed = [other for other in ranked.attempts if other.number in each.fails_tests_of]
+        opposed = [other for other in failed if each.number in other.fails_tests_of]
+        if opposed and each.number not in told:
+            told.add(opposed[0].number)
+            yield (
+                f"The request may be ambiguous: attempt {_fails(each, opposed[0])}, "
+                f"and attempt {_fails(opposed[0], each)}."
+            )
+        elif failed and not opposed:
+            yield f"Attempt {_fails(each, failed[0])}."
+
+
+def _fails(attempt: e.Attempt, other: e.Attempt) -> str:
+    names = one_line(listing(attempt.fails_tests_of[other.number], 2), 200)
+    return f"{attempt.number} fails {names} of attempt {other.number}"
 
 
 def headline(attempt: e.Attempt) -> str:
@@ -100,6 +137,8 @@ def colour(attempt: e.Attempt) -> str:
 
 def diff_size(attempt: e.Attempt) -> str:
     """In lines added and removed. An empty file, or a new mode, has none to count."""
+    if attempt.unreadable:
+        return "unreadable"
     if attempt.lines:
         return counted(attempt.lines, "line")
     return counted(len(attempt.changed), "file") if attempt.changed else "none"
@@ -107,7 +146,7 @@ def diff_size(attempt: e.Attempt) -> str:
 
 def merits(attempt: e.Attempt) -> str:
     """What there is to say beside the headline, in a few words."""
-    size = diff_size(attempt) if attempt.changed else "no change"
+    size = diff_size(attempt) if attempt.changed or attempt.unreadable else "no change"
     return f"changed tests · {size}" if attempt.tests_changed else size
 
 
@@ -117,7 +156,8 @@ def facts(attempt: e.Attempt) -> list[tuple[str, str]]:
     rows = {
         "Evidence": ": ".join(filter(None, (attempt.evidence, attempt.reason))),
         "Tests": attempt.tests_changed and f"{listing(attempt.tests_changed)} changed{broke}",
-        "Changed": listing(attempt.changed) or "nothing",
+        "Fails": attempt.fails_tests_of and f"the tests of {numbered(attempt.fails_tests_of)}",
+        "Changed": attempt.unreadable or listing(attempt.changed) or "nothing",
         "Left out": attempt.left_out and listing(attempt.left_out),
         "Model": f"{attempt.model}, over {counted(attempt.calls, 'model call')}",
         "Cost": dollars(attempt.cost),

@@ -210,7 +210,7 @@ def _commit(commit: e.Commit) -> str:
 
 def _facts_of(attempt: e.Attempt) -> dict[str, object]:
     facts: dict[str, object] = to_builtins(attempt)
-    del facts["judged"]
+    del facts["judged"], facts["own_tests"]
     verdict = Ending.of_attempt(attempt).verdict
     return facts | {
         "verdict": verdict,

@@ -21,6 +21,10 @@ _HOOK = re.compile(r"def pytest_|collect_ignore|autouse|pytest_plugins|func (?:i
 _ASSIGNS_TO = re.compile(r"setattr\((\w+)|(\w+)[.\[][^=(]*=[^=]")
 
 
+def is_compiled(content: bytes) -> bool:
+    return content.startswith(_BUILT)
+
+
 class Reader:
     """Sorts changed files for one check. `read` gives a file's final text, or "" for none."""
 
@@ -45,7 +49,7 @@ class Reader:
 
     def change(self, path: str, old: bytes | None, new: bytes | None) -> e.Change | None:
         """None for what a build made: put back, it would keep the build from making it again."""
-        if all(content.startswith(_BUILT) for content in (old, new) if content is not None):
+        if all(is_compiled(content) for content in (old, new) if content is not None):
             return None
         how: Literal["added", "edited", "deleted"]
         how = "added" if old is None else "deleted" if new is None else "edited"

@@ -174,19 +174,19 @@ def _compare(reds: list[Run], green: Run, failing: Collection[str]) -> Proof:
         if red.failed or green.ran_no_test:
             raise NotShown("with this change, no test is seen to run")
         no_build = green.tests is not None
-        return Proof(green.command, (), lacks_a_name=no_build or _lacks_a_name(red.output))
+        return Proof(green.command, (), lacks_a_name=no_build or names_what_is_missing(red.output))
 
     twice = [test for name, test in red.failed.items() if all(name in run.failed for run in reds)]
     fixed = tuple(t for t in twice if t.name not in green.failed and t.name not in failing)
     if not fixed:
         raise Unknown(FAILS_IN_ANY_COPY if twice else FLAKY)
     by_loading = not any(test.title for test in fixed)
-    lacks_a_name = all(not test.title or _lacks_a_name(test.error) for test in fixed)
+    lacks_a_name = all(not test.title or names_what_is_missing(test.error) for test in fixed)
     gained = _gained(red, green, fixed)
     return Proof(green.command, fixed, gained, by_loading, lacks_a_name=lacks_a_name)
 
 
-def _lacks_a_name(error: str) -> bool:
+def names_what_is_missing(error: str) -> bool:
     return bool(_MISSING_NAME.search(error))
 
 

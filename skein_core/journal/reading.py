@@ -64,6 +64,8 @@ def read_journal(path: Path) -> list[e.Record]:
                     records.append(record)
             except JournalError as fault:
                 faults.append(str(fault))
+        if is_folder and records and isinstance(header := records[0], e.SessionStarted):
+            records += _inherited(path, header)
         records.sort(key=attrgetter("seq"))
         gap = next((n for n, record in enumerate(records) if record.seq != n + 1), None)
         if is_folder and gap is not None:
@@ -72,6 +74,22 @@ def read_journal(path: Path) -> list[e.Record]:
         if not faults:
             return records
     raise JournalError(faults[0], records)
+
+
+def _inherited(folder: Path, header: e.SessionStarted) -> list[e.Record]:
+    """The conversation that an attempt started from. Its folder is PARENT/children/ID."""
+    if header.inherits < 2:
+        return []
+    try:
+        records = read_journal(folder.resolve().parent.parent)
+    except JournalError as error:
+        records = error.records
+    if len(records) < header.inherits:
+        raise JournalError(
+            f"{folder} is an attempt, which goes on from session {header.forked_from}. It can be "
+            "read only within that session's folder. `skein fork` there makes it a whole session."
+        )
+    return records[1 : header.inherits]
 
 
 def record_in(line: bytes) -> e.Record | None:

@@ -1,13 +1,24 @@
 """A unit of attempts: children work, the best is applied, and the unit's own check follows."""
 
+from collections.abc import Iterable
+
 from skein_core import events as e
 from skein_core.clips import listing, one_line
 from skein_core.cures import Cure
 from skein_core.headlines import CUT_SHORT
 from skein_core.rules import budgets, checks, ranking
-from skein_core.rules.effects import Append, ApplyAttempt, Effect, RunAttempts, TakeCheckpoint
+from skein_core.rules.effects import (
+    Append,
+    ApplyAttempt,
+    CrossTest,
+    Effect,
+    RunAttempts,
+    TakeCheckpoint,
+)
 from skein_core.state import State, Unit
 from skein_core.transitions import OPERATIONS
+
+CROSS_TESTS_BUDGET = 600  # seconds, after which no further attempt's tests are tried
 
 NONE_PASSED = "{why} The workspace is as it was.\n\n{rows}"
 NO_CHECK = f"No attempt had a check to pass. {Cure.NAME_CHECK}."
@@ -15,6 +26,14 @@ NOT_APPLIED = (
     "Attempt {number} was not applied, and no file was touched. {causes} "
     f"Settle that and {Cure.CONTINUE}, or take another attempt with {Cure.CHOOSE}. "
     "`skein fork {session} --into DIR` gives its files."
+)
+ONE_WAS_CUT_SHORT = (
+    "No attempt has passed so far, and attempt {number} was cut short. {why} "
+    f"To let it finish, {Cure.CONTINUE}."
+)
+UNREADABLE = (
+    "Attempt {number} was not applied, and no file was touched. {why} "
+    f"Settle that and {Cure.CONTINUE}, or take another attempt with {Cure.CHOOSE}."
 )
 OTHER_FILES = "It replaced another attempt, and files have changed since its own trials."
 CANNOT_APPLY = f"No attempt can be applied while the mode is read only. {Cure.OTHER_MODE}."
@@ -30,8 +49,16 @@ def next_step(state: State, unit: Unit) -> Effect | None:
         return Append(e.Halted("stopped", CANNOT_APPLY))
     if not unit.ranked:
         return _toward_a_ranking(state, unit)
+    if obstacle := _obstacle(unit.ranked):
+        is_resumed = unit.ranked.seq < unit.resumed
+        return (
+            _toward_a_ranking(state, unit) if is_resumed else Append(e.Halted("stopped", obstacle))
+        )
     if not unit.ranked.winner:
-        rows = (f"- Attempt {each.number}: {_gist(each)}" for each in unit.ranked.attempts)
+        rows = (
+            f"- Attempt {each.number}: {one_line(each.summary, 300)}"
+            for each in unit.ranked.attempts
+        )
         why = "No attempt passed." if any(a.check for a in unit.ranked.attempts) else NO_CHECK
         return Append(e.UnitEnded("failed", NONE_PASSED.format(why=why, rows="\n".join(rows))))
     return _apply(state, unit, _winner(unit))
@@ -65,11 +92,11 @@ def _toward_a_ranking(state: State, unit: Unit) -> Effect:
         assert earlier, "a choice is taken only where there were attempts"
         reason = f"The user chose attempt {said.choice}."
         return Append(e.Ranked(earlier.attempts, said.choice, reason))
-    # One that was stopped goes on when the unit is resumed.
+    # When the unit is resumed, one that was stopped goes on, and one that was unreadable is read.
     ended = {
         number: end.attempt
         for number, end in unit.attempts.items()
-        if end.seq > unit.resumed or not _was_cut_short(end.attempt)
+        if end.seq > unit.resumed or not (_was_cut_short(end.attempt) or end.attempt.unreadable)
     }
     left = tuple(n for n in range(1, said.attempts.count + 1) if n not in ended)
     if said.attempts.until_proved:
@@ -82,7 +109,31 @@ def _toward_a_ranking(state: State, unit: Unit) -> Effect:
             return Append(e.Halted("stopped", spent))
         if len(cut_short) == len(ended):
             return Append(e.Halted("stopped", cut_short[0].report))
-    return Append(ranking.ranked(ended.values()))
+    if state.config.proof == "trials" and (step := _next_cross_test(unit, ended.values())):
+        return step
+    return Append(ranking.ranked(ended.values(), unit.crossed.values()))
+
+
+def _next_cross_test(unit: Unit, ended: Iterable[e.Attempt]) -> CrossTest | None:
+    """Only those that pass take part: the tests of any other may be wrong."""
+    if sum(each.seconds for each in unit.crossed.values()) > CROSS_TESTS_BUDGET:
+        return None
+    passing = [each for each in ended if ranking.passes(each) and each.changed]
+    for author in sorted(passing, key=lambda each: each.number):
+        others = tuple(each for each in passing if each is not author)
+        if others and author.own_tests and author.number not in unit.crossed:
+            return CrossTest(author, others)
+    return None
+
+
+def _obstacle(ranked: e.Ranked) -> str:
+    """Why the unit stops in place of ending. Its attempts' copies are then kept."""
+    for each in ranked.attempts:
+        if each.number == ranked.winner and each.unreadable:
+            return UNREADABLE.format(number=each.number, why=each.unreadable)
+        if not ranked.winner and _was_cut_short(each):
+            return ONE_WAS_CUT_SHORT.format(number=each.number, why=each.report)
+    return ""
 
 
 def _apply(state: State, unit: Unit, winner: e.Attempt) -> Effect:
@@ -120,10 +171,6 @@ def _winner(unit: Unit) -> e.Attempt:
 
 def _was_cut_short(attempt: e.Attempt) -> bool:
     return attempt.outcome in CUT_SHORT
-
-
-def _gist(attempt: e.Attempt) -> str:
-    return one_line(attempt.report if _was_cut_short(attempt) else attempt.summary, 300)
 
 
 def _causes(refused: dict[str, str]) -> str:

@@ -87,6 +87,14 @@ class RunAttempts:
 
 
 @frozen
+class CrossTest:
+    """Run one attempt's own tests on the code of each of the others."""
+
+    author: e.Attempt
+    others: tuple[e.Attempt, ...]
+
+
+@frozen
 class ApplyAttempt:
     attempt: e.Attempt
     earlier: tuple[e.Attempt, ...]  # others of its ranking that were applied, and now give way
@@ -117,6 +125,7 @@ class Done:
     """Nothing happens until the user says something."""
 
 
+OfAttempts = RunAttempts | CrossTest | ApplyAttempt
 Effect = (
     Append
     | CallModel
@@ -126,8 +135,7 @@ Effect = (
     | Compare
     | RunTrial
     | Inspect
-    | RunAttempts
-    | ApplyAttempt
+    | OfAttempts
     | AskApproval
     | AskUser
     | Probe

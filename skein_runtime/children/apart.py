@@ -4,7 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
@@ -12,15 +12,22 @@ from typing import IO
 _START = "import sys; sys.path[:] = sys.argv[1:]; from {} import main; main()"
 
 
-def start(module: str, output: IO[bytes], keeping: Sequence[int]) -> subprocess.Popen[bytes]:
+def start(
+    module: str,
+    output: IO[bytes],
+    keeping: Sequence[int],
+    wrapper: Sequence[str] = (),
+    variables: Mapping[str, str] | None = None,
+) -> subprocess.Popen[bytes]:
     """Run the module's `main`, with the file descriptors of `keeping` still open."""
     program = _START.format(f"{__package__}.{module}")
     return subprocess.Popen(
-        [sys.executable, "-P", "-c", program, *map(os.path.abspath, sys.path)],
+        [*wrapper, sys.executable, "-P", "-c", program, *map(os.path.abspath, sys.path)],
         stdin=subprocess.PIPE,
         stdout=output,
         stderr=output,
         cwd="/",
+        env=variables,
         start_new_session=True,
         pass_fds=keeping,
     )

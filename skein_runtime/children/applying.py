@@ -25,7 +25,7 @@ from skein_runtime.history.restore import CHANGED, Move, Restore, version_on_dis
 
 SAVED_MEANWHILE = "somebody changed it after the attempts had started"
 IN_THE_WAY = "a new or ignored file of yours is in its way; move that aside"
-LEFT_OUT = "Attempt {} also changed {}. That is not applied: only files that checkpoints hold are."
+LEFT_OUT = "Attempt {} also changed {}. That is not applied."
 ALREADY = "The files of attempt {} are in the workspace already."
 
 
@@ -58,12 +58,16 @@ async def _plan(
     """A file may be replaced only if it is as an attempt found it, or as an earlier one left it."""
     snapshots = contents.snapshots
     goals: dict[str, e.Version | None] = {}
+    folders: dict[str, e.Version | None] = {}  # the goals of those that hold the files
     replaceable: dict[str, set[e.Version | None]] = {}
     for each in (*earlier, attempt):
         old, new = [(await snapshots.load(commit)).files for commit in each.commits]
         changed = set(each.changed)
-        for path in (path for path in old.keys() | new.keys() if journal_path(path) in changed):
-            goals[path] = (new if each is attempt else old).get(path)
+        own = [path for path in old.keys() | new.keys() if journal_path(path) in changed]
+        wanted = new if each is attempt else old
+        folders |= {path: wanted.get(path) for path in folders_over(own)}
+        for path in own:
+            goals[path] = wanted.get(path)
             replaceable.setdefault(path, set()).update((old.get(path), new.get(path)))
 
     def on_disk(path: str) -> e.Version | None:
@@ -81,7 +85,7 @@ async def _plan(
     paths = [] if refused else [path for path in goals if found[path] != goals[path]]
     moves = [Move(path, found[path], goals[path]) for path in paths]
     held = await contents.read(side for move in moves for side in (move.expected, move.to))
-    folders = {path: new.get(path) for path in folders_over(paths)}
+    folders = {path: folders[path] for path in folders_over(paths) - set(paths)}
     # No copies are needed, since checkpoints hold all that is replaced.
     restore = Restore(snapshots.root, moves, held, folders, None, ".skein-apply")
     return restore, dict(sorted(refused.items()))

@@ -1,11 +1,10 @@
 """The parent's side of attempts: it starts them, answers what they ask, and records their ends."""
 
+import os
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from functools import partial
+from collections.abc import Sequence
+from contextlib import ExitStack
 from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -15,153 +14,188 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.analysis.receipt import Spending
+from skein_core.journal.codec import map_text
 from skein_runtime.agent import Agent
-from skein_runtime.children import apart, changes, copies, link
+from skein_runtime.children import apart, copies, launch, link, result
 from skein_runtime.children.child import Heritage, folder_for
+from skein_runtime.children.copies import Copy
 from skein_runtime.children.family import Family
+from skein_runtime.disk import remove_tree, wait_for_lock
 from skein_runtime.errors import SkeinError
-from skein_runtime.model import Model, ModelError
+from skein_runtime.history.places import store_of
+from skein_runtime.model import Model, ModelError, ModelInfo
+from skein_runtime.shell import guards, overlays
+from skein_runtime.store.sessions import COPY
 from skein_runtime.tools import saving
+from skein_runtime.workspace import Original
 
 NO_ATTEMPTS = "No attempts can be made here. {cause}"
+NO_GUARD = "Nothing on this machine could keep them from your files. Install bubblewrap."
 OTHER_MODEL = "Attempt {number} began with {before}, and goes on with {model}."
 
 
 async def run(parent: Agent, numbers: Sequence[int]) -> None:
     try:
-        places = await _places(parent)
-    except SkeinError as error:
-        return parent.append(e.Halted("stopped", NO_ATTEMPTS.format(cause=error)))
+        made = await _copies(parent, numbers)
+    except (SkeinError, OSError) as error:
+        cause = f"{str(error).rstrip('.')}."
+        return parent.append(e.Halted("stopped", NO_ATTEMPTS.format(cause=cause)))
+    family, models = Family(parent.driver), parent.attempt_models or [parent.model]
+    attempts = [_Attempt(parent, family, n, made[n], models[(n - 1) % len(models)]) for n in made]
+    for each in attempts:
+        await each.announce()
     try:
-        await _Round(parent, places).run(numbers)
-    except OSError as error:
-        parent.append(e.Halted("stopped", NO_ATTEMPTS.format(cause=f"{error}.")))
+        async with anyio.create_task_group() as tasks:
+            for each in attempts:
+                tasks.start_soon(each.run)
     except ExceptionGroup as failures:  # as the model's or the user's own would arrive
         raise failures.exceptions[0] from None
 
 
-async def _places(parent: Agent) -> list[Path]:
-    workspace = parent.workspace
-    if problem := await run_sync(lambda: workspace.shell.copies.no_overlay):
-        raise SkeinError(problem)
-    places = await run_sync(copies.places, workspace.root)
+async def _copies(parent: Agent, numbers: Sequence[int]) -> dict[int, Copy]:
+    """All are made before any attempt starts, so that none is paid for in vain."""
+    workspace, unit, header = parent.workspace, parent.state.unit, parent.records[0]
+    assert unit and isinstance(header, e.SessionStarted)
+    root, trials = workspace.root, await run_sync(lambda: workspace.shell.copies)
+    if trials.problem or trials.guard is guards.NONE:
+        raise SkeinError(trials.problem or NO_GUARD)
     saving.mend()  # or an attempt would mend a torn file in its copy only
     try:
-        # The winner's files come from checkpoints, and each attempt builds on this one.
         start = await workspace.checkpoints.snapshots.take(parent.driver.live.saving)
     except (SkeinError, OSError) as error:
-        raise SkeinError(f"They need checkpoints, but {str(error).rstrip('.')}.") from None
-    await run_sync(copies.refuse_other_owners, workspace.root, start.files)
-    return places
+        raise SkeinError(f"They need checkpoints, but {error}") from None
+    may_overlay = not trials.no_overlay and await run_sync(copies.are_all_ours, root, start.files)
+    made = {}
+    for number in numbers:
+        folder = folder_for(parent, unit.opened, number) / COPY
+        made[number] = await run_sync(copies.copy_in, folder, root, may_overlay)
+        await run_sync(launch.begin, made[number], header, unit.said[-1].seq - 1)
+    return made
 
 
-class _Round:
-    """Attempts that run at once."""
-
-    def __init__(self, parent: Agent, places: list[Path]) -> None:
-        assert parent.state.unit
-        self._parent, self._places, self._unit = parent, places, parent.state.unit
-        self._family = Family(parent.driver)
-
-    async def run(self, numbers: Sequence[int]) -> None:
-        parent, said = self._parent, self._unit.said[-1]
-        models = parent.attempt_models or [parent.model]
-        with ExitStack() as stack:
-            orders, served, far_ends = [], [], []
-            for number in numbers:
-                model, folder = models[(number - 1) % len(models)], self._folder(number)
-                info = await model.info()
-                parent.workspace.secrets.add([info.key] if info.key else [])
-                await run_sync(copies.begin, folder, parent.folder, parent.records[: said.seq - 1])
-                self._warn_of_another_model(number, folder.name, info.name)
-                line, far_end = map(stack.enter_context, Pipe())
-                far_ends.append(far_end)
-                orders.append(link.Order(folder, info, far_end.fileno()))
-                served.append((e.ChildStarted(folder.name, info.name, number), model, line))
-            output = stack.enter_context(tempfile.TemporaryFile())
-            host = apart.start("host", output, [order.line for order in orders])
-            try:
-                for far_end in far_ends:
-                    far_end.close()
-                parent.append(*(child for child, *_ in served))
-                await run_sync(apart.give, host, self._orders(orders, said))
-                async with anyio.create_task_group() as tasks:
-                    for each in served:
-                        tasks.start_soon(self._serve, *each, partial(apart.last_words, output))
-            finally:
-                for *_, line in served:
-                    line.close()
-                with anyio.CancelScope(shield=True):
-                    await run_sync(host.communicate)
-
-    def _folder(self, number: int) -> Path:
-        return folder_for(self._parent, self._unit.opened, number)
-
-    def _warn_of_another_model(self, number: int, session: str, model: str) -> None:
-        starts = (r for r in reversed(self._parent.records) if isinstance(r, e.ChildStarted))
-        if (before := next((r.model for r in starts if r.session == session), model)) != model:
-            self._family.warn(OTHER_MODEL.format(number=number, before=before, model=model))
-
-    def _orders(self, attempts: list[link.Order], said: e.UserSaid) -> link.Orders:
-        parent = self._parent
-        return link.Orders(
-            attempts,
-            Heritage.of(parent),
-            self._places,
-            replace(said, attempts=None),
-            [tool.spec for tool in parent.own_tools],
-            has_user=parent.driver.user is not None,
-            serial_checks=bool(said.attempts and said.attempts.serial_checks),
-        )
-
-    async def _serve(
-        self, child: e.ChildStarted, model: Model, line: Connection, last_words: Callable[[], str]
+class _Attempt:
+    def __init__(
+        self, parent: Agent, family: Family, number: int, copy: Copy, model: Model
     ) -> None:
-        family, permissions = self._family, self._parent.workspace.permissions
-        family.show(child, "starting", "")
-        while True:
-            match await link.receive(line):
-                case "show", state, doing:
-                    family.show(child, state, doing)
-                case "warn", text:
-                    family.warn(text)
-                case "ended", attempt:
-                    return await self._end(child, attempt)
-                case "broken", why:
-                    break
-                case None:
-                    why = f"The process of the attempts has ended. {last_words()}".strip()
-                    break
-                case request:
-                    response = await self._respond(child, model, request)
-                    link.send(line, (permissions.mode, response))
-        await self._end(child, e.Attempt(0, child.session, child.model, "stopped", why))
+        self._parent, self._family, self._copy, self._model = parent, family, copy, model
+        self._child = e.ChildStarted(copy.folder.parent.name, "", number)
+        self._info = ModelInfo("", "")
 
-    async def _respond(self, child: e.ChildStarted, model: Model, request: Any) -> object:
-        parent, family = self._parent, self._family
-        match request:
-            case "reply", tape:
-                try:  # under the parent's id, by which some providers find what they have cached
-                    return await family.reply(child, model, evolve(tape, session=parent.session))
-                except ModelError as error:
-                    return error.kind, str(error), error.window
-            case "approve", question:
-                answer = await family.approve(child, question)
-                if answer.answer == "always" and question.tool not in ("mcp", "set-up"):
-                    with suppress(SkeinError):  # the attempt tries too, and warns
-                        parent.workspace.permissions.remember(question.rules)
-                return answer
-            case "answer", question:
-                return await family.answer(child, question)
-            case _:
-                return await parent.driver.actions.run_for_a_child(*request[1:])
+    async def announce(self) -> None:
+        parent, child = self._parent, self._child
+        info = self._info = await self._model.info()
+        parent.workspace.secrets.add([info.key] if info.key else [])
+        starts = (r for r in reversed(parent.records) if isinstance(r, e.ChildStarted))
+        before = next((r.model for r in starts if r.session == child.session), info.name)
+        if before != info.name:
+            text = OTHER_MODEL.format(number=child.attempt, before=before, model=info.name)
+            self._family.warn(text)
+        self._child = replace(child, model=info.name)
+        parent.append(self._child)
 
-    async def _end(self, child: e.ChildStarted, attempt: e.Attempt) -> None:
-        parent, folder = self._parent, self._folder(child.attempt)
-        snapshots = parent.workspace.checkpoints.snapshots
-        attempt = await changes.with_its_files(attempt, folder, self._places, snapshots)
+    async def run(self) -> None:
+        parent, child, copy = self._parent, self._child, self._copy
+        self._family.show(child, "starting", "")
+        try:
+            attempt = map_text(await self._in_a_process(), copy.outward)
+        except (SkeinError, OSError) as error:
+            attempt = e.Attempt(0, child.session, child.model, "stopped", str(error))
+        else:
+            snapshots = parent.workspace.checkpoints.snapshots
+            attempt = await result.with_its_files(attempt, copy, snapshots)
         calls = (r for r in parent.records if isinstance(r, e.ChildCalled))
         spent = Spending.of(call for call in calls if call.session == child.session)
         attempt = replace(attempt, number=child.attempt, calls=spent.calls, cost=spent.cost)
         parent.append(e.AttemptEnded(attempt))
         self._family.show(child, attempt.outcome, "")
+
+    async def _in_a_process(self) -> e.Attempt:
+        workspace, copy = self._parent.workspace, self._copy
+        tmp = workspace.shell.folder / "attempts" / str(self._child.attempt)
+        with ExitStack() as stack:
+            # The process holds this lock too. After a kill, the earlier one may still wind up.
+            lock = os.open(copy.folder, os.O_RDONLY)
+            stack.callback(os.close, lock)
+            await wait_for_lock(lock)
+            stack.callback(remove_tree, tmp)
+            stack.callback(overlays.tidy, copy.views.values())
+            guard = workspace.shell.copies.guard
+            confined = await run_sync(launch.confinement, copy, workspace.root, guard, tmp)
+            line, far_end = map(stack.enter_context, Pipe())
+            order, output = self._order(far_end), stack.enter_context(tempfile.TemporaryFile())
+            process = apart.start(
+                "process", output, [order.line, lock], confined.wrapper, confined.variables
+            )
+            try:
+                far_end.close()
+                await run_sync(apart.give, process, order)
+                attempt = await self._serve(line)
+            finally:
+                line.close()
+                with anyio.CancelScope(shield=True):
+                    await run_sync(process.communicate)
+            if attempt is None:
+                raise SkeinError(f"Its process has ended. {apart.last_words(output)}".strip())
+            return attempt
+
+    def _order(self, line: Connection) -> link.Order:
+        parent, copy, unit = self._parent, self._copy, self._parent.state.unit
+        assert unit
+        said, root, permissions = unit.said[-1], parent.workspace.root, parent.workspace.permissions
+        takes_turns = said.attempts and said.attempts.serial_checks
+        return link.Order(
+            copy.folder.parent.resolve(),
+            self._info,
+            line.fileno(),
+            launch.heritage_in(copy, Heritage.of(parent)),
+            Original(root, permissions.project, [*map(copy.inward, permissions.stored())]),
+            replace(said, attempts=None),
+            [tool.spec for tool in parent.own_tools],
+            has_user=parent.driver.user is not None,
+            turns=store_of(root) if takes_turns else None,
+        )
+
+    async def _serve(self, line: Connection) -> e.Attempt | None:
+        """None if the process ends without a word."""
+        family, permissions = self._family, self._parent.workspace.permissions
+        while True:
+            match await link.receive(line):
+                case "show", state, doing:
+                    family.show(self._child, state, self._copy.outward(doing))
+                case "warn", text:
+                    family.warn(self._copy.outward(text))
+                case "ended", e.Attempt() as attempt:
+                    return attempt
+                case "broken", why:
+                    raise SkeinError(why)
+                case None:
+                    return None
+                case request:
+                    response = await self._respond(request)
+                    link.send(line, (permissions.mode, response))
+
+    async def _respond(self, request: Any) -> object:
+        parent, family, child = self._parent, self._family, self._child
+        match request:
+            case "reply", tape:
+                try:  # under the parent's id, by which some providers find what they have cached
+                    tape = evolve(tape, session=parent.session)
+                    return await family.reply(child, self._model, tape)
+                except ModelError as error:
+                    return error.kind, str(error), error.window
+            case "approve", question:
+                return await self._approve(question)
+            case "answer", question:
+                return await family.answer(child, question)
+            case _:
+                return await parent.driver.actions.run_for_a_child(*request[1:])
+
+    async def _approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
+        question = replace(question, rules=tuple(map(self._copy.outward, question.rules)))
+        answer = await self._family.approve(self._child, question)
+        if answer.answer == "always" and question.tool not in ("mcp", "set-up"):
+            try:
+                self._parent.workspace.permissions.remember(question.rules)
+            except SkeinError as error:
+                self._family.warn(str(error))
+        return answer

@@ -22,28 +22,22 @@ from skein_runtime.errors import Refusal
 from skein_runtime.live import Emit
 from skein_runtime.model import ModelError, ModelInfo
 from skein_runtime.tools.tool import Arguments, Context, Tool
+from skein_runtime.workspace import Original
 
 
 @frozen
 class Order:
-    """For one attempt."""
+    """What an attempt's process is given as it starts."""
 
     folder: Path  # its session's
     model: ModelInfo
     line: int  # a file descriptor
-
-
-@frozen
-class Orders:
-    """What the process of the attempts is given as it starts."""
-
-    attempts: list[Order]
     heritage: Heritage
-    places: list[Path]  # the folders of which each gets a copy
+    original: Original
     message: e.UserSaid
     tools: list[e.ToolSpec]  # the program's own
     has_user: bool
-    serial_checks: bool
+    turns: Path | None  # what to lock for each command, if they must not overlap
 
 
 async def receive(line: Connection) -> Any:

@@ -138,8 +138,8 @@ class _Reader(Child):
         assert self.state.unit and self.state.unit.ended
         return self.state.unit.ended
 
-    def close(self) -> None:
-        self.driver.close()
+    def _unequip(self) -> None:
+        """The parent still needs what `_equip` borrowed."""
 
     def _equip(self, *_: object) -> tuple[Workspace, Extensions, SetUp]:
         return self._parent.workspace, self._parent.extensions, self._parent.setup

@@ -20,6 +20,15 @@ def data_dir() -> Path:
     return _folder("SKEIN_DATA_DIR", "XDG_DATA_HOME", "~/.local/share")
 
 
+def saving_dir() -> Path:
+    """Holds a note on each file that is being written."""
+    return data_dir() / "saving"
+
+
+def mcp_logins_dir() -> Path:
+    return data_dir() / "mcp-logins"
+
+
 def history_file(frontend: str) -> Path:
     """The file of the lines that the user has typed in this frontend."""
     make_private_folder(data_dir())

@@ -105,7 +105,7 @@ class Extensions:
         return self._servers.named(name) if self._servers else None
 
     def project_approved(self, servers: dict[str, Server]) -> bool:
-        stored = mcp_config.approval(self._root, servers)
+        stored = mcp_config.approval(self._workspace.real_root, servers)
         return stored.exists() or self.answers.get(stored) in _YES
 
     def close(self) -> None:
@@ -147,7 +147,7 @@ class Extensions:
 
     async def _approved(self, servers: dict[str, Server], approve: Approve | None) -> bool:
         """No flag or rule can approve them: those are given before the file's content is known."""
-        stored = mcp_config.approval(self._root, servers)
+        stored = mcp_config.approval(self._workspace.real_root, servers)
         if stored.exists():
             return True
         if approve and stored not in self.answers:
@@ -160,7 +160,7 @@ class Extensions:
             self._warn(f"{PROJECT_FILE} starts nothing until you run `skein mcp approve` here.")
         elif answer == "always":
             try:
-                mcp_config.approve(self._root, servers)
+                mcp_config.approve(self._workspace.real_root, servers)
             except OSError as error:
                 self._warn(f"The approval holds only until Skein ends: {error}")
         return answer in _YES

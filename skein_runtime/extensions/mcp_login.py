@@ -3,13 +3,12 @@
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import httpx2
 from mcp.client import oauth
 
 from skein_core.clips import one_line
-from skein_runtime.config.folders import data_dir
+from skein_runtime.config.folders import data_dir, mcp_logins_dir
 from skein_runtime.disk import make_private_folder
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions.mcp_config import Server
@@ -26,7 +25,7 @@ def has_own_login(server: Server) -> bool:
 
 async def stored_login(server: Server, secrets: Secrets) -> oauth.UserAuth | None:
     """For a session, which renews tokens but never opens a browser."""
-    if has_own_login(server) or not _folder().exists():
+    if has_own_login(server) or not mcp_logins_dir().exists():
         return None
     try:
         auth = _auth(server, secrets)
@@ -71,10 +70,6 @@ def advice(name: str, error: BaseException | None = None) -> str:
     return f"To sign in, run `{command}` in a terminal, and then /mcp restart."
 
 
-def _folder() -> Path:
-    return data_dir() / "mcp-logins"
-
-
 def _auth(server: Server, secrets: Secrets) -> oauth.UserAuth:
     app = oauth.OAuthApp(
         "Skein",
@@ -86,7 +81,7 @@ def _auth(server: Server, secrets: Secrets) -> oauth.UserAuth:
 
 def _cause(error: oauth.OAuthError) -> str:
     if error.reason == "store_failed":
-        return f"{_folder()} cannot be used ({error.__cause__}). Mend or delete it"
+        return f"{mcp_logins_dir()} cannot be used ({error.__cause__}). Mend or delete it"
     said = f" ({one_line(error.description, 200)})" if error.description else ""
     return plain(one_line(str(error), 300).rstrip(".") + said)
 
@@ -95,7 +90,7 @@ class _MaskingStore(oauth.FileOAuthStore):
     """The package's file, for its owner alone. Each token that passes becomes a known key."""
 
     def __init__(self, secrets: Secrets) -> None:
-        super().__init__(_folder(), encryption_key=None)
+        super().__init__(mcp_logins_dir(), encryption_key=None)
         self._secrets = secrets
 
     async def get(self, key: oauth.StoreKey) -> str | None:

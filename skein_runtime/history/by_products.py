@@ -2,6 +2,8 @@
 
 import re
 
+from skein_runtime.history.paths import lineage, parent
+
 _CACHE = re.compile(
     r"""__pycache__ | \.(\w+_cache|[\w-]*-cache|\w*cache|hypothesis|tox|nox|gradle|turbo|vite|next
         |nuxt|svelte-kit|angular|nyc_output|ipynb_checkpoints|vite-temp|vitest|benchmarks|DS_Store
@@ -21,6 +23,11 @@ _INSTALLED = {"node_modules", "site-packages", ".venv", "venv"}
 def is_cache(name: str, folder: str) -> bool:
     """Whether nothing that happens to this entry of a folder is worth telling."""
     return bool(_CACHE.fullmatch(name)) or (name in _OUTPUT and not is_installed(folder))
+
+
+def is_in_a_cache(path: str) -> bool:
+    parts = lineage(path.rstrip("/"))
+    return any(is_cache(each.rpartition("/")[2], parent(each)) for each in parts)
 
 
 def is_installed(path: str) -> bool:

@@ -64,8 +64,10 @@ class Watched:
 
 
 class Checkpoints:
-    def __init__(self, root: Path, denials: Denials | None = None) -> None:
-        self.snapshots = Snapshots(root)
+    def __init__(
+        self, root: Path, denials: Denials | None = None, real_root: Path | None = None
+    ) -> None:
+        self.snapshots = Snapshots(root, real_root)
         self.root = self.snapshots.root
         self._denials = denials or Denials(root)
         self._losses = Losses(self.snapshots)

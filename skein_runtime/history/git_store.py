@@ -12,12 +12,11 @@ from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-import anyio
 from anyio.to_thread import run_sync
 
 from skein_core.events import Version
 from skein_runtime.config.folders import data_dir
-from skein_runtime.disk import make_private_folder, replacing, try_lock
+from skein_runtime.disk import make_private_folder, replacing, wait_for_lock
 from skein_runtime.errors import SkeinError
 from skein_runtime.shell.git import run_git
 
@@ -87,8 +86,7 @@ class GitStore:
         make_private_folder(data_dir())
         make_private_folder(self.folder)
         with (self.folder / "lock").open("w") as lock:
-            while not try_lock(lock.fileno()):
-                await anyio.sleep(0.02)
+            await wait_for_lock(lock.fileno())
             yield lock.fileno()
 
     async def git(

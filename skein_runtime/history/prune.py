@@ -78,7 +78,7 @@ async def _prune_workspace(
             spare = Blobs(folder / "blobs").files_beside(images)
             for child in sessions.children(folder):
                 spare += Blobs(child / "blobs").files_beside(_images(child) or images)
-            loss.size += _size(folder.glob(f"{sessions.CHILDREN}/*/{sessions.COPY}/*-upper/**/*"))
+            loss.size += _size(folder.glob(f"{sessions.CHILDREN}/*/{sessions.COPY}/**/*"))
             if not dry_run:
                 sessions.remove_copies(folder)
             if spare:
@@ -153,4 +153,4 @@ def _named_in(folders: list[Path]) -> set[str]:
 
 
 def _size(paths: Iterable[Path]) -> int:
-    return sum(path.stat().st_size for path in paths if path.is_file())
+    return sum(path.lstat().st_size for path in paths if os.path.isfile(path))

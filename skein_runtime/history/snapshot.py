@@ -7,7 +7,7 @@ so the commit's message has a note on each folder where that matters.
 import json
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import msgspec
@@ -15,7 +15,7 @@ from attrs import frozen
 from msgspec import Struct
 
 from skein_core.events import Pair, Version
-from skein_runtime.history.paths import lineage, parent, split_names
+from skein_runtime.history.paths import folders_over, lineage, parent, split_names
 from skein_runtime.history.scan import OUT_OF_SIGHT, UNREADABLE, Folder, join
 
 _USUAL_FOLDER = stat.S_IFDIR | 0o755
@@ -88,6 +88,20 @@ def differences(old: Snapshot, new: Snapshot) -> list[Pair]:
             paths += (join(path, n) for n in before | after if before.get(n) != after.get(n))
     pairs = (Pair(p, old.version(p), new.version(p)) for p in sorted(map(os.fsdecode, paths)))
     return [pair for pair in pairs if pair.before != pair.after]
+
+
+def folders_holding(files: Mapping[str, Version]) -> dict[bytes, Folder]:
+    """The inverse of `Snapshot.files`, in the order of a scan."""
+    folders = {b"": Folder(_USUAL_FOLDER)}
+    for name in sorted(files.keys() | folders_over(files)):
+        path, version = os.fsencode(name.rstrip("/")), files.get(name, Version(_USUAL_FOLDER))
+        above, _, own = path.rpartition(b"/")
+        if name.endswith("/"):
+            folders[path] = Folder(version.mode)
+            folders[above].subfolders.append(path)
+        else:
+            folders[above].entries[own] = version
+    return folders
 
 
 def note_on(path: bytes, folder: Folder) -> str:

@@ -3,7 +3,7 @@
 import os
 import stat
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,14 +12,22 @@ import msgspec
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
+from skein_core.events import Version
 from skein_runtime.config.folders import config_dir, data_dir, home
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.git_store import JUNK, MANY, GitStore, NoSnapshots, Objects
+from skein_runtime.history.git_store import JUNK, MANY, GitStore, NoSnapshots, Objects, object_name
 from skein_runtime.history.ignore_rules import IgnoreRules
 from skein_runtime.history.places import store_of
 from skein_runtime.history.progress import with_progress
 from skein_runtime.history.scan import Folder, Scan, too_large
-from skein_runtime.history.snapshot import Snapshot, commit_of, differences, from_commit, note_on
+from skein_runtime.history.snapshot import (
+    Snapshot,
+    commit_of,
+    differences,
+    folders_holding,
+    from_commit,
+    note_on,
+)
 
 MAX_SECONDS = 300  # for one snapshot, with the wait for another session's
 IN_MEMORY = 16  # snapshots; they share the folders that they have in common
@@ -35,9 +43,10 @@ def is_junk(path: str) -> bool:
 
 
 class Snapshots:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, real_root: Path | None = None) -> None:
+        """A copy of the workspace `real_root` uses that one's store."""
         self.root = root.resolve()
-        self.store = GitStore(store_of(self.root))
+        self.store = GitStore(store_of(real_root or self.root))
         own = data_dir(), config_dir(), self.store.folder.parent
         self.own = {os.path.relpath(os.path.realpath(folder), self.root) for folder in own}
         self.of_a_copy = False  # an attempt's, whose files no other session sees
@@ -68,6 +77,18 @@ class Snapshots:
             raise SkeinError(GONE.format(self.store.folder))
         listing = await self.store.git("ls-tree", "-rz", commit)
         return self._remember(await run_sync(from_commit, commit, content, listing))
+
+    async def keep(self, files: Mapping[str, Version], contents: Objects) -> str:
+        """Store a snapshot of only these files and folders, and return its name."""
+        folders, trees = folders_holding(files), Objects()
+        await run_sync(_add_trees, folders, [*folders], {}, trees)
+        tree = folders[b""].tree or trees.add_tree({}, {})
+        notes = [folder.note for folder in folders.values() if folder.note]
+        blobs = {each.blob for each in files.values()} & contents.keys()
+        async with self.store.locked():
+            await self.store.put(Objects({name: contents[name] for name in blobs}))
+            await self.store.put(trees)
+            return await self._commit(commit_of(tree, notes))
 
     async def export(self, commit: str, into: Path) -> None:
         """Write the files of a snapshot into an empty or new folder."""
@@ -120,16 +141,23 @@ class Snapshots:
         names = names.union(folder.tree for folder in folders.values()) - {""}
         return folders if len(await self.store.sizes(names)) == len(names) else {}
 
+    async def _commit(self, content: bytes) -> str:
+        objects = Objects()
+        name = objects.add(content, b"commit")
+        await self.store.put(objects)
+        self.store.save(f"refs/{name}", f"{name}\n".encode())
+        return name
+
     async def _save(self, scan: Scan, earlier: dict[bytes, Folder]) -> Snapshot:
-        folders, trees, commit = scan.folders, Objects(), Objects()
+        folders, trees = scan.folders, Objects()
         await run_sync(_add_trees, folders, scan.changed, earlier, trees)
         tree = folders[b""].tree or trees.add_tree({}, {})
         notes = [folder.note for folder in folders.values() if folder.note]
-        snapshot = Snapshot(commit.add(commit_of(tree, notes), b"commit"), tree, folders)
+        commit = commit_of(tree, notes)
+        snapshot = Snapshot(object_name(commit, b"commit"), tree, folders)
         if not self._latest or self._latest.commit != snapshot.commit:
             await self.store.put(trees)
-            await self.store.put(commit)
-            self.store.save(f"refs/{snapshot.commit}", f"{snapshot.commit}\n".encode())
+            await self._commit(commit)
             pairs = differences(Snapshot("", "", earlier), snapshot) if earlier else ()
             sides = ((pair.before, pair.after) for pair in pairs)
             blobs = {each.blob for old, new in sides if old and new for each in (old, new)}

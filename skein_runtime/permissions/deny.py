@@ -9,12 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skein_core import prompts
 from skein_runtime.disk import real_path
 from skein_runtime.errors import Refusal, SkeinError
-from skein_runtime.permissions.rules import parse_rule
+from skein_runtime.permissions.rules import parse_rule, seen_from
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -54,6 +54,16 @@ class DenyRule:
         """In any letter case, since many file systems know none."""
         name = f"{path}/{_ANY_NAME}" if is_folder else str(path)
         return self._spec.match_file(name.lower().lstrip("/"))
+
+    def for_a_copy(self, root: Path, copy: Path) -> Iterator["DenyRule"]:
+        """Rules that cover the same files in a copy of the folder `root`."""
+        start, rest = self.place
+        for at in {start, real_path(start)} if self.binds(*_BOUND_BY) else ():
+            if at.is_relative_to(root):
+                yield evolve(self, pattern=f"./{rest}", base=copy / at.relative_to(root))
+            elif root.is_relative_to(at):
+                forms = seen_from(root.relative_to(at).parts, f"/{rest}")
+                yield from (evolve(self, pattern=f"./{f.lstrip('/')}", base=copy) for f in forms)
 
     @cached_property
     def place(self) -> tuple[Path, str]:

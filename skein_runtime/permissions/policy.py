@@ -67,12 +67,18 @@ class Permissions:
         own = map(real_path, (config_dir(), data_dir(), *config_dir().glob("*.json")))
         self._own = [f"{path}/".lower() for path in own if path not in self.root.parents]
         self.denials = Denials(self.root)
+        self._is_borrowed = False
         self.configure(())
         self._remembered = [parse_rule(rule, f" in {self._store}") for rule in self._on_disk()]
 
     def configure(self, allow: Iterable[str]) -> None:
         """Take these rules of a set-up, in place of those that it had before."""
         self._rules = [parse_rule(rule) for rule in (*self.given, *allow)]
+
+    def borrow(self, project: Path, remembered: Iterable[str]) -> None:
+        """Go by another Skein's stored rules. Storing new ones is left to that one."""
+        self.project, self._is_borrowed = project, True
+        self._remembered = [*map(parse_rule, remembered)]
 
     @property
     def yes(self) -> bool:
@@ -133,6 +139,8 @@ class Permissions:
         """Allow these in this project from now on."""
         rules = list(rules)
         self._remembered += [parse_rule(rule) for rule in rules]
+        if self._is_borrowed:
+            return
         try:
             _change_rules(self._store, self._keys[-1], lambda stored: [*stored, *rules])
         except OSError as error:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +17,7 @@ from skein_runtime.evidence.check_settings import CheckSettings
 from skein_runtime.extensions.instructions import Warn, project_folders, read_unasked
 from skein_runtime.extensions.loader import Approve
 from skein_runtime.extensions.new_warnings import NewWarnings
+from skein_runtime.permissions.rules import seen_from
 from skein_runtime.workspace import Workspace
 
 if TYPE_CHECKING:  # without a file of settings, launch imports no more of this folder
@@ -78,7 +78,7 @@ def protected(parts: Iterable[Part], root: Path) -> Iterator[str]:
     """The globs of `protect`, counted from the workspace."""
     for part in parts:
         inside = root.relative_to(part.base).parts
-        yield from (form for glob in part.protect for form in _seen_from(inside, glob))
+        yield from (form for glob in part.protect for form in seen_from(inside, glob))
 
 
 class SetUp:
@@ -167,20 +167,3 @@ class SetUp:
                 offer.store(self._project)
             except OSError as error:
                 self.warn(f"The approval holds only until Skein ends: {error}")
-
-
-def _seen_from(folders: tuple[str, ...], glob: str) -> Iterator[str]:
-    """A glob of .gitignore's kind, as it reads from a folder further down."""
-    first, _, rest = glob.lstrip("/").partition("/")
-    if not folders:
-        yield glob
-    elif glob.startswith("!"):
-        yield from (f"!{form}" for form in _seen_from(folders, glob[1:]))
-    elif "/" not in glob.rstrip("/"):  # it holds at any depth
-        yield "*" if any(fnmatchcase(name, first) for name in folders) else glob
-    elif first == "**":
-        yield glob
-        for depth in range(len(folders)):
-            yield from _seen_from(folders[depth:], f"/{rest}")
-    elif fnmatchcase(folders[0], first):
-        yield from _seen_from(folders[1:], f"/{rest}") if rest else ["*"]

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,6 +31,8 @@ _CACHES = {
 }
 # Their tools fail on a read-only cache, and lose nothing that they need with an empty one.
 _BETTER_EMPTY = ("UV_CACHE_DIR", "PIP_CACHE_DIR", "CCACHE_DIR", "GOCACHE", "npm_config_cache")
+ALL = tuple(_CACHES)
+UNSPOILABLE = (*_BETTER_EMPTY, "GRADLE_USER_HOME")  # by a build of altered code
 
 
 @frozen
@@ -53,10 +55,21 @@ def folders() -> dict[str, Path]:
     return {variable: Path(os.path.realpath(found[variable])) for variable in _CACHES}
 
 
-def shared_with_trials(instead: Path) -> dict[str, Path]:
-    """The caches that no build of altered code can spoil. A missing one starts in `instead`."""
-    found = {variable: folders()[variable] for variable in (*_BETTER_EMPTY, "GRADLE_USER_HOME")}
-    return {name: path if path.is_dir() else instead / name.lower() for name, path in found.items()}
+def writable(
+    names: Iterable[str], instead: Path, root: Path, inward: Callable[[str], str]
+) -> dict[str, Path]:
+    """These caches, by their variables, for what runs under a guard that keeps it from `root`.
+
+    One within `root` is taken from the copy, to which `inward` leads. One that is missing, or that
+    holds `root`, starts empty in `instead`.
+    """
+
+    def usable(name: str, path: Path) -> Path:
+        if not path.is_dir() or root.is_relative_to(path):
+            return instead / name.lower()
+        return Path(inward(str(path)))
+
+    return {name: usable(name, path) for name, path in folders().items() if name in names}
 
 
 def cover(root: Path, hidden: list[Path], layers: Path) -> Caches:

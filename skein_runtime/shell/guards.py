@@ -1,15 +1,15 @@
-"""What keeps a command in a plain copy from the user's files, servers and keys."""
+"""What keeps a program in a copy from the user's files, and a trial from servers and keys too."""
 
 import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from skein_core import events as e
 from skein_runtime.shell import sandbox
@@ -28,6 +28,9 @@ class Room:
     root: Path  # the real workspace, which it may read
     tmp: Path
     others: tuple[Path, ...]
+    hidden: tuple[Path, ...] = Factory(lambda: tuple(sandbox.own_folders()))  # but for the above
+    is_trial: bool = True  # or else an attempt, which keeps the network
+    covers: Mapping[Path, Path] = {}  # for bubblewrap: the mounted overlay that stands for a folder
 
     @property
     def writable(self) -> list[Path]:
@@ -42,6 +45,8 @@ class Guard:
 
 
 def _bubblewrap(room: Room) -> list[str]:
+    if not room.is_trial:
+        return sandbox.for_an_attempt(room.root, room.tmp, room.others, room.hidden, room.covers)
     mounts: Mounts = {Path(name): ("--ro-bind", "/dev/null") for name in open_sockets()}
     mounts |= {path: ("--ro-bind-try", path) for path in sandbox.programs_in_tmp(room.root)}
     mounts |= {TMP: ("--bind", room.tmp), room.root: ("--ro-bind", room.root)}
@@ -50,18 +55,23 @@ def _bubblewrap(room: Room) -> list[str]:
 
 
 def _landlock(watches_sockets: bool, room: Room) -> list[str]:
-    plan = [*map(str, room.writable)], [*map(str, sandbox.own_folders())], watches_sockets
+    paths = ([*map(str, each)] for each in (room.writable, room.hidden))
+    plan = *paths, str(room.root), watches_sockets and room.is_trial
     return [sys.executable, "-I", "-S", str(_LANDLOCK), json.dumps(plan)]
 
 
 def _seatbelt(room: Room) -> list[str]:
     """Untested: it needs macOS. It cannot tell a trial's own server from the user's."""
-    writable, hidden = (
+    writable, hidden, readable = (
         " ".join(f"(subpath {json.dumps(str(path), ensure_ascii=False)})" for path in paths)
-        for paths in ([*room.writable, "/dev"], sandbox.own_folders())
+        for paths in ([*room.writable, "/dev"], room.hidden, [*room.writable, room.root])
     )
-    rules = f"(deny file-write*) (allow file-write* {writable}) (deny file-read* {hidden})"
-    return ["/usr/bin/sandbox-exec", "-p", f"(version 1) (allow default) (deny network*) {rules}"]
+    rules = (
+        f"(version 1) (allow default) {'(deny network*)' if room.is_trial else ''}"
+        f"(deny file-write*) (allow file-write* {writable})"
+        f"(deny file-read-data {hidden}) (allow file-read-data {readable})"
+    )
+    return ["/usr/bin/sandbox-exec", "-p", rules]
 
 
 BUBBLEWRAP = Guard("bubblewrap", "all", _bubblewrap)

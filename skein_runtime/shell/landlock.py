@@ -55,12 +55,12 @@ def _all_but(hidden: list[str], folder: str = "/") -> Iterator[str]:
                 yield entry.path
 
 
-def _restrict_files(writable: list[str], hidden: list[str], version: int) -> None:
+def _restrict_files(writable: list[str], hidden: list[str], root: str, version: int) -> None:
     of_files = _READ_FILE | _WRITE_FILE | (_TRUNCATE if version >= 3 else 0)
     rights = of_files | _REMOVE_AND_MAKE | (_REFER if version >= 2 else 0)
     handled = struct.pack("QQQ", rights, 0, _SCOPES if version >= 6 else 0)
     ruleset = _call(_CREATE_RULESET, handled, len(handled), 0)
-    allowed = dict.fromkeys(_all_but(hidden), _READ_FILE)
+    allowed = dict.fromkeys([*_all_but(hidden), root], _READ_FILE)
     for path, some in (allowed | dict.fromkeys([*writable, *_DEVICES], rights)).items():
         with suppress(OSError):  # then it stays forbidden
             place = os.open(path, os.O_PATH)
@@ -167,7 +167,7 @@ def _children() -> Iterator[int]:
 
 
 def _main(plan: str, *program: str) -> None:
-    writable, hidden, watches_sockets = json.loads(plan)
+    writable, hidden, root, watches_sockets = json.loads(plan)
     # Python has changed both its locale variables and its signals, and the command would inherit.
     with open("/proc/self/environ", "rb") as file:
         environment = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0")[:-1])
@@ -178,7 +178,7 @@ def _main(plan: str, *program: str) -> None:
     if (command := os.fork()) == 0:
         for number in signal.SIGPIPE, signal.SIGXFSZ:
             signal.signal(number, signal.SIG_DFL)
-        _restrict_files(writable, hidden, version)
+        _restrict_files(writable, hidden, root, version)
         os.execvpe(program[0], program, environment)
     signal.signal(signal.SIGTERM, lambda number, _: _end(128 + number))
     if sockets:

@@ -9,9 +9,11 @@ import stat
 import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import islice
 
 MOST_ENTRIES = 400_000
 MOST_BYTES = 10 * 2**30
+MOST_NEIGHBOURS = 1_000
 
 _FICLONE = 0x40049409
 # The files in which installers and build tools write down the project's full path.
@@ -28,20 +30,24 @@ _HOLDS_PATHS = re.compile(
 Stamp = tuple[int, ...]  # the mode and, unless it is a folder's, the size and the times
 
 
+def repointed(text: str, source: str, target: str) -> str:
+    """With each mention of the folder `source` changed to `target`."""
+    mention = rf"(?:(?<![\w.~}})/-])|(?<=-[IL])|(?<=://)){re.escape(source)}(?![\w.-])"
+    return re.sub(mention, lambda _: target, text)
+
+
 class Mirror:
     def __init__(self, source: str, target: str, left_out: Collection[str]) -> None:
         """Raises `OSError` if `source` is too large. All are full paths with no link in them."""
         self._source, self._target, self._left_out = source, target, left_out
-        self._mention = re.compile(
-            rf"(?:(?<![\w.~}})/-])|(?<=-[IL])|(?<=://)){re.escape(source)}(?![\w.-])"
-        )
         self._copied: dict[str, tuple[Stamp, Stamp]] = {}  # as it was in each of the two, by path
         os.makedirs(target)
         self._room = min(MOST_BYTES, shutil.disk_usage(target).free // 2)
         self._scan(source, lambda: None)
+        _link_neighbours(source, target)
 
     def pointed_here(self, text: str) -> str:
-        return self._mention.sub(lambda _: self._target, text)
+        return repointed(text, self._source, self._target)
 
     def update(self, may_stop: Callable[[], None]) -> None:
         """Take over what changed in the source, and take back what changed in the copy."""
@@ -71,7 +77,7 @@ class Mirror:
                     with suppress(FileNotFoundError):
                         if entry.path not in self._left_out:
                             about = entry.stat(follow_symlinks=False)
-                            found[entry.path[len(top) + 1 :]] = _stamp(about)
+                            found[entry.path[len(top) + 1 :]] = stamp_of(about)
                             size += about.st_size
                             if stat.S_ISDIR(about.st_mode):
                                 folders.append(entry.path)
@@ -105,7 +111,7 @@ class Mirror:
             about = os.stat(source)
             os.chmod(target, stat.S_IMODE(mode))
             os.utime(target, ns=(about.st_atime_ns, about.st_mtime_ns))
-        return _stamp(os.lstat(target))
+        return stamp_of(os.lstat(target))
 
     def _link_for(self, link: str) -> str:
         """A link within the source stays within the copy, and any other leads where it did."""
@@ -117,7 +123,15 @@ class Mirror:
         return inside if os.path.isabs(text) or text.count("..") > inside.count("..") else text
 
 
-def _stamp(about: os.stat_result) -> Stamp:
+def _link_neighbours(source: str, target: str) -> None:
+    """So that a path such as ../venv leads from the copy where it does from the source."""
+    with suppress(PermissionError), os.scandir(os.path.dirname(source)) as entries:
+        for entry in islice(entries, MOST_NEIGHBOURS):
+            with suppress(FileExistsError):
+                os.symlink(entry.path, f"{os.path.dirname(target)}/{entry.name}")
+
+
+def stamp_of(about: os.stat_result) -> Stamp:
     if stat.S_ISDIR(about.st_mode):
         return (about.st_mode,)
     return about.st_mode, about.st_size, about.st_mtime_ns, about.st_ctime_ns

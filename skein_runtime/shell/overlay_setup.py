@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000  # CLONE_NEWNS, CLONE_NEWUSER
-_BIND, _MOVE, _PRIVATE_TREE = 0x1000, 0x2000, 0x44000  # MS_BIND, MS_MOVE, MS_PRIVATE | MS_REC
+_BIND, _PRIVATE_TREE = 0x1000, 0x44000  # MS_BIND, MS_PRIVATE | MS_REC
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -29,7 +29,7 @@ def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: st
     _checked(_libc.mount(*names, ctypes.c_ulong(flags), options.encode()))
 
 
-def leave_the_real_mounts() -> None:
+def _leave_the_real_mounts() -> None:
     user, group = os.geteuid(), os.getegid()
     # Root needs no user namespace, in which it could not change the files of others.
     if _libc.unshare(_NEW_MOUNTS):
@@ -67,13 +67,6 @@ def _overlay(lower: list[str], view: str) -> None:
         raise
 
 
-def cover_for_this_thread(place: str, view: str) -> None:
-    """Lay an overlay over `place`, also for the threads and programs that this thread starts."""
-    _checked(_libc.unshare(_NEW_MOUNTS))
-    _overlay([place], view)
-    _mount(view, place, flags=_MOVE)
-
-
 def open_sockets() -> set[str]:
     """A read-only mount does not keep a command from calling the server behind one of these."""
     with open("/proc/net/unix", "rb") as table:
@@ -96,7 +89,7 @@ def _main(plan_file: str, *program: str) -> None:
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)
     try:
-        leave_the_real_mounts()
+        _leave_the_real_mounts()
     except OSError as error:
         sys.exit(
             f"mounting is not allowed ({error.strerror}). Allow unprivileged user namespaces:"

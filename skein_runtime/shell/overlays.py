@@ -10,6 +10,8 @@ from pathlib import Path
 
 from attrs import frozen
 
+from skein_runtime.disk import remove_tree
+
 _SETUP = Path(__file__).with_name("overlay_setup.py")
 
 
@@ -33,6 +35,12 @@ def setup(plan: Path, overlays: Iterable[Overlay], copy: Mapping[str, object] = 
     rows = [([*map(str, each.lower)], str(each.view), each.needed) for each in overlays]
     plan.write_bytes(marshal.dumps((rows, dict(copy))))
     return [sys.executable, "-E", "-S", "-B", str(_SETUP), str(plan)]
+
+
+def tidy(overlays: Iterable[Overlay]) -> None:
+    """A work folder lacks the rights that `du`, `cp` and `rm` need."""
+    for each in overlays:
+        remove_tree(Path(f"{each.view}-work"))
 
 
 def places(folders: Iterable[Path], left_out: list[Path]) -> list[Path]:
@@ -64,5 +72,6 @@ def _mount_points() -> list[Path]:
     def unescaped(name: bytes) -> bytes:
         return re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), name)
 
-    lines = Path("/proc/thread-self/mountinfo").read_bytes().split(b"\n")[:-1]
+    table = Path("/proc/self/mountinfo")
+    lines = table.read_bytes().split(b"\n")[:-1] if sys.platform == "linux" else []
     return [Path(os.fsdecode(unescaped(line.split(b" ")[4]))) for line in lines]

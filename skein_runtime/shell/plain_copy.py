@@ -9,13 +9,26 @@ import anyio
 
 from skein_runtime.shell import caches, repository
 from skein_runtime.shell.guards import Guard, Room
-from skein_runtime.shell.mirror import Mirror
+from skein_runtime.shell.mirror import Mirror, repointed
 from skein_runtime.shell.processes import PLAIN_BASH
 from skein_runtime.shell.sandbox import own_folders
 from skein_runtime.shell.swapping import Contents, swap
 
 _PYTHON_START = Path(__file__).with_name("python_start.py")
-_ENTER = 'cd "$0" && PYTHONPATH="$1${PYTHONPATH:+:$PYTHONPATH}" exec env "${@:2}"'
+_ENTER = 'cd "$0" && exec env "$@"'
+
+
+def variables(source: Path, copy: Path, folder: Path) -> dict[str, str]:
+    """Those that point Python and Cargo at a copy of `source`. `folder` gets their files."""
+    (python := folder / "python").mkdir(exist_ok=True)
+    shutil.copy(_PYTHON_START, python / "sitecustomize.py")
+    # In an attempt, `source` is a copy itself.
+    moves = [*json.loads(os.environ.get("SKEIN_COPY", "[]")), [str(source), str(copy)]]
+    others = repointed(os.environ.get("PYTHONPATH", ""), str(source), str(copy))
+    found = {"SKEIN_COPY": json.dumps(moves), "PYTHONPATH": f"{python}:{others}".rstrip(":")}
+    if os.path.isabs(os.environ.get("CARGO_TARGET_DIR", "")):
+        found["CARGO_TARGET_DIR"] = str(folder / "cargo")
+    return found
 
 
 class PlainCopy:
@@ -27,17 +40,13 @@ class PlainCopy:
         self._source = found.top if found else root
         self._top = folder / "mirror/copy" / (self._source.name or "root")
         self._root = self._top / root.relative_to(self._source)
-        self._guard, self._python = guard, folder / "mirror/python"
+        self._guard, self._own = guard, folder / "mirror"
         left_out = [folder, *own_folders(), *([self._source / ".git"] if found else [])]
         self._mirror = Mirror(str(self._source), str(self._top), {*map(str, left_out)})
-        self._caches = caches.shared_with_trials(folder / "mirror/caches")
-        for name, cache in self._caches.items():
-            if cache.is_relative_to(self._source):
-                self._caches[name] = Path(self.inward(str(cache)))
-            elif self._source.is_relative_to(cache):
-                self._caches[name] = folder / "mirror/caches" / name.lower()
-        self._python.mkdir()
-        shutil.copy(_PYTHON_START, self._python / "sitecustomize.py")
+        self._caches = caches.writable(
+            caches.UNSPOILABLE, self._own / "caches", self._source, self.inward
+        )
+        self._variables = variables(self._source, self._top, self._own)
 
     def prepare(self, folder: Path, swaps: Contents, last_run: float) -> list[str]:
         self._mirror.update(anyio.from_thread.check_cancelled)
@@ -46,16 +55,11 @@ class PlainCopy:
         swap(str(self._root), swaps, last_run)
         for cache in self._caches.values():
             cache.mkdir(parents=True, exist_ok=True)
-        variables = self._caches | {
-            "TMPDIR": folder / "tmp",
-            "SKEIN_COPY": json.dumps([str(self._source), str(self._top)]),
-            "UV_NO_SYNC": "1",  # or uv would install the project again, which takes the network
-        }
-        if os.path.isabs(self.inward(os.environ.get("CARGO_TARGET_DIR", ""))):
-            variables["CARGO_TARGET_DIR"] = self._python.with_name("cargo")
-        room = Room(self._source, folder / "tmp", (self._python.parent, *self._caches.values()))
-        entering = [*PLAIN_BASH, _ENTER, str(self._root), str(self._python)]
-        return [*self._guard.wrapper(room), *entering, *(f"{n}={v}" for n, v in variables.items())]
+        # Or uv would install the project again, which takes the network.
+        values = self._variables | self._caches | {"TMPDIR": folder / "tmp", "UV_NO_SYNC": "1"}
+        room = Room(self._source, folder / "tmp", (self._own, *self._caches.values()))
+        entering = [*PLAIN_BASH, _ENTER, str(self._root)]
+        return [*self._guard.wrapper(room), *entering, *(f"{n}={v}" for n, v in values.items())]
 
     def inward(self, text: str) -> str:
         return self._mirror.pointed_here(text)

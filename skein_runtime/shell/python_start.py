@@ -9,12 +9,15 @@ import os
 import sys
 from contextlib import suppress
 
-_source, _copy = json.loads(os.environ.get("SKEIN_COPY", '["/", "/"]'))
+_MOVES = json.loads(os.environ.get("SKEIN_COPY", "[]"))  # each a folder, and its copy
 
 
 def _moved(path: str) -> str:
-    real = os.path.realpath(path) if os.path.isabs(path) else path
-    return str(_copy + real[len(_source) :]) if (real + "/").startswith(_source + "/") else path
+    for source, copy in _MOVES:
+        real = os.path.realpath(path) if os.path.isabs(path) else path
+        if (real + "/").startswith(source + "/"):
+            path = copy + real[len(source) :]
+    return path
 
 
 sys.path[:] = [_moved(path) for path in sys.path if path != os.path.dirname(__file__)]

@@ -1,6 +1,7 @@
 """The git repository around a workspace: where its folders are, and what git runs from it."""
 
 import os
+import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +32,25 @@ def around(root: Path) -> Repository | None:
     top, own, shared = (real_path(root / name) for name in names[:3])
     found = Repository(top, own, shared, Path(os.path.normpath(root / names[3])))
     return found if root.is_relative_to(top) and _belongs(found) else None
+
+
+def copy_for(found: Repository, top: Path) -> None:
+    """Make `top` a repository of its own that is like this one, and borrows its objects."""
+
+    def left_out(folder: str, names: list[str]) -> set[str]:
+        if not {"HEAD", "objects"} <= {*names}:  # a submodule's git folder has them too
+            return {name for name in names if Path(folder, name).is_socket()}
+        info = top / ".git" / Path(folder).relative_to(found.shared) / "objects/info"
+        info.mkdir(parents=True)
+        (info / "alternates").write_bytes(os.fsencode(f"{folder}/objects\n"))
+        return {"objects", "worktrees", "lfs", "fsmonitor--daemon.ipc", "index.lock"}
+
+    shutil.copytree(found.shared, top / ".git", True, left_out, dirs_exist_ok=True)
+    for name in ("HEAD", "index") if found.own != found.shared else ():
+        with suppress(FileNotFoundError):
+            shutil.copy2(found.own / name, top / ".git")
+    for setting in "core.worktree", "core.bare":
+        _git(top.parent, "config", "--file", str(top / ".git/config"), "--unset-all", setting)
 
 
 def settings_files(root: Path) -> list[Path]:

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -74,14 +74,46 @@ class Sandbox:
 def read_only_wrapper(root: Path, tmp: Path, logs: Path) -> list[str]:
     """For a session with no sandbox: the network and /tmp's files stay, and `tmp` is TMPDIR."""
     mounts: Mounts = {TMP: ("--tmpfs",), tmp: ("--bind", tmp), logs: ("--ro-bind", logs)}
-    # One by one, so that a command can still make new files in /tmp.
-    for path in [*programs_in_tmp(root), *_newest_in_tmp()]:
-        if not path.is_relative_to(root):
-            with suppress(OSError):  # it has just been removed
-                link = path.is_symlink()
-                mounts[path] = ("--symlink", path.readlink()) if link else ("--ro-bind-try", path)
+    files = (path for path in _newest_in_tmp() if os.path.isdir(path) or os.path.isfile(path))
+    mounts |= _shown_in_tmp([*programs_in_tmp(root), *files], root)
     mounts[root] = ("--ro-bind", root)
     return arguments(root, mounts, tmp, [*ISOLATED, "--share-net"], [*_IN_WORKSPACE, *_IN_HOME])
+
+
+def for_an_attempt(
+    root: Path,
+    tmp: Path,
+    writable: Sequence[Path],
+    hidden: Sequence[Path],
+    covers: Mapping[Path, Path],
+) -> list[str]:
+    """A read-only system with a /tmp of its own, in which the real one's entries can be read.
+
+    The network, the processes and /proc stay, so that trials and the sandbox work within it.
+    """
+    needed = [root, *own_folders(), *map(real_path, map(Path, (sys.prefix, *sys.path)))]
+    entries = [Path(*path.parts[:3]) for path in needed if TMP in path.parents]
+    mounts = _shown_in_tmp([*entries, *programs_in_tmp(root), *_newest_in_tmp()], root)
+    mounts |= {TMP: ("--bind", tmp), root: ("--ro-bind", root)}
+    mounts |= dict.fromkeys(hidden, ("--tmpfs",))
+    mounts |= {path: ("--bind", path) for path in (tmp, *writable)}
+    mounts = {at: how for at, how in mounts.items() if not _within(at, [*covers])}
+    mounts |= {place: ("--bind", view) for place, view in covers.items()}
+    words: list[str | Path] = [shutil.which("bwrap") or "bwrap", *_SYSTEM]
+    words += "--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc"
+    for place in sorted(mounts):  # a folder before what lies in it
+        words += [*mounts[place], place]
+    return [*map(str, words), "--setenv", "TMPDIR", str(TMP), "--"]
+
+
+def _shown_in_tmp(entries: Iterable[Path], root: Path) -> Mounts:
+    """One by one, so that a command can still make new files in /tmp."""
+    mounts: Mounts = {}
+    for path in (path for path in entries if not path.is_relative_to(root)):
+        with suppress(OSError):  # it has just been removed
+            link = path.is_symlink()
+            mounts[path] = ("--symlink", path.readlink()) if link else ("--ro-bind-try", path)
+    return mounts
 
 
 def arguments(
@@ -160,7 +192,7 @@ def _newest_in_tmp() -> list[Path]:
     with suppress(OSError):
         for path in TMP.iterdir():
             with suppress(OSError):
-                if os.access(path, os.R_OK) and (path.is_dir() or path.is_file()):
+                if os.access(path, os.R_OK):
                     changed[path] = path.lstat().st_mtime
     return sorted(changed, key=changed.__getitem__)[-MAX_OF_TMP:]
 

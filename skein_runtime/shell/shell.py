@@ -6,17 +6,18 @@ import errno
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from functools import cached_property
 from io import FileIO
 from pathlib import Path
 from subprocess import Popen
-from threading import Lock, Thread
+from threading import Thread
 from typing import TYPE_CHECKING
 
 import anyio
 from attrs import evolve, frozen
 
+from skein_runtime.disk import wait_for_lock
 from skein_runtime.errors import SkeinError
 from skein_runtime.shell import environment, processes, watchdog
 from skein_runtime.shell.jobs import Job
@@ -74,8 +75,7 @@ class Shell:
         self.jobs: list[Job] = []  # the background commands, oldest first
         self._detachable: dict[anyio.CancelScope, str] = {}  # running commands, oldest first
         self.unreadable: Callable[[], Iterable[Path]] = tuple  # what the sandbox is to hide
-        self.turns: Lock | None = None  # shared with shells whose commands must not overlap
-        self.shared_watchdog: processes.Watchdog | None = None  # serves in place of its own
+        self.turns: Path | None = None  # locked for each command, by shells that must not overlap
         self._root = root.resolve()
         self._secrets = secrets
         self._sandbox = sandbox
@@ -85,7 +85,7 @@ class Shell:
         self._last_run = time.time()  # when a command last ended that could have built something
 
         self._folder = TemporaryFolder(self._root)
-        folder = self._folder.path
+        folder = self.folder = self._folder.path
         self._watchdog = processes.Watchdog(folder, crash_marker)
         self.scratch, self._tmp, self._layers = folder / "logs", folder / "tmp", folder / "caches"
         for each in self.scratch, self._tmp, self._layers:
@@ -103,7 +103,7 @@ class Shell:
         from skein_runtime.shell.side_copy import SideCopies
 
         tmp = self._tmp if self.confines else TMP
-        return SideCopies(self._root, self._folder.path, tmp, self._caches)
+        return SideCopies(self._root, self.folder, tmp, self._caches)
 
     async def run(
         self,
@@ -147,13 +147,11 @@ class Shell:
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
-        while self.turns and not self.turns.acquire(blocking=False):
-            await anyio.sleep(SHOW_EVERY)
-        try:
-            yield
-        finally:
+        with ExitStack() as stack:
             if self.turns:
-                self.turns.release()
+                stack.callback(os.close, lock := os.open(self.turns, os.O_RDONLY))
+                await wait_for_lock(lock)
+            yield
 
     @property
     def can_detach(self) -> bool:
@@ -246,8 +244,6 @@ class Shell:
 
     def close(self) -> None:
         """End all that still runs, and remove the temporary files."""
-        if self.shared_watchdog:  # it ends the rest once all of its shells are done
-            watchdog.end([job.pid for job in self.jobs if job.exit_code is None])
         self._watchdog.close()
         self._folder.close()
 
@@ -263,9 +259,7 @@ class Shell:
         variables = {name: moved(value) for name, value in self._environment(as_judged).items()}
         reading, writing = os.pipe()
         try:
-            process = (self.shared_watchdog or self._watchdog).spawn(
-                program, self._root, variables, writing
-            )
+            process = self._watchdog.spawn(program, self._root, variables, writing)
         except (OSError, UnicodeError) as error:
             os.close(reading)
             cause = f"bash could not be started ({error})."

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import msgspec
 
-from skein_runtime.config.folders import data_dir
+from skein_runtime.config.folders import data_dir, saving_dir
 from skein_runtime.disk import make_private_folder, try_lock
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -54,7 +54,7 @@ def replace(path: Path, before: bytes, after: bytes) -> bool:
 
 def mend() -> None:
     """Removes the drafts of every Skein that died while it wrote, and mends what it tore."""
-    for file in _notes().glob("*"):
+    for file in saving_dir().glob("*"):
         with suppress(OSError), file.open("rb") as opened:
             if try_lock(opened.fileno()):  # or else its writer is still at work
                 # A note is cut short only if nothing else had been touched yet.
@@ -135,8 +135,8 @@ def _draft_in(folder: Path) -> Iterator[Path]:
 @contextmanager
 def _noted(note: _Note) -> Iterator[None]:
     make_private_folder(data_dir())
-    make_private_folder(_notes())
-    file = _notes() / os.urandom(8).hex()
+    make_private_folder(saving_dir())
+    file = saving_dir() / os.urandom(8).hex()
     with file.open("xb") as opened:
         try:
             try_lock(opened.fileno())
@@ -145,7 +145,3 @@ def _noted(note: _Note) -> Iterator[None]:
             yield
         finally:
             file.unlink(missing_ok=True)
-
-
-def _notes() -> Path:
-    return data_dir() / "saving"

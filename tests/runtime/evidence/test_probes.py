@@ -192,3 +192,14 @@ def test_hunks_that_only_need_each_other_to_load_are_tried_together(workspace, t
     closes = edit("cart.py", " cents'\n", " cents'\n  except ValueError:\n    return ''\n")
     run = Run(workspace, [FIX, opens, closes, NEW_TEST], "Mended.", check=UNITTEST)
     assert [lines.start for lines in run.result.untested] == [6, 8]
+
+
+def test_require_tested_accepts_no_change_that_the_tests_pass_without(workspace, trials):
+    run = Run(workspace, [EXTRA], "Changed.", check=UNITTEST, require_tested=True)
+    assert run.result.verdict == "unchecked" and marks(run) == [("cart.py", 6, "untested")]
+
+
+def test_a_check_may_name_a_program_beside_the_workspace(workspace, plain_copy):
+    workspace.with_name("python").symlink_to(sys.executable)
+    check = UNITTEST.replace(sys.executable, "../python")
+    assert Run(workspace, [FIX, NEW_TEST], "Mended.", check=check).result.verdict == "proved"

@@ -1,0 +1,101 @@
+"""An attempt's process: an ordinary `Agent` in a copy, which `launch` has put under a guard."""
+
+import os
+import pickle
+import sys
+import time
+from functools import partial
+from multiprocessing.connection import Connection
+from threading import Thread
+
+import anyio
+from msgspec.structs import replace
+
+from skein_core import events as e
+from skein_core import prompts
+from skein_core.analysis.receipt import receipt
+from skein_core.cures import Cure
+from skein_core.evidence.crossing import own_tests
+from skein_core.rules import ranking
+from skein_core.rules.case import case_of
+from skein_runtime.children.child import Child
+from skein_runtime.children.link import Order, Parent
+from skein_runtime.errors import SkeinError
+
+LAST_SECONDS = 10  # to wind up in, once the parent has gone
+COLLIDED = f"A check found its port or database in use, perhaps by another attempt. {Cure.SERIAL}."
+
+
+def main() -> None:
+    order: Order = pickle.load(sys.stdin.buffer)
+    Thread(target=_end_with_the_parent, daemon=True).start()
+    parent = Parent(Connection(order.line), order.model)
+    try:
+        parent.tell("ended", anyio.run(_work, order, parent))
+    except SkeinError as error:
+        parent.tell("broken", str(error))
+    os._exit(0)  # a thread that was given up must not hold the exit up
+
+
+def _end_with_the_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    time.sleep(LAST_SECONDS)
+    os._exit(1)
+
+
+async def _work(order: Order, parent: Parent) -> e.Attempt:
+    user, tools = parent if order.has_user else None, map(parent.tool, order.tools)
+    failure: SkeinError | None = None
+    with Child(order.heritage, order.folder, parent, user, tools) as child:
+        workspace, start = child.workspace, order.message.seq - 1
+        child.driver.needs_evidence = True  # the ranking rests on it
+        workspace.note, workspace.shell.turns = prompts.IN_AN_ATTEMPT, order.turns
+        workspace.stand_in_for(order.original)
+        child.watch(partial(parent.tell, "show"), partial(parent.tell, "warn"))
+        set_mode = partial(setattr, workspace.permissions, "mode")
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(parent.listen, set_mode, child.interrupt)
+            try:
+                await child.finish(order.message, start)
+            except SkeinError as error:  # raised below, so that the task group does not wrap it
+                failure = error
+            tasks.cancel_scope.cancel()
+        if failure:
+            raise failure
+        return _ending(child, start, order.model.name)
+
+
+def _ending(child: Child, start: int, model: str) -> e.Attempt:
+    """All that its own journal says. The parent adds its number, its files and its cost."""
+    unit, own = child.state.unit, child.records[start:]
+    assert unit and unit.ended
+    facts, marks = receipt(unit), [r for r in own if isinstance(r, e.Checkpointed)]
+    judged = facts.judged or e.Judged("unchecked")
+    if any(map(_found_a_port_taken, own)):
+        child.append(e.Warned(COLLIDED))
+    attempt = e.Attempt(
+        0,
+        child.session,
+        model,
+        facts.outcome,
+        unit.ended.report,
+        facts.summary,
+        facts.check,
+        facts.evidence,
+        judged.reason,
+        judged.starting_tests,
+        facts.tests_changed,
+        fingerprints=tuple(mark.fingerprint or "" for mark in marks[:1] + marks[-1:]),
+        judged=facts.judged,
+    )
+    if unit.compared and ranking.passes(attempt):
+        return replace(attempt, own_tests=own_tests(case_of(child.state, unit, unit.compared)))
+    return attempt
+
+
+def _found_a_port_taken(record: e.Record) -> bool:
+    signs = "address already in use", "eaddrinuse", "database is locked"
+    failed = (
+        record.output.lower() if isinstance(record, e.CheckFinished) and record.exit_code else ""
+    )
+    return any(sign in failed for sign in signs)
