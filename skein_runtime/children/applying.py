@@ -65,7 +65,9 @@ async def _plan(
         changed = set(each.changed)
         own = [path for path in old.keys() | new.keys() if journal_path(path) in changed]
         wanted = new if each is attempt else old
-        folders |= {path: wanted.get(path) for path in folders_over(own)}
+        folders |= {
+            path: wanted.get(path) for path in (*own, *folders_over(own)) if path[-1] == "/"
+        }
         for path in own:
             goals[path] = wanted.get(path)
             replaceable.setdefault(path, set()).update((old.get(path), new.get(path)))
@@ -85,7 +87,6 @@ async def _plan(
     paths = [] if refused else [path for path in goals if found[path] != goals[path]]
     moves = [Move(path, found[path], goals[path]) for path in paths]
     held = await contents.read(side for move in moves for side in (move.expected, move.to))
-    folders = {path: folders[path] for path in folders_over(paths) - set(paths)}
     # No copies are needed, since checkpoints hold all that is replaced.
     restore = Restore(snapshots.root, moves, held, folders, None, ".skein-apply")
     return restore, dict(sorted(refused.items()))

@@ -105,6 +105,7 @@ class _Reader:
         for path in moved:
             self._take(path)
         told = (path for path in skipped.difference(moved) if not path.endswith("/"))
+        told = (path for path in told if self._places[path] or (self.root / path).is_file())
         self.left_out = {path for path in told if not self._comes_with_a_run(path)}
         over = folders_over(self.changed)
         for path in over - self.old.keys() - self.new.keys():

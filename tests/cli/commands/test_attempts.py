@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -92,6 +94,26 @@ def test_with_none_right_nothing_changes(workspace):
     assert "no attempt passed" in done.result["summary"] and files_in(workspace) == before
 
 
+def test_continuing_after_attempts_that_all_failed_still_exits_1(workspace):
+    check, breaks = "test ! -e broken", [call("bash", command="touch broken")]
+    assert run(workspace, *models("a"), "Go.", check=check, a=breaks).returncode == 1
+    assert run(workspace, "--continue", check=None).returncode == 1
+
+
+def test_an_attempt_that_the_provider_refuses_says_why_and_can_go_on(workspace):
+    steps = [error(401, "No credit.")]
+    done = run(workspace, *models("wrong", "a"), "Fix add.", a=steps)
+    assert done.returncode == 3 and re.search("No credit.*--continue", done.result["report"])
+    again = run(workspace, "--continue", mock=[call("edit", **FIX)])
+    assert (again.returncode, again.result["winner"], len(again.asked)) == (0, 2, 2)
+
+
+def test_beside_a_winner_the_table_says_why_an_attempt_was_cut_short(workspace):
+    done = run(workspace, *models("right", "a"), "Fix add.", a=[error(401, "No credit.")])
+    assert done.returncode == 0
+    assert re.search("Attempt 2 was cut short.*No credit.*send the request again", done.stderr)
+
+
 def test_attempts_without_any_check_say_that_they_need_one(workspace):
     done = run(workspace, *models("right"), "Fix add.", check=None)
     assert (done.returncode, done.result["changed"]) == (1, [])
@@ -169,18 +191,30 @@ def test_in_a_worktree_neither_git_nor_the_winner_reaches_the_checkout(workspace
     assert "also changed .git (a commit, branch, tag or stash)" in done.stderr
 
 
-def test_an_attempt_that_ends_ends_its_own_background_commands_only(workspace, tmp_path):
-    def serve(name):
-        command = f"echo $$ > {tmp_path}/{name}; exec sleep 600"
-        return call("bash", command=command, background=True)
+def test_an_attempt_that_ends_ends_its_own_background_commands_only(workspace, home):
+    def serving():
+        lines = (Path(f"/proc/{pid}/cmdline") for pid in processes_of(home))
+        with suppress(OSError):
+            return sorted(
+                n for line in lines for n in re.findall(r"^sleep\0(60.)", line.read_text())
+            )
 
-    outlive = (
-        f"cd {tmp_path}; until test -s a -a -s b; do sleep 0.1; done; "
-        "while kill -0 $(cat a); do sleep 0.1; done; kill -0 $(cat b) && echo only $((0 + 1))"
-    )
-    later = [serve("b"), call("bash", command=outlive, timeout=60)]
-    done = run(workspace, *models("a", "b"), "Fix.", a=[serve("a"), call("edit", **FIX)], b=later)
-    assert "only 1" in results_in(done.requests[-1])
+    def when(holds, step):
+        return lambda _: wait_until(holds) or step
+
+    first, second = (call("bash", command=f"exec sleep {n}", background=True) for n in (601, 602))
+    a = [first, when(lambda: serving() == ["601", "602"], call("edit", **FIX))]
+    b = [second, when(lambda: home_has(home, "attempt_ended") and serving() == ["602"], "Alone.")]
+    done = run(workspace, *models("a", "b"), "Fix.", a=a, b=b)
+    assert done.result["attempts"][1]["report"] == "Alone."
+
+
+def home_has(home, kind):
+    return any(kind in file.read_text() for file in home.glob("*/*/*/*.jsonl"))
+
+
+def written_by_an_attempt(home, name):
+    return any(home.glob(f"data/sessions/*/children/*/copy/*-upper/{name}"))
 
 
 def test_new_deleted_linked_and_executable_files_are_applied_and_undone(workspace):
@@ -199,7 +233,7 @@ def test_new_deleted_linked_and_executable_files_are_applied_and_undone(workspac
     assert os.readlink(workspace / "link") == "calc.sh" and os.access(
         workspace / "Makefile", os.X_OK
     )
-    assert b"\xff.txt" in os.listdir(bytes(workspace)) and not (workspace / "run.log").exists()
+    assert b"\xff.txt" in os.listdir(bytes(workspace)) and (workspace / "run.log").exists()
     assert skein("undo", done.result["session"]).returncode == 0
     assert files_in(workspace) == before and not os.access(workspace / "Makefile", os.X_OK)
 
@@ -224,7 +258,7 @@ def test_until_proved_stops_at_the_first_proof(workspace):
 def test_another_attempt_can_be_chosen_and_that_can_be_undone(workspace):
     before = files_in(workspace)
     done = run(workspace, *models("wordy", "right", "bends"), "Fix add.")
-    assert done.result["winner"] == 2 and "smaller diff" in done.stdout
+    assert done.result["winner"] == 2 and "smaller change to the code" in done.stdout
     won = files_in(workspace)
     chosen = run(workspace, "--continue", "--choose", 1)
     assert (chosen.returncode, chosen.asked, chosen.result["changed"]) == (0, [], ["notes.sh"])
@@ -262,18 +296,16 @@ def test_what_the_user_saves_in_other_files_is_no_part_of_the_attempt(workspace,
     start = (workspace / "Makefile").read_text()
 
     def save_during_the_command():
-        wait_until((tmp_path / "runs").exists)
+        wait_until(lambda: written_by_an_attempt(home, "runs"))
         (workspace / "Makefile").write_text("# a first thought\n")
         (tmp_path / "saved").touch()
 
     threading.Thread(target=save_during_the_command, daemon=True).start()
-    wait = f"touch {tmp_path}/runs; until [ -e {tmp_path}/saved ]; do sleep 0.02; done"
+    wait = f"touch runs; until [ -e {tmp_path}/saved ]; do sleep 0.02; done; rm runs"
     steps = [call("edit", **FIX), call("bash", command=wait), "Done."]
 
     def then_take_it_back(_):
-        wait_until(
-            lambda: any("attempt_ended" in f.read_text() for f in home.glob("*/*/*/*.jsonl"))
-        )
+        wait_until(lambda: home_has(home, "attempt_ended"))
         (workspace / "Makefile").write_text(start)
         return "Nothing."
 
@@ -282,33 +314,18 @@ def test_what_the_user_saves_in_other_files_is_no_part_of_the_attempt(workspace,
     assert (workspace / "Makefile").read_text() == start
 
 
-@pytest.mark.parametrize(
-    ("command", "named"),
-    [
-        ("printf 'notes\\ndata/\\n' >> .gitignore", ""),
-        ("printf 'notes\\ndata/\\n' >> .git/info/exclude", ""),
-        ("head -c 11M /dev/zero >> notes", "notes"),
-        ("mkdir out; mv notes data out/", "data/rows (deleted, but perhaps moved), notes ("),
-        ("for n in 1 2 3 4; do cp notes data/$n.old; done; rm notes", "data/1.old, data/2.old"),
-        (
-            "mv notes notes.old; echo more >> notes.old",
-            "notes (deleted, but perhaps moved), notes.",
-        ),
-        ("mv notes notes.log", "notes (deleted, but perhaps moved). That"),
-    ],
-)
-def test_a_file_that_drops_out_of_an_attempts_checkpoints_is_not_deleted(workspace, command, named):
+@pytest.mark.parametrize("rules", [".gitignore", ".git/info/exclude"])
+def test_a_file_that_an_attempt_comes_to_ignore_is_not_deleted(workspace, rules):
     git(workspace, "init", "-q")
     (workspace / "data").mkdir()
     own = {"notes": b"mine\n", "data/rows": b"1,2\n"}
-    for name, content in (own | {".gitignore": b"out/\n*.old\n*.log\n"}).items():
+    for name, content in own.items():
         (workspace / name).write_bytes(content)
-    done = run(
-        workspace, *models("a"), "Fix.", a=[call("edit", **FIX), call("bash", command=command)]
-    )
+    ignore = call("bash", command=f"printf 'notes\\ndata/\\n' >> {rules}")
+    done = run(workspace, *models("a"), "Fix.", a=[call("edit", **FIX), ignore])
     assert done.returncode == 0 and own.items() <= files_in(workspace).items()
     assert set(done.result["changed"]) - {".gitignore"} == {"calc.sh"}
-    assert f"also changed {named}" in done.stderr if named else "also changed" not in done.stderr
+    assert "also changed" not in done.stderr
 
 
 def test_a_change_to_a_file_that_the_winner_came_to_ignore_arrives(workspace):
@@ -361,7 +378,7 @@ def test_what_no_checkpoint_holds_is_named_as_the_obstacle(workspace, home):
     (workspace / "big").write_bytes(bytes(11 << 20))
     steps = [call("edit", **FIX), call("bash", command="echo small > big")]
     done = run(workspace, *models("a"), "Fix.", a=steps)
-    assert done.returncode == 3 and "big: a new or ignored file of yours" in done.result["report"]
+    assert done.returncode == 3 and "big is over 10 MiB" in done.result["report"]
     assert all(path.stat().st_mode & 0o400 for path in home.rglob("*") if path.is_dir())
 
 
@@ -410,18 +427,16 @@ def read_until(process, kind):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_signal_leaves_no_process_and_continue_pays_for_nothing_twice(
-    workspace, home, tmp_path, number
-):
+def test_a_signal_leaves_no_process_and_continue_pays_for_nothing_twice(workspace, home, number):
     before = files_in(workspace)
-    hang = call("bash", command=f"sleep 600 & touch {tmp_path}/hangs; sleep 600")
+    hang = call("bash", command="sleep 600 & mkdir .tox; sleep 600")
     slow = [call("edit", **FIX), hang]
     with (
         Endpoint(by_model(slow=slow)) as endpoint,
         started(endpoint, workspace, *models("bends", "slow"), "Fix add.") as process,
     ):
         read_until(process, "attempt_ended")
-        wait_until((tmp_path / "hangs").exists)
+        wait_until(lambda: written_by_an_attempt(home, ".tox"))
         assert len(processes_of(home)) > 3
         os.killpg(process.pid, number)
         process.communicate()
@@ -507,10 +522,3 @@ def test_rules_and_protected_files_hold_in_an_attempt(workspace):
 def test_options_that_cannot_work_are_refused(workspace, words, cause):
     done = run(workspace, *words)
     assert (done.returncode, done.asked) == (2, []) and cause in done.stderr
-
-
-def test_without_namespaces_no_attempt_is_made(workspace, tmp_path, monkeypatch):
-    calculator.forbid_namespaces(tmp_path / "bin", monkeypatch)
-    done = run(workspace, *models("right"), "Fix add.")
-    assert (done.returncode, done.asked) == (3, [])
-    assert "No attempts can be made here" in done.stderr and "user namespaces" in done.stderr

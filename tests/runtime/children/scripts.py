@@ -2,10 +2,13 @@
 
 import os
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+from skein_llm import Connection, connect
+from skein_runtime import Agent
 from tests.calculator import BEND, FIX
-from tests.endpoint import call, reply
+from tests.endpoint import Endpoint, call, reply
 
 WRONG = FIX | {"new": "$1 / $2"}
 SCRIPTS = {
@@ -70,3 +73,30 @@ def processes_of(home):
             continue
         found += [int(pid)] * (f"{home}/data".encode() in about)
     return found
+
+
+@contextmanager
+def attempting(workspace, scripts, **options):
+    """An agent whose attempts play these scripts, one each, and the endpoint behind them."""
+    named = {f"m{number}": steps for number, steps in enumerate(scripts, 1)}
+    with Endpoint(by_model(**named)) as endpoint:
+        models = [connect(Connection("custom", name, endpoint.url)) for name in named]
+        with Agent(models[0], workspace, attempt_models=models, **{"yes": True} | options) as agent:
+            yield agent, endpoint
+
+
+def attempted(workspace, *scripts, **options):
+    """The result, and by each attempt's number all that its tools gave back."""
+    with attempting(workspace, scripts, **options) as (agent, endpoint):
+        result = agent.run_sync("Go.", attempts=len(scripts))
+    seen = {
+        int(request["model"][1:]): "\n".join(
+            message["content"] for message in request["messages"] if message["role"] == "tool"
+        )
+        for request in endpoint.requests
+    }
+    return result, seen
+
+
+def bash(command):
+    return call("bash", command=command)

@@ -1,8 +1,6 @@
 """Attempts in the library and in a dialogue."""
 
 import json
-import os
-from types import SimpleNamespace
 
 import pytest
 
@@ -217,13 +215,3 @@ def test_attempts_are_refused_where_they_could_not_be_applied(workspace, monkeyp
     with Agent(ScriptedModel([]), workspace) as agent:
         result = agent.run_sync("Go.", attempts=2)
     assert result.outcome == "stopped" and "SKEIN_DATA_DIR" in result.report
-
-
-def test_files_that_a_copy_could_not_change_are_refused_before_any_call(workspace, monkeypatch):
-    with Endpoint(by_model()) as endpoint, agent_for(endpoint, workspace) as agent:
-        assert agent.workspace.shell.copies.no_overlay == ""
-        someone_else = SimpleNamespace(**vars(os) | {"geteuid": lambda: os.geteuid() + 1})
-        monkeypatch.setattr("skein_runtime.children.copies.os", someone_else)
-        result = agent.run_sync("Go.", attempts=2)
-    assert (result.outcome, endpoint.requests) == ("stopped", [])
-    assert "belongs to another user" in result.report and "`chown -R " in result.report

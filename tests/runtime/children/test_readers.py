@@ -192,3 +192,16 @@ def test_an_interruption_keeps_the_answers_so_far_and_no_childs_output(workspace
         agent.listen(watch)
         assert agent.run_sync("Go.").outcome == "interrupted"
     assert results(agent)[0].text.startswith("The answer to “y?”:\nYes.\n[The user interrupted")
+
+
+def test_a_reader_that_cannot_start_leaves_the_parents_shell_open(workspace, monkeypatch):
+    def refuse(*_):
+        raise SkeinError("No room for a journal.")
+
+    monkeypatch.setattr("skein_runtime.children.child.Journal", refuse)
+    steps = [ask("Why?"), call("bash", command="echo still here", background=True), "Done."]
+    with model_for(steps, None) as endpoint, agent_for(endpoint, workspace, yes=True) as agent:
+        agent.run_sync("Go.")
+        answer, ran = (record for record in agent.records if isinstance(record, e.Observed))
+        assert "No room for a journal" in answer.text and ran.status == "ok"
+        assert agent.workspace.shell.scratch.is_dir()

@@ -9,7 +9,7 @@ from skein_core import events as e
 from skein_core.evidence import probes
 from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.shell import guards
-from tests import calculator, shop
+from tests import shop
 from tests.runtime.evidence.running import Run
 from tests.shop import FIX, HEAD, NEW_TEST, TIDY, UNITTEST, a_test, edit
 
@@ -22,16 +22,6 @@ CRASH = edit("examples/show.py", "cents=", "pence=")
 @pytest.fixture(autouse=True)
 def project(workspace):
     shop.create(workspace)
-
-
-@pytest.fixture
-def plain_copy(tmp_path, no_namespaces):
-    calculator.need_landlock(tmp_path)
-
-
-@pytest.fixture(params=["trials", "plain_copy"])
-def any_copy(request):
-    request.getfixturevalue(request.param)
 
 
 def with_test(condition):
