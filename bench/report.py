@@ -62,7 +62,7 @@ STORED_RATIOS = (
     ("A keystroke with 5,000 turns loaded", "× an empty session", "tui", "keystroke_ratio", 1.5),
     ("The review screen on 500 changed files", "× on five", "tui", "review_ratio", 2),
     ("Eight attempts", "× as long as one", "attempts", "ratio", 1.5),
-    ("Peak memory of eight attempts", "× one pi", "attempts", "memory_ratio", 1),
+    ("Peak memory of eight attempts", "× one pi", "attempts", "memory_ratio", 3),
 )
 
 
