@@ -5,7 +5,6 @@ and bubblewrap puts each in the place of the folder that it stands for.
 """
 
 import os
-import stat
 from pathlib import Path
 
 from attrs import frozen
@@ -31,7 +30,7 @@ class OverlayCopy:
     caches: Caches  # what they see in place of the user's
 
     def prepare(self, folder: Path, swaps: Contents, last_run: float) -> list[str]:
-        _refuse_another_groups_folder(self.root)
+        _refuse_anothers_folder(self.root)
         if inner := overlays.mounted_in(self.root):
             raise OSError(f"another file system is mounted within the workspace, at {inner[0]}")
         found = repository.around(self.root)
@@ -77,11 +76,11 @@ class OverlayCopy:
         return sandbox.arguments(self.root, mounts, TMP, options, self.caches.moved)
 
 
-def _refuse_another_groups_folder(root: Path) -> None:
-    """Its files all get that group, and a user namespace cannot change such files."""
+def _refuse_anothers_folder(root: Path) -> None:
+    """Its files then have that owner or group too, and a user namespace cannot change them."""
     about = root.stat()
-    if os.geteuid() and about.st_mode & stat.S_ISGID and about.st_gid != os.getegid():
-        raise OSError("the workspace belongs to a group that is not your primary one")
+    if os.geteuid() and (about.st_uid, about.st_gid) != (os.geteuid(), os.getegid()):
+        raise OSError("the workspace belongs to another user, or not to your primary group")
 
 
 def _written_by_checks(root: Path, found: Repository | None) -> list[Path]:
