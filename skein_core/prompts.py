@@ -372,6 +372,16 @@ HOOK_SAYS = "[A hook of the user's says:]\n{text}"
 HOOK_SENDS_BACK = "A hook of the user's does not let the work end yet. It says:\n{text}"
 NEW_FINDINGS = "[The project's linter finds this in {path}, new since your edit:]\n{findings}"
 REFORMATTED = "[The project's formatter then changed the file.]"
+REACHES_DENIED = (
+    "Not done: the command would show a file that the user's rule `{rule}` denies. Name only the "
+    "other files, or use `grep` and `list`, which leave it out."
+)
+MAY_REACH_DENIED = "Not done: the user's rules deny some files, and {why}. Name fewer files."
+PUT_BACK = (
+    "[The command deleted {files}, which undo could not bring back, so the sandbox restored that. "
+    "To really delete it, set `outside_sandbox`.]"
+)
+OUTPUT_WITHHELD = "[A hook replaced this result in a form that cannot be used, so it is withheld.]"
 NOT_IN_AN_ATTEMPT = "An attempt cannot use `{name}`. Go on without it."
 ANSWERED_BEFORE = "The answer to “{request}”:\n{answer}"
 NO_ANSWER = "The agent gave no answer. {reason}"

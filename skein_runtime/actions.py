@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.arguments import ArgumentError
-from skein_core.clips import limit
+from skein_core.clips import limit, listing
 from skein_core.cures import Cure
 from skein_core.rules import effects
 from skein_core.state import Unit
@@ -24,6 +24,7 @@ from skein_runtime.evidence.checker import CHECK_TIMEOUT, Checker
 from skein_runtime.evidence.protection import Protection
 from skein_runtime.extensions.loader import Extensions
 from skein_runtime.live import Masked
+from skein_runtime.permissions.policy import LEAVES_THE_SANDBOX
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.tools import bash
@@ -120,7 +121,8 @@ class Actions:
             return observe(e.Observed(prompts.IS_READ_ONLY, "refused"))
         if not call.approved or self._read_only:  # which refuses what it cannot confine
             # Judging can take seconds, so it gets a thread, except where everything is allowed.
-            quick = self.workspace.permissions.yes and not call.read_only
+            permissions = self.workspace.permissions
+            quick = permissions.yes and not (call.read_only or permissions.denials.rules)
             judge = partial(tool.judge, call.arguments, context)
             try:
                 question = judge() if quick else await in_thread(judge)
@@ -139,7 +141,15 @@ class Actions:
                 self.live.saving,
                 check=call.subject if as_check else None,
                 thorough=may_write and not as_check,
+                unconfined=tool.spec.group != "shell"
+                or bool(call.arguments.get("outside_sandbox")),
             )
+        if may_write and not (before or call.approved or call.read_only) and shell.confines:
+            # Without a snapshot, nothing that the command destroys could be brought back.
+            is_allowed = tool.spec.group != "shell" or (ruling and ruling.allows)
+            ask = partial(self.workspace.permissions.for_command, call.subject)
+            if question := None if is_allowed else await in_thread(ask):
+                return self.append(replace(question, tool=call.name))
         if self.workspace.permissions.mode != mode:  # switched meanwhile, so it is judged anew
             return None
         self.append(
@@ -159,6 +169,9 @@ class Actions:
             if before:
                 files = await self.workspace.checkpoints.after_command(self._unit, self.live.saving)
                 result = replace(result, snapshot=files.snapshot, pairs=files.pairs)
+                if files.put_back:
+                    note = prompts.PUT_BACK.format(files=listing(files.put_back))
+                    result = replace(result, text=f"{result.text}\n{note}")
             observe(result)
 
     async def _before_writing(self, call: effects.RunTool, group: str) -> bool:
@@ -216,9 +229,10 @@ class Actions:
         ruling = await self.automation.before(call, bash.BASH) if self.automation else None
         if ruling and ruling.refusal:
             raise Refusal(ruling.refusal)
-        await in_thread(permissions.denials.check_command, command)
-        unasked = self.workspace.shell.confines and permissions.mode != "ask-edits"
-        question = None if unasked else await in_thread(permissions.for_command, command)
+        is_confined = self.workspace.shell.confines
+        await in_thread(permissions.check_command, command, is_confined)
+        judge = permissions.for_confined_command if is_confined else permissions.for_command
+        question = await in_thread(judge, command)
         return _with_hooks(question, ruling)
 
     def _context(self, call: effects.RunTool) -> Context:
@@ -255,9 +269,11 @@ class Actions:
 def _with_hooks(
     question: e.ApprovalAsked | None, ruling: "Ruling | None"
 ) -> e.ApprovalAsked | None:
+    leaves = question.reason if question and question.reason.startswith(LEAVES_THE_SANDBOX) else ""
     if ruling and ruling.question:
-        return replace(ruling.question, diff=question.diff if question else "")
-    return None if ruling and ruling.allows else question
+        reason = f"{ruling.question.reason} {leaves}".strip()
+        return replace(ruling.question, reason=reason, diff=question.diff if question else "")
+    return None if ruling and ruling.allows and not leaves else question
 
 
 def _failure(error: Exception) -> e.Observed:

@@ -40,7 +40,7 @@ from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.queue import Queue, Queued
 from skein_runtime.store.secrets import Secrets
-from skein_runtime.tools import delegate, fetch
+from skein_runtime.tools import bash, delegate, fetch
 from skein_runtime.tools.tool import Tool
 from skein_runtime.tools.write import APPEND
 from skein_runtime.workspace import BUILT_IN, Workspace
@@ -123,6 +123,8 @@ class Agent:
             "instructions": instructions,
         }
         self._tools = [*BUILT_IN, *self.own_tools]
+        if sandbox:
+            self._tools[BUILT_IN.index(bash.BASH)] = bash.IN_A_SANDBOX
         if network or not sandbox:
             self._tools.append(fetch.tool())
         if not self.ONLY_READS:
@@ -473,7 +475,7 @@ class Agent:
 
     def _unequip(self) -> None:
         self.extensions.close()
-        self.workspace.shell.close()
+        self.workspace.close()
 
     async def _delegate(self, request: str) -> e.Observed:
         from skein_runtime.children.readers import Readers  # launch does without children

@@ -68,6 +68,7 @@ class Driver:
 
     def append(self, *events: e.Record) -> None:
         for event in events:
+            self.workspace.secret_search.before_recording(event)
             self._tell(self.journal.append(event))
 
     def close(self) -> None:

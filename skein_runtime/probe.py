@@ -136,9 +136,11 @@ async def _sandbox_policy(workspace: Workspace, read_only: bool) -> str:
         if read_only:
             return f"commands write only to a private /tmp, not to the workspace; {network}"
         git = "" if sandbox.commits else " (but not its .git)"
-        return f"commands write only to the workspace{git} and a private /tmp; {network}"
+        places = f"the workspace{git} and a private /tmp"
+        return f"commands write only to {places}; {network}. Set `outside_sandbox` for more"
     if not read_only:
-        return "none; the network is not restricted"
+        kind = "none but that of an attempt" if workspace.note else "none"
+        return f"{kind}; the network is not restricted"
     if await anyio.to_thread.run_sync(workspace.shell.can_confine):
         return "commands keep files only in $TMPDIR and see no other process; the network is on"
     return "none is available, so only commands that plainly just read can run (ls, cat, git log)"

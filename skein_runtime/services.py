@@ -173,7 +173,9 @@ async def run_users_command(
     shell, live, beside = agent.workspace.shell, agent.driver.live, agent.working
     try:
         show = show_beside if beside else live.show
-        return await shell.run(command, timeout=CHECK_TIMEOUT, show=show, detachable=True)
+        return await shell.run(
+            command, timeout=CHECK_TIMEOUT, show=show, detachable=True, unconfined=True
+        )
     finally:
         shell.partial = ""  # or the unit's next interrupted action would take it for its own
         if not beside:

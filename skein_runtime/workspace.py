@@ -13,6 +13,7 @@ from skein_runtime.history.places import crash_marker_of
 from skein_runtime.permissions.deny import DenyRule
 from skein_runtime.permissions.modes import MODES
 from skein_runtime.permissions.policy import Permissions
+from skein_runtime.permissions.secret_search import SecretSearch
 from skein_runtime.shell.sandbox import Sandbox
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
@@ -70,6 +71,7 @@ class Workspace:
             raise
         self.permissions.denials.add(denied)
         self.shell.unreadable = self.permissions.denials.unreadable
+        self.secret_search = SecretSearch(root, secrets)
 
     def stand_in_for(self, original: Original) -> None:
         """Be an attempt's copy: share the original's snapshots and approvals, and store none."""
@@ -81,7 +83,13 @@ class Workspace:
     def checkpoints(self) -> "Checkpoints":
         from skein_runtime.history.checkpoints import Checkpoints  # launch does without it
 
-        return Checkpoints(self.root, self.permissions.denials, self.real_root)
+        sandboxed = self.shell if self.sandbox else None
+        return Checkpoints(self.root, self.permissions.denials, self.real_root, sandboxed)
+
+    def close(self) -> None:
+        self.shell.close()
+        if "checkpoints" in vars(self):  # or no command has run
+            self.checkpoints.close()
 
     @property
     def mode(self) -> str:

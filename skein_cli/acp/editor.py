@@ -24,11 +24,12 @@ from skein_cli.terminal.signals import on_signals
 from skein_cli.wiring import ModelChoice, Options
 from skein_core import events as e
 from skein_runtime import SkeinError
+from skein_runtime.attachments.contents import refuse_if_guarded
+from skein_runtime.errors import Refusal
 from skein_runtime.extensions.mcp_config import Server
 from skein_runtime.inbox import MAX_MESSAGE
 from skein_runtime.shell.output import visible
 from skein_runtime.tools.read import load_image
-from skein_runtime.tools.tool import Refusal
 
 ANNOUNCE_AFTER = 0.1  # seconds: an editor drops updates for a session whose id it has yet to learn
 LEAVE_THE_SESSION = ("/new", "/quit", "/fork", "/rewind")
@@ -293,6 +294,14 @@ class EditorSession:
 
     def _part(self, block: object) -> tuple[str, e.Attachment | None]:
         """The words that stand for a block in the message, and what it attaches."""
+        embedded = block.resource if isinstance(block, s.EmbeddedResourceContentBlock) else block
+        source = getattr(embedded, "uri", None) or ""
+        if source.startswith("file:") and not isinstance(block, s.ResourceContentBlock):
+            workspace = self._agent.workspace
+            try:
+                refuse_if_guarded(workspace.root / self._name(source), workspace)
+            except Refusal as why:
+                raise SkeinError(f"{self._name(source)} cannot be attached. {why}") from None
         match block:
             case s.TextContentBlock():
                 return block.text, None

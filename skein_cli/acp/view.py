@@ -16,8 +16,8 @@ from skein_core.clips import MAX_RESULT, one_line
 from skein_core.headlines import CUT_SHORT
 from skein_runtime import Agent, Fragment, Retrying
 from skein_runtime.live import ChildAtWork, Live, Saving
-from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.shell.output import plain
+from skein_runtime.store.secret_files import is_secret_file
 
 MAX_DIFF = 2_000_000  # bytes, before and after together; a larger file shows as a unified diff
 KINDS: dict[str, s.ToolKind] = {

@@ -13,6 +13,7 @@ from skein_core.clips import listing
 from skein_core.events import Attachment, Warned
 from skein_runtime.attachments.mentions import Mention, mentions
 from skein_runtime.permissions.deny import Denials
+from skein_runtime.permissions.paths import SECRET
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import files
@@ -60,6 +61,15 @@ def mentioned(
     if unexplained:
         warnings.append(f"Also not attached: {listing(tuple(unexplained))}")
     return tuple(attached), list(map(Warned, warnings))
+
+
+def refuse_if_guarded(path: Path, workspace: Workspace) -> None:
+    """For a file whose content an editor has sent along. Raises `Refusal`."""
+    if rule := workspace.permissions.denials.against("read", path):
+        raise Refusal(f"The rule `{rule.text}` denies it.")
+    question = workspace.permissions.for_file("read", path, writes=False)
+    if question and question.reason.endswith(SECRET):
+        raise Refusal(f"{question.reason}. The model can ask to read it.")
 
 
 def _load(

@@ -25,14 +25,10 @@ async def run(dialogue: Dialogue, line: str) -> Response:
     agent, command = dialogue.agent, line.removeprefix("!").strip()
     if not command:
         raise SkeinError("!COMMAND runs a command of yours, and !!COMMAND gives it the terminal.")
-    if line.startswith("!"):
+    if line.startswith("!") or (dialogue.lend and _INTERACTIVE.fullmatch(command)):
         ran = await _in_terminal(dialogue, command)
-    elif not (dialogue.lend and _INTERACTIVE.fullmatch(command)):
-        ran = await _captured(dialogue, command)
-    elif agent.workspace.sandbox:
-        raise SkeinError(f"That needs the terminal. !!{command} runs it outside the sandbox.")
     else:
-        ran = await _in_terminal(dialogue, command)
+        ran = await _captured(dialogue, command)
     if services.record_users_command(agent, ran):
         return Response()
     return Response(ran=map_text(ran, agent.workspace.secrets.mask))

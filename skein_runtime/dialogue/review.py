@@ -1,7 +1,6 @@
 """/review: the model reads the uncommitted changes, or those of a branch, and cannot write."""
 
 import re
-from pathlib import Path
 
 from skein_core import events as e
 from skein_core import prompts
@@ -10,7 +9,7 @@ from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.from_git import Repository
 from skein_runtime.history.paths import split_names
-from skein_runtime.permissions.paths import is_secret_file
+from skein_runtime.store.secret_files import is_secret_file
 from skein_runtime.workspace import Workspace
 
 MAX_DIFF = 400_000  # characters
@@ -64,11 +63,14 @@ async def _changes(repository: Repository, ends: list[str], workspace: Workspace
     edited = split_names(await repository.git(*compare, "--name-only", "-z", "--"))
     new = await repository.untracked() if on_disk else []
     denied = {name for name in (*edited, *new) if denials.against("read", workspace.root / name)}
-    secret = {name for name in (*edited, *new) if is_secret_file(Path(name))} - denied
+    secret = {name for name in (*edited, *new) if is_secret_file(workspace.root / name)} - denied
     withheld = denied | secret
     excluded = (f":(exclude,literal){name}" for name in edited if name in withheld)
     patch = await repository.git(*compare, "--patch", "-M", "--", ".", *excluded)
-    diff = workspace.secrets.mask(patch.decode(errors="backslashreplace"))
+    workspace.secret_search.look(everywhere=True)
+    diff = workspace.secrets.mask(
+        workspace.secret_search.in_text(patch.decode(errors="backslashreplace"))
+    )
     new = [name for name in new if name not in withheld]
     if not (diff or new):
         if withheld:

@@ -30,6 +30,7 @@ from skein_runtime.evidence.protection import Protection
 from skein_runtime.evidence.reading import run_and_read
 from skein_runtime.evidence.trials import UNGUARDED, Trials, with_copies
 from skein_runtime.history.paths import change_time
+from skein_runtime.permissions.secret_search import SecretSearch
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
 
@@ -72,9 +73,11 @@ async def verify(request: Request, secrets: Secrets, tell: Tell, approve: Approv
         raise NothingToVerify(f"No file differs from {base}, so there is nothing to verify.{cure}")
 
     records: list[e.Record] = []
+    search = SecretSearch(top, secrets)
 
     def told(record: e.Record) -> None:
         records.append(record)
+        search.before_recording(record)
         tell(map_text(record, secrets.mask))
 
     if mistyped := protection.warning():

@@ -14,7 +14,8 @@ from skein_runtime.disk import read_text, real_path
 from skein_runtime.errors import Refusal, SkeinError
 from skein_runtime.extensions import imports
 from skein_runtime.permissions.deny import Denials
-from skein_runtime.permissions.paths import in_git_folder, is_secret_file
+from skein_runtime.permissions.paths import in_git_folder
+from skein_runtime.store.secret_files import is_secret_file
 
 MAX_TEXT = 4 * MAX_RESULT  # characters after the base prompt: what the tape shows unclipped
 MAX_SUBFOLDER_TEXT = 2 * MAX_RESULT  # the same, for a file that arrives with a result

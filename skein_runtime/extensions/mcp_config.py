@@ -13,15 +13,12 @@ from skein_runtime.config.folders import config_dir
 from skein_runtime.disk import make_private_folder, write_json
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions.instructions import Warn, project_folders, read_unasked
+from skein_runtime.store import secret_values
 from skein_runtime.store.blobs import digest
 
 PROJECT_FILE = ".mcp.json"
 MAX_FILE = 1_000_000  # characters
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^{}]*))?\}")
-_SECRET_NAME = re.compile(
-    r"(?i)(token|secret|pass(word|wd)?|key|_pat|auth(orization)?|credentials?|cookie)$"
-)
-_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
 class Server(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -75,10 +72,8 @@ def credentials(server: Server) -> list[str]:
     used = [(name, os.environ.get(name, "")) for name, _ in _VARIABLE.findall(_json(server))]
     filled = expanded(server)
     named = [*used, *filled.env.items(), *filled.headers.items()]
-    # The last word leaves out "Bearer", and a path only says where a credential is.
-    words = [w for name, v in named if _SECRET_NAME.search(name) for w in str(v).split()[-1:]]
-    keys = [word for word in words if not (word[0] in "~./" and os.path.splitext(word)[1])]
-    return keys + _PASSWORD_IN_URL.findall(_json(filled))
+    found = secret_values.by_name((name, str(value)) for name, value in named)
+    return [value for _, value in (*found, *secret_values.in_text(_json(filled)))]
 
 
 def shown(servers: Mapping[str, Server]) -> str:

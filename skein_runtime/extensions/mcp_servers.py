@@ -32,6 +32,7 @@ from skein_runtime.extensions.mcp_config import Server
 from skein_runtime.shell import watchdog
 from skein_runtime.shell.output import Output
 from skein_runtime.store.blobs import digest
+from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.read import MAX_IMAGE_BYTES
 from skein_runtime.tools.routing import ByProxySettings
 from skein_runtime.tools.tool import Arguments, Context, Tool
@@ -240,7 +241,8 @@ class RunningServer:
                 self._error_output.feed(chunk)
                 await anyio.sleep(0.01)  # so that a flood does not keep a core busy
 
-        keyless = {k: v for k, v in os.environ.items() if workspace.secrets.mask(v) == v}
+        own = Secrets(workspace.secrets.keys)
+        keyless = {k: v for k, v in os.environ.items() if own.mask(v) == v}
         inherited = {k: v for k, v in keyless.items() if v.strip() != workspace.shell.key_in_use}
         tether, held = os.pipe()
         with open(tether), open(held), deliver, incoming, outgoing, posted:

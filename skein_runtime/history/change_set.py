@@ -15,7 +15,7 @@ from skein_runtime.history.ledger import Ledger
 from skein_runtime.history.pairs import Recorded, by_path, pairs_of
 from skein_runtime.history.restore import same
 from skein_runtime.history.snapshot import differences
-from skein_runtime.permissions.paths import is_secret_file
+from skein_runtime.store.secret_files import is_secret_file
 
 NO_COPY, SECRET = "no checkpoint holds it", "it may hold secrets"
 IGNORED = "it is ignored or left out, so no checkpoint holds it"

@@ -23,6 +23,7 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.history import branches, crashes, diff, other_sessions
 from skein_runtime.history.change_set import ChangeSet
 from skein_runtime.history.contents import Contents
+from skein_runtime.history.ignored import folded
 from skein_runtime.history.losses import Losses
 from skein_runtime.history.pairs import (
     by_path,
@@ -33,10 +34,12 @@ from skein_runtime.history.pairs import (
     touched_paths,
 )
 from skein_runtime.history.restore import same
+from skein_runtime.history.safekeeping import Safekeeping
 from skein_runtime.history.scan import IGNORED, OUT_OF_SIGHT
 from skein_runtime.history.snapshot import Snapshot, differences
 from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.permissions.deny import Denials
+from skein_runtime.shell.shell import Shell
 from skein_runtime.store.blobs import Blobs
 
 _FAILURES = (SkeinError, OSError)
@@ -48,6 +51,7 @@ ANOTHER_SKEIN = (
 )
 SWITCHED = "While the unit ran, {}. Undo carries no file from one to the other."
 LEFT_TO_THE_USER = "{} changed while your {} ran. Undo leaves that to you."
+KEPT_SAFE = "No snapshot holds {}, which changed in the sandbox. The earlier content is in {}."
 UNDO_IS_OFF = "Undo is off: {}. Receipts may miss files that commands change."
 
 Show = Callable[[str], None]
@@ -61,12 +65,21 @@ class Watched:
     fingerprint: str | None = None
     pairs: tuple[e.Pair, ...] = ()  # the unit's
     edited: tuple[str, ...] = ()  # the files that were there before and changed, whoever's they are
+    put_back: tuple[str, ...] = ()  # no snapshot holds them, and the sandbox undid their deletion
 
 
 class Checkpoints:
     def __init__(
-        self, root: Path, denials: Denials | None = None, real_root: Path | None = None
+        self,
+        root: Path,
+        denials: Denials | None = None,
+        real_root: Path | None = None,
+        sandboxed: Shell | None = None,
     ) -> None:
+        """The commands of a `sandboxed` shell may destroy no file that snapshots leave out."""
+        self._sandboxed, self._put_back = sandboxed, set[str]()
+        self._safekeeping: Safekeeping | None = None
+        self._is_guarded = False  # whether the running command is
         self.snapshots = Snapshots(root, real_root)
         self.root = self.snapshots.root
         self._denials = denials or Denials(root)
@@ -78,7 +91,12 @@ class Checkpoints:
         self._diff: tuple[object, str] = None, ""  # the latest, and what it is a diff of
 
     async def before_command(
-        self, unit: Unit, show: Show, check: str | None = None, thorough: bool = False
+        self,
+        unit: Unit,
+        show: Show,
+        check: str | None = None,
+        thorough: bool = False,
+        unconfined: bool = False,
     ) -> str | None:
         """The snapshot for the record that starts a command, or the run of a `check`.
 
@@ -88,6 +106,7 @@ class Checkpoints:
         if unit.fingerprint and not self._failure:
             try:
                 before = await self.snapshots.take(show)
+                await self._keep_safe(before, unconfined)
             except _FAILURES as error:
                 self._failure = error
             else:
@@ -99,17 +118,22 @@ class Checkpoints:
     async def after_command(self, unit: Unit, show: Show) -> Watched:
         """An interruption waits for this, or the command's changes would be nobody's."""
         before, self._before = self._before, None
+        safekeeping = self._safekeeping if self._is_guarded else None
         if before:
             try:
                 with anyio.CancelScope(shield=True):
+                    put_back = await run_sync(self._mend, True) if safekeeping else ()
                     after = await self.snapshots.take(show)
+                    if safekeeping:
+                        await run_sync(safekeeping.note_the_new, after, self.snapshots.own)
                     pairs = await run_sync(_pairs_between, before, after)
             except _FAILURES as error:
                 self._failure = error
             else:
                 edited = (pair.path for pair in pairs if pair.before and pair.path[-1] != "/")
                 names = tuple(name for name in edited if not is_by_product(name))
-                return Watched(after.commit, after.tree, self._of_the_command(unit, pairs), names)
+                own = self._of_the_command(unit, pairs)
+                return Watched(after.commit, after.tree, own, names, put_back)
         return Watched()
 
     async def take(
@@ -120,6 +144,11 @@ class Checkpoints:
         `hooks_ran` says that the last checkpoint was taken just before the user's hooks.
         """
         records, head = list(unit.records), branches.head_of(self.root)
+        if self._sandboxed and not (self._safekeeping and self._safekeeping.session == folder):
+            self.close()
+            self._safekeeping = Safekeeping(self.root, folder)
+        elif self._before and self._is_guarded:  # a check was interrupted
+            await run_sync(self._mend, True)
         marks = [(i, r) for i, r in enumerate(records) if isinstance(r, e.Checkpointed)]
         since, previous = marks[-1] if marks else (0, None)
         if previous is None and not self.snapshots.of_a_copy:
@@ -157,7 +186,8 @@ class Checkpoints:
             contested=tuple(map(journal_path, contested)),
             diff=await self._diff_of(ChangeSet.of_pairs(every, contents)),
         )
-        mark, told = await self._losses.at_checkpoint(mark, now, recent.keys())
+        mark, told = await self._losses.at_checkpoint(mark, now, {*recent, *self._put_back})
+        self._put_back.clear()
         told += (text for text, given in self._warnings.items() if not given)
         self._warnings = dict.fromkeys(self._warnings, True)
         return [*map(e.Warned, told), mark]
@@ -166,6 +196,33 @@ class Checkpoints:
         with suppress(*_FAILURES):
             return (await self.snapshots.take()).tree
         return None
+
+    def close(self) -> None:
+        if self._safekeeping:
+            with suppress(OSError):
+                self._mend_after_jobs()
+                self._safekeeping.close()
+
+    async def _keep_safe(self, before: Snapshot, unconfined: bool) -> None:
+        self._is_guarded = bool(self._safekeeping) and not unconfined
+        if self._sandboxed and self._safekeeping and not unconfined:
+            await run_sync(self._mend_after_jobs)
+            own = self.snapshots.own
+            self._sandboxed.unwritable = await run_sync(self._safekeeping.before, before, own)
+
+    def _mend_after_jobs(self) -> None:
+        """Between two commands, a deletion may be a background command's, or the user's."""
+        if self._sandboxed and self._sandboxed.jobs:
+            self._mend(puts_back=False)
+
+    def _mend(self, puts_back: bool) -> tuple[str, ...]:
+        assert self._safekeeping
+        harm = self._safekeeping.after(puts_back)
+        self._put_back.update(harm.put_back)
+        put_back, kept = (tuple(map(journal_path, folded(p))) for p in (harm.put_back, harm.kept))
+        if kept:
+            self._warn(KEPT_SAFE.format(listing(kept), journal_path(str(harm.folder))))
+        return put_back
 
     def _warn(self, *texts: str) -> None:
         for text in texts:

@@ -12,7 +12,7 @@ from attrs import define, field
 from skein_core import events as e
 from skein_core.journal import reading
 from skein_runtime.config.folders import data_dir
-from skein_runtime.disk import try_lock
+from skein_runtime.disk import remove_tree, try_lock
 from skein_runtime.history.git_store import GitStore
 from skein_runtime.history.places import store_of
 from skein_runtime.store import sessions
@@ -79,8 +79,10 @@ async def _prune_workspace(
             for child in sessions.children(folder):
                 spare += Blobs(child / "blobs").files_beside(_images(child) or images)
             loss.size += _size(folder.glob(f"{sessions.CHILDREN}/*/{sessions.COPY}/**/*"))
+            loss.size += _size(folder.glob(f"{sessions.SPARE}/**/*"))
             if not dry_run:
                 sessions.remove_copies(folder)
+                remove_tree(folder / sessions.SPARE)
             if spare:
                 with_copies.add(folder)
                 loss.size += _size(spare)

@@ -1,6 +1,5 @@
 """Deny rules: what the agent may not do in any mode, whatever allows it."""
 
-import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -125,11 +124,9 @@ class Denials:
             self.check_tool("bash", command)
             self.check_tool("bash", f"{command} ")  # so that `git push *` covers a bare `git push`
         if self._binding("read", "edit", "write"):
-            folders = {self._root, *(self._root / os.path.expanduser(n) for n in seen.folders)}
-            for folder in folders:
-                for name in seen.names:
-                    for path in _existing(folder, name):
-                        self.check_file("read", path)
+            for path in seen.files(self._root):
+                self.check_file("read", path)
+            for folder in seen.places(self._root):
                 for name in seen.written:
                     self.check_file("write", folder / os.path.expanduser(name))
 
@@ -156,11 +153,3 @@ class Denials:
 def _refuse(rules: Iterable[DenyRule]) -> None:
     for rule in rules:
         raise Refusal(prompts.IS_DENIED.format(rule=rule.text))
-
-
-def _existing(folder: Path, name: str) -> list[Path]:
-    name = os.path.expanduser(name)
-    if "\0" in name:
-        return []
-    named = [name] if os.path.lexists(folder / name) else glob.glob(name, root_dir=folder)
-    return [folder / each for each in named]

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -20,6 +21,7 @@ from skein_runtime.permissions.bash_syntax import Redirect, SimpleCommand, Step,
 from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder
 from skein_runtime.permissions.read_only import READERS, Reader
 from skein_runtime.shell.processes import capture
+from skein_runtime.store.secret_files import is_secret_file
 
 LOOK_SECONDS = 3  # for finding out which files a whole line would read
 MAX_FOLDERS = 32  # that the `cd`s of one line may lead to
@@ -47,6 +49,10 @@ _ROUTINE_COMMAND = re.compile(
 )
 
 Guard = Callable[[Path, bool], str | None]  # why a file may not be opened (True) or listed
+
+
+class Unseen(Unclear):
+    """The line is understood, but the files that it would read could not be listed."""
 
 
 @frozen
@@ -98,6 +104,21 @@ def only_reads(command: str, start: "Place") -> bool:
         return not any(_objected(bash_syntax.parse(command), start, [], []))
     except Unclear:
         return False
+
+
+def look_over(commands: Iterable[str], start: "Place") -> None:
+    """Show the guard each file that these lines are seen to read. Raises `Unseen`."""
+    for command in dict.fromkeys(commands):
+        places = [start]
+        try:
+            for step in bash_syntax.parse(command):
+                for place in places[:MAX_FOLDERS]:
+                    deque(place.objections(step), maxlen=0)
+                places = list(dict.fromkeys(at for place in places for at in place.after(step)))
+        except Unseen:
+            raise
+        except Unclear:
+            continue
 
 
 @frozen
@@ -219,7 +240,7 @@ class Place:
         if name.startswith("git "):  # HEAD:path, -L1,5:path
             paths += [argument.rpartition(":")[2] for argument in arguments if ":" in argument]
         yield from self._paths(paths, reader.opens)
-        if not parsed.risky:
+        if not parsed.risky or name in ("grep", "rg", "diff"):  # git would be run with them
             for objection in self._paths(self._files_reached(name, arguments, parsed), opens=True):
                 yield evolve(objection, why=f"it would read what it finds, and {objection.why}")
 
@@ -268,8 +289,8 @@ class Place:
         return [name for name in names if self.guard(self.folder / name, True) == SECRET]
 
     def _may_be_secret(self, path: str) -> bool:
-        named = ".env" in os.path.basename(path).lower()
-        return named or self.is_denied(Path(os.path.normpath(self.folder / path)))
+        place = Path(os.path.normpath(self.folder / path))
+        return is_secret_file(place) or self.is_denied(place)
 
     def _walk(self, parsed: read_only.ParsedArguments, follow: bool) -> Iterator[str]:
         own = {real_path(path).name for path in (config_dir(), data_dir())}
@@ -295,7 +316,7 @@ class Place:
         except (FileNotFoundError, NotADirectoryError):
             return []  # the command itself will fail too
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise Unclear("Skein could not find out which files it reads") from error
+            raise Unseen("Skein could not find out which files it reads") from error
         failed = command[0] == "git" and done.returncode > 1
         if failed and not read_only.GIT_FINDS_NOTHING.search(os.fsdecode(done.stderr)):
             raise Unclear("Skein could not find out which files it reads")
@@ -303,7 +324,7 @@ class Place:
 
     def _seconds_left(self) -> float:
         if (left := self.deadline - time.monotonic()) <= 0:
-            raise Unclear(f"it reads more files than Skein can look over in {LOOK_SECONDS} seconds")
+            raise Unseen(f"it reads more files than Skein can look over in {LOOK_SECONDS} seconds")
         return left
 
 

@@ -1,4 +1,4 @@
-"""Files that need approval even inside the workspace."""
+"""Why a file needs approval."""
 
 import os
 from pathlib import Path
@@ -6,14 +6,6 @@ from pathlib import Path
 from skein_runtime.disk import real_path
 
 OUTSIDE, SECRET = "is outside the workspace", "may hold secrets"
-_SAMPLES = (".example", ".sample", ".template")
-
-
-def is_secret_file(path: Path) -> bool:
-    """By its name. A folder called `.env` is a virtualenv."""
-    name = path.name.casefold()
-    named = name.endswith((".env", ".envrc")) or name.startswith((".env.", ".envrc."))
-    return named and not name.endswith(_SAMPLES) and not os.path.isdir(path)
 
 
 def in_git_folder(path: Path) -> bool:

@@ -14,27 +14,30 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from skein_core import prompts
 from skein_core.events import ApprovalAsked, Mode
 from skein_runtime.config.folders import config_dir, data_dir, home
 from skein_runtime.disk import make_private_folder, real_path, write_json
-from skein_runtime.errors import SkeinError
+from skein_runtime.errors import Refusal, SkeinError
 from skein_runtime.permissions import git_settings
 from skein_runtime.permissions.deny import Denials
-from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder, is_secret_file
+from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder
 from skein_runtime.permissions.rules import parse_rule
 from skein_runtime.shell import repository
+from skein_runtime.store.secret_files import is_secret_file
 
 if TYPE_CHECKING:
     from skein_runtime.permissions.objections import Place
 
 _SET_UP = re.compile(r"(?i)/\.skein/config\.toml\Z|/\.claude/(settings(\.local)?\.json\Z|hooks/)")
-BY_A_HOOK = "A hook has not agreed:"  # starts the reason of a question that no flag avoids
+# These start the reason of a question that no flag avoids.
+BY_A_GUARD, LEAVES_THE_SANDBOX = "A guard has not agreed:", "It would run outside the sandbox"
 BY_THE_MODE = "and the mode is to ask before edits"  # ends the reason of such a question
 
 
 def cure_for(question: ApprovalAsked) -> str:
     """Where nobody can approve: what to add to the command line, or why no flag would help."""
-    if question.reason.startswith(BY_A_HOOK):
+    if question.reason.startswith((BY_A_GUARD, LEAVES_THE_SANDBOX)):
         return question.reason
     flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in question.rules) or "--yes"
     return f"{flags} would allow it"
@@ -112,6 +115,38 @@ class Permissions:
         given = _globs_for("bash", self._rules)
         remembered = _globs_for("bash", self._remembered)
         return objections.question_for(command, self._place(), given, remembered)
+
+    def check_command(self, command: str, is_confined: bool) -> None:
+        """Raises `Refusal` if a deny rule forbids it, or it is seen to reach a denied file.
+
+        A confined command can reach one only through git's history.
+        """
+        self.denials.check_command(command)
+        if not any(rule.binds("read") for rule in self.denials.rules):
+            return
+        from skein_runtime.permissions import objections
+        from skein_runtime.permissions.sightings import Sightings
+
+        def refuse(path: Path, opens: bool) -> None:
+            if opens and (rule := self.denials.against("read", path)):
+                raise Refusal(prompts.REACHES_DENIED.format(rule=rule.text))
+
+        lines = [command, *sorted(Sightings(command).commands)]
+        try:
+            place = objections.Place(self.root, refuse, partial(self.denials.hides, "read"))
+            objections.look_over([x for x in lines if "git" in x or not is_confined], place)
+        except objections.Unseen as why:
+            raise Refusal(prompts.MAY_REACH_DENIED.format(why=why)) from None
+
+    def for_confined_command(self, command: str) -> ApprovalAsked | None:
+        """The sandbox stands in for approval, unless the command names a file of secrets."""
+        from skein_runtime.permissions.sightings import Sightings
+
+        if self.mode != "ask-edits":  # a command can edit files too
+            named = () if self.yes else Sightings(command).files(self.root)
+            if not any(is_secret_file(each) for path in named for each in (path, real_path(path))):
+                return None
+        return self.for_command(command)
 
     def only_reads(self, command: str) -> bool:
         """Whether all of it only reads, inside the workspace. Rules and `yes` play no part."""

@@ -8,6 +8,8 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
+from glob import glob
+from pathlib import Path
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -31,6 +33,17 @@ class Sightings:
         self.written: set[str] = set()  # the targets of redirections
         self.folders: set[str] = set()  # that it changes to
         self._read(line, 0)
+
+    def places(self, root: Path) -> set[Path]:
+        """The folders in which its commands may run."""
+        return {root, *(root / os.path.expanduser(name) for name in self.folders)}
+
+    def files(self, root: Path) -> Iterator[Path]:
+        """Those that it names, and that exist."""
+        for folder in self.places(root):
+            for name in (os.path.expanduser(name) for name in self.names if "\0" not in name):
+                is_there = os.path.lexists(folder / name)
+                yield from map(folder.joinpath, [name] if is_there else glob(name, root_dir=folder))
 
     def _read(self, line: str, depth: int) -> None:
         source = line.encode(errors="replace")

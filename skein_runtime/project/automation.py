@@ -18,7 +18,7 @@ from skein_core.rules.replies import subject_of
 from skein_core.transitions import WRITES
 from skein_runtime.disk import real_path
 from skein_runtime.errors import SkeinError
-from skein_runtime.permissions.policy import BY_A_HOOK
+from skein_runtime.permissions.policy import BY_A_GUARD
 from skein_runtime.project import hook_names
 from skein_runtime.project.after_edit import AfterEdits
 from skein_runtime.project.hook_runner import Said
@@ -93,8 +93,13 @@ class Automation:
             known = tool.spec.parameters.get("properties", {})
             values = call.arguments | hook_names.arguments(call.name, said.updated_input, known)
             call = evolve(call, arguments=values, subject=subject_of(values))
-        # A guard that failed has not agreed.
-        reasons = [f"{BY_A_HOOK} {reason}" for reason in said.asks + said.failures]
+        about = tool.spec.name, call.arguments, self._root
+        guards = [guard for guard in self._setup.guards if guard.condition.fits(*about)]
+        if refusing := [guard.reason for guard in guards if guard.refuses]:
+            return Ruling(call, refusing[0])
+        # A hook that failed has not agreed.
+        doubts = [*said.asks, *said.failures, *(guard.reason for guard in guards)]
+        reasons = [f"{BY_A_GUARD} {reason}" for reason in doubts]
         question = e.ApprovalAsked(call.name, call.subject, " ".join(reasons)) if reasons else None
         return Ruling(call, question=question, allows=allows)
 
@@ -115,6 +120,8 @@ class Automation:
         said = await self.hooks.after_tool(tool.spec.name, call.arguments, result)
         told += [prompts.HOOK_SAYS.format(text=text) for text in said.blocks + said.context]
         self._stop_for(said)
+        if said.updated_output is not None:
+            result = replace(result, text=said.updated_output, image=None)
         if use and use.wrote:
             with suppress(OSError):
                 result = _as_reformatted(result, use, context)

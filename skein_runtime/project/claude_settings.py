@@ -1,10 +1,12 @@
-"""Reading the hooks and deny rules of Claude Code's `settings.json`.
+"""Reading the hooks and rules of Claude Code's `settings.json`.
 
-The file is another program's, so what Skein cannot use is left out, and named in one warning.
+The file is another program's, so what Skein cannot use is left out, and named in one warning. A
+guard is never just left out: the user is asked about each call that it may have been meant for.
 """
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,9 +15,12 @@ import msgspec
 from attrs import evolve
 from msgspec import Meta, Struct, field
 
+from skein_core import prompts
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions.instructions import Warn
 from skein_runtime.permissions.deny import DenyRule
+from skein_runtime.project import claude_rules
+from skein_runtime.project.guards import Guard
 from skein_runtime.project.parts import Hook, Part
 
 EVENTS = (
@@ -28,25 +33,16 @@ _OCCASIONS = {  # the only ones that Skein has of these events
     "SessionEnd": ("other",),
 }
 TIMEOUT = 60  # seconds, where a hook names none
-_TOOLS = {
-    "bash": "bash",
-    "read": "read",
-    "grep": "grep",
-    "glob": "list",
-    "ls": "list",
-    "edit": "edit",
-    "multiedit": "edit",
-    "write": "write",
-    "webfetch": "fetch",
-}
-_RULE = re.compile(r"\s*([\w*-]+)(?:\((.*)\))?\s*", re.DOTALL)
+MAY_GUARD = re.compile(r"(?i)deny|\bask\b|disallowed|pre_?tool_?use")  # of a file's text
 
 
 class _Handler(Struct):
     type: str = "command"
     command: str = ""
+    args: list[str] | None = None
     timeout: Annotated[float, Meta(gt=0)] = TIMEOUT
     background: bool = field(default=False, name="async")
+    condition: str | None = field(default=None, name="if")
 
 
 class _Group(Struct):
@@ -60,75 +56,124 @@ class _Settings(Struct):
     off: bool = field(default=False, name="disableAllHooks")
 
 
+_SPELLINGS = {
+    name.lower(): name
+    for name in (*EVENTS, "permissions", "deny", "ask", "hooks", "matcher", "type", "command", "if")
+}
+
+
 def parse(text: str, path: Path, base: Path, own: bool, warn: Warn) -> Part:
     try:
-        document = json.loads(text) if text.strip() else {}
+        document = json.loads(text, object_pairs_hook=_object) if text.strip() else {}
         settings = msgspec.convert(document, _Settings)
-        rules = msgspec.convert(settings.permissions.get("deny", []), list[str])
+        rules = {
+            kind: msgspec.convert(settings.permissions.get(kind) or [], list[str])
+            for kind in ("deny", "ask")
+        }
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise SkeinError(f"Cannot use {path}: {error}.") from None
-    known = ("$schema", "permissions", "hooks", "disableAllHooks")
-    unused = [key for key in document if key not in known]
-    unused += [f"permissions.{k}" for k, v in settings.permissions.items() if k != "deny" and v]
-    deny = tuple(_deny_rules(rules, path.parent if own else base, base, unused))
-    hooks = () if settings.off else tuple(_hooks(settings.hooks, unused))
+    unused = [
+        key for key in document if key not in ("$schema", *_Settings.__struct_encode_fields__)
+    ]
+    unused += [f"permissions.{k}" for k, v in settings.permissions.items() if k not in rules and v]
+    if misplaced := next((key for key in unused if MAY_GUARD.search(key)), None):
+        raise SkeinError(
+            f"Cannot use {path}: `{misplaced}` would guard nothing there. Rules go into "
+            "permissions.deny or permissions.ask, and hooks into hooks.PreToolUse."
+        )
+    reader = _Reader(path, base, path.parent if own else base, unused)
+    for kind, texts in rules.items():
+        for each in texts:
+            reader.add_rule(each, refuses=kind == "deny")
+    hooks = () if settings.off else tuple(reader.hooks(settings.hooks))
     if unused:
         warn(f"Of {path}, Skein does not use: {', '.join(dict.fromkeys(unused))}.")
-    return Part(path, base, own, deny=deny, hooks=hooks)
+    return Part(path, base, own, deny=(*reader.deny,), guards=(*reader.guards,), hooks=hooks)
 
 
-def _deny_rules(
-    rules: list[str], anchor: Path, base: Path, unused: list[str]
-) -> Iterator[DenyRule]:
-    for text in rules:
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """With the keys that Skein uses in their usual spelling. None may hide an earlier one."""
+    found: dict[str, Any] = {}
+    for typed, value in pairs:
+        key = _SPELLINGS.get(re.sub(r"[\s_-]", "", typed).lower(), typed)
+        if key in found and key in _SPELLINGS.values():
+            raise ValueError(f"the key `{typed}` is given twice")
+        found[key] = value
+    return found
+
+
+class _Reader:
+    def __init__(self, path: Path, base: Path, anchor: Path, unused: list[str]) -> None:
+        self._path, self._base, self._anchor, self._unused = path, base, anchor, unused
+        self.deny: list[DenyRule] = []
+        self.guards: list[Guard] = []
+
+    def add_rule(self, text: str, refuses: bool) -> None:
         try:
-            yield evolve(DenyRule.parse(_translated(text, anchor), base), text=text)
-        except SkeinError:
-            unused.append(f"the deny rule {text}")
-
-
-def _translated(rule: str, anchor: Path) -> str:
-    """In Skein's form, or "" where Skein has no such tool."""
-    if not (parts := _RULE.fullmatch(rule)):
-        return ""
-    name, pattern = parts[1].lower(), parts[2] or "*"
-    if name.startswith("mcp__"):  # a server's name alone stands for all of its tools
-        return f"{name}__*:*" if name.count("__") == 1 else f"{name}:*"
-    match tool := _TOOLS.get(name):
-        case None:
-            return ""
-        case "bash":  # only * is special there, and a last :* is the older way to write " *"
-            pattern = re.sub(r"[?[]", r"[\g<0>]", re.sub(r":\*\Z", " *", pattern))
-        case "fetch":
-            pattern = pattern.removeprefix("domain:")
-        case _ if pattern.startswith("/"):  # only a path with two slashes is absolute
-            pattern = pattern[1:] if pattern.startswith("//") else f"{anchor}{pattern}"
-    return f"{tool}:{pattern}"
-
-
-def _hooks(events: dict[str, Any], unused: list[str]) -> Iterator[Hook]:
-    for event, groups in events.items():
-        if event not in EVENTS:
-            unused.append(f"hooks.{event}")
-            continue
-        for entry in groups if isinstance(groups, list) else [groups]:
-            try:
-                yield from _of_group(event, msgspec.convert(entry, _Group), unused)
-            except (msgspec.ValidationError, re.error) as error:
-                unused.append(f"an entry of hooks.{event} ({error})")
-
-
-def _of_group(event: str, group: _Group, unused: list[str]) -> Iterator[Hook]:
-    matcher = "" if group.matcher in (None, "*") else str(group.matcher)
-    re.compile(matcher)
-    for entry in group.hooks:
-        handler = msgspec.convert(entry, _Handler)
-        hook = Hook(event, matcher, handler.command, handler.timeout, handler.background)
-        if handler.type != "command" or not handler.command.strip():
-            unused.append(f"a hook of type {handler.type} with no command, in hooks.{event}")
-        elif changing := sorted({"if", "args"} & entry.keys()):  # it would not run as it is meant
-            unused.append(f"a hook with `{changing[0]}`, in hooks.{event}")
-        elif event in _OCCASIONS and not any(map(hook.fits, _OCCASIONS[event])):
-            unused.append(f"hooks.{event} for {matcher}")
+            condition = claude_rules.condition(text, self._anchor, self._base)
+        except claude_rules.Unsupported as doubt:
+            why = f"Skein cannot follow the rule `{text}` in {self._path}."
+            self._unused.append(f"the rule {text}, so it asks in its place")
+            return self.guards.append(Guard.asking_about(doubt.tools, why))
+        if condition is None:
+            self._unused.append(f"the rule {text}")
+        elif not refuses:
+            self.guards.append(Guard(condition, False, f"The rule `{text}` has you asked."))
+        elif condition.parameter or condition.rule.tools in claude_rules.WITHOUT_DENY_RULES:
+            self.guards.append(Guard(condition, True, prompts.IS_DENIED.format(rule=text)))
         else:
-            yield hook
+            self.deny.append(condition.rule)
+
+    def hooks(self, events: dict[str, Any]) -> Iterator[Hook]:
+        for event, groups in events.items():
+            if event not in EVENTS:
+                self._unused.append(f"hooks.{event}")
+                continue
+            for entry in groups if isinstance(groups, list) else [groups]:
+                try:
+                    group = msgspec.convert(entry, _Group)
+                    matcher = "" if group.matcher in (None, "*") else str(group.matcher).strip()
+                    re.compile(matcher)
+                except (msgspec.ValidationError, re.error) as error:
+                    yield from self._instead(Hook(event, "", "", TIMEOUT), f"an entry ({error})")
+                    continue
+                for each in group.hooks:
+                    yield from self._hook(Hook(event, matcher, "", TIMEOUT), each)
+
+    def _hook(self, blank: Hook, entry: dict[str, Any]) -> Iterator[Hook]:
+        try:
+            handler = msgspec.convert(entry, _Handler)
+        except msgspec.ValidationError as error:
+            yield from self._instead(blank, f"a hook ({error})")
+            return
+        if handler.condition and "Tool" in blank.event:
+            try:
+                found = claude_rules.condition(handler.condition, self._anchor, self._base)
+            except claude_rules.Unsupported:
+                yield from self._instead(blank, f"a hook with `if` {handler.condition}")
+                return
+            if found is None:  # it is about a tool that Skein lacks
+                return
+            blank = evolve(blank, condition=found)
+        if handler.type.lower() != "command" or not handler.command.strip():
+            yield from self._instead(blank, f"a hook of type {handler.type} with no command")
+        elif handler.condition and not blank.condition:
+            self._unused.append(f"a hook with `if`, in hooks.{blank.event}")
+        elif blank.event in _OCCASIONS and not any(map(blank.fits, _OCCASIONS[blank.event])):
+            self._unused.append(f"hooks.{blank.event} for {blank.matcher}")
+        else:
+            command, timeout = _as_a_line(handler), handler.timeout
+            yield evolve(blank, command=command, timeout=timeout, background=handler.background)
+
+    def _instead(self, hook: Hook, what: str) -> Iterator[Hook]:
+        self._unused.append(f"{what}, in hooks.{hook.event}")
+        if hook.event == "PreToolUse":
+            yield evolve(hook, problem=f"Skein cannot run {what}, in {self._path.name}.")
+
+
+def _as_a_line(handler: _Handler) -> str:
+    """With `args`, the command is a program, and no shell reads its words."""
+    if handler.args is None:
+        return handler.command
+    line = " ".join(f"'{shlex.quote(w + ' ')[1:-2]}'" for w in (handler.command, *handler.args))
+    return line.replace("${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'")

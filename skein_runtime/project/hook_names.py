@@ -8,7 +8,10 @@ from typing import Any
 _FILE = {"path": "file_path"}
 # Each tool's name there, and those of its arguments that differ.
 _TOOLS: dict[str, tuple[str, dict[str, str]]] = {
-    "bash": ("Bash", {"background": "run_in_background"}),
+    "bash": (
+        "Bash",
+        {"background": "run_in_background", "outside_sandbox": "dangerouslyDisableSandbox"},
+    ),
     "check": ("Bash", {}),
     "read": ("Read", _FILE),
     "edit": ("Edit", _FILE | {"old": "old_string", "new": "new_string", "all": "replace_all"}),

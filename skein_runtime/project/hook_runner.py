@@ -3,7 +3,7 @@
 import json
 import shlex
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ import msgspec
 from attrs import Factory, define
 from msgspec import Struct, field
 
+from skein_core import prompts
 from skein_core.clips import one_line
 from skein_runtime.project.parts import Hook
 from skein_runtime.shell.output import plain
@@ -34,6 +35,7 @@ class Said:
     messages: list[str] = Factory(list)  # for the user
     failures: list[str] = Factory(list)
     updated_input: dict[str, Any] | None = None
+    updated_output: str | None = None  # in place of the tool's result
 
 
 class _Specific(Struct, rename="camel"):
@@ -41,6 +43,8 @@ class _Specific(Struct, rename="camel"):
     permission_decision_reason: str | None = None
     updated_input: dict[str, Any] | None = None
     additional_context: str | None = None
+    updated_tool_output: Any = None
+    updated_mcp_output: Any = field(default=None, name="updatedMCPToolOutput")
 
 
 class _Output(Struct, rename="camel"):
@@ -105,14 +109,16 @@ def _understand(hook: Hook, code: int, output: str, complaint: str, said: Said) 
         said.failures.append(f"{named(hook)} failed with exit code {code}. {last}".strip())
     elif output.startswith("{"):
         try:
-            _take(msgspec.json.decode(output, type=_Output), said)
+            _take(hook, msgspec.json.decode(output, type=_Output), said)
         except (msgspec.DecodeError, RecursionError) as error:
             said.failures.append(f"{named(hook)} printed JSON that Skein cannot use: {error}.")
+            if "ToolOutput" in output:
+                said.updated_output = prompts.OUTPUT_WITHHELD
     elif output and hook.event in _PRINT_CONTEXT:
         said.context.append(_short(output))
 
 
-def _take(output: _Output, said: Said) -> None:
+def _take(hook: Hook, output: _Output, said: Said) -> None:
     specific = output.hook_specific_output
     decision = specific.permission_decision or output.decision
     reason = _short(specific.permission_decision_reason or output.reason or "It gave no reason.")
@@ -120,7 +126,14 @@ def _take(output: _Output, said: Said) -> None:
         said.blocks.append(reason)
     elif decision == "ask":
         said.asks.append(reason)
-    said.allows |= decision in ("allow", "approve")
+    # An `if` errs toward fitting, which suits only a restriction.
+    said.allows |= decision in ("allow", "approve") and not hook.condition
+    for updated in specific.updated_mcp_output, specific.updated_tool_output:
+        if updated is not None:
+            texts = [*_texts_in(updated)]
+            said.updated_output = (
+                "\n".join(filter(None, texts)) if texts else prompts.OUTPUT_WITHHELD
+            )
     said.updated_input = specific.updated_input or said.updated_input
     if not output.goes_on:
         said.stops.append(_short(output.stop_reason or "It gave no reason."))
@@ -128,6 +141,17 @@ def _take(output: _Output, said: Said) -> None:
         said.messages.append(_short(output.system_message))
     if specific.additional_context:
         said.context.append(_short(specific.additional_context))
+
+
+def _texts_in(output: Any) -> Iterator[str]:
+    """Each tool's output has a shape of its own."""
+    if isinstance(output, str):
+        yield output
+    elif isinstance(output, list):
+        yield from (text for each in output for text in _texts_in(each))
+    elif isinstance(output, dict):
+        keys = "stdout", "stderr", "file", "content", "text", "result", "output"
+        yield from (text for key in keys for text in _texts_in(output.get(key)))
 
 
 def _short(text: str) -> str:

@@ -26,6 +26,7 @@ MAX_SENT_BACK = 8  # times that Stop hooks keep one unit going
 SLOW = 1  # second, after which the user is told what Skein waits for
 LEAVING = 5  # seconds that a SessionEnd hook may take
 _MODES = {"read-only": "plan", "default": "acceptEdits", "allow-all": "bypassPermissions"}
+_Call = tuple[str, Mapping[str, Any]]  # a tool's name, and its arguments
 
 
 class Hooks:
@@ -67,17 +68,24 @@ class Hooks:
 
     async def before_tool(self, tool: str, arguments: Mapping[str, Any]) -> Said:
         return await self._fire(
-            "PreToolUse", hook_names.tool_name(tool), **self._call(tool, arguments)
+            "PreToolUse",
+            hook_names.tool_name(tool),
+            (tool, arguments),
+            **self._call(tool, arguments),
         )
 
     async def after_tool(self, tool: str, arguments: Mapping[str, Any], result: e.Observed) -> Said:
         name, given = hook_names.tool_name(tool), self._call(tool, arguments)
         if result.status != "ok":
-            return await self._fire("PostToolUseFailure", name, **given, error=result.text)
+            return await self._fire(
+                "PostToolUseFailure", name, (tool, arguments), **given, error=result.text
+            )
         response = {"success": True, "stdout": result.text, "stderr": "", "interrupted": False}
         if path := given["tool_input"].get("file_path"):
             response["filePath"] = path
-        return await self._fire("PostToolUse", name, **given, tool_response=response)
+        return await self._fire(
+            "PostToolUse", name, (tool, arguments), **given, tool_response=response
+        )
 
     async def on_stop(self, answer: str, sent_back: int) -> list[str]:
         """The reasons for which the model has to go on."""
@@ -109,19 +117,24 @@ class Hooks:
             "tool_use_id": f"call_{unit.replied}_{unit.answered}" if unit else "",
         }
 
-    def _matching(self, event: str, subject: str | None) -> list[tuple[Part, Hook]]:
+    def _matching(
+        self, event: str, subject: str | None, call: _Call | None = None
+    ) -> list[tuple[Part, Hook]]:
         """A command that two files name runs once."""
         found = {
-            hook.command: (part, hook)
+            (hook.command, hook.problem): (part, hook)
             for part in self._setup.parts
             for hook in part.hooks
             if hook.event == event and (subject is None or hook.fits(subject))
+            if not (call and hook.condition) or hook.condition.fits(*call, self._workspace.root)
         }
         return [] if event in self._skipped else list(found.values())
 
-    async def _fire(self, event: str, subject: str | None, /, **given: Any) -> Said:
+    async def _fire(
+        self, event: str, subject: str | None, call: _Call | None = None, /, **given: Any
+    ) -> Said:
         said, workspace = Said(), self._workspace
-        if not (matching := self._matching(event, subject)):
+        if not (matching := self._matching(event, subject, call)):
             return said
         shell = self._shell = self._shell or Shell(workspace.root, workspace.secrets)
         shell.key_in_use = workspace.shell.key_in_use
@@ -139,6 +152,8 @@ class Hooks:
                 hook = evolve(hook, background=True)
             elif event == "SessionEnd":
                 hook = evolve(hook, timeout=min(hook.timeout, LEAVING))
+            if hook.problem:
+                return said.asks.append(hook.problem)
             if not self._setup.may_run(part):
                 said.failures.append(f"{name} did not run: see `skein trust` for what changed.")
                 return

@@ -6,6 +6,7 @@ from pathlib import Path
 from attrs import frozen
 
 from skein_runtime.permissions.deny import DenyRule
+from skein_runtime.project.guards import Condition, Guard
 
 
 @frozen
@@ -22,6 +23,8 @@ class Hook:
     command: str
     timeout: float  # seconds
     background: bool = False
+    condition: Condition | None = None  # its `if`
+    problem: str = ""  # why it cannot run, so that it counts as one that failed
 
     def fits(self, subject: str) -> bool:
         """Plain names must fit whole, so that `Edit` is not `NotebookEdit`."""
@@ -38,6 +41,7 @@ class Part:
     # These only restrict, so they hold at once.
     protect: tuple[str, ...] = ()
     deny: tuple[DenyRule, ...] = ()
+    guards: tuple[Guard, ...] = ()
     # These wait until the user trusts them.
     check: str | None = None
     report: str = ""  # a glob of the JUnit files that the check writes

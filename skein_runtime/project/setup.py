@@ -21,6 +21,7 @@ from skein_runtime.permissions.rules import seen_from
 from skein_runtime.workspace import Workspace
 
 if TYPE_CHECKING:  # without a file of settings, launch imports no more of this folder
+    from skein_runtime.project.guards import Guard
     from skein_runtime.project.parts import Part
     from skein_runtime.project.trust import Offer
 
@@ -45,7 +46,7 @@ def read_parts(root: Path, warn: Warn) -> list[Part]:
     for path, base, own in (place for place in places if os.path.lexists(place[0])):
         from skein_runtime.project import claude_settings, config_file
 
-        text = ""
+        text = None
         try:
             text = read_unasked(path, MAX_FILE, None if own else top)
             if path.suffix == ".toml":
@@ -53,7 +54,8 @@ def read_parts(root: Path, warn: Warn) -> list[Part]:
             else:
                 parts.append(claude_settings.parse(text, path, base, own, warn))
         except SkeinError as error:
-            if path.suffix == ".toml" or '"deny"' in text or "PreToolUse" in text:
+            may_guard = text is None or claude_settings.MAY_GUARD.search(text.replace("\0", ""))
+            if path.suffix == ".toml" or may_guard:
                 raise  # or a restriction would be lost
             warn(f"Skipped: {error}")
     return parts
@@ -91,6 +93,8 @@ class SetUp:
         self.protect: tuple[str, ...] = ()  # counted from the workspace; it only ever grows
         self.trusted = ""  # the digest of the repository's set-up, while that is in force
         self.parts: list[Part] = []  # those whose commands may run
+        self._guards: tuple[Guard, ...] = ()  # they only ever grow too
+        self._unreadable = ""  # why the files cannot be read at present
         self._use(*self._read())
 
     @property
@@ -98,8 +102,17 @@ class SetUp:
         return check_settings(self.parts, self._root)
 
     @property
+    def guards(self) -> tuple[Guard, ...]:
+        if not self._unreadable:
+            return self._guards
+        from skein_runtime.project.guards import Guard
+
+        return *self._guards, Guard.asking_about("*", self._unreadable)
+
+    @property
     def runs_commands(self) -> bool:
-        return any(part.hooks or part.after_edit for part in self.parts)
+        """Or has guards, which need the same moments."""
+        return bool(self.guards) or any(part.hooks or part.after_edit for part in self.parts)
 
     @property
     def screens_messages(self) -> bool:
@@ -110,7 +123,9 @@ class SetUp:
         try:
             found, offer = self._read()
         except SkeinError as error:
-            return self.warn(f"{error} Until it is mended, the set-up stays as it was.")
+            self._unreadable = str(error)
+            return self.warn(f"{error} Until it is mended, Skein asks before each call.")
+        self._unreadable = ""
         if offer and approve and not (offer.digest in self.answers or self._trusts(offer)):
             await self._ask(offer, approve)
         self._use(found, offer)
@@ -136,12 +151,14 @@ class SetUp:
         for part in parts:
             self._workspace.permissions.denials.add(part.deny)
         self.protect = tuple(dict.fromkeys([*self.protect, *protected(parts, self._root)]))
+        found = (guard for part in parts for guard in part.guards)
+        self._guards = tuple(dict.fromkeys([*self._guards, *found]))
         offer = self._offer(parts) if parts else None
         return parts, offer if offer and offer.lines else None
 
     def _use(self, found: list[Part], offer: Offer | None) -> None:
         self.trusted = offer.digest if offer and self._trusts(offer) else ""
-        self.parts = [part for part in found if part.own or self.trusted]
+        self.parts = [part for part in found if part.own or self.trusted or not offer]
         self._lapsed = bool(offer and not self.trusted and self._was_trusted())
         if self._lapsed:  # its guards cannot run, and a guard that cannot run has not agreed
             self.parts += [part.only_guards() for part in found if not part.own]

@@ -75,7 +75,11 @@ def _described(part: Part, top: Path) -> list[str]:
     rows += [("allow old failures", "yes")] if part.allow_old_failures else []
     rows += [("allow without asking", rule) for rule in part.allow]
     rows += [(f"after editing {' '.join(each.files)}", each.run) for each in part.after_edit]
-    rows += [(f"hook {hook.event} {hook.matcher}".strip(), hook.command) for hook in part.hooks]
+    rows += [
+        (f"hook {hook.event} {hook.matcher}".strip(), hook.command)
+        for hook in part.hooks
+        if not hook.problem
+    ]
     lines = [f"  {_one_line(what)}: {_one_line(text)}" for what, text in rows]
     return [_name(part.path, top), *lines] if lines else []
 

@@ -17,6 +17,7 @@ from skein_runtime.shell import repository
 from skein_runtime.shell.output import plain
 from skein_runtime.shell.processes import capture, own_environment
 from skein_runtime.shell.repository import Repository
+from skein_runtime.store import secret_files
 
 if TYPE_CHECKING:
     from skein_runtime.shell.caches import Caches
@@ -89,6 +90,7 @@ def for_an_attempt(
 ) -> list[str]:
     """A read-only system with a /tmp of its own, in which the real one's entries can be read.
 
+    TMPDIR has to name `tmp`, or a tool would find its earlier folder in /tmp read-only.
     The network, the processes and /proc stay, so that trials and the sandbox work within it.
     """
     needed = [root, *own_folders(), *map(real_path, map(Path, (sys.prefix, *sys.path)))]
@@ -103,7 +105,7 @@ def for_an_attempt(
     words += "--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc"
     for place in sorted(mounts):  # a folder before what lies in it
         words += [*mounts[place], place]
-    return [*map(str, words), "--setenv", "TMPDIR", str(TMP), "--"]
+    return [*map(str, words), "--"]
 
 
 def _shown_in_tmp(entries: Iterable[Path], root: Path) -> Mounts:
@@ -144,15 +146,30 @@ def for_a_trial() -> list[str]:
     return [*(ISOLATED if os.getuid() else _ISOLATED_ROOT), "--die-with-parent"]
 
 
-def hiding(paths: Iterable[Path]) -> list[str]:
-    """More options for bubblewrap. Reading fails, so that git takes no file for deleted."""
-    real = {path for path in map(real_path, paths) if path.exists()}
+def hiding(denied: Iterable[Path], root: Path, empty: Path) -> list[str]:
+    """More options for bubblewrap, which hide these files, the user's credentials, and sockets.
+
+    Reading a denied file fails, so that git does not take it for deleted. A file of credentials
+    looks like the file `empty`.
+    """
+    from skein_runtime.shell.overlay_setup import open_sockets
+
+    real = {path for path in map(real_path, denied) if path.exists()}
     if len(real) > MAX_HIDDEN:
         raise OSError(
             f"Nothing was run: the sandbox cannot hide over {MAX_HIDDEN:,} files. "
             "The user's deny rules have to name their folders instead."
         )
     words: list[str] = []
+    kept, emptied = own_folders(), list[Path]()
+    for path in sorted({*map(real_path, secret_files.in_the_home_folder())}):
+        if os.path.exists(path) and not (
+            root.is_relative_to(path) or _within(path, kept + emptied)
+        ):
+            words += *(["--tmpfs"] if path.is_dir() else ["--ro-bind", str(empty)]), str(path)
+            emptied.append(path)
+    sockets = (name for name in open_sockets() if not _within(Path(name), [root, *kept, *emptied]))
+    words += (word for name in sorted(sockets) for word in ("--ro-bind", os.devnull, name))
     for path in sorted(path for path in real if real.isdisjoint(path.parents)):
         folder = "--perms", "000", "--tmpfs", str(path), "--remount-ro", str(path)
         words += folder if path.is_dir() else ("--ro-bind", os.devnull, str(path))

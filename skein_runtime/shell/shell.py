@@ -75,6 +75,7 @@ class Shell:
         self.jobs: list[Job] = []  # the background commands, oldest first
         self._detachable: dict[anyio.CancelScope, str] = {}  # running commands, oldest first
         self.unreadable: Callable[[], Iterable[Path]] = tuple  # what the sandbox is to hide
+        self.unwritable: list[Path] = []  # what it is to keep as it is, in the workspace
         self.turns: Path | None = None  # locked for each command, by shells that must not overlap
         self._root = root.resolve()
         self._secrets = secrets
@@ -103,7 +104,7 @@ class Shell:
         from skein_runtime.shell.side_copy import SideCopies
 
         tmp = self._tmp if self.confines else TMP
-        return SideCopies(self._root, self.folder, tmp, self._caches)
+        return SideCopies(self._root, self.folder, tmp, self._caches, self._hiding)
 
     async def run(
         self,
@@ -114,6 +115,7 @@ class Shell:
         pipefail: bool = False,
         read_only: bool = False,
         as_judged: bool = False,
+        unconfined: bool = False,
         swaps: Swaps | None = None,
         collect: str = "",
         keep_whole: bool = False,
@@ -133,7 +135,9 @@ class Shell:
             return await self._run_in_side_copy(command, as_judged, swaps, collect, timeout, show)
         async with self._turn():
             try:
-                process, pipe = self._spawn(await self._wrapper(read_only), command, as_judged)
+                process, pipe = self._spawn(
+                    [] if unconfined else await self._wrapper(read_only), command, as_judged
+                )
             except OSError as error:
                 return CommandResult(self._secrets.mask(str(error)), NOT_STARTED, False)
             detaching = anyio.CancelScope()
@@ -234,10 +238,18 @@ class Shell:
         code = exit_code(process) if exited else TIMED_OUT
         return CommandResult(text, code, not exited, whole=output.whole())
 
-    async def start(self, command: str, *, read_only: bool = False, as_judged: bool = False) -> Job:
+    async def start(
+        self,
+        command: str,
+        *,
+        read_only: bool = False,
+        as_judged: bool = False,
+        unconfined: bool = False,
+    ) -> Job:
         """Run in the background, or raise `OSError`."""
         await anyio.lowlevel.checkpoint_if_cancelled()
-        process, pipe = self._spawn(await self._wrapper(read_only), command, as_judged)
+        wrapper = [] if unconfined else await self._wrapper(read_only)
+        process, pipe = self._spawn(wrapper, command, as_judged)
         job = Job(self._secrets.mask(command), process, pipe, Output(self._secrets), self.scratch)
         self.jobs.append(job)
         return job
@@ -281,8 +293,15 @@ class Shell:
                 )
             )
         # Hiding more can do no harm, so these are looked for each time.
-        hidden = await anyio.to_thread.run_sync(lambda: hiding(self.unreadable()))
-        return [*self._wrappers[read_only][:-1], *hidden, "--"]
+        hidden = await anyio.to_thread.run_sync(self._hiding)
+        locked = [word for path in self.unwritable for word in ("--ro-bind-try", *[str(path)] * 2)]
+        return [*self._wrappers[read_only][:-1], *locked, *hidden, "--"]
+
+    def _hiding(self) -> list[str]:
+        if not self.confines:
+            return []
+        (empty := self.folder / "empty").touch()
+        return hiding(self.unreadable(), self._root, empty)
 
     def _environment(self, as_judged: bool) -> dict[str, str]:
         key = self.key_in_use or None

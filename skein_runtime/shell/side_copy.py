@@ -4,7 +4,7 @@ import base64
 import os
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Protocol
@@ -76,12 +76,18 @@ class SideCopy:
 class SideCopies:
     """Overlays where they work, and otherwise a copy at another path. Finding that out blocks."""
 
-    def __init__(self, root: Path, folder: Path, tmp: Path, caches: Caches) -> None:
-        """`folder` is the session's own. `tmp` and `caches` are as its commands see them."""
-        self._folder = folder
+    def __init__(
+        self, root: Path, folder: Path, tmp: Path, caches: Caches, hiding: Callable[[], list[str]]
+    ) -> None:
+        """`folder` is the session's own. `tmp` and `caches` are as its commands see them.
+
+        `hiding` gives the options by which its sandbox hides files.
+        """
+        self._folder, self._hiding = folder, hiding
+        self.guard = guards.BUBBLEWRAP
         self._copier: Copier = OverlayCopy(root, tmp, caches)
         self.no_overlay = sandbox.problem("An overlay") or self._try()  # why, if there is none
-        self.guard, self.problem = guards.BUBBLEWRAP, ""
+        self.problem = ""
         # Only overlays give each trial its own files and ports. A runner may use two cores itself.
         self._at_once = max(1, min((os.cpu_count() or 1) // 2, MOST_AT_ONCE))
         if self.no_overlay:
@@ -114,6 +120,9 @@ class SideCopies:
         contents = {name: (new.content, new.mode) if new else None for name, new in swaps.items()}
         Path(folder, "tmp").mkdir()
         entering = self._copier.prepare(Path(folder), contents, last_run)
+        if self.guard is guards.BUBBLEWRAP:
+            end = entering.index("--")
+            entering[end:end] = self._hiding()
         started = Path(folder, "started")
         last_step = [_COLLECT, collect] if collect else [_ANNOUNCE, "bash"]
         wrapper = [*PLAIN_BASH, _OPEN, str(started), *entering, *PLAIN_BASH, *last_step]

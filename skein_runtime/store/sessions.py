@@ -24,6 +24,7 @@ from skein_runtime.errors import SkeinError
 
 CHILDREN = "children"  # in a session's folder, with a folder for each child
 COPY = "copy"  # in an attempt's folder: what it has written, for as long as it may go on
+SPARE = "spare"  # in a session's folder: copies of ignored files, while its sandbox is in use
 SHORTEST_PREFIX = 4  # characters of an id, for a command that changes files
 
 

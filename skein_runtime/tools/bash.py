@@ -8,7 +8,7 @@ from attrs import frozen
 from skein_core import prompts
 from skein_core.arguments import ArgumentError, about
 from skein_core.events import ApprovalAsked, Observed
-from skein_runtime.permissions.policy import Permissions
+from skein_runtime.permissions.policy import LEAVES_THE_SANDBOX, Permissions
 from skein_runtime.shell import environment
 from skein_runtime.shell.commits import Reflog
 from skein_runtime.shell.jobs import Job, to_stop
@@ -38,6 +38,17 @@ class Bash:
         return min(self.timeout or DEFAULT_TIMEOUT, MAX_TIMEOUT)
 
 
+@frozen
+class SandboxedBash(Bash):
+    outside_sandbox: bool = about(
+        "Ask the user to run it unconfined, as to commit or download. Put nothing else in it", False
+    )
+
+
+def _leaves_the_sandbox(call: Bash) -> bool:
+    return isinstance(call, SandboxedBash) and call.outside_sandbox
+
+
 def _judge(call: Bash, context: Context) -> ApprovalAsked | None:
     if not call.command.strip():
         raise ArgumentError("The command is empty.")
@@ -48,11 +59,16 @@ def _judge(call: Bash, context: Context) -> ApprovalAsked | None:
             f"{mask[0]} only stands for a key, and the command would use the mask itself. Take the"
             " key from the variable or file that holds it, or change that file with `edit`."
         )
-    context.permissions.denials.check_command(call.command)
-    # A command can edit files too, so asking before edits means asking in the sandbox as well.
-    unasked = context.shell.confines and context.permissions.mode != "ask-edits"
-    if unasked or to_stop(call.command, context.shell.jobs):
+    is_confined = context.shell.confines and not _leaves_the_sandbox(call)
+    context.permissions.check_command(call.command, is_confined)
+    if to_stop(call.command, context.shell.jobs):
         return None
+    if _leaves_the_sandbox(call):
+        if context.read_only:
+            raise Refusal("Nothing may be changed here, so no command can leave the sandbox.")
+        return ApprovalAsked("bash", call.command, f"{LEAVES_THE_SANDBOX}, with all your rights")
+    if is_confined:
+        return context.permissions.for_confined_command(call.command)
     if context.read_only and context.permissions.only_reads(call.command):
         return None
     if context.read_only and not context.shell.can_confine():
@@ -103,6 +119,7 @@ async def run_command(
         pipefail=pipefail,
         detachable=detachable,
         keep_whole=keep_whole,
+        unconfined=_leaves_the_sandbox(call),
         read_only=_runs_read_only(call, context),
         as_judged=await runs_as_judged(call.command, context.permissions),
     )
@@ -126,15 +143,18 @@ def result_text(ran: CommandResult, call: Bash, context: Context) -> str:
 
 def _confinement_notes(ran: CommandResult, call: Bash, context: Context) -> list[str]:
     """Without these, the model would blame the project for what the sandbox caused."""
+    if _leaves_the_sandbox(call):
+        return []
     shell, notes = context.shell, []
     read_only = context.read_only and not context.permissions.only_reads(call.command)
+    way_out = "" if context.read_only else " `bash` with `outside_sandbox` asks the user."
     if (read_only or shell.confines) and _ABOUT_PROCESSES.search(call.command):
         notes.append(
             "[The command's sandbox hides all other processes. To stop a background command of"
             " yours, send its `kill -- -PID` as a command by itself.]"
         )
     if not shell.has_network and ran.exit_code and _NO_CONNECTION.search(ran.output):
-        notes.append("[The sandbox has no network. Only the user can allow it, with --network.]")
+        notes.append(f"[The sandbox has no network.{way_out}]")
     # Any failure counts, since a program may hide its cause or word it in another language.
     if read_only and (ran.exit_code or _REFUSED_WRITE.search(ran.output)):
         cause = "The mode is read only" if _by_mode(context) else "This unit changes nothing"
@@ -145,7 +165,7 @@ def _confinement_notes(ran: CommandResult, call: Bash, context: Context) -> list
             f" it as the project's: {way_out}say that it cannot run here.]"
         )
     elif shell.confines and ran.exit_code and _REFUSED_WRITE.search(ran.output):
-        notes.append("[The user's sandbox makes that place read-only. $TMPDIR can be written.]")
+        notes.append(f"[The sandbox makes that place read-only, but not $TMPDIR.{way_out}]")
     return notes
 
 
@@ -165,6 +185,7 @@ async def _run(call: Bash, context: Context) -> Observed:
 async def _start(call: Bash, context: Context) -> Observed:
     job = await context.shell.start(
         call.command,
+        unconfined=_leaves_the_sandbox(call),
         read_only=_runs_read_only(call, context),
         as_judged=await runs_as_judged(call.command, context.permissions),
     )
@@ -172,7 +193,7 @@ async def _start(call: Bash, context: Context) -> Observed:
         f"Started in the background; its output goes to {job.log}\n"
         f"Stop it with `{job.stop_command}`, as a command by itself."
     )
-    if not context.shell.has_network:
+    if not (context.shell.has_network or _leaves_the_sandbox(call)):
         text += (
             " No other command can reach its ports: to test a server, start and query it in one."
         )
@@ -197,3 +218,4 @@ BASH = typed_tool(
     _run,
     _judge,
 )
+IN_A_SANDBOX = typed_tool("bash", BASH.spec.description, "shell", SandboxedBash, _run, _judge)

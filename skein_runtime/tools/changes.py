@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from skein_core.events import ApprovalAsked, FileUse, Observed
 from skein_runtime.permissions.policy import BY_THE_MODE
+from skein_runtime.store import secret_values
 from skein_runtime.store.secrets import MASK
 from skein_runtime.tools import diffs, files, saving, syntax
 from skein_runtime.tools.tool import Context, Refusal
@@ -38,6 +39,7 @@ class Change:
 
 def with_keys_restored(text: str, original: str, context: Context) -> str:
     """New text for a file, with the file's own keys in place of their masks."""
+    context.secrets.found(secret_values.in_text(original))  # a resumed session may not know them
     text = context.secrets.unmask(text, original)
     if unknown := set(MASK.findall(text)) - set(MASK.findall(original)):
         raise Refusal(

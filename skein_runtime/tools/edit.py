@@ -47,8 +47,8 @@ def _edit(call: Edit, context: Context) -> Observed:
 def _plan(call: Edit, context: Context) -> changes.Change:
     before = files.load(files.locate(call.path, context), context.root)
     text = _with_lf(before)
-    old = _with_lf(context.secrets.unmask(call.old, before))
     new = _with_lf(changes.with_keys_restored(call.new, before, context))
+    old = _with_lf(context.secrets.unmask(call.old, before))
     if not text:
         raise Refusal("The file is empty. Use `write`.")
     if not old:

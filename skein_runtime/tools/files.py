@@ -12,7 +12,7 @@ from typing import BinaryIO
 from unicodedata import normalize
 
 from skein_runtime.disk import real_path
-from skein_runtime.permissions.paths import is_secret_file
+from skein_runtime.store.secret_files import is_secret_file
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.tool import Context, Refusal
 

@@ -21,8 +21,8 @@ from skein_core.analysis.text import counted
 from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, Observed
 from skein_core.rules.patterns import linear_regex
-from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.shell.processes import own_environment
+from skein_runtime.store.secret_files import is_secret_file
 from skein_runtime.tools import files
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 from skein_runtime.tools.walk import left_out, matcher, walk

@@ -10,6 +10,7 @@ from attrs import frozen
 
 from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, FileUse, Image, Observed
+from skein_runtime.store import secret_values
 from skein_runtime.store.blobs import Blobs, digest
 from skein_runtime.tools import files
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
@@ -63,6 +64,7 @@ def _read(call: Read, context: Context) -> Observed:
         if len(content) > files.MAX_FILE_BYTES:
             file.seek(0)
             return Observed(_page(file, call, context))
+    context.secrets.found(secret_values.in_text(files.decode(content)))  # a page may show a part
     page = _page(io.BytesIO(content), call, context)
     if len(content) <= MAX_KEPT_BYTES and not files.is_secret(call.path, context):
         text = files.decode(content)

@@ -196,6 +196,18 @@ async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor
 
 
 @pytest.mark.anyio
+async def test_an_editor_cannot_attach_a_denied_file_or_one_of_secrets(workspace):
+    with Endpoint() as endpoint:
+        async with opened(*using(endpoint), "--deny", "read:keys/**") as editor:
+            editor.session = (await editor.skein.new_session(cwd=str(workspace))).session_id
+            for name, why in {"keys/a": "denies it", ".env": "may hold secrets"}.items():
+                sent = s.TextResourceContents(uri=(workspace / name).as_uri(), text="Words.")
+                with pytest.raises(acp.RequestError, match=why):
+                    await editor.say("See", s.EmbeddedResourceContentBlock(resource=sent))
+    assert endpoint.requests == []
+
+
+@pytest.mark.anyio
 async def test_with_no_key_the_editor_is_offered_a_login_that_works(workspace):
     async with opened() as editor:
         [plain] = (await editor.skein.initialize(protocol_version=1)).auth_methods

@@ -128,3 +128,11 @@ def test_attempts_take_little_room_after_a_long_conversation(workspace, trials, 
     assert all(call.tape == tape.digest for call, tape in child.tapes())
     with pytest.raises(JournalError, match="only within that session's folder"):
         load(folder.rename(tmp_path / "alone"))
+
+
+def test_a_tool_can_use_the_temporary_folder_that_it_has_used_before(workspace, tmp_path, any_copy):
+    usual = Path(*tmp_path.parts[2:])  # in the real /tmp, it is there already
+    _, seen = attempted(
+        workspace, [bash(f"mkdir -p $TMPDIR/{usual}/new && echo made")], check="false"
+    )
+    assert seen[1].split()[1] == "made"

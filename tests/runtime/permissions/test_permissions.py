@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skein_runtime.errors import SkeinError
-from skein_runtime.permissions.paths import is_secret_file
 from skein_runtime.permissions.policy import Permissions, cure_for
+from skein_runtime.store.secret_files import is_secret_file
 
 
 @pytest.fixture
