@@ -16,7 +16,7 @@ import click
 from bench import attempts, conversation, faults, peers, report, turns, writing
 
 WITH_PEERS = ("conversation", "turns", "writing", "providers", "faults", "tui", "attempts")
-PARTS = (*WITH_PEERS, "growth", "flood", "checkpoint", "side_copy", "fold", "blame")
+PARTS = (*WITH_PEERS, "growth", "flood", "checkpoint", "side_copy", "fold", "blame", "masking")
 
 
 @click.command()

@@ -58,6 +58,7 @@ STORED_RATIOS = (
     ("Loading a journal", "× `json.loads`", "fold", "ratio", 2),
     ("Loading ten times the records", "× as long", "fold", "growth", LINEAR),
     ("Blame among ten times the sessions", "× as long", "blame", "growth", LINEAR),
+    ("Reading output with 200 secrets", "× with none", "masking", "ratio", 2),
     ("First paint of the TUI", "× pi", "tui", "first_paint_ratio", 0.4),
     ("A keystroke with 5,000 turns loaded", "× an empty session", "tui", "keystroke_ratio", 1.5),
     ("The review screen on 500 changed files", "× on five", "tui", "review_ratio", 2),
@@ -179,7 +180,7 @@ def _page(results: Results) -> Iterator[str]:
         yield _table(("", *agents), [(fault, *row.values()) for fault, row in seen.items()])
         yield "\n".join(f"- {agent}: {faults.SETTINGS[agent]}." for agent in agents)
         yield faults.CAVEAT
-    for part in ("checkpoint", "side_copy", "fold", "blame", "tui", "attempts"):
+    for part in ("checkpoint", "side_copy", "fold", "blame", "tui", "attempts", "masking"):
         if part in results:
             yield f"## bench/{part}.py\n\n```json\n{json.dumps(results[part], indent=2)}\n```"
     yield "## Conditions"
