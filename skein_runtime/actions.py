@@ -134,15 +134,14 @@ class Actions:
             return self.append(e.Resumed(takes_over=True))
         may_write = not call.resumes and await self._before_writing(call, tool.spec.group)
         follows = bool(self.automation and self.automation.may_change_files(call, tool))
-        before = None
+        before, leaves = None, bool(call.arguments.get("outside_sandbox"))
         if may_write or follows:
             before = await self.workspace.checkpoints.before_command(
                 self._unit,
                 self.live.saving,
                 check=call.subject if as_check else None,
                 thorough=may_write and not as_check,
-                unconfined=tool.spec.group != "shell"
-                or bool(call.arguments.get("outside_sandbox")),
+                unconfined=tool.spec.group != "shell" or (call.approved and leaves),
             )
         if may_write and not (before or call.approved or call.read_only) and shell.confines:
             # Without a snapshot, nothing that the command destroys could be brought back.

@@ -22,13 +22,17 @@ _PARAMETERS = {  # those that Skein's tools have too
     "read": ("offset", "limit"),
     "edit": ("replace_all",),
 }
-_RULE = re.compile(r"\s*([\w*-]+)\s*(?:\((.*)\))?\s*", re.DOTALL)
+_RULE = re.compile(r"\s*([A-Za-z0-9_*-]+)\s*(?:\((.*)\))?\s*", re.DOTALL)
 _OTHER_PARAMETERS = ("command", "description", "file_path", "path", "url", "pattern", "prompt")
 
 
 class Unsupported(Exception):
     def __init__(self, tools: str) -> None:
         self.tools = tools  # a glob of those that the rule may be meant for
+
+
+def is_a_tool(name: str) -> bool:
+    return name.lower() in _TOOLS
 
 
 def condition(text: str, anchor: Path, base: Path) -> Condition | None:

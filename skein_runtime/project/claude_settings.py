@@ -10,6 +10,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
+from unicodedata import normalize
 
 import msgspec
 from attrs import evolve
@@ -132,13 +133,18 @@ class _Reader:
             for entry in groups if isinstance(groups, list) else [groups]:
                 try:
                     group = msgspec.convert(entry, _Group)
-                    matcher = "" if group.matcher in (None, "*") else str(group.matcher).strip()
+                    matcher = "" if group.matcher in (None, "*") else str(group.matcher)
+                    matcher = normalize("NFKC", matcher).strip()
                     re.compile(matcher)
                 except (msgspec.ValidationError, re.error) as error:
                     yield from self._instead(Hook(event, "", "", TIMEOUT), f"an entry ({error})")
                     continue
+                blank, start = Hook(event, matcher, "", TIMEOUT), re.split(r"\W", matcher)[0]
+                if claude_rules.is_a_tool(start) and not blank.fits(start):  # as `Bash(rm *)` is
+                    what = f"a matcher that fits no tool ({matcher})"
+                    yield from self._instead(evolve(blank, matcher=start), what)
                 for each in group.hooks:
-                    yield from self._hook(Hook(event, matcher, "", TIMEOUT), each)
+                    yield from self._hook(blank, each)
 
     def _hook(self, blank: Hook, entry: dict[str, Any]) -> Iterator[Hook]:
         try:
@@ -168,7 +174,7 @@ class _Reader:
     def _instead(self, hook: Hook, what: str) -> Iterator[Hook]:
         self._unused.append(f"{what}, in hooks.{hook.event}")
         if hook.event == "PreToolUse":
-            yield evolve(hook, problem=f"Skein cannot run {what}, in {self._path.name}.")
+            yield evolve(hook, problem=f"Skein cannot use {what}, in {self._path.name}.")
 
 
 def _as_a_line(handler: _Handler) -> str:

@@ -30,7 +30,7 @@ class Hook:
         """Plain names must fit whole, so that `Edit` is not `NotebookEdit`."""
         if re.fullmatch(r"[\w|, -]+", self.matcher):
             return subject.lower() in re.split(r"[|, ]+", self.matcher.lower())
-        return bool(re.search(self.matcher, subject))
+        return bool(re.search(self.matcher, subject, re.IGNORECASE))
 
 
 @frozen

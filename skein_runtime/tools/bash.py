@@ -20,7 +20,9 @@ DEFAULT_TIMEOUT = 120  # seconds
 MAX_TIMEOUT = 1800
 
 _REFUSED_WRITE = re.compile(r"[Rr]ead-?only (file ?system|database)|EROFS")
-_NO_CONNECTION = re.compile(r"(?i)connect|resol(ve|ution)|unreachable|ECONN|EAI_AGAIN|ENOTFOUND")
+_NO_CONNECTION = re.compile(
+    r"(?i)connect|resol(ve|ution)|unreachable|ECONN|EAI_AGAIN|ENOTFOUND|from versions: none"
+)
 _ABOUT_PROCESSES = re.compile(r"(?<![\w./-])(ps|pgrep|pidof|lsof|fuser|kill|pkill|killall)(?!\S)")
 
 
