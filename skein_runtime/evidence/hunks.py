@@ -80,7 +80,9 @@ def _matters(hunk: Hunk, old: Source, new: Source) -> bool:
         before, after = ([w for w in words if w not in ("(", ")")] for words in (before, after))
     if before != after:
         return True
-    return new.family == "python" and _indents(old, hunk.old) != _indents(new, hunk.new)
+    # The hunk alone cannot show whether a further line starts a statement, or wraps one.
+    indents = zip(_indents(old, hunk.old), _indents(new, hunk.new), strict=False)
+    return new.family == "python" and any(one != other for one, other in indents)
 
 
 def _is_dead_code(removed: str, new: Source) -> bool:

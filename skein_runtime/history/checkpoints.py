@@ -4,6 +4,7 @@ A command that may write gets a snapshot just before and just after it. A checkp
 states, sums up what has changed since the last one.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -34,13 +35,15 @@ from skein_runtime.history.pairs import (
     touched_paths,
 )
 from skein_runtime.history.restore import same
-from skein_runtime.history.safekeeping import Safekeeping
+from skein_runtime.history.safekeeping import Harm, Safekeeping
 from skein_runtime.history.scan import IGNORED, OUT_OF_SIGHT
 from skein_runtime.history.snapshot import Snapshot, differences
 from skein_runtime.history.snapshots import Snapshots
 from skein_runtime.permissions.deny import Denials
 from skein_runtime.shell.shell import Shell
+from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs
+from skein_runtime.store.sessions import SPARE
 
 _FAILURES = (SkeinError, OSError)
 _Start = e.ActionStarted | e.CheckStarted
@@ -51,6 +54,7 @@ ANOTHER_SKEIN = (
 )
 SWITCHED = "While the unit ran, {}. Undo carries no file from one to the other."
 LEFT_TO_THE_USER = "{} changed while your {} ran. Undo leaves that to you."
+PUT_BACK = "A command in the sandbox deleted {}, which no snapshot holds. Skein put that back."
 KEPT_SAFE = "No snapshot holds {}, which changed in the sandbox. The earlier content is in {}."
 UNDO_IS_OFF = "Undo is off: {}. Receipts may miss files that commands change."
 
@@ -118,14 +122,10 @@ class Checkpoints:
     async def after_command(self, unit: Unit, show: Show) -> Watched:
         """An interruption waits for this, or the command's changes would be nobody's."""
         before, self._before = self._before, None
-        safekeeping = self._safekeeping if self._is_guarded else None
         if before:
             try:
                 with anyio.CancelScope(shield=True):
-                    put_back = await run_sync(self._mend, True) if safekeeping else ()
-                    after = await self.snapshots.take(show)
-                    if safekeeping:
-                        await run_sync(safekeeping.note_the_new, after, self.snapshots.own)
+                    after, put_back = await self._with_harm_mended(before, show)
                     pairs = await run_sync(_pairs_between, before, after)
             except _FAILURES as error:
                 self._failure = error
@@ -144,11 +144,7 @@ class Checkpoints:
         `hooks_ran` says that the last checkpoint was taken just before the user's hooks.
         """
         records, head = list(unit.records), branches.head_of(self.root)
-        if self._sandboxed and not (self._safekeeping and self._safekeeping.session == folder):
-            self.close()
-            self._safekeeping = Safekeeping(self.root, folder)
-        elif self._before and self._is_guarded:  # a check was interrupted
-            await run_sync(self._mend, True)
+        await self._start_safekeeping(folder)
         marks = [(i, r) for i, r in enumerate(records) if isinstance(r, e.Checkpointed)]
         since, previous = marks[-1] if marks else (0, None)
         if previous is None and not self.snapshots.of_a_copy:
@@ -199,27 +195,57 @@ class Checkpoints:
 
     def close(self) -> None:
         if self._safekeeping:
-            with suppress(OSError):
-                self._mend_after_jobs()
+            with suppress(OSError):  # then the copies stay, for the next Skein to look at
+                self._tell_of(self._safekeeping.mend(puts_back=bool(self._before)))
                 self._safekeeping.close()
 
+    async def _start_safekeeping(self, folder: Path) -> None:
+        """First for the sessions that were killed, perhaps in the middle of a command."""
+        if self._safekeeping and self._safekeeping.session == folder:
+            if self._before and self._is_guarded:  # a check was interrupted
+                self._tell_of(await run_sync(self._safekeeping.mend, True))
+            return
+        self.close()
+        self._safekeeping = Safekeeping(self.root, folder, self.snapshots.own)
+        left = sessions.overlapping(self.root, lambda each: os.path.exists(f"{each}/{SPARE}"))
+        for session, root in () if self.snapshots.of_a_copy else left:
+            if root == Path(journal_path(str(self.root))) and (
+                session == folder or not sessions.is_open(session)
+            ):
+                with suppress(OSError):
+                    killed = Safekeeping(self.root, session, ())
+                    self._tell_of(await run_sync(killed.mend, True))
+                    killed.close()
+
     async def _keep_safe(self, before: Snapshot, unconfined: bool) -> None:
-        self._is_guarded = bool(self._safekeeping) and not unconfined
-        if self._sandboxed and self._safekeeping and not unconfined:
-            await run_sync(self._mend_after_jobs)
-            own = self.snapshots.own
-            self._sandboxed.unwritable = await run_sync(self._safekeeping.before, before, own)
+        self._is_guarded = bool(self._sandboxed) and not unconfined
+        if self._sandboxed and self._safekeeping:
+            # Between two commands, a deletion may be a background command's, or the user's.
+            self._tell_of(await run_sync(self._safekeeping.mend, False))
+            if not unconfined:
+                self._sandboxed.unwritable = await run_sync(self._safekeeping.before, before)
 
-    def _mend_after_jobs(self) -> None:
-        """Between two commands, a deletion may be a background command's, or the user's."""
-        if self._sandboxed and self._sandboxed.jobs:
-            self._mend(puts_back=False)
+    async def _with_harm_mended(
+        self, before: Snapshot, show: Show
+    ) -> tuple[Snapshot, tuple[str, ...]]:
+        """The snapshot after a command, and the names of the files that were put back."""
+        if not (self._is_guarded and self._safekeeping and self._sandboxed):
+            return await self.snapshots.take(show), ()
+        try:
+            after = await self.snapshots.take(show)
+        except _FAILURES:
+            self._tell_of(await run_sync(self._safekeeping.mend, True))
+            raise
+        new = [pair.path for pair in differences(before, after) if pair.after and not pair.before]
+        is_at_rest = all(job.exit_code is not None for job in self._sandboxed.jobs)
+        put_back = self._tell_of(await run_sync(self._safekeeping.after, after, new, is_at_rest))
+        return await self.snapshots.take(show) if put_back else after, put_back
 
-    def _mend(self, puts_back: bool) -> tuple[str, ...]:
-        assert self._safekeeping
-        harm = self._safekeeping.after(puts_back)
+    def _tell_of(self, harm: Harm) -> tuple[str, ...]:
         self._put_back.update(harm.put_back)
         put_back, kept = (tuple(map(journal_path, folded(p))) for p in (harm.put_back, harm.kept))
+        if put_back:
+            self._warn(PUT_BACK.format(listing(put_back)))
         if kept:
             self._warn(KEPT_SAFE.format(listing(kept), journal_path(str(harm.folder))))
         return put_back

@@ -19,7 +19,7 @@ MAX_NAMES = 200_000
 MAX_IN_A_FOLDER = 3  # more than this are named by their folder
 MAX_NAMED = 12
 
-Stamp = tuple[int, int, int]
+_Stamp = tuple[int, int, int]
 
 
 @define
@@ -29,14 +29,14 @@ class Listing:
     root: str
     snapshot: Snapshot
     with_packages: bool  # what is installed takes long to list, and can be installed again
-    files: dict[str, Stamp] = Factory(dict)
+    files: dict[str, _Stamp] = Factory(dict)
     folders: set[str] = Factory(set)
     unseen: set[str] = Factory(set)  # the folders that lie past the limit
 
-    def fill(self, own: Collection[str], with_busy: bool = False) -> "Listing":
+    def fill(self, own: Collection[str]) -> "Listing":
         """The shallow folders come first, so that a huge one does not use up the limit for all."""
         left_out = self.snapshot.left_out
-        tops = {path for path in left_out if with_busy or left_out[path] != BUSY.left_out} - {*own}
+        tops = (path for path in left_out if left_out[path] != BUSY.left_out and path not in own)
         waiting = deque(self._add(sorted(tops)))
         while waiting:
             check_cancelled()
@@ -64,11 +64,7 @@ class Listing:
                 if not stat.S_ISDIR(about.st_mode):
                     self.files[path] = about.st_mtime_ns, about.st_size, about.st_ino
                 elif name == ".git":  # git writes this file once, as it makes the repository
-                    self.files[f"{path}/"] = stamp_of(f"{place}/description") or (
-                        0,
-                        0,
-                        about.st_ino,
-                    )
+                    self.files[f"{path}/"] = _stamp(f"{place}/description") or (0, 0, about.st_ino)
                 else:
                     folders.append(path)
         self.folders.update(folders)
@@ -94,7 +90,7 @@ class Changes:
                 continue
             if _is_gone(f"{root}/{path}"):
                 deleted.append(path)
-            elif path in new.files or stamp_of(f"{root}/{path}") not in (stamp, None):
+            elif path in new.files or _stamp(f"{root}/{path}") not in (stamp, None):
                 overwritten.append(path)  # the second is for a file that is no longer ignored
         added = [
             path
@@ -129,7 +125,7 @@ def folded(paths: Collection[str], whole: Collection[str] = ()) -> list[str]:
     return sorted(names) if len(names) <= MAX_NAMED else [*sorted(names)[: MAX_NAMED - 1], "./"]
 
 
-def stamp_of(place: str) -> Stamp | None:
+def _stamp(place: str) -> _Stamp | None:
     with suppress(OSError):
         about = os.lstat(place)
         return about.st_mtime_ns, about.st_size, about.st_ino

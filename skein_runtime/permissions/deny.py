@@ -127,7 +127,7 @@ class Denials:
             for path in seen.files(self._root):
                 self.check_file("read", path)
             for folder in seen.places(self._root):
-                for name in seen.written:
+                for name in (name for name in seen.written if "\0" not in name):
                     self.check_file("write", folder / os.path.expanduser(name))
 
     def unreadable(self) -> Iterator[Path]:

@@ -39,6 +39,8 @@ class SecretSearch:
                 self.look(everywhere=True)
                 map_text(event.attachments, self.in_text)
                 self._as_public(event.text)
+            case e.ActionStarted():  # it may name one outside the workspace
+                self._note(map(os.path.expanduser, event.subject[:2_000].replace("\0", "").split()))
             case e.ModelReplied() | e.Configured():
                 map_text(event, self._as_public)
             case _ if isinstance(event, _FROM_OUTSIDE):

@@ -23,6 +23,8 @@ _WRAPPERS = (
     *("bundle", "bunx", "npx", "pipenv", "pnpm", "poetry", "uv", "uvx", "yarn"),
 )
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "eval", "watch", "su", "trap")
+_WRITERS = ("tee", "rm", "mv", "cp", "touch", "truncate")
+_IN_PLACE = re.compile(r"-[a-zA-Z]*i|--in-place")
 _PRINTERS = ("echo", "printf")  # their words name no file
 
 
@@ -30,7 +32,7 @@ class Sightings:
     def __init__(self, line: str) -> None:
         self.commands: set[str] = set()  # also without wrappers, folders and leading options
         self.names: set[str] = set()  # words that may be files
-        self.written: set[str] = set()  # the targets of redirections
+        self.written: set[str] = set()  # the targets of redirections, and of the usual writers
         self.folders: set[str] = set()  # that it changes to
         self._read(line, 0)
 
@@ -74,6 +76,10 @@ class Sightings:
         self.commands.add(" ".join(words))
         for program, *rest in _unwrapped(words):
             self.commands.update(" ".join([program, *each]) for each in _after_options(rest))
+            operands = [word for word in rest if not word.startswith("-")]
+            in_place = program in ("sed", "perl") and any(map(_IN_PLACE.match, rest))
+            if program in _WRITERS or in_place:
+                self.written.update(operands[-1:] if program == "cp" else operands)
             if program in ("cd", "pushd"):
                 self.folders.update(rest[-1:])
         if words[0] not in _PRINTERS:  # as in --file=NAME, HEAD:NAME and @NAME too

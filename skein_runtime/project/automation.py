@@ -94,7 +94,7 @@ class Automation:
             values = call.arguments | hook_names.arguments(call.name, said.updated_input, known)
             call = evolve(call, arguments=values, subject=subject_of(values))
         about = tool.spec.name, call.arguments, self._root
-        guards = [guard for guard in self._setup.guards if guard.condition.fits(*about)]
+        guards = [each for each in self._setup.guards if each.condition.fits(*about, widely=True)]
         if refusing := [guard.reason for guard in guards if guard.refuses]:
             return Ruling(call, refusing[0])
         # A hook that failed has not agreed.

@@ -21,9 +21,11 @@ class Condition:
     rule: DenyRule  # says which calls it is about
     parameter: str = ""  # as Claude Code names it. The rule's pattern is then for its value.
 
-    def fits(self, tool: str, arguments: Mapping[str, Any], root: Path) -> bool:
+    def fits(self, tool: str, arguments: Mapping[str, Any], root: Path, widely: bool) -> bool:
+        """`widely` holds a rule on files against commands and searches too, as a deny rule is."""
         rule = self.rule
-        if not rule.binds(*_WRITERS if tool in _WRITERS else (tool,)):
+        is_own = rule.binds(*_WRITERS if tool in _WRITERS else (tool,))
+        if not (is_own or (widely and not self.parameter and tool in ("bash", "grep", *_WRITERS))):
             return False
         if self.parameter:
             given = hook_names.tool_input(tool, arguments, root).get(self.parameter)
@@ -31,12 +33,14 @@ class Condition:
             return given is not None and fnmatchcase(text.lower(), rule.pattern.lower())
         (denials := Denials(root)).add([rule])
         try:
-            if rule.pattern == "*":
+            if is_own and rule.pattern == "*":
                 return True
             if tool == "bash":
                 denials.check_command(str(arguments.get("command")))
             elif tool in (*_WRITERS, "read", "grep", "list"):
-                denials.check_file(tool, root / Path(arguments.get("path") or ".").expanduser())
+                path = root / Path(arguments.get("path") or ".").expanduser()
+                denials.check_file(tool, path)
+                return tool == "grep" and any(p.is_relative_to(path) for p in denials.unreadable())
             elif tool == "fetch":
                 url = str(arguments.get("url"))
                 denials.check_tool(

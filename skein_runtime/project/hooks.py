@@ -121,12 +121,13 @@ class Hooks:
         self, event: str, subject: str | None, call: _Call | None = None
     ) -> list[tuple[Part, Hook]]:
         """A command that two files name runs once."""
+        root = self._workspace.root
         found = {
             (hook.command, hook.problem): (part, hook)
             for part in self._setup.parts
             for hook in part.hooks
             if hook.event == event and (subject is None or hook.fits(subject))
-            if not (call and hook.condition) or hook.condition.fits(*call, self._workspace.root)
+            if not (call and hook.condition) or hook.condition.fits(*call, root, widely=False)
         }
         return [] if event in self._skipped else list(found.values())
 

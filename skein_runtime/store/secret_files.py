@@ -29,7 +29,7 @@ _SETTINGS = (".npmrc", ".m2/settings.xml", ".gradle/gradle.properties")
 _NAMES = (
     r"[^/]*\.env(rc)?|\.env(rc)?[._-][^/]*|id_(rsa|dsa|ecdsa|ed25519)[\w-]*|credentials\.json"
     r"|secrets?\.(json|ya?ml|toml)|service[-_]?account[^/]*\.json"
-    r"|[^/]*\.(key|p12|pfx|ppk|jks|keystore|tfstate)"
+    r"|[^/]*\.(key|p12|pfx|ppk|jks|keystore|tfstate|tfvars)"
 )
 _SECRET = re.compile(
     rf"/#?(({'|'.join(map(re.escape, (*_FILES, *_SETTINGS)))}|{_NAMES})"

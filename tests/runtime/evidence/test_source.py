@@ -28,6 +28,7 @@ NO_BEHAVIOUR = [
         "def f(a: dict[str, int], b: int = 1) -> None:\n    c: int = 2\n",
     ),
     ("a.py", "y = x\n", "if t.TYPE_CHECKING:\n    A = int\n\ny = t.cast('A', x)\n"),
+    ("a.py", "def f(\n    a: A = 1,\n): ...\n", "def f(\n    a: A\n    | B = 1,\n): ...\n"),
     ("a.py", "x = 1\n", "@overload\ndef f(a: int) -> int: ...\nx = 1\n"),
     ("a.py", "x = 1\r\ny = 'é'\r\n", "\ufeffx = 1\ny = 'é'\n"),
     ("a.py", "def unused():\n    return 1\n\n\nx = 1\n", "x = 1\n"),

@@ -11,7 +11,7 @@ from skein_llm import Connection, connect
 from skein_runtime import Agent
 from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.store.secret_files import is_secret_file
-from skein_runtime.store.secret_values import by_name, in_text
+from skein_runtime.store.secret_values import by_name, in_file, in_text
 from skein_runtime.store.secrets import MASK, Secrets
 from tests import calculator, shop
 from tests.calculator import git
@@ -172,6 +172,37 @@ def test_a_url_that_the_model_or_the_user_writes_out_works_as_written(workspace)
 def test_what_is_no_secret_masks_nothing(line):
     (secrets := Secrets()).found(by_name([line.split("=", 1)]))
     assert secrets.mask(line) == line
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("URL=postgres://u:Zq21p@ssB8xkP@db/shop", "URL=postgres://u:*@db/shop"),
+        ("URL=mysql://u:Zq23p/ssB8xkP@db/shop", "URL=mysql://u:*@db/shop"),
+        ("URL=https://host:8080/users/@somebody", None),
+        (
+            'SQL="Server=db;Password=Zq24aB8xkP2!;Encrypt=true"',
+            'SQL="Server=db;Password=*;Encrypt=true"',
+        ),
+        (r'A_PASSWORD="Zq16a\"B8xkP2mN7vR"', 'A_PASSWORD="*"'),
+        (
+            r'KEY="-----BEGIN PRIVATE KEY-----\nZq1Zq1Zq1Zq1Zq1\nZq21aB8x==\n-----END PRIVATE KEY-----"',
+            r'KEY="-----BEGIN PRIVATE KEY-----\n*\n*\n-----END PRIVATE KEY-----"',
+        ),
+        ("H=AUTHORIZATION: basic Zq47aB8xkP2mN7vRZq47aB8x", "H=AUTHORIZATION: basic *"),
+        ("SORT_KEY=created_at\nS3_KEY=uploads/2024/data.csv", None),
+        ("API_KEY=long_lower_words", "API_KEY=*"),
+    ],
+)
+def test_just_the_secret_part_of_a_line_is_masked(line, shown):
+    (secrets := Secrets()).found(in_file(".env", line))
+    assert MASK.sub("*", secrets.mask(line)) == (shown or line)
+
+
+def test_a_file_outside_the_workspace_that_a_command_names_is_masked(workspace, tmp_path):
+    (tmp_path / ".netrc").write_text("machine a login b password Zq16aB8xkP2mN7vR\n")
+    _, (result,) = run(workspace, [bash(f"cat {tmp_path}/.netrc")], yes=True)
+    assert MASK.sub("*", result.text) == "machine a login b password *"
 
 
 def test_a_token_in_place_of_a_user_is_found():

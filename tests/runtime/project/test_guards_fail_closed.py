@@ -138,3 +138,12 @@ def test_the_model_gets_the_output_as_a_hook_redacted_it(workspace, settings, ou
     settings.write_text(json.dumps(hook("PostToolUse", "", command=f"echo '{answer}'")))
     (result,) = run(workspace, call("read", path="notes"))
     assert text in result.text and "mine" not in result.text
+
+
+@pytest.mark.parametrize("kind", ["deny", "ask"])
+def test_a_rule_on_files_holds_for_the_usual_commands_too(workspace, settings, kind):
+    settings.write_text(json.dumps({"permissions": {kind: ["Edit(notes)", "Read(secrets/**)"]}}))
+    writes = ["echo > notes", "sed -i s/mine/x/ notes", "echo | tee notes", "cat services/*/*/*"]
+    steps = [call("bash", command=command) for command in writes]
+    results = run(workspace, *steps, call("grep", pattern="key"), call("bash", command="cat notes"))
+    assert results[-1].text == "mine" and not any("the key" in each.text for each in results)

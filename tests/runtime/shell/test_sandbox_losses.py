@@ -13,7 +13,10 @@ from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.history import safekeeping, scan
 from tests import calculator, shop
 from tests.calculator import git
-from tests.runtime.children.scripts import files_in
+from tests.command import SKEIN, flags
+from tests.endpoint import Endpoint
+from tests.endpoint import call as sent
+from tests.runtime.children.scripts import files_in, wait_until
 
 IGNORED = {".env": "DEBUG=true\n", "data/rows.csv": "1,2\n", "data/deep/more.csv": "3\n"}
 COMMIT = "git -c user.name=a -c user.email=a@b commit -q --allow-empty -m Made"
@@ -99,7 +102,7 @@ def test_a_command_that_names_a_file_of_secrets_is_asked_about(workspace):
     assert "nobody is there" in said and "ran1" in said
 
 
-def test_the_users_credentials_and_servers_are_hidden(workspace, tmp_path, monkeypatch):
+def test_the_users_credentials_are_hidden(workspace, tmp_path, monkeypatch):
     home = tmp_path / "on-the-path"  # so that it shows in the sandbox, though it lies in /tmp
     files = {
         ".ssh/config": "hidden",
@@ -136,3 +139,42 @@ async def test_the_users_own_command_is_not_confined(workspace):
     async with Agent(ScriptedModel([]), workspace, sandbox=True) as agent:
         await Dialogue(agent, None).enter(f"!{COMMIT}")
         assert agent.records[-1].exit_code == 0
+
+
+def test_a_database_comes_back_with_its_log_and_never_gets_a_stale_one(workspace):
+    def sql(statement, end="os._exit(0)"):  # which leaves the log
+        opening = "import os, sqlite3; db = sqlite3.connect('data/a.db', isolation_level=None)"
+        return f"{opening}; db.executescript('{statement}'); {end}"
+
+    start = sql("pragma journal_mode=wal; create table t (n); insert into t values (1)")
+    subprocess.run([sys.executable, "-c", start], cwd=workspace, check=True)
+    insert = bash(f'{sys.executable} -c "{sql("insert into t values (2)", "db.close()")}"')
+    agent, _ = run(workspace, bash("git clean -fdxq"), insert, bash("git clean -fdxq"))
+    (kept,) = agent.folder.glob("overwritten/*/data/a.db")
+    for path, rows in {kept: [(1,)], workspace / "data/a.db": [(1,), (2,)]}.items():
+        with closing(sqlite3.connect(path)) as database:
+            assert database.execute("select * from t").fetchall() == rows
+
+
+def test_data_in_a_folder_named_like_build_output_comes_back_with_its_mode(workspace):
+    shop.create(workspace, {"data/target/labels.csv": "1\n", "data/build/survey.csv": "2\n"})
+    (workspace / "data").chmod(0o700)
+    before = files_in(workspace)
+    run(workspace, bash("rm -r data"))
+    assert files_in(workspace) == before and (workspace / "data").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_move_is_no_deletion_and_the_file_stays_protected(workspace):
+    run(workspace, bash("mv data/rows.csv data/b.csv; mv data/deep kept"), bash("rm data/b.csv"))
+    assert sorted(path.name for path in workspace.rglob("*.csv")) == ["b.csv", "more.csv"]
+
+
+def test_after_a_kill_the_next_skein_puts_the_files_back(workspace):
+    before = files_in(workspace)
+    with Endpoint(sent("bash", command="git clean -fdxq; sleep 600")) as endpoint:
+        words = [SKEIN, "run", *flags(endpoint, workspace), "--sandbox", "Go."]
+        with subprocess.Popen(words, stdin=subprocess.DEVNULL) as process:
+            wait_until(lambda: not (workspace / "data").exists())
+            process.kill()
+    _, said = run(workspace, bash("sleep 0"), bash("mkdir -p data"))
+    assert files_in(workspace) == before and "Skein put that back" in said
