@@ -50,9 +50,10 @@ def choice_of(state: State, attempt: int) -> UserSaid:
     if attempt not in (numbers := sorted(each.number for each in ranked.attempts)):
         raise SkeinError(f"There is no attempt {attempt!r}. Choose {', '.join(map(str, numbers))}.")
     chosen = next(each for each in ranked.attempts if each.number == attempt)
+    if chosen.unreadable:
+        raise SkeinError(f"Attempt {attempt} cannot be applied. {chosen.unreadable}")
     if not chosen.changed:
-        why = chosen.unreadable
-        raise SkeinError(f"Attempt {attempt} changed no file that can be applied. {why}".strip())
+        raise SkeinError(f"Attempt {attempt} changed no file that can be applied.")
     return UserSaid(prompts.APPLY_ATTEMPT.format(number=attempt), choice=attempt)
 
 

@@ -55,7 +55,8 @@ def ranked(attempts: Iterable[e.Attempt], crossed: Iterable[e.CrossTested] = ())
         ours, theirs = _merits(best), _merits(second)
         why = next(why for why in ours if ours[why] != theirs[why])
         why = why.format(other=second.number, failed=numbered(second.fails_tests_of))
-    return e.Ranked(tuple(order), best.number, f"Attempt {best.number} is chosen: {why}.")
+    place = "would be chosen" if best.unreadable else "is chosen"
+    return e.Ranked(tuple(order), best.number, f"Attempt {best.number} {place}: {why}.")
 
 
 def numbered(attempts: Iterable[int]) -> str:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.analysis.receipt import Spending
+from skein_core.headlines import CUT_SHORT
 from skein_core.journal.codec import map_text
 from skein_runtime.agent import Agent
 from skein_runtime.children import apart, copies, launch, link, result
@@ -87,7 +88,8 @@ class _Attempt:
         parent.workspace.secrets.add([info.key] if info.key else [])
         starts = (r for r in reversed(parent.records) if isinstance(r, e.ChildStarted))
         before = next((r.model for r in starts if r.session == child.session), info.name)
-        if before != info.name:
+        ended = parent.state.unit.attempts.get(child.attempt) if parent.state.unit else None
+        if before != info.name and not (ended and ended.attempt.outcome not in CUT_SHORT):
             text = OTHER_MODEL.format(number=child.attempt, before=before, model=info.name)
             self._family.warn(text)
         self._child = replace(child, model=info.name)

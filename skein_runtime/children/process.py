@@ -21,6 +21,7 @@ from skein_core.rules.case import case_of
 from skein_runtime.children.child import Child
 from skein_runtime.children.link import Order, Parent
 from skein_runtime.errors import SkeinError
+from skein_runtime.shell.output import found_a_port_taken
 
 LAST_SECONDS = 10  # to wind up in, once the parent has gone
 COLLIDED = f"A check found its port or database in use, perhaps by another attempt. {Cure.SERIAL}."
@@ -71,12 +72,12 @@ def _ending(child: Child, start: int, model: str) -> e.Attempt:
     assert unit and unit.ended
     facts, marks = receipt(unit), [r for r in own if isinstance(r, e.Checkpointed)]
     judged = facts.judged or e.Judged("unchecked")
-    if any(map(_found_a_port_taken, own)):
+    if any(map(_has_collided, own)):
         child.append(e.Warned(COLLIDED))
     attempt = e.Attempt(
         0,
         child.session,
-        model,
+        next((r.model for r in reversed(own) if isinstance(r, e.ModelCall)), model),
         facts.outcome,
         unit.ended.report,
         facts.summary,
@@ -93,9 +94,7 @@ def _ending(child: Child, start: int, model: str) -> e.Attempt:
     return attempt
 
 
-def _found_a_port_taken(record: e.Record) -> bool:
-    signs = "address already in use", "eaddrinuse", "database is locked"
-    failed = (
-        record.output.lower() if isinstance(record, e.CheckFinished) and record.exit_code else ""
-    )
-    return any(sign in failed for sign in signs)
+def _has_collided(record: e.Record) -> bool:
+    if not isinstance(record, e.CheckFinished) or not record.exit_code:
+        return False
+    return found_a_port_taken(record.output) or "database is locked" in record.output

@@ -203,7 +203,7 @@ class _Reader:
             return version
         if not version.blob:
             limit = scan.MAX_FILE_BYTES // 2**20
-            raise SkeinError(f"{path} is over {limit} MiB, or no regular file")
+            raise SkeinError(f"{place} is over {limit} MiB, or no regular file. Move that away")
         content = os.readlink(bytes(place)) if place.is_symlink() else place.read_bytes()
         if b"\0" not in content:
             content = os.fsencode(self.copy.outward(os.fsdecode(content)))

@@ -12,6 +12,7 @@ from skein_core.evidence.runs import Trial
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.comparison import Comparison
 from skein_runtime.evidence.reading import tests_in
+from skein_runtime.shell.output import found_a_port_taken
 from skein_runtime.shell.shell import Shell
 
 KEPT = 4_000  # characters of the output, from its end
@@ -72,6 +73,9 @@ class Trials:
             late = f"the check did not end within {trial.timeout:.0f} seconds"
             code, output = (None, late) if ran.timed_out else (ran.exit_code, ran.output[-KEPT:])
             tests = await tests_in(ran, ran.collected)
+            # A plain copy shares its ports, so that failure may be another program's doing.
+            if self.compared.copying.elsewhere and code and found_a_port_taken(ran.whole):
+                code, output, tests = None, "the check found its port in use", None
         seconds = round(time.monotonic() - started, 3)
         result = code, output, seconds, tests, trial.alterations
         return e.TrialFinished(trial.command, trial.files, *result)

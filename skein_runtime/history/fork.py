@@ -58,6 +58,8 @@ async def fork(
         contents = Contents(old, Blobs(source / "blobs"))
         if _has_unrecorded_changes(since) or not await _write_again(kept, mark.seq, contents, root):
             behind = BEHIND_NOTE.format(seq=mark.seq)
+        if at is None:
+            await _add_ignored_files(source, contents, root)
         edits = " and what changed since" if not behind and _files_may_differ(since) else ""
         notes.append(behind or f"The files are those of the snapshot at #{mark.seq}{edits}.")
         if mark.unit != kept[-1].unit:
@@ -158,6 +160,22 @@ async def _write_again(records: list[e.Record], since: int, contents: Contents, 
     for path, why in Restore(root, moves, held, ends, None, ".skein-fork").run().refused.items():
         raise SkeinError(f"Cannot write {journal_path(path)} into {root}: {why}.")
     return True
+
+
+async def _add_ignored_files(source: Path, contents: Contents, root: Path) -> None:
+    """An attempt's own snapshots lack them, and its parent has kept those that it changed."""
+    parent = sessions.parent_of(source)
+    ends = (
+        (r.attempt for r in load(parent).records if isinstance(r, e.AttemptEnded)) if parent else ()
+    )
+    for attempt in [each for each in ends if each.session == source.name and each.commits][-1:]:
+        files = (await contents.snapshots.load(attempt.commits[-1])).files
+        wanted = (path for path in map(disk_path, attempt.changed) if path in files)
+        moves = [
+            Move(path, None, files[path]) for path in wanted if not os.path.lexists(root / path)
+        ]
+        held = await contents.read(move.to for move in moves)
+        Restore(root, moves, held, files, None, ".skein-fork").run()
 
 
 def _files_may_differ(records: Iterable[e.Record]) -> bool:

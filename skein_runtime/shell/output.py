@@ -30,6 +30,10 @@ def plain(text: str) -> str:
     return _strip(text).replace("\r", "")
 
 
+def found_a_port_taken(output: str) -> bool:
+    return bool(re.search(r"(?i)address already in use|EADDRINUSE", output))
+
+
 def visible(text: str) -> str:
     """For text to be approved: control and invisible characters are written as escapes."""
     return "".join(

@@ -20,11 +20,12 @@ _ENTER = 'cd "$0" && exec env "$@"'
 
 def variables(source: Path, copy: Path, folder: Path) -> dict[str, str]:
     """Those that point Python and Cargo at a copy of `source`. `folder` gets their files."""
-    (python := folder / "python").mkdir(exist_ok=True)
+    (python := folder / "skein-python").mkdir(exist_ok=True)
     shutil.copy(_PYTHON_START, python / "sitecustomize.py")
     # In an attempt, `source` is a copy itself.
     moves = [*json.loads(os.environ.get("SKEIN_COPY", "[]")), [str(source), str(copy)]]
-    others = repointed(os.environ.get("PYTHONPATH", ""), str(source), str(copy))
+    given = repointed(os.environ.get("PYTHONPATH", ""), str(source), str(copy)).split(":")
+    others = ":".join(each for each in given if not each.endswith(f"/{python.name}"))
     found = {"SKEIN_COPY": json.dumps(moves), "PYTHONPATH": f"{python}:{others}".rstrip(":")}
     if os.path.isabs(os.environ.get("CARGO_TARGET_DIR", "")):
         found["CARGO_TARGET_DIR"] = str(folder / "cargo")

@@ -17,6 +17,7 @@ from skein_runtime import services
 from skein_runtime.history import scan
 from skein_runtime.history.snapshots import Snapshots
 from tests import shop
+from tests.command import skein
 from tests.endpoint import call
 from tests.runtime.children.scripts import attempted, attempting, bash, files_in
 
@@ -116,6 +117,9 @@ def test_new_ignored_files_arrive_but_no_cache_package_or_build(workspace, any_c
     new = {"build/settings.txt", "run.log", "scratch/rows", "tests/fixtures/access.log"}
     assert files_in(workspace).keys() - START.keys() == new == {*result.changed}
     assert result.attempts[0].left_out == ("node_modules/x/a",)
+    fork = workspace.with_name("fork")
+    assert skein("fork", result.attempts[0].session, "--into", fork).returncode == 0
+    assert files_in(fork) == files_in(workspace)
 
 
 @pytest.mark.parametrize("goal", ["scratch", "build", "node_modules"])

@@ -48,7 +48,7 @@ def test_a_write_to_the_real_workspace_is_refused_in_a_plain_copy(workspace, pla
 
 
 def test_a_plain_copy_proves_through_the_real_path_and_an_editable_install(
-    workspace, tmp_path, plain_copy
+    workspace, tmp_path, home, plain_copy
 ):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
@@ -56,6 +56,7 @@ def test_a_plain_copy_proves_through_the_real_path_and_an_editable_install(
     check = f"cd {workspace}/tests && {tmp_path}/env/bin/python -m unittest"
     result, _ = attempted(workspace, [FIX, TEST, bash("pwd > where")], check=check)
     assert (result.verdict, result.attempts[0].check.command) == ("proved", check)
+    assert not any("sitecustomize" in file.read_text() for file in home.rglob("*.jsonl"))
     assert (workspace / "where").read_text() == f"{workspace}\n"
 
 

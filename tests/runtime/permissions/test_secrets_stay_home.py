@@ -186,7 +186,7 @@ def test_what_is_no_secret_masks_nothing(line):
         ),
         (r'A_PASSWORD="Zq16a\"B8xkP2mN7vR"', 'A_PASSWORD="*"'),
         (
-            r'KEY="-----BEGIN PRIVATE KEY-----\nZq1Zq1Zq1Zq1Zq1\nZq21aB8x==\n-----END PRIVATE KEY-----"',
+            r'KEY="-----BEGIN PRIVATE KEY-----\nZq1Zq1Zq1\nZq21aB8x==\n-----END PRIVATE KEY-----"',
             r'KEY="-----BEGIN PRIVATE KEY-----\n*\n*\n-----END PRIVATE KEY-----"',
         ),
         ("H=AUTHORIZATION: basic Zq47aB8xkP2mN7vRZq47aB8x", "H=AUTHORIZATION: basic *"),
