@@ -196,6 +196,6 @@ def test_a_check_may_name_a_program_beside_the_workspace(workspace, plain_copy):
 
 
 def test_a_port_that_is_in_use_proves_nothing_in_a_plain_copy(workspace, plain_copy):
-    clash = "grep -q 'prices)$' cart.py || { echo Address already in use; exit 1; }"
+    clash = "grep -rq --include='*.py' 'prices)$' || { echo Address already in use; exit 1; }"
     run = Run(workspace, [FIX], "Mended.", check=f"{clash}; {UNITTEST}")
     assert run.result.verdict == "passes" and "found its port in use" in run.summary
