@@ -46,10 +46,10 @@ def search(runs: Runs, failing: Collection[str]) -> Search:
     """The narrowest runs come first. `failing` are the tests that fail on the final files."""
     check, tried, doubt = runs.check.command, [], None
     known = [run for run in runs.known(check, "old_code") if not (run.outdated and run.is_red)]
-    if any(not run.is_red for run in known):
+    if any(run.is_green for run in known):
         if any(run.is_red for run in known):
             raise Unknown(FLAKY)
-        return Search(None, tuple(known))
+        return Search(None, tuple(run for run in known if run.is_green))
     for command in dict.fromkeys(_narrow_commands(runs)):
         try:
             first = runs.result(command, "old_code")
@@ -111,7 +111,7 @@ def _confirm(runs: Runs, first: Run, failing: Collection[str]) -> Proof | None:
         raise Unknown(DISAGREES)
     if not first.exit_code or first.ran_no_test or (first.failed and not suspects):
         return None
-    if any(not run.is_red for run in known):
+    if any(run.is_green for run in known):
         raise Unknown(FLAKY)
     reds, greens = _reds(runs, command), runs.in_workspace(command)
     if len(reds) > 1 and greens:

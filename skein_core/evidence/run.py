@@ -55,6 +55,11 @@ class Run:
         return bool(self.exit_code or (self.tests and self.tests.failed))
 
     @property
+    def is_green(self) -> bool:
+        """A trial that gave no result is neither red nor green."""
+        return self.exit_code == 0 and not self.is_red
+
+    @property
     def ran_no_test(self) -> bool:
         return self.tests is not None and self.tests.passed == 0 and not self.tests.failed
 
