@@ -73,7 +73,7 @@ def credentials(server: Server) -> list[str]:
     filled = expanded(server)
     named = [*used, *filled.env.items(), *filled.headers.items()]
     found = secret_values.by_name((name, str(value)) for name, value in named)
-    return [value for _, value in (*found, *secret_values.in_text(_json(filled)))]
+    return [*dict.fromkeys(value for _, value in (*found, *secret_values.in_text(_json(filled))))]
 
 
 def shown(servers: Mapping[str, Server]) -> str:

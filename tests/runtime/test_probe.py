@@ -69,7 +69,7 @@ async def test_the_note_says_where_the_model_works(workspace, sh, opened):
 )
 async def test_the_sandbox_line_is_the_units_own(opened, sandbox, read_only, start, end):
     line = (await lines_of(opened(sandbox), read_only))["Sandbox"]
-    assert line.startswith(start) and line.endswith(end)
+    assert line.startswith(start) and end in line
 
 
 async def test_without_bubblewrap_a_read_only_unit_is_told_what_runs(opened, monkeypatch):

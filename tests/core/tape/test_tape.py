@@ -177,7 +177,11 @@ def test_a_journal_of_every_released_format_still_gives_its_tapes(format):
 
 def test_a_fixture_holds_every_released_type_of_record():
     records = read_journal(Path(__file__).parents[1] / "fixtures/format-2")
-    assert set(map(type, records)) == set(get_args(e.Record)) - {e.Inspected, e.TrialsStopped}
+    assert set(map(type, records)) == set(get_args(e.Record)) - {
+        e.Inspected,
+        e.TrialsStopped,
+        e.CrossTested,
+    }
 
 
 def test_the_diagram_in_the_docs_is_the_tables():

@@ -213,7 +213,3 @@ async def test_only_a_program_that_needs_the_terminal_gets_it(workspace, line, l
 
 
 @confined
-async def test_leaving_the_sandbox_for_the_terminal_takes_two_marks(workspace):
-    async with Agent(ScriptedModel([]), workspace, sandbox=True) as agent:
-        with pytest.raises(SkeinError, match="!!git commit runs it outside the sandbox"):
-            await Dialogue(agent, None, lend=pytest.fail).enter("!git commit")

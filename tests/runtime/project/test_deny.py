@@ -163,7 +163,7 @@ def test_the_deny_rules_of_claude_code_hold(workspace, home):
     steps = [call("read", path=path) for path in ("secrets/key.txt", "~/notes/a")]
     run = Run(workspace, *steps, bash("touch a"), write("src/b"), bash("ls -l"), bash("ls -la"))
     assert run.statuses == ["refused"] * 5 + ["ok"]
-    unused = "does not use: model, permissions.allow, the deny rule WebSearch"
+    unused = "does not use: model, permissions.allow, the rule WebSearch"
     assert run.warnings.count(unused) == 1
 
 

@@ -242,7 +242,7 @@ async def test_passing_tests_pass_in_a_unit_that_changes_nothing(context, worksp
 async def test_a_failure_that_the_sandbox_causes_says_so(sandboxed):
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f": </dev/tcp/127.0.0.1/{server.getsockname()[1]}"
-        assert "--network" in (await bash(sandboxed, connect)).text
+        assert "has no network" in (await bash(sandboxed, connect)).text
     assert (
         "read-only. $TMPDIR" in (await bash(sandboxed, f"touch {sandboxed.shell.scratch}/x")).text
     )
