@@ -210,6 +210,3 @@ async def test_only_a_program_that_needs_the_terminal_gets_it(workspace, line, l
         await (dialogue := Dialogue(agent, None, lend=lend)).enter(line)
     (ran,) = of(dialogue, e.UserRan)
     assert (given, ran.exit_code == 130) == ([line.lstrip("!")] if lent else [], lent)
-
-
-@confined

@@ -244,7 +244,8 @@ async def test_a_failure_that_the_sandbox_causes_says_so(sandboxed):
         connect = f": </dev/tcp/127.0.0.1/{server.getsockname()[1]}"
         assert "has no network" in (await bash(sandboxed, connect)).text
     assert (
-        "read-only. $TMPDIR" in (await bash(sandboxed, f"touch {sandboxed.shell.scratch}/x")).text
+        "read-only, but not $TMPDIR"
+        in (await bash(sandboxed, f"touch {sandboxed.shell.scratch}/x")).text
     )
     assert "hides all other processes" in (await bash(sandboxed, "ps | cat")).text
     assert (await bash(sandboxed, "exit 3")).text == "[exit code 3]"
