@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
@@ -23,13 +23,15 @@ from skein_runtime.children.copies import Copy
 from skein_runtime.children.family import Family
 from skein_runtime.disk import remove_tree, wait_for_lock
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.places import store_of
+from skein_runtime.history.places import crash_marker_of, store_of
 from skein_runtime.model import Model, ModelError, ModelInfo
 from skein_runtime.shell import guards, overlays
+from skein_runtime.shell.processes import Watchdog
 from skein_runtime.store.sessions import COPY
 from skein_runtime.tools import saving
 from skein_runtime.workspace import Original
 
+TMP = "attempts"  # in the parent's temporary folder, with one for each
 NO_ATTEMPTS = "No attempts can be made here. {cause}"
 NO_GUARD = "Nothing on this machine could keep them from your files. Install bubblewrap."
 OTHER_MODEL = "Attempt {number} began with {before}, and goes on with {model}."
@@ -45,10 +47,14 @@ async def run(parent: Agent, numbers: Sequence[int]) -> None:
     attempts = [_Attempt(parent, family, n, made[n], models[(n - 1) % len(models)]) for n in made]
     for each in attempts:
         await each.announce()
+    folder, marker = parent.workspace.shell.folder / TMP, crash_marker_of(parent.workspace.root)
     try:
-        async with anyio.create_task_group() as tasks:
-            for each in attempts:
-                tasks.start_soon(each.run)
+        with closing(Watchdog(folder, marker)) as watchdog:
+            pipe = watchdog.start().stdin
+            assert pipe
+            async with anyio.create_task_group() as tasks:
+                for each in attempts:
+                    tasks.start_soon(each.run, pipe.fileno())
     except ExceptionGroup as failures:  # as the model's or the user's own would arrive
         raise failures.exceptions[0] from None
 
@@ -95,11 +101,11 @@ class _Attempt:
         self._child = replace(child, model=info.name)
         parent.append(self._child)
 
-    async def run(self) -> None:
+    async def run(self, watchdog: int) -> None:
         parent, child, copy = self._parent, self._child, self._copy
         self._family.show(child, "starting", "")
         try:
-            attempt = map_text(await self._in_a_process(), copy.outward)
+            attempt = map_text(await self._in_a_process(watchdog), copy.outward)
         except (SkeinError, OSError) as error:
             attempt = e.Attempt(0, child.session, child.model, "stopped", str(error))
         else:
@@ -111,9 +117,9 @@ class _Attempt:
         parent.append(e.AttemptEnded(attempt))
         self._family.show(child, attempt.outcome, "")
 
-    async def _in_a_process(self) -> e.Attempt:
+    async def _in_a_process(self, watchdog: int) -> e.Attempt:
         workspace, copy = self._parent.workspace, self._copy
-        tmp = workspace.shell.folder / "attempts" / str(self._child.attempt)
+        tmp = workspace.shell.folder / TMP / str(self._child.attempt)
         with ExitStack() as stack:
             # The process holds this lock too. After a kill, the earlier one may still wind up.
             lock = os.open(copy.folder, os.O_RDONLY)
@@ -124,9 +130,14 @@ class _Attempt:
             guard = workspace.shell.copies.guard
             confined = await run_sync(launch.confinement, copy, workspace.root, guard, tmp)
             line, far_end = map(stack.enter_context, Pipe())
-            order, output = self._order(far_end), stack.enter_context(tempfile.TemporaryFile())
+            order = self._order(far_end, watchdog)
+            output = stack.enter_context(tempfile.TemporaryFile())
             process = apart.start(
-                "process", output, [order.line, lock], confined.wrapper, confined.variables
+                "process",
+                output,
+                [order.line, watchdog, lock],
+                confined.wrapper,
+                confined.variables,
             )
             try:
                 far_end.close()
@@ -140,7 +151,7 @@ class _Attempt:
                 raise SkeinError(f"Its process has ended. {apart.last_words(output)}".strip())
             return attempt
 
-    def _order(self, line: Connection) -> link.Order:
+    def _order(self, line: Connection, watchdog: int) -> link.Order:
         parent, copy, unit = self._parent, self._copy, self._parent.state.unit
         assert unit
         said, root, permissions = unit.said[-1], parent.workspace.root, parent.workspace.permissions
@@ -149,6 +160,7 @@ class _Attempt:
             copy.folder.parent.resolve(),
             self._info,
             line.fileno(),
+            watchdog,
             launch.heritage_in(copy, Heritage.of(parent)),
             Original(root, permissions.project, [*map(copy.inward, permissions.stored())]),
             replace(said, attempts=None),

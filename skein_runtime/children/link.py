@@ -32,6 +32,7 @@ class Order:
     folder: Path  # its session's
     model: ModelInfo
     line: int  # a file descriptor
+    watchdog: int  # that of the watchdog that all attempts share, which saves a fifth of the memory
     heritage: Heritage
     original: Original
     message: e.UserSaid

@@ -51,6 +51,7 @@ async def _work(order: Order, parent: Parent) -> e.Attempt:
         workspace, start = child.workspace, order.message.seq - 1
         child.driver.needs_evidence = True  # the ranking rests on it
         workspace.note, workspace.shell.turns = prompts.IN_AN_ATTEMPT, order.turns
+        workspace.shell.watchdog.borrowed = order.watchdog
         workspace.stand_in_for(order.original)
         child.watch(partial(parent.tell, "show"), partial(parent.tell, "warn"))
         set_mode = partial(setattr, workspace.permissions, "mode")

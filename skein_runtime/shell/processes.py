@@ -61,6 +61,7 @@ class Watchdog:
     def __init__(self, folder: Path, crash_marker: Path | None) -> None:
         self._paths = folder, crash_marker or folder / "died"
         self._process: subprocess.Popen[bytes] | None = None
+        self.borrowed: int | None = None  # the pipe of another Skein's watchdog, to serve instead
 
     def start(self) -> subprocess.Popen[bytes]:
         """Unless it runs already."""
@@ -82,7 +83,7 @@ class Watchdog:
         """Run a `registering` program as the leader of a new session, which has no terminal."""
         return subprocess.Popen(
             program,
-            stdin=self.start().stdin,
+            stdin=self.borrowed or self.start().stdin,
             stdout=output,
             stderr=output,
             cwd=cwd,

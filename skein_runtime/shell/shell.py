@@ -87,7 +87,7 @@ class Shell:
 
         self._folder = TemporaryFolder(self._root)
         folder = self.folder = self._folder.path
-        self._watchdog = processes.Watchdog(folder, crash_marker)
+        self.watchdog = processes.Watchdog(folder, crash_marker)
         self.scratch, self._tmp, self._layers = folder / "logs", folder / "tmp", folder / "caches"
         for each in self.scratch, self._tmp, self._layers:
             each.mkdir()
@@ -256,7 +256,9 @@ class Shell:
 
     def close(self) -> None:
         """End all that still runs, and remove the temporary files."""
-        self._watchdog.close()
+        if self.watchdog.borrowed:  # which ends the rest once its own Skein is done
+            watchdog.end([job.pid for job in self.jobs if job.exit_code is None])
+        self.watchdog.close()
         self._folder.close()
 
     def _spawn(
@@ -271,7 +273,7 @@ class Shell:
         variables = {name: moved(value) for name, value in self._environment(as_judged).items()}
         reading, writing = os.pipe()
         try:
-            process = self._watchdog.spawn(program, self._root, variables, writing)
+            process = self.watchdog.spawn(program, self._root, variables, writing)
         except (OSError, UnicodeError) as error:
             os.close(reading)
             cause = f"bash could not be started ({error})."
