@@ -127,8 +127,10 @@ class _Attempt:
             await wait_for_lock(lock)
             stack.callback(remove_tree, tmp)
             stack.callback(overlays.tidy, copy.views.values())
-            guard = workspace.shell.copies.guard
-            confined = await run_sync(launch.confinement, copy, workspace.root, guard, tmp)
+            guard, state = workspace.shell.copies.guard, self._parent.state
+            check = state.config.check or state.config.default_check
+            request = f"{state.unit and state.unit.request} {check}"
+            confined = await run_sync(launch.confinement, copy, workspace.root, guard, tmp, request)
             line, far_end = map(stack.enter_context, Pipe())
             order = self._order(far_end, watchdog)
             output = stack.enter_context(tempfile.TemporaryFile())

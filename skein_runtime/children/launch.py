@@ -61,10 +61,11 @@ class Confinement:
     variables: dict[str, str]
 
 
-def confinement(copy: Copy, root: Path, guard: Guard, tmp: Path) -> Confinement:
+def confinement(copy: Copy, root: Path, guard: Guard, tmp: Path, request: str) -> Confinement:
     """It can write to its copy and journal, to `tmp`, to caches and to a few of Skein's stores.
 
     What lies beside its session folder and beside `tmp` is the other attempts', and is hidden.
+    `request` is the message with its check.
     """
     session = copy.folder.parent.resolve()
     shared = caches.writable(caches.ALL, tmp / "caches", root, copy.inward)
@@ -81,6 +82,7 @@ def confinement(copy: Copy, root: Path, guard: Guard, tmp: Path) -> Confinement:
         hidden=(session.parent, tmp.parent),
         is_trial=False,
         covers={place: view.view for place, view in copy.views.items()},
+        mentions=" ".join([request, *os.environ.values()]),
     )
     mounting = overlays.setup(tmp / "plan", copy.views.values()) if copy.views else []
     variables = {name: copy.inward(value) for name, value in os.environ.items()}

@@ -31,6 +31,7 @@ class Room:
     hidden: tuple[Path, ...] = Factory(lambda: tuple(sandbox.own_folders()))  # but for the above
     is_trial: bool = True  # or else an attempt, which keeps the network
     covers: Mapping[Path, Path] = {}  # for bubblewrap: the mounted overlay that stands for a folder
+    mentions: str = ""  # text that may name what an attempt needs of /tmp
 
     @property
     def writable(self) -> list[Path]:
@@ -46,7 +47,9 @@ class Guard:
 
 def _bubblewrap(room: Room) -> list[str]:
     if not room.is_trial:
-        return sandbox.for_an_attempt(room.root, room.tmp, room.others, room.hidden, room.covers)
+        return sandbox.for_an_attempt(
+            room.root, room.tmp, room.others, room.hidden, room.covers, room.mentions
+        )
     mounts: Mounts = {Path(name): ("--ro-bind", "/dev/null") for name in open_sockets()}
     mounts |= {path: ("--ro-bind-try", path) for path in sandbox.programs_in_tmp(room.root)}
     mounts |= {TMP: ("--bind", room.tmp), room.root: ("--ro-bind", room.root)}

@@ -1,6 +1,7 @@
 """The sandbox: what a command under bubblewrap can see and change."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 TRIAL_TIMEOUT = 5  # seconds
 MAX_HIDDEN = 1000  # files and folders that deny rules cover; each takes a mount
 MAX_OF_TMP = 200  # entries of the real /tmp that a read-only command sees; each takes a mount
+FEW_OF_TMP = 10  # that an attempt sees besides those that it needs
 
 TMP, _RUN = Path("/tmp"), Path("/run")
 # Without --cap-drop, root could undo the mounts. With it, root could still write to /proc/sys.
@@ -87,15 +89,22 @@ def for_an_attempt(
     writable: Sequence[Path],
     hidden: Sequence[Path],
     covers: Mapping[Path, Path],
+    mentions: str,
 ) -> list[str]:
-    """A read-only system with a /tmp of its own, in which the real one's entries can be read.
+    """A read-only system with a /tmp of its own, in which some of the real one's entries show.
+
+    Those are the newest, those with sockets and those in the text `mentions`. To show all would
+    slow each later mount down.
 
     TMPDIR has to name `tmp`, or a tool would find its earlier folder in /tmp read-only.
     The network, the processes and /proc stay, so that trials and the sandbox work within it.
     """
     needed = [root, *own_folders(), *map(real_path, map(Path, (sys.prefix, *sys.path)))]
     entries = [Path(*path.parts[:3]) for path in needed if TMP in path.parents]
-    mounts = _shown_in_tmp([*entries, *programs_in_tmp(root), *_newest_in_tmp()], root)
+    mentions += Path("/proc/net/unix").read_text(errors="replace")
+    entries += map(Path, re.findall(r"(?<![\w.])/tmp/[\w.+@-]*\w", mentions))
+    entries += *programs_in_tmp(root), *_newest_in_tmp()[-FEW_OF_TMP:]
+    mounts = _shown_in_tmp(filter(os.path.lexists, entries), root)
     mounts |= {TMP: ("--bind", tmp), root: ("--ro-bind", root)}
     mounts |= dict.fromkeys(hidden, ("--tmpfs",))
     mounts |= {path: ("--bind", path) for path in (tmp, *writable)}

@@ -8,9 +8,11 @@ import pytest
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, SkeinError, call
 from skein_runtime.dialogue.slash import Dialogue
+from skein_runtime.shell import sandbox
 from tests.command import skein
 
 pytestmark = pytest.mark.anyio
+confined = pytest.mark.skipif(bool(sandbox.problem()), reason="needs bubblewrap")
 
 UNTIL_GO = "echo early; touch begun; until [ -e go ]; do sleep 0.02; done; echo late; exit 3"
 
