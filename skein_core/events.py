@@ -14,6 +14,8 @@ FORMAT = 3
 Outcome = Literal["verified", "unchecked", "failed", "stopped", "interrupted"]
 Status = Literal["ok", "error", "refused", "interrupted", "unknown"]
 Failure = Literal["overflow", "rejected", "unavailable", "refusal", "interrupted"]
+# What a provider objected to, where its error says so.
+Cause = Literal["", "key", "images", "any_image", "tool", "content"]
 Answer = Literal["once", "always", "no", "nobody"]
 Mode = Literal["read-only", "ask-edits", "default", "allow-all"]
 Evidence = Literal["proved", "passed_before", "tests_only", "none"]
@@ -61,6 +63,7 @@ class Attachment(Struct, frozen=True):
     name: str
     text: str = ""
     image: Image | None = None
+    is_instructions: bool = False  # a skill or a command, which gets the room of instructions
 
 
 class FileUse(Struct, frozen=True, gc=False):
@@ -526,6 +529,7 @@ class ModelFailed(ModelCall, frozen=True, tag="model_failed"):
     window: int | None = None  # the real window, where an overflow error names it
     usage: Usage = Usage()  # of a reply that was paid for and could not be used
     cost: float | None = 0.0
+    cause: Cause = ""
 
 
 class Prompted(Event, frozen=True, tag="prompted"):
@@ -606,6 +610,7 @@ class Observed(Event, frozen=True, tag="observed"):
     commits: tuple[Commit, ...] = ()
     snapshot: str | None = None  # of the files just after a command
     pairs: tuple[Pair, ...] = ()  # what changed while it ran
+    is_instructions: bool = False  # a skill, which gets the room of instructions on the tape
 
 
 class CheckChosen(Event, frozen=True, tag="check_chosen"):

@@ -9,6 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from skein_core.cures import Cure
+from skein_core.events import Cause
 from skein_llm.connection import Connection
 from skein_runtime.model import ModelError
 from skein_runtime.store.secrets import Secrets
@@ -95,9 +96,9 @@ class Transient(Exception):
         self.wait = wait  # seconds, where the provider asked for them
 
 
-def unavailable(cause: str, cure: Cure | str) -> ModelError:
+def unavailable(problem: str, cure: Cure | str, cause: Cause = "") -> ModelError:
     """The unit stops, and the user is told this."""
-    return ModelError("unavailable", f"{cause}. {cure}.")
+    return ModelError("unavailable", f"{problem}. {cure}.", cause=cause)
 
 
 def judge(failure: ProviderError, connection: Connection) -> ModelError | Transient:
@@ -112,8 +113,8 @@ def judge(failure: ProviderError, connection: Connection) -> ModelError | Transi
     def says(pattern: str) -> bool:
         return re.search(pattern, text, re.IGNORECASE) is not None
 
-    def stop(cause: str, cure: str) -> ModelError:
-        return unavailable(f"{provider} {cause} ({answer})", cure)
+    def stop(problem: str, cure: str, cause: Cause = "") -> ModelError:
+        return unavailable(f"{provider} {problem} ({answer})", cure, cause)
 
     subscription = connection.prefix in ("chatgpt", "github_copilot")
     login = f"run {Cure.LOG_IN_TO.naming(connection.prefix if subscription else provider)}"
@@ -126,7 +127,7 @@ def judge(failure: ProviderError, connection: Connection) -> ModelError | Transi
         return stop(f"redirects to {target}", f"If you trust it, {Cure.TRUST_URL}")
     if status == 401 or says(_BAD_KEY):
         cause = "refused the key" if connection.key else "wants a key"
-        return stop(cause, f"To give a valid one, {login}; a key variable wins over that")
+        return stop(cause, f"To give a valid one, {login}; a key variable wins over that", "key")
     if says(_NO_TOOLS):
         cure = f"Turn tool calls on in its server, or {Cure.OTHER_MODEL}"
         return stop(f"cannot call tools with {connection.name}", cure)

@@ -199,7 +199,8 @@ class Driver:
             record(await self.model.reply(with_images(tape, self.actions.blobs), self.live.emit))
         except ModelError as error:
             paid = error.unused or e.ModelReplied(cost=0.0)
-            record(e.ModelFailed(error.kind, str(error), error.window, paid.usage, paid.cost))
+            failed = e.ModelFailed(error.kind, str(error), error.window, paid.usage, paid.cost)
+            record(replace(failed, cause=error.cause))
             log.info("model failed", kind=error.kind, message=str(error))
         except anyio.get_cancelled_exc_class():
             record(e.ModelFailed("interrupted", INTERRUPTED))

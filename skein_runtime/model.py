@@ -4,7 +4,7 @@ from typing import Protocol, runtime_checkable
 
 from attrs import field, frozen
 
-from skein_core.events import Failure, ModelReplied
+from skein_core.events import Cause, Failure, ModelReplied
 from skein_core.tape.messages import Tape
 from skein_runtime.errors import SkeinError
 from skein_runtime.live import Emit
@@ -28,10 +28,13 @@ class ModelError(Exception):
     by evicting turns, and `unavailable` and `refusal` (the model declines) by stopping the unit.
     """
 
-    def __init__(self, kind: Failure, message: str, window: int | None = None) -> None:
+    def __init__(
+        self, kind: Failure, message: str, window: int | None = None, cause: Cause = ""
+    ) -> None:
         super().__init__(message)
         self.kind: Failure = kind
         self.window = window
+        self.cause: Cause = cause
         self.unused: ModelReplied | None = None  # a reply that was paid for all the same
 
 

@@ -48,7 +48,8 @@ def result_text(words: Words, result: e.Observed) -> str:
         stub = words.say("stub", id=result.seq, size=len(result.text))
         if len(stub) < len(result.text):
             return stub
-    text = words.clip(result.text, words.scaled(words.sizes.result), result.seq)
+    size = words.sizes.instructions if result.is_instructions else words.sizes.result
+    text = words.clip(result.text, words.scaled(size), result.seq)
     return f"#{result.seq}\n{words.escaped(text)}"
 
 
@@ -74,7 +75,9 @@ def entries(words: Words, record: e.Record, most: int | None = None) -> Iterator
     match record:
         case e.UserSaid():
             yield Entry("words", record.text)
-            yield from attachments(words, record, size(sizes.attachment))
+            has_skill = any(attached.is_instructions for attached in record.attachments)
+            room = sizes.instructions if has_skill else sizes.attachment
+            yield from attachments(words, record, size(room))
         case e.UserRan():
             output = words.clip(record.output, size(sizes.result), record.seq)
             yield note(words.say("user.ran", command=record.command, code=record.exit_code), output)
