@@ -31,7 +31,7 @@ class Room:
     hidden: tuple[Path, ...] = Factory(lambda: tuple(sandbox.own_folders()))  # but for the above
     is_trial: bool = True  # or else an attempt, which keeps the network
     covers: Mapping[Path, Path] = {}  # for bubblewrap: the mounted overlay that stands for a folder
-    mentions: str = ""  # text that may name what an attempt needs of /tmp
+    mentions: str = ""  # text that may name what it needs of /tmp
 
     @property
     def writable(self) -> list[Path]:
@@ -51,7 +51,8 @@ def _bubblewrap(room: Room) -> list[str]:
             room.root, room.tmp, room.others, room.hidden, room.covers, room.mentions
         )
     mounts: Mounts = {Path(name): ("--ro-bind", "/dev/null") for name in open_sockets()}
-    mounts |= {path: ("--ro-bind-try", path) for path in sandbox.programs_in_tmp(room.root)}
+    programs = sandbox.programs_in_tmp(room.root, room.mentions)
+    mounts |= {path: ("--ro-bind-try", path) for path in programs}
     mounts |= {TMP: ("--bind", room.tmp), room.root: ("--ro-bind", room.root)}
     mounts |= {path: ("--bind", path) for path in room.writable}
     return sandbox.arguments(room.root, mounts, room.tmp, sandbox.for_a_trial(), ())

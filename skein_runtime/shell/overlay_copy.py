@@ -29,7 +29,7 @@ class OverlayCopy:
     tmp: Path  # what the session's commands see as /tmp
     caches: Caches  # what they see in place of the user's
 
-    def prepare(self, folder: Path, swaps: Contents, last_run: float) -> list[str]:
+    def prepare(self, folder: Path, swaps: Contents, last_run: float, command: str) -> list[str]:
         _refuse_anothers_folder(self.root)
         if inner := overlays.mounted_in(self.root):
             raise OSError(f"another file system is mounted within the workspace, at {inner[0]}")
@@ -43,7 +43,7 @@ class OverlayCopy:
             "last_run": last_run,
         }
         setup = overlays.setup(folder / "plan", views.values(), copy)
-        return [*setup, *self._bubblewrap(folder, views, found)]
+        return [*setup, *self._bubblewrap(folder, views, found, command)]
 
     def inward(self, text: str) -> str:
         return text
@@ -64,9 +64,9 @@ class OverlayCopy:
         }
 
     def _bubblewrap(
-        self, folder: Path, views: dict[Path, Overlay], found: Repository | None
+        self, folder: Path, views: dict[Path, Overlay], found: Repository | None, command: str
     ) -> list[str]:
-        programs = [] if views[TMP].lower == (TMP,) else sandbox.programs_in_tmp(self.root)
+        programs = [] if views[TMP].lower == (TMP,) else sandbox.programs_in_tmp(self.root, command)
         mounts: Mounts = {path: ("--ro-bind-try", path) for path in programs}
         mounts |= {place: each.mount for place, each in views.items()}
         mounts[folder] = ("--tmpfs",)  # or the views would show what other mounts hide

@@ -49,7 +49,7 @@ class PlainCopy:
         )
         self._variables = variables(self._source, self._top, self._own)
 
-    def prepare(self, folder: Path, swaps: Contents, last_run: float) -> list[str]:
+    def prepare(self, folder: Path, swaps: Contents, last_run: float, command: str) -> list[str]:
         self._mirror.update(anyio.from_thread.check_cancelled)
         if self._repository:  # git reads the real history, which the guard keeps from changing
             (self._top / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(self._repository.own))
@@ -58,7 +58,9 @@ class PlainCopy:
             cache.mkdir(parents=True, exist_ok=True)
         # Or uv would install the project again, which takes the network.
         values = self._variables | self._caches | {"TMPDIR": folder / "tmp", "UV_NO_SYNC": "1"}
-        room = Room(self._source, folder / "tmp", (self._own, *self._caches.values()))
+        room = Room(
+            self._source, folder / "tmp", (self._own, *self._caches.values()), mentions=command
+        )
         entering = [*PLAIN_BASH, _ENTER, str(self._root)]
         return [*self._guard.wrapper(room), *entering, *(f"{n}={v}" for n, v in values.items())]
 

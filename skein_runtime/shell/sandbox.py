@@ -198,12 +198,14 @@ def _path_folders() -> list[Path]:
     return [Path(os.path.normpath(name)) for name in os.get_exec_path() if os.path.isdir(name)]
 
 
-def programs_in_tmp(root: Path) -> list[Path]:
-    """The entries of /tmp that hold a folder of PATH or the workspace's virtual environment.
+def programs_in_tmp(root: Path, command: str = "") -> list[Path]:
+    """The entries of /tmp with a folder of PATH, the workspace's venv or a program of `command`.
 
     Whole entries, since a program needs the libraries beside its folder.
     """
-    folders = _path_folders()
+    named = map(Path, re.findall(r"(?<![\w.])/tmp/[\w.+@/-]*\w", command))
+    programs = [path for path in named if os.path.isfile(path) and os.access(path, os.X_OK)]
+    folders = [*_path_folders(), *(Path(os.path.normpath(path)) for path in programs)]
     # A link in the workspace must not open up just any folder, such as one with tmux's socket.
     followed = [path for path in folders if not path.is_relative_to(root)]
     if os.path.isfile(root / ".venv/pyvenv.cfg"):

@@ -182,7 +182,8 @@ class Shell:
 
         copies = await anyio.to_thread.run_sync(lambda: self.copies)
         try:
-            async with self._turn(), copies.opened(swaps, self._last_run, collect) as copy:
+            opening = copies.opened(swaps, self._last_run, collect, command)
+            async with self._turn(), opening as copy:
                 started = self._spawn(copy.wrapper, command, as_judged, copies.inward)
                 ran = await self._follow(*started, timeout, show, keep_whole=True)
                 ran = evolve(

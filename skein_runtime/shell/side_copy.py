@@ -44,7 +44,7 @@ Swaps = Mapping[str, File | None]  # by path relative to the workspace; None: ab
 
 
 class Copier(Protocol):
-    def prepare(self, folder: Path, swaps: Contents, last_run: float) -> list[str]:
+    def prepare(self, folder: Path, swaps: Contents, last_run: float, command: str) -> list[str]:
         """The arguments that go before a program, to run it in a fresh copy. Raises `OSError`.
 
         `folder` serves this one run, and holds an empty `tmp`. `last_run` is when a real command
@@ -103,23 +103,28 @@ class SideCopies:
         return e.Copying(bool(self.no_overlay), self.guard.keeps_from, self._at_once)
 
     @asynccontextmanager
-    async def opened(self, swaps: Swaps, last_run: float, collect: str) -> AsyncIterator[SideCopy]:
+    async def opened(
+        self, swaps: Swaps, last_run: float, collect: str, command: str
+    ) -> AsyncIterator[SideCopy]:
         """`collect` is a glob of the files to bring back. Raises `OSError` if it cannot be made."""
         if self.problem:
             raise SkeinError(self.problem)
         with self._scratch() as folder:
-            yield await anyio.to_thread.run_sync(self._make, folder, swaps, last_run, collect)
+            plan = folder, swaps, last_run, collect, command
+            yield await anyio.to_thread.run_sync(self._make, *plan)
 
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory("", "copy-", self._folder, ignore_cleanup_errors=True)
 
-    def _make(self, folder: str, swaps: Swaps, last_run: float, collect: str) -> SideCopy:
+    def _make(
+        self, folder: str, swaps: Swaps, last_run: float, collect: str, command: str
+    ) -> SideCopy:
         for name in swaps:
             if "\0" in name or {"", ".", ".."} & set(name.split("/")):
                 raise OSError(f"{name!r} is not a path within the workspace")
         contents = {name: (new.content, new.mode) if new else None for name, new in swaps.items()}
         Path(folder, "tmp").mkdir()
-        entering = self._copier.prepare(Path(folder), contents, last_run)
+        entering = self._copier.prepare(Path(folder), contents, last_run, command)
         if self.guard is guards.BUBBLEWRAP:
             end = entering.index("--")
             entering[end:end] = self._hiding()
@@ -131,7 +136,7 @@ class SideCopies:
     def _try(self) -> str:
         try:
             with self._scratch() as folder:
-                copy = self._make(folder, {}, 0, "")
+                copy = self._make(folder, {}, 0, "", "true")
                 ran = capture([*copy.wrapper, "true"], own_environment(), PROBE_TIMEOUT)
                 copy.confirm(ran.stderr.decode(errors="replace"))
         except (OSError, subprocess.TimeoutExpired) as error:

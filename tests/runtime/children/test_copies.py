@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -137,3 +138,11 @@ def test_a_tool_can_use_the_temporary_folder_that_it_has_used_before(workspace, 
         workspace, [bash(f"mkdir -p $TMPDIR/{usual}/new && echo made")], check="false"
     )
     assert seen[1].split()[1] == "made"
+
+
+def test_a_trial_in_an_attempt_finds_the_checks_program_in_tmp(workspace, trials):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        (program := Path(folder, "run-tests")).write_text(f"#!/bin/sh\n{UNITTEST}\n")
+        program.chmod(0o755)
+        result, _ = attempted(workspace, [FIX, TEST], check=str(program))
+    assert result.verdict == "proved"
