@@ -33,7 +33,8 @@ _OCCASIONS = {  # the only ones that Skein has of these events
     "Notification": ("permission_prompt",),
     "SessionEnd": ("other",),
 }
-TIMEOUT = 60  # seconds, where a hook names none
+TIMEOUT = 600  # seconds, where a hook names none
+_SHORTER_TIMEOUTS = {"UserPromptSubmit": 30, "SessionEnd": 5}  # since the user waits for these
 MAY_GUARD = re.compile(r"(?i)deny|\bask\b|disallowed|pre_?tool_?use")  # of a file's text
 
 
@@ -41,7 +42,7 @@ class _Handler(Struct):
     type: str = "command"
     command: str = ""
     args: list[str] | None = None
-    timeout: Annotated[float, Meta(gt=0)] = TIMEOUT
+    timeout: Annotated[float, Meta(gt=0)] | None = None
     background: bool = field(default=False, name="async")
     condition: str | None = field(default=None, name="if")
 
@@ -168,7 +169,8 @@ class _Reader:
         elif blank.event in _OCCASIONS and not any(map(blank.fits, _OCCASIONS[blank.event])):
             self._unused.append(f"hooks.{blank.event} for {blank.matcher}")
         else:
-            command, timeout = _as_a_line(handler), handler.timeout
+            command = _as_a_line(handler)
+            timeout = handler.timeout or _SHORTER_TIMEOUTS.get(blank.event, TIMEOUT)
             yield evolve(blank, command=command, timeout=timeout, background=handler.background)
 
     def _instead(self, hook: Hook, what: str) -> Iterator[Hook]:

@@ -20,6 +20,7 @@ from skein_runtime.shell.shell import Shell
 
 MAX_OUTPUT = 10_000_000  # bytes, past which a hook is ended; it may send a whole file back
 MAX_TEXT = 10_000  # characters of a reason or of context
+NO_REASON = "It gave no reason."
 _PRINT_CONTEXT = ("SessionStart", "UserPromptSubmit")  # their plain output is for the model
 
 
@@ -54,6 +55,10 @@ class _Output(Struct, rename="camel"):
     decision: Literal["block", "approve"] | None = None
     reason: str | None = None
     hook_specific_output: _Specific = field(default_factory=_Specific)
+
+    @property
+    def verdict(self) -> str | None:
+        return self.hook_specific_output.permission_decision or self.decision
 
 
 def named(hook: Hook) -> str:
@@ -102,32 +107,36 @@ async def run(hook: Hook, base: Path, given: Mapping[str, Any], shell: Shell, sa
 
 
 def _understand(hook: Hook, code: int, output: str, complaint: str, said: Said) -> None:
-    if code == 2:
-        said.blocks.append(complaint or "It gave no reason.")
-    elif code:
-        last = one_line(complaint.strip().rpartition("\n")[2], 200)
-        said.failures.append(f"{named(hook)} failed with exit code {code}. {last}".strip())
-    elif output.startswith("{"):
+    """JSON counts with every exit code. Exit code 2 blocks, whatever the JSON says."""
+    answer = _Output()
+    if output.startswith("{"):
         try:
-            _take(hook, msgspec.json.decode(output, type=_Output), said)
+            answer = msgspec.json.decode(output, type=_Output)
         except (msgspec.DecodeError, RecursionError) as error:
             said.failures.append(f"{named(hook)} printed JSON that Skein cannot use: {error}.")
             if "ToolOutput" in output:
                 said.updated_output = prompts.OUTPUT_WITHHELD
-    elif output and hook.event in _PRINT_CONTEXT:
+    elif output and not code and hook.event in _PRINT_CONTEXT:
         said.context.append(_short(output))
+    reason = _short(answer.hook_specific_output.permission_decision_reason or answer.reason or "")
+    if answer.verdict in ("deny", "block"):
+        said.blocks.append(reason or (complaint if code else "") or NO_REASON)
+    elif code == 2:
+        said.blocks.append(complaint or NO_REASON)
+    elif answer.verdict == "ask":
+        said.asks.append(reason or NO_REASON)
+    elif code and (hook.event == "PreToolUse" or answer == _Output()):
+        # A guard that crashed has not agreed, even if it printed that first.
+        last = one_line(complaint.strip().rpartition("\n")[2], 200)
+        said.failures.append(f"{named(hook)} failed with exit code {code}. {last}".strip())
+    elif answer.verdict in ("allow", "approve") and not hook.condition:
+        # An `if` errs toward fitting, which suits only a restriction.
+        said.allows = True
+    _take_other_fields(answer, said)
 
 
-def _take(hook: Hook, output: _Output, said: Said) -> None:
+def _take_other_fields(output: _Output, said: Said) -> None:
     specific = output.hook_specific_output
-    decision = specific.permission_decision or output.decision
-    reason = _short(specific.permission_decision_reason or output.reason or "It gave no reason.")
-    if decision in ("deny", "block"):
-        said.blocks.append(reason)
-    elif decision == "ask":
-        said.asks.append(reason)
-    # An `if` errs toward fitting, which suits only a restriction.
-    said.allows |= decision in ("allow", "approve") and not hook.condition
     for updated in specific.updated_mcp_output, specific.updated_tool_output:
         if updated is not None:
             texts = [*_texts_in(updated)]
@@ -136,7 +145,7 @@ def _take(hook: Hook, output: _Output, said: Said) -> None:
             )
     said.updated_input = specific.updated_input or said.updated_input
     if not output.goes_on:
-        said.stops.append(_short(output.stop_reason or "It gave no reason."))
+        said.stops.append(_short(output.stop_reason or NO_REASON))
     if output.system_message:
         said.messages.append(_short(output.system_message))
     if specific.additional_context:

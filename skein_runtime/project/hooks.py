@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MAX_SENT_BACK = 8  # times that Stop hooks keep one unit going
 SLOW = 1  # second, after which the user is told what Skein waits for
-LEAVING = 5  # seconds that a SessionEnd hook may take
+LEAVING = 60  # seconds that a SessionEnd hook may ask for
 _MODES = {"read-only": "plan", "default": "acceptEdits", "allow-all": "bypassPermissions"}
 _Call = tuple[str, Mapping[str, Any]]  # a tool's name, and its arguments
 

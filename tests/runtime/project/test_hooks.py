@@ -6,6 +6,7 @@ import pytest
 
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, SkeinError, call
+from skein_runtime.project.setup import read_parts
 from tests.command import skein
 from tests.runtime.project.runs import Answers, Run, bash, hook, put, write
 
@@ -75,6 +76,7 @@ BROKEN = [
     ("sleep 60", "took over 0.2 seconds"),
     ("echo the cause >&2; exit 1", "exit code 1. the cause"),
     ("kill -9 $$", "exit code 137"),
+    ("""echo '{"error": "lost"}'; exit 1""", "exit code 1"),
     ("nowhere", "exit code 127"),
     ("yes", "printed over"),
     ("""echo '{"decision": "deny'""", "JSON that Skein cannot use"),
@@ -93,6 +95,48 @@ def test_any_other_hook_that_fails_costs_a_warning(workspace, command, cause):
     hook(workspace, "PostToolUse", command, timeout=0.2 if "sleep" in command else 60)
     run = Run(workspace, bash("echo fine"))
     assert run.results[0].text == "fine" and cause in run.warnings and len(run.warnings) < 400
+
+
+@pytest.mark.parametrize(
+    ("event", "given", "seconds"),
+    [
+        ("Stop", {}, 600),
+        ("PreToolUse", {}, 600),
+        ("UserPromptSubmit", {}, 30),
+        ("UserPromptSubmit", {"timeout": 90}, 90),
+        ("SessionEnd", {}, 5),
+    ],
+)
+def test_a_hook_has_the_time_that_its_event_allows(workspace, event, given, seconds):
+    hook(workspace, event, "true", **given)
+    [part] = read_parts(workspace, print)
+    assert [each.timeout for each in part.hooks] == [seconds]
+
+
+@pytest.mark.parametrize("code", [1, 2])
+def test_a_block_in_json_is_heard_with_any_exit_code(workspace, code):
+    block = prints(decision="block", reason="Write b.md.", systemMessage="Sent back.")
+    hook(workspace, "Stop", f"test -e b.md || {{ {block}; echo noise >&2; exit {code}; }}")
+    run = Run(workspace, write("a.md"), "Half.", write("b.md"), "All.")
+    assert "Write b.md." in run.told and "noise" not in run.told
+    assert (run.result.report, run.warnings) == ("All.", "Sent back.")
+
+
+@pytest.mark.parametrize(
+    ("command", "told"),
+    [
+        (f"{decides('deny')}; exit 1", "refused it. My reason."),
+        (f"{decides('deny')}; exit 2", "refused it. My reason."),
+        (f"{prints(decision='block')}; echo No. >&2; exit 2", "refused it. No."),
+        (f"{decides('allow')}; echo No. >&2; exit 2", "refused it. No."),
+        ("echo '{broken'; echo No. >&2; exit 2", "refused it. No."),
+        (f"{decides('allow')}; exit 1", "exit code 1"),
+    ],
+)
+def test_a_guard_that_exits_with_an_error_can_refuse_but_not_allow(workspace, command, told):
+    hook(workspace, "PreToolUse", command)
+    run = Run(workspace, bash("touch made"))
+    assert run.statuses == ["refused"] and told in run.told + run.warnings
 
 
 def test_a_script_that_the_agent_changed_neither_runs_nor_stops_guarding(workspace):
