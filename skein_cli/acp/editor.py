@@ -9,7 +9,6 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
-from urllib.parse import unquote, urlsplit
 from uuid import uuid4
 
 import acp
@@ -18,6 +17,7 @@ from acp import schema as s
 from attrs import evolve
 from msgspec.structs import replace
 
+from skein_cli.acp.paths import EditorPaths
 from skein_cli.acp.view import View, quoted
 from skein_cli.providers.connection import NotSetUp
 from skein_cli.terminal.signals import on_signals
@@ -139,9 +139,10 @@ class Editor:
         with _as_protocol_error():
             if session_id not in self.sessions:
                 raise SkeinError(f"Session {session_id} is not open. Load it, or start a new one.")
-            reason = await self.sessions[session_id].prompt(prompt)
-        await self.outbox.join()
-        return s.PromptResponse(stop_reason=reason)
+            try:
+                return s.PromptResponse(stop_reason=await self.sessions[session_id].prompt(prompt))
+            finally:
+                await self.outbox.join()
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         await anyio.lowlevel.checkpoint()  # work that was asked for just before has to start first
@@ -164,11 +165,13 @@ class EditorSession:
     def __init__(self, editor: Editor, options: Options, servers: dict[str, Server]) -> None:
         self._editor = editor
         self._agent = agent = options.agent(user=self)
-        self._dialogue = ModelChoice(options).dialogue(agent)
+        self._choice = ModelChoice(options)
+        self._dialogue = self._choice.dialogue(agent)
         self.id = options.resume or agent.session
         agent.extensions.given = servers
         agent.append()  # the header, so that the id can be loaded even if nothing is ever said
-        self._view = View(agent, self._send)
+        self._paths = EditorPaths(Path(options.directory or ".").absolute(), agent.workspace.root)
+        self._view = View(agent, self._paths, self._send)
         self._view.replay()
         agent.listen(self._view.show)
         self._work: asyncio.Task[object] | None = None
@@ -176,6 +179,7 @@ class EditorSession:
         self._users_turn = asyncio.Event()
         self._users_turn.set()
         self._entering, self._cancelled = anyio.CancelScope(), False
+        self._key_was_refused = False
 
     def announce(self) -> None:
         commands = [
@@ -198,6 +202,9 @@ class EditorSession:
         attached = [attachment for _, attachment in parts if attachment]
         if self._cancelled and self._work:  # a unit that is winding up would not take the message
             await asyncio.wait([self._work])
+        if self._key_was_refused:  # the user may have logged in since
+            self._agent.model = self._choice.options.model_named()
+            self._key_was_refused = False
         self._cancelled, known = False, len(self._agent.records)
         try:
             with anyio.CancelScope() as self._entering:
@@ -216,9 +223,17 @@ class EditorSession:
         if not ends or ends[-1].outcome != "stopped":
             return "end_turn"
         calls = [record for record in added if isinstance(record, e.ModelCall)]
-        if calls and isinstance(calls[-1], e.ModelFailed):
-            return "refusal" if calls[-1].kind == "refusal" else "end_turn"
         state = self._agent.state
+        match calls[-1] if calls else None:
+            case e.ModelFailed(cause="key", message=message):
+                self._key_was_refused = True
+                raise acp.RequestError(AUTH_REQUIRED, message)
+            case e.ModelFailed(kind="refusal"):
+                return "refusal"
+            case e.ModelFailed(kind="overflow") | e.ModelReplied(cut_off=True):
+                return "max_tokens"
+            case e.ModelFailed():
+                return "end_turn"
         spent = state.unit and state.unit.calls >= state.config.max_turns
         return "max_turn_requests" if spent else "end_turn"
 
@@ -297,23 +312,23 @@ class EditorSession:
         embedded = block.resource if isinstance(block, s.EmbeddedResourceContentBlock) else block
         source = getattr(embedded, "uri", None) or ""
         if source.startswith("file:") and not isinstance(block, s.ResourceContentBlock):
-            workspace = self._agent.workspace
+            workspace, name = self._agent.workspace, self._paths.file_of(source)
             try:
-                refuse_if_guarded(workspace.root / self._name(source), workspace)
+                refuse_if_guarded(workspace.root / name, workspace)
             except Refusal as why:
-                raise SkeinError(f"{self._name(source)} cannot be attached. {why}") from None
+                raise SkeinError(f"{name} cannot be attached. {why}") from None
         match block:
             case s.TextContentBlock():
                 return block.text, None
             case s.ResourceContentBlock():  # as a mention, so that the rules for those hold
                 is_file = block.uri.startswith("file:")
-                return f'@"{self._name(block.uri)}"' if is_file else block.uri, None
+                return f'@"{self._paths.label(block.uri)}"' if is_file else block.uri, None
             case s.EmbeddedResourceContentBlock(
                 resource=s.TextResourceContents(uri=uri, text=text)
             ):
                 if len(text) > MAX_MESSAGE:
                     raise SkeinError(f"{uri} is over {MAX_MESSAGE:,} characters. Attach a part.")
-                return self._name(uri), e.Attachment(self._name(uri), text)
+                return self._paths.label(uri), e.Attachment(self._paths.label(uri), text)
             case (
                 s.ImageContentBlock(data=data)
                 | s.EmbeddedResourceContentBlock(resource=s.BlobResourceContents(blob=data))
@@ -324,8 +339,3 @@ class EditorSession:
                     if image := load_image(path, self._agent.blobs):
                         return "[image]", e.Attachment(image.name, image=image)
         raise SkeinError("A message can hold text, files, and PNG, JPEG, GIF or WebP images.")
-
-    def _name(self, uri: str) -> str:
-        if not uri.startswith("file:"):
-            return uri
-        return unquote(urlsplit(uri).path).removeprefix(f"{self._agent.workspace.root}/")

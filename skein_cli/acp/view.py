@@ -8,6 +8,7 @@ from typing import Any
 from acp import schema as s
 
 from skein_cli.acp.children import ChildCalls
+from skein_cli.acp.paths import EditorPaths
 from skein_core import events as e
 from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, how_to_go_on
 from skein_core.analysis.display import Item, Projection
@@ -49,8 +50,8 @@ def _unmarked(text: str) -> str:
 
 
 class View:
-    def __init__(self, agent: Agent, send: Callable[[Any], None]) -> None:
-        self._agent, self._send = agent, send
+    def __init__(self, agent: Agent, paths: EditorPaths, send: Callable[[Any], None]) -> None:
+        self._agent, self._paths, self._send = agent, paths, send
         self._projection = Projection()
         self.call: str | None = None  # the id of the tool call that awaits its result
         self._streamed = False  # the editor has the reply under way from its fragments
@@ -138,8 +139,7 @@ class View:
         title = plain(one_line(f"{tool} {subject}", 200))
         call = s.ToolCallStart(tool_call_id=name, title=title, kind=kind, status=status)
         if kind in ("read", "edit"):
-            path = Path(self._projection.state.root, subject)
-            call.locations = [s.ToolCallLocation(path=str(path))]
+            call.locations = [s.ToolCallLocation(path=self._paths.for_editor(subject))]
         self._send(call)
 
     def finish(self, ok: bool, *content: Content) -> None:
@@ -206,7 +206,7 @@ class View:
             return quoted(result.diff, "diff")
         mask = self._agent.workspace.secrets.mask
         return s.FileEditToolCallContent(
-            path=str(path),
+            path=self._paths.for_editor(file.path),
             old_text=mask(old.decode(errors="replace")) if file.before else None,
             new_text=mask(new.decode(errors="replace")),
         )

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 from attrs import frozen
 
 MAX_PATH = 4096  # characters; a longer word is no path
-# Other agents write a range as #56-103 or #L56-L103, and compilers add a column.
-LINES = r"(?:[:#]L?(\d{1,9})(?:-L?(\d{1,9})|:\d{1,9})?)"
+# Editors write a range as #56-103, #L56-L103, #L56:103 or #L56C2-L103C9. Compilers add a column.
+LINES = r"(?:[:#]L?(\d{1,9})(?:C\d{1,9})?(?:([-:])L?(\d{1,9})(?:C\d{1,9})?)?)"
 _MENTION = re.compile(
     rf"""(?<![^\s(])@(?:(?:"([^"\n]+)"|'([^'\n]+)')({LINES})?|(?P<bare>(?:\\[^\r\n]|\S)+))"""
 )
@@ -43,6 +43,15 @@ def without_scheme(name: str) -> str:
     return unquote(found[1], errors="surrogateescape") if found else name
 
 
+def lines(suffix: str) -> tuple[int, int] | None:
+    """The first and last line that a suffix such as `#L56:103` names."""
+    if not (found := re.fullmatch(LINES, suffix)):
+        return None
+    first, last = int(found[1]), int(found[3] or found[1])
+    is_column = found[2] == ":" and (suffix.startswith(":") or last < first)
+    return first, first if is_column else last
+
+
 def mentions(text: str, root: Path) -> list[Mention]:
     """Those that name something, or were meant to. `@someone` and `@decorator` are just words."""
     found, fences, counted = [], 0, 0
@@ -69,8 +78,8 @@ def _readings(word: str, bare: bool) -> Iterator[Mention]:
         for name in map(without_scheme, spellings):
             if not bare or name.strip("./~@") or name in ("./", "../", "~/"):
                 yield Mention(name)
-            if ranged := re.fullmatch(f"(.+?){LINES}", name):
-                yield Mention(ranged[1], int(ranged[2]), int(ranged[3] or ranged[2]))
+            if (ranged := re.fullmatch(f"(.+?)({LINES})", name)) and (span := lines(ranged[2])):
+                yield Mention(ranged[1], *span)
         word, shortened = re.subn(_PUNCTUATION, "", word)
         if not (bare and shortened):
             return

@@ -13,7 +13,7 @@ import pytest
 from acp import schema as s
 
 from tests.command import SKEIN
-from tests.endpoint import Endpoint, call, reply
+from tests.endpoint import Endpoint, call, error, reply
 
 KEY = "sk-0123456789abcdef"
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(20)).decode()
@@ -59,8 +59,8 @@ class Editor:
 
 
 @asynccontextmanager
-async def opened(*flags):
-    editor, env = Editor(), {**os.environ, "SKEIN_API_KEY": KEY}
+async def opened(*flags, key=KEY):
+    editor, env = Editor(), os.environ | ({"SKEIN_API_KEY": key} if key else {})
     patient = {"shutdown_timeout": 60}  # the library's 2 s are too few on a busy machine
     spawned = acp.spawn_agent_process(
         editor, SKEIN, "acp", *flags, env=env, transport_kwargs=patient
@@ -243,6 +243,61 @@ async def test_a_spent_turn_budget_and_a_refusal_have_their_own_stops(workspace)
             assert await editor.say("Look") == "max_turn_requests"
             assert await editor.say("/status") == "end_turn"
             assert await editor.say("/resume") == "refusal"
+
+
+@pytest.mark.anyio
+async def test_replies_that_stay_cut_off_stop_with_max_tokens(workspace):
+    with Endpoint(lambda _: reply("It is", finish="length")) as endpoint:
+        async with opened(*using(endpoint)) as editor:
+            editor.session = (await editor.skein.new_session(cwd=str(workspace))).session_id
+            assert await editor.say("Explain") == "max_tokens"
+            endpoint.steps = [reply("It is", finish="length"), "It is short."]
+            assert await editor.say("Be brief") == "end_turn"
+
+
+@pytest.mark.anyio
+async def test_a_refused_key_asks_for_a_login_and_the_session_takes_the_new_key(workspace):
+    settings = workspace.parent / "keys.env"
+    settings.write_text("SKEIN_API_KEY=sk-expired-0123456789\n")
+    with Endpoint(error(401, "Bad key"), "Hello.") as endpoint:
+        async with opened(*using(endpoint), "--env-file", str(settings), key=None) as editor:
+            editor.session = (await editor.skein.new_session(cwd=str(workspace))).session_id
+            with pytest.raises(acp.RequestError, match="Bad key") as caught:
+                await editor.say("Hi")
+            assert caught.value.code == -32000
+            settings.write_text(f"SKEIN_API_KEY={KEY}\n")
+            assert await editor.say("Hi") == "end_turn"
+    assert endpoint.headers[-1]["Authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.anyio
+async def test_a_selection_attaches_its_lines(workspace):
+    (path := workspace / "my app.py").write_text("".join(f"<{n}>\n" for n in range(1, 100)))
+    endings = ["#L40:42", "#L50-L51", "?symbol=f#L60%3A61", "#L70", "#80-81"]
+    blocks = [s.ResourceContentBlock(name="app", uri=path.as_uri() + end) for end in endings]
+    unsaved = s.TextResourceContents(uri=f"{path.as_uri()}#L7:8", text="Unsaved words.")
+    with Endpoint("Seen.") as endpoint:
+        async with opened(*using(endpoint)) as editor:
+            editor.session = (await editor.skein.new_session(cwd=str(workspace))).session_id
+            await editor.say("See", *blocks, s.EmbeddedResourceContentBlock(resource=unsaved))
+    sent = json.dumps(endpoint.requests[0])
+    assert [n for n in range(100) if f"<{n}>" in sent] == [40, 41, 42, 50, 51, 60, 61, 70, 80, 81]
+    assert "my app.py:7-8" in sent and "Unsaved words." in sent
+
+
+@pytest.mark.anyio
+async def test_a_workspace_behind_a_link_keeps_the_paths_of_the_editor(workspace):
+    (link := workspace.parent / "link").symlink_to(workspace)
+    (workspace / "a.md").write_text("old")
+    edit = call("edit", path=str(workspace / "a.md"), old="old", new="new")
+    with Endpoint(call("read", path="a.md"), edit, lambda _: "Done.") as endpoint:
+        async with opened(*using(endpoint)) as editor:
+            editor.session = (await editor.skein.new_session(cwd=str(link))).session_id
+            await editor.say("Mend", s.ResourceContentBlock(name="a", uri=(link / "a.md").as_uri()))
+    read, edited = editor.calls()
+    assert read["locations"] == edited["locations"] == [{"path": str(link / "a.md")}]
+    assert edited["content"][0]["path"] == str(link / "a.md")
+    assert str(link) not in json.dumps(endpoint.requests[0])
 
 
 def test_without_pipes_it_says_so_and_does_not_hang():
