@@ -15,7 +15,7 @@ Outcome = Literal["verified", "unchecked", "failed", "stopped", "interrupted"]
 Status = Literal["ok", "error", "refused", "interrupted", "unknown"]
 Failure = Literal["overflow", "rejected", "unavailable", "refusal", "interrupted"]
 # What a provider objected to, where its error says so.
-Cause = Literal["", "key", "images", "any_image", "tool", "content"]
+Cause = Literal["", "key", "image", "many_images", "any_image", "tool", "content"]
 Answer = Literal["once", "always", "no", "nobody"]
 Mode = Literal["read-only", "ask-edits", "default", "allow-all"]
 Evidence = Literal["proved", "passed_before", "tests_only", "none"]
@@ -530,6 +530,7 @@ class ModelFailed(ModelCall, frozen=True, tag="model_failed"):
     usage: Usage = Usage()  # of a reply that was paid for and could not be used
     cost: float | None = 0.0
     cause: Cause = ""
+    tool: str = ""  # the one whose schema was refused
 
 
 class Prompted(Event, frozen=True, tag="prompted"):
@@ -570,6 +571,12 @@ class Evicted(Event, frozen=True, tag="evicted"):
     summaries: bool = False  # and so are the earlier units, in layout 1
     summaries_before: int = 0  # what survives a collapse is left out too, but for the user's words
     words_before: int = 0  # and so are those, but for the latest message
+    # The rest is left out because a provider refused it.
+    images_before: int = 0
+    without_images: tuple[str, ...] = ()  # by their digests
+    without_tools: tuple[str, ...] = ()
+    left_out: tuple[int, ...] = ()  # the text of the records with these seqs
+    diff_of: int = 0  # the diff of the unit with this number
 
 
 class ApprovalAsked(Event, frozen=True, tag="approval_asked"):
@@ -611,6 +618,7 @@ class Observed(Event, frozen=True, tag="observed"):
     snapshot: str | None = None  # of the files just after a command
     pairs: tuple[Pair, ...] = ()  # what changed while it ran
     is_instructions: bool = False  # a skill, which gets the room of instructions on the tape
+    from_user: str = ""  # the end of `text`, where the user wrote that
 
 
 class CheckChosen(Event, frozen=True, tag="check_chosen"):

@@ -140,7 +140,10 @@ def _configured(state: State, new: e.Configured) -> State:
         same and (new.provider, new.sees_images) == (old.provider, old.sees_images)
     ):
         return state
-    return _rewritten(state, evicted=replace(thread.evicted, images=False))  # this one may see them
+    # This model may take what the last one refused.
+    evicted = replace(thread.evicted, images=False, without_images=(), without_tools=())
+    evicted = replace(evicted, left_out=(), diff_of=0)
+    return _rewritten(state, evicted=evicted, accepted=evicted)
 
 
 def _metered(state: State, reply: e.ModelReplied) -> State:

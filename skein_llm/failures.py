@@ -1,9 +1,10 @@
 """What a failed call means: try again, shrink the tape, or tell the user the cause and the cure."""
 
+import json
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -50,7 +51,23 @@ _NO_MODEL = (
 )
 _ECHO = re.compile(r'"(?:input|failed_generation)": ?')
 _NO_TOOLS = r"support (tool use|tools|tool.call)|enable-auto-tool-choice|requires --jinja"
-_NO_IMAGES = r"support image|image input is not supported"
+_NO_IMAGES = (
+    r"support (image|vision|multimodal)|image input is not supported|not a multimodal model"
+    r"|unknown variant .image_url|image_url is only supported"
+)
+_MANY_IMAGES = (
+    r"many-image|too many images|too much media|(at most|up to|maximum( of)?) \d+ image"
+    r"|number of (allowed )?images"
+)
+_CONTENT = (
+    r"content[ _](filter|policy|management|exists risk)|data_inspection_failed|invalid_prompt"
+    r"|(inappropriate|sensitive|prohibited|unsafe) content|usage polic|moderation"
+)
+_TOOL_BY_NUMBER = r"function_declarations\[(\d+)|\btools[.\[](\d+)"
+_SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
+_TIME = r"(\d+(?:\.\d+)?) ?(ms|mil|[smh])[a-z]*"
+_WAIT = rf"(?:(?:again|retry|resets?|available) (?:in|after)|wait(?: for)?) ((?:{_TIME} ?)+)"
+LONGEST_WAIT = 300.0  # seconds for a limit to lift
 STALE_THINKING = "bound to a different conversation"  # Claude, of a block whose prefix changed
 
 # An error inside a stream has no status, so its type or code stands in for one.
@@ -83,6 +100,11 @@ class ProviderError(Exception):
     ) -> None:
         self.status, self.body, self.headers = status, body[:SCAN_LIMIT], headers or {}
 
+    @property
+    def own_words(self) -> str:
+        """An error may echo the request, whose words must not be taken for the provider's."""
+        return _ECHO.split(self.body, maxsplit=1)[0]
+
     @classmethod
     def in_stream(cls, problem: object) -> "ProviderError":
         return cls(None, msgspec.json.encode({"error": problem}).decode())
@@ -91,8 +113,9 @@ class ProviderError(Exception):
 class Transient(Exception):
     """A failure that another attempt may not meet."""
 
-    def __init__(self, reason: str, wait: float | None = None) -> None:
+    def __init__(self, reason: str, wait: float | None = None, is_limit: bool = False) -> None:
         super().__init__(reason)
+        self.is_limit = is_limit  # a rate limit, which is worth a longer wait
         self.wait = wait  # seconds, where the provider asked for them
 
 
@@ -101,14 +124,16 @@ def unavailable(problem: str, cure: Cure | str, cause: Cause = "") -> ModelError
     return ModelError("unavailable", f"{problem}. {cure}.", cause=cause)
 
 
-def judge(failure: ProviderError, connection: Connection) -> ModelError | Transient:
+def judge(
+    failure: ProviderError, connection: Connection, tools: Sequence[str] = ()
+) -> ModelError | Transient:
+    """`tools` are the names of those in the request, in their order."""
     words, code = _parse(failure.body)
     status = failure.status or code or 500
     provider = connection.provider
     answer = f"{status}: {quote(words, connection)}".rstrip(": ")
 
-    # An error may echo the request, whose words must not be taken for the provider's.
-    text = _ECHO.split(failure.body, maxsplit=1)[0]
+    text = failure.own_words
 
     def says(pattern: str) -> bool:
         return re.search(pattern, text, re.IGNORECASE) is not None
@@ -137,9 +162,8 @@ def judge(failure: ProviderError, connection: Connection) -> ModelError | Transi
     if status == 403 and not says(_NO_CREDIT):
         return stop("denied access", f"Pick {Cure.FROM_MODELS}, or for another key {login}")
     # A limit that passes within a minute may speak of the daily one too.
-    brief = says(_PER_MINUTE) or re.fullmatch(
-        r"[0-5]?\d|60", failure.headers.get("retry-after", "")
-    )
+    header = _wait_in_header(failure)
+    brief = says(_PER_MINUTE) or (header is not None and header <= LONGEST_WAIT)
     spent_for_today = status == 429 and says(_PER_DAY) and not brief
     if status == 402 or (status in (400, 403, 429) and says(_NO_CREDIT)) or spent_for_today:
         return stop("is out of credit or quota", f"Add some, or {Cure.OTHER_PROVIDER}")
@@ -147,6 +171,9 @@ def judge(failure: ProviderError, connection: Connection) -> ModelError | Transi
     if status == 413 or says("request too large" if status == 429 else _OVERFLOW):
         found = (re.search(pattern, text, re.IGNORECASE) for pattern in _WINDOWS)
         window = next((int(match[1]) for match in found if match), None)
+        if status == 413 and not window and not says("token"):
+            problem = f"The request has too many bytes for {provider} ({answer})."
+            return ModelError("overflow", problem, cause="many_images")
         return ModelError("overflow", f"The tape is too long for the model ({answer}).", window)
     if not says(_NO_IMAGES):
         if says(_NO_MODEL) or (status == 404 and "model" in words.lower()):
@@ -157,12 +184,29 @@ def judge(failure: ProviderError, connection: Connection) -> ModelError | Transi
         # Groq answers a malformed call by the model with a 400, and the next try may be sound.
         malformed = says("tool_use_failed|output_parse_failed")
         if status in (408, 409, 429) or status >= 500 or malformed:
-            return Transient(f"{provider} answered {answer}", _asked_wait(failure))
-        # Leaving out turns, as the engine does for a rejection, would not help with these.
+            wait = header if header is not None else _wait_in_words(text)
+            return Transient(f"{provider} answered {answer}", wait, is_limit=status == 429)
+        # Leaving something out, as the engine does for a rejection, would not help with these.
         if re.search(_BAD_SETTING, words, re.IGNORECASE) or says(f'"param": ?"({_BAD_SETTING})'):
             cure = f"{Cure.CHECK_EFFORT}, SKEIN_TEMPERATURE and SKEIN_MAX_TOKENS"
             return stop("refused a setting", cure)
-    return ModelError("rejected", f"{provider} refused the request ({answer}).")
+    return _rejected(f"{provider} refused the request ({answer}).", text, tools)
+
+
+def _rejected(message: str, text: str, tools: Sequence[str]) -> ModelError:
+    error = ModelError("rejected", message)
+    numbers = [int("".join(found)) for found in re.findall(_TOOL_BY_NUMBER, text)]
+    named = (name for name in tools if re.search(rf"function\W{{1,3}}{name}(?![\w-])", text))
+    error.tool = next(named, "") or "".join(tools[n] for n in numbers[-1:] if n < len(tools))
+    signs: dict[Cause, str] = {
+        "any_image": _NO_IMAGES,
+        "many_images": _MANY_IMAGES,
+        "content": _CONTENT,
+        "image": "image",
+    }
+    found = (cause for cause, sign in signs.items() if re.search(sign, text, re.IGNORECASE))
+    error.cause = "tool" if error.tool else next(found, "")
+    return error
 
 
 def _about_the_proxy(connection: Connection) -> str | None:
@@ -217,6 +261,9 @@ def _parse(body: str) -> tuple[str, int | None]:
         match error:
             case [inner, *_] | {"error": dict() as inner}:
                 error = inner
+            case {"message": str(words), "metadata": {"raw": raw}} if raw:  # OpenRouter
+                theirs = _parse(raw if isinstance(raw, str) else json.dumps(raw))[0]
+                return f"{words}: {theirs}", _status(error.get("code"))
             case {"message": str(words)} | {"error": str(words)} | {"detail": str(words)}:
                 return words, _status(error.get("code") or error.get("type"))
             case _:
@@ -229,11 +276,17 @@ def _status(code: object) -> int | None:
     return next((n for names, n in _STATUSES.items() if re.fullmatch(names, str(code))), None)
 
 
-def _asked_wait(failure: ProviderError) -> float | None:
+def _wait_in_words(text: str) -> float | None:
+    """A second more, since such a time is often rounded down."""
+    if found := re.search(rf"{_WAIT}|retryDelay\W+({_TIME})", text, re.IGNORECASE):
+        parts = re.findall(_TIME, found[0].lower())
+        return 1 + sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    return None
+
+
+def _wait_in_header(failure: ProviderError) -> float | None:
     from email.utils import parsedate_to_datetime
 
-    if delay := re.search(r'"retryDelay": ?"(\d+)', failure.body):  # Gemini
-        return float(delay[1])
     value = failure.headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, float(value))

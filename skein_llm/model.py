@@ -16,6 +16,7 @@ from skein_core.events import ModelReplied
 from skein_core.tape.messages import Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import (
+    LONGEST_WAIT,
     ProviderError,
     Transient,
     is_failed_stop,
@@ -33,7 +34,7 @@ from skein_runtime.live import Emit, Retrying
 from skein_runtime.model import Model, ModelError, ModelInfo
 
 WAITS = (1.0, 3.0, 9.0, 27.0)  # seconds before the second attempt, the third, and so on
-LONGEST_WAIT = 60.0  # seconds, whatever the provider asks for
+MORE_FOR_A_LIMIT = 5  # further attempts under a rate limit, each after twice the last of those
 IDLE_TIMEOUT = 300.0  # seconds without a byte; some models think in silence
 LOCAL_IDLE_TIMEOUT = 900.0  # a small machine reads a long tape slowly
 DEFAULT_WINDOW = 128_000
@@ -110,22 +111,33 @@ class ProviderModel:
         )
 
     async def reply(self, tape: Tape, emit: Emit) -> ModelReplied:
-        attempts = len(self._waits) + 1
-        for attempt, backoff in enumerate(self._waits, start=2):
+        waited, attempt = 0.0, 0
+        while True:
+            attempt += 1
             try:
                 return await self._attempt(tape, emit)
             except Transient as failure:
-                asked = failure.wait
-                wait = backoff * random.uniform(0.8, 1.2) if asked is None else asked
-                retrying = Retrying(str(failure), min(wait, LONGEST_WAIT), attempt, attempts)
+                retrying = self._next_attempt(failure, attempt, waited)
             log.info("retrying", reason=retrying.reason, seconds=retrying.seconds)
             emit(retrying)
             await anyio.sleep(retrying.seconds)
-        try:
-            return await self._attempt(tape, emit)
-        except Transient as failure:
-            cause = f"Gave up after {attempts} attempts: {str(failure).rstrip('.')}"
-            raise unavailable(cause, f"Resume later, or {Cure.OTHER_MODEL}") from None
+            waited += retrying.seconds
+
+    def _next_attempt(self, failure: Transient, attempt: int, waited: float) -> Retrying:
+        """Raises `ModelError` if there is to be none."""
+        waits, reason = [*self._waits], str(failure).rstrip(".")
+        cure = f"Resume later, or {Cure.OTHER_MODEL}"
+        if failure.is_limit and any(waits):
+            waits += [2 * waits[-1]] * MORE_FOR_A_LIMIT
+        if attempt > len(waits) or waited > LONGEST_WAIT:
+            raise unavailable(f"Gave up after {attempt} attempts: {reason}", cure) from None
+        wait = waits[attempt - 1] * random.uniform(0.8, 1.2)
+        if failure.wait is not None:  # a limit that others use too may not lift when it says
+            wait = max(failure.wait, wait) if failure.is_limit else failure.wait
+        if wait > LONGEST_WAIT + 1:
+            problem = f"{reason}. It asks for a wait of {wait / 60:,.0f} minutes"
+            raise unavailable(problem, cure) from None
+        return Retrying(str(failure), wait, attempt + 1, len(waits) + 1)
 
     async def aclose(self) -> None:
         transport, self._transport = self._transport, None
@@ -143,7 +155,7 @@ class ProviderModel:
             # A server that sends keep-alive signals gets twice as long as a silent one.
             await read_patiently(read, reader, emit, 2 * self._idle_timeout)
         except ProviderError as error:
-            raise judge(error, connection) from None
+            raise judge(error, connection, [tool.name for tool in tape.tools]) from None
         except Transient:
             if not reader.finish:  # otherwise the reply is whole, and only its usage is lost
                 raise

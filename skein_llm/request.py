@@ -3,6 +3,7 @@
 from skein_core import arguments
 from skein_core.events import Call
 from skein_core.tape.messages import Json, Tape
+from skein_llm import quirks
 from skein_llm.connection import Connection
 from skein_llm.reader import ANTHROPIC_BLOCKS, RESPONSES_ITEMS
 from skein_llm.table import table_entry
@@ -33,7 +34,7 @@ def arguments_of(call: Call) -> Json:
 
 def direct_body(tape: Tape, provider: str, model: str = "") -> Json:
     """The messages and tools exactly as the direct transport sends them."""
-    body = _body(tape, provider, marks=_needs_marks(provider, model))
+    body = _body(tape, provider, marks="claude" in model, in_parts=True)
     for message in body["messages"]:
         if _has_litellms_fields(message, provider):
             for field in (*_LITELLM_FIELDS, "reasoning_content"):
@@ -51,21 +52,21 @@ def direct_request(tape: Tape, connection: Connection) -> Json:
     changed = (
         provider in _ADAPTED
         or tape.image_urls
-        or _needs_marks(provider, name)
+        or "claude" in name
         or _has_fields_of_another_transport(tape, provider)
     )
     request = _request(direct_body(tape, provider, name) if changed else tape.encoded, connection)
     if provider == "mistral":
         del request["stream_options"]  # it reports usage unasked, and refuses unknown fields
-    if provider == "openai" and "max_tokens" in request:
-        request["max_completion_tokens"] = request.pop("max_tokens")
+    if provider == "openai":
+        quirks.with_newer_output_limit(request)
     return {"model": name} | request | _cache_key(tape, connection)
 
 
 def litellm_request(tape: Tape, connection: Connection) -> Json:
     prefix = connection.prefix
     claude = prefix == "anthropic" or ("claude" in connection.name and not connection.plain)
-    body = _body(tape, prefix, marks=claude)
+    body = _body(tape, prefix, marks=claude, in_parts=prefix == "openrouter")
     request = _request(body, connection) | _cache_key(tape, connection)
     if prefix == "bedrock" and (limit := table_entry(connection).get("max_output_tokens")):
         # Its own default is far lower. Other families count the limit against their window.
@@ -105,10 +106,6 @@ def _is_openais(connection: Connection) -> bool:
     return not connection.base_url or table_entry(connection).get("litellm_provider") == "openai"
 
 
-def _needs_marks(provider: str, model: str) -> bool:
-    return provider == "openrouter" and "claude" in model
-
-
 def _has_fields_of_another_transport(tape: Tape, provider: str) -> bool:
     """A session can go on with the same model and another --transport."""
     fields = {name: None for m in tape.messages if m.reasoning for name in m.reasoning}
@@ -125,7 +122,8 @@ def _has_litellms_fields(fields: Json, provider: str) -> bool:
     return provider != "custom" and not fields.keys().isdisjoint(_LITELLM_FIELDS)
 
 
-def _body(tape: Tape, provider: str, marks: bool) -> Json:
+def _body(tape: Tape, provider: str, marks: bool, in_parts: bool) -> Json:
+    """`marks` are for Claude's cache. A gateway reads them only `in_parts` of a message."""
     body = tape.as_json()
     marked = cache_points(tape) if marks else ()
     messages: list[Json] = []
@@ -135,20 +133,20 @@ def _body(tape: Tape, provider: str, marks: bool) -> Json:
         match provider, message["role"]:
             case "mistral", "user" if messages and messages[-1]["role"] == "tool":
                 messages.append(dict(_BRIDGE))  # it refuses a user straight after a result
-            case "deepseek", "assistant" if "tool_calls" in message:
-                # Its thinking mode wants the field on every tool turn, also on another model's.
-                message.setdefault("reasoning_content", " ")
             case "cerebras" | "groq", "assistant" if "reasoning_content" in message:
                 # LiteLLM renames the field on the way in, and they refuse the new name.
                 message["reasoning"] = message.pop("reasoning_content")
-        messages.append(_marked(message, provider) if index in marked else message)
-    return body | {"messages": messages}
+        messages.append(_marked(message, in_parts) if index in marked else message)
+    body |= {"messages": messages}
+    if provider == "deepseek":  # known in advance, which spares each session a refusal
+        quirks.with_reasoning_on_each_call(body)
+    return body
 
 
-def _marked(message: Json, provider: str) -> Json:
+def _marked(message: Json, in_parts: bool) -> Json:
     parts = message["content"]
-    if isinstance(parts, str) and provider == "openrouter" and parts.strip():
-        parts = [{"type": "text", "text": parts}]  # it reads a mark only on a part
+    if isinstance(parts, str) and in_parts and parts.strip():
+        parts = [{"type": "text", "text": parts}]
     if isinstance(parts, list):
         return message | {"content": [*parts[:-1], parts[-1] | CACHE_MARK]}
     return message | CACHE_MARK

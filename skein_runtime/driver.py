@@ -200,7 +200,7 @@ class Driver:
         except ModelError as error:
             paid = error.unused or e.ModelReplied(cost=0.0)
             failed = e.ModelFailed(error.kind, str(error), error.window, paid.usage, paid.cost)
-            record(replace(failed, cause=error.cause))
+            record(replace(failed, cause=error.cause, tool=error.tool))
             log.info("model failed", kind=error.kind, message=str(error))
         except anyio.get_cancelled_exc_class():
             record(e.ModelFailed("interrupted", INTERRUPTED))
@@ -218,9 +218,9 @@ class Driver:
                 self.append(e.Warned(f"The rule holds only until Skein ends. {error}"))
 
     async def _ask_user(self, question: str) -> None:
-        answer = await self.user.answer(question) if self.user else None
+        answer = (await self.user.answer(question) if self.user else None) or ""
         text = answer or prompts.NOBODY_ANSWERS
-        self.append(e.Observed(text, "ok", "ask", question, keep=bool(answer)))
+        self.append(e.Observed(text, "ok", "ask", question, keep=bool(answer), from_user=answer))
 
 
 def with_images(tape: Tape, blobs: Blobs) -> Tape:
@@ -230,6 +230,7 @@ def with_images(tape: Tape, blobs: Blobs) -> Tape:
         try:
             content = base64.b64encode(blobs.get(image.digest)).decode()
         except OSError as error:
-            raise ModelError("rejected", f"The image {image.name} is gone: {error}") from None
+            problem = f"The image {image.name} is gone: {error}"
+            raise ModelError("rejected", problem, cause="image") from None
         urls[image.digest] = f"data:{image.media_type};base64,{content}"
     return evolve(tape, image_urls=urls) if urls else tape

@@ -24,8 +24,8 @@ class ModelInfo:
 class ModelError(Exception):
     """A call failed for good, after any retries. The message is one line: the cause and the cure.
 
-    The engine answers `overflow` and `rejected` (the provider refuses something in the request)
-    by evicting turns, and `unavailable` and `refusal` (the model declines) by stopping the unit.
+    The engine answers `overflow` by evicting turns, `rejected` by leaving out what `cause` points
+    to, and `unavailable` and `refusal` (the model declines) by stopping the unit.
     """
 
     def __init__(
@@ -35,6 +35,7 @@ class ModelError(Exception):
         self.kind: Failure = kind
         self.window = window
         self.cause: Cause = cause
+        self.tool = ""  # the one whose schema was refused
         self.unused: ModelReplied | None = None  # a reply that was paid for all the same
 
 

@@ -140,7 +140,7 @@ class Progress:
                 _warn(f"  nobody can approve here; {cure_for(question)}")
             case "note", "collapse" | "eviction":
                 _faint(f"  {item.text}")
-            case ("note", "images") | ("failure", "rejected" | "overflow"):
+            case "failure", "rejected" | "overflow":
                 _warn(f"  {item.text}")
             case "note", "warning":
                 _warn(f"warning: {item.text}")

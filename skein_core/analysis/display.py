@@ -276,10 +276,10 @@ def _eviction(new: e.Evicted, before: State) -> tuple[str, str]:
     old = (holder and holder.evicted) or e.Evicted(0, 0, 0)
     marks = "results_before", "turns_before", "summaries", "summaries_before", "words_before"
     growth = [getattr(new, mark) - getattr(old, mark) for mark in marks]
+    if before.unit and before.unit.failure and before.unit.failure.kind != "overflow":
+        return "rebuilt", "the tape was made anew after a refusal"  # a warning says without what
     if max(growth) > 0:
         return "eviction", "older turns left the tape to make room"
-    if new.images and not old.images:
-        return "images", "trying again without the images, which the model cannot see"
     if min(growth) < 0:
         return "rebuilt", "turns that had left are back on the tape"
     return "rebuilt", "the tape was made anew, and no turn left it"

@@ -117,12 +117,11 @@ def refusal(unit: Unit, name: str, subject: str) -> Append | None:
     """The result of a call for which approval was asked and not given."""
     match unit.approval:
         case e.ApprovalAnswered(answer="no", reason=reason):
-            text = prompts.DECLINED.format(reason=reason).strip()
+            text = prompts.DECLINED.format(reason=reason.strip()).strip()
+            return Append(e.Observed(text, "refused", name, subject, from_user=reason.strip()))
         case e.ApprovalAnswered(answer="nobody"):
-            text = prompts.NOBODY_APPROVES
-        case _:
-            return None
-    return Append(e.Observed(text, "refused", name, subject))
+            return Append(e.Observed(prompts.NOBODY_APPROVES, "refused", name, subject))
+    return None
 
 
 def _accepted(unit: Unit, *events: e.Record) -> Append:

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.rules import (
@@ -15,6 +13,7 @@ from skein_core.rules import (
     documents,
     eviction,
     proof,
+    refusals,
     replies,
     sending_back,
     shortcuts,
@@ -40,7 +39,6 @@ from skein_core.transitions import FULL_OPERATION, OPERATIONS, STATES, successor
 
 MAX_BLANKS = 4
 MAX_BROKEN = 3  # runs of a check that cannot run, in strict mode
-MAX_REJECTED = 2  # replies in a row that came only after something was left out
 
 
 def decide(state: State, render: Callable[[State], Tape] = render) -> Effect:
@@ -267,32 +265,16 @@ def _call_model(state: State, unit: Unit, render: Callable[[State], Tape]) -> Ef
 def _after_failure(
     state: State, thread: Thread, unit: Unit, failure: e.ModelFailed
 ) -> list[e.Record]:
-    stop = e.Halted("stopped", failure.message)
     match failure.kind:
         case "overflow":
-            return [eviction.after_overflow(state, thread, failure)]
-        case "refusal" if not _was_refused_before(state, failure):
-            return [stop]
+            in_bytes = failure.cause == "many_images" and refusals.of_too_many_bytes(state, thread)
+            return in_bytes or [eviction.after_overflow(state, thread, failure)]
         case "rejected" | "refusal":
-            # If each new turn is refused too, leaving it out only hides it from the model.
-            hopeful = unit.rejected[1] < MAX_REJECTED
-            if hopeful and (evicted := eviction.after_rejection(state, thread)):
-                return [evicted]
-            if thread.evicted is thread.accepted:
-                return [stop]
-            # The tape was not the cause, so it gets back what it lost.
-            return [stop, replace(thread.accepted, window=state.window)]
+            return refusals.answer(state, thread, unit, failure)
         case "unavailable":
-            return [stop]
+            return [e.Halted("stopped", failure.message)]
         case "interrupted":
             return [e.Halted("interrupted", failure.message)]
-
-
-def _was_refused_before(state: State, failure: e.ModelFailed) -> bool:
-    """If a new try was declined too, the cause is likely to be something earlier on the tape."""
-    calls = (record for record in reversed(state.records) if isinstance(record, e.ModelCall))
-    before = next((call for call in calls if call.seq < failure.seq), None)
-    return isinstance(before, e.ModelFailed) and before.kind == "refusal"
 
 
 def _spent_budget(state: State, unit: Unit) -> e.Halted | None:

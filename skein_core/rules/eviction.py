@@ -42,7 +42,7 @@ def before_call(state: State, thread: Thread, tape: Tape) -> e.Evicted | e.Halte
 
 def after_overflow(state: State, thread: Thread, failure: e.ModelFailed) -> e.Evicted | e.Halted:
     size = tokens(state, render(state))
-    bare = _size(state, _last_resorts(state, _current(state, thread))[-1])
+    bare = _size(state, last_resorts(state, current(state, thread))[-1])
     window = min(state.window, failure.window or max(size * 9 // 10, 2 * bare))
     for smaller in (window, max(min(window, size) // 2, MIN_WINDOW)):  # the second shrinks clips
         if eviction := _shrink(state, thread, size, smaller, ROOMY * min(window, size), must=True):
@@ -50,24 +50,10 @@ def after_overflow(state: State, thread: Thread, failure: e.ModelFailed) -> e.Ev
     return e.Halted("stopped", f"{_too_small(size).reason} ({failure.message})")
 
 
-def after_rejection(state: State, thread: Thread) -> e.Evicted | None:
-    """The provider refuses something on the tape, so each try leaves out one more kind of thing.
-
-    The first changes nothing but the reasoning, which no rewrite keeps.
-    """
-    tape, now = render(state), _current(state, thread)
-    blind = replace(now, images=now.images or any(message.images for message in tape.messages))
-    stubs = replace(blind, results_before=_end(state))
-    for eviction in (now, blind, stubs, *_last_resorts(state, stubs)):
-        if tape_after(state, eviction) != tape:
-            return eviction
-    return None
-
-
 def _shrink(
     state: State, thread: Thread, size: int, window: int, target: float, must: bool
 ) -> e.Evicted | None:
-    now = replace(_current(state, thread), window=window)
+    now = replace(current(state, thread), window=window)
     gentle = _candidates(state, thread, now)
     step = bisect.bisect_left(gentle, True, key=lambda each: _size(state, each) <= target)
     mildest = gentle[min(step, len(gentle) - 1)]
@@ -76,9 +62,9 @@ def _shrink(
         return mildest
     if not must:
         return None
-    *milder, everything = _last_resorts(state, now)
+    *milder, everything = last_resorts(state, now)
     chosen = next((each for each in milder if _size(state, each) <= FULL * window), everything)
-    return chosen if _size(state, chosen) < size and not _same(chosen, thread.evicted) else None
+    return chosen if _size(state, chosen) < size and not is_same(chosen, thread.evicted) else None
 
 
 def _candidates(state: State, thread: Thread, now: e.Evicted) -> list[e.Evicted]:
@@ -90,7 +76,7 @@ def _candidates(state: State, thread: Thread, now: e.Evicted) -> list[e.Evicted]
     return evictions + [replace(evictions[-1], turns_before=cut) for cut in cuts]
 
 
-def _last_resorts(state: State, now: e.Evicted) -> list[e.Evicted]:
+def last_resorts(state: State, now: e.Evicted) -> list[e.Evicted]:
     """Every turn; then what survives of them; then the user's earlier words."""
     end = _end(state)
     turns = replace(now, results_before=end, turns_before=end)
@@ -103,11 +89,11 @@ def _end(state: State) -> int:
     return next(turn.seq + 1 for turn in reversed(state.records) if isinstance(turn, _TURN))
 
 
-def _current(state: State, thread: Thread) -> e.Evicted:
+def current(state: State, thread: Thread) -> e.Evicted:
     return replace(thread.evicted, window=state.window)
 
 
-def _same(one: e.Evicted, other: e.Evicted) -> bool:
+def is_same(one: e.Evicted, other: e.Evicted) -> bool:
     return replace(one, seq=other.seq, at=other.at, unit=other.unit) == other
 
 

@@ -50,7 +50,8 @@ class _Thread:
     def __init__(self, origin: State) -> None:
         self.origin, self._words = origin, Words(origin)
         self.seq = max(self._words.thread.cut - 1, 0)  # of the last record that it has taken in
-        self._tools = tuple(origin.tools[name] for name in origin.toolsets[OFFERED])
+        refused = self._words.thread.evicted.without_tools
+        self._tools = tuple(origin.tools[n] for n in origin.toolsets[OFFERED] if n not in refused)
         self._draft = Draft(self._words, _base(self._words))
         for entry in survivors(self._words):
             self._draft.add(entry)
@@ -74,7 +75,7 @@ class _Thread:
                 draft.result(record.text)
             case e.Observed() if draft.waits:
                 draft.result(turns.result_text(words, record))
-                for entry in turns.result_image(words, record):
+                for entry in turns.after_result(words, record):
                     draft.add(entry)
             case _:
                 for entry in turns.entries(words, record):

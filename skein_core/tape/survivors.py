@@ -163,7 +163,8 @@ def _unfinished(words: Words, unit: Unit) -> Iterator[Placed]:
     for record in (*unit.kept, *run):
         if record.seq < cut and not isinstance(record, e.UserSaid):
             yield from ((record.seq, entry) for entry in turns.entries(words, record))
-    if unit.diff and unit.visits and unit.visits[0].opened < cut:
+    is_refused = 0 < unit.number == words.thread.evicted.diff_of
+    if unit.diff and not is_refused and unit.visits and unit.visits[0].opened < cut:
         diff = words.clip(unit.diff, words.scaled(sizes.hand_over), unit.checkpointed, head=0.7)
         heading = words.say("diff", id=unit.checkpointed)
         yield cut - 1, Entry("note", words.engine(heading, diff.rstrip("\n")))

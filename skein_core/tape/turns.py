@@ -20,7 +20,7 @@ def reply_message(words: Words, reply: e.ModelReplied, used: set[str]) -> Messag
     """Whatever the model sent, what goes back is something that providers accept."""
     origin = words.state
     own = (reply.provider, reply.model) == (origin.config.provider, origin.config.model)
-    calls = []
+    is_refused, calls = words.is_refused(reply.seq), []
     for number, call in enumerate(reply.calls):
         id = call.id
         if not own or not _ID.fullmatch(id) or id in used:
@@ -29,10 +29,12 @@ def reply_message(words: Words, reply: e.ModelReplied, used: set[str]) -> Messag
                 id += "x"
         used.add(id)
         name = call.name if _NAME.fullmatch(call.name) else "unknown"
-        calls.append(e.Call(name, _valid(call.arguments), id, call.extra if own else None))
+        values = "{}" if is_refused else _valid(call.arguments)
+        calls.append(e.Call(name, values, id, call.extra if own else None))
     # Reasoning is bound to all that preceded it, so it does not outlive a rewrite.
     reasoning = reply.reasoning if own and reply.seq > origin.seq else None
-    return Message("assistant", reply.text, tuple(calls), "", reasoning)
+    text = words.say("refused") if is_refused else reply.text
+    return Message("assistant", text, tuple(calls), "", reasoning)
 
 
 def _valid(raw: str) -> str:
@@ -49,13 +51,23 @@ def result_text(words: Words, result: e.Observed) -> str:
         if len(stub) < len(result.text):
             return stub
     size = words.sizes.instructions if result.is_instructions else words.sizes.result
-    text = words.clip(result.text, words.scaled(size), result.seq)
+    text = result.text
+    if result.from_user:  # Claude distrusts words in a result that claim to be the user's
+        text = text.removesuffix(result.from_user) + words.say("user.follows")
+    text = words.clip(text, words.scaled(size), result.seq)
     return f"#{result.seq}\n{words.escaped(text)}"
 
 
-def result_image(words: Words, result: e.Observed) -> Iterator[Entry]:
+def after_result(words: Words, result: e.Observed) -> Iterator[Entry]:
+    """The parts of a result that go in a message of the user's."""
     if result.image and not _is_stub(words, result):
-        yield _image(words, result.image)
+        yield _image(words, result.image, result.seq)
+    if result.from_user:
+        yield Entry("words", _unless_refused(words, result.from_user, result.seq))
+
+
+def _unless_refused(words: Words, text: str, seq: int) -> str:
+    return words.clip(text, len(text), seq)
 
 
 def _is_stub(words: Words, result: e.Observed) -> bool:
@@ -74,7 +86,7 @@ def entries(words: Words, record: e.Record, most: int | None = None) -> Iterator
 
     match record:
         case e.UserSaid():
-            yield Entry("words", record.text)
+            yield Entry("words", _unless_refused(words, record.text, record.seq))
             has_skill = any(attached.is_instructions for attached in record.attachments)
             room = sizes.instructions if has_skill else sizes.attachment
             yield from attachments(words, record, size(room))
@@ -114,14 +126,15 @@ def entries(words: Words, record: e.Record, most: int | None = None) -> Iterator
             yield note(words.say("section.taken", number=record.index + 1))
         case e.Observed():  # its call has left the tape, or it is the engine's own write
             heading = words.say("result", tool=record.tool, subject=record.subject)
-            shown = replace(record, text=words.clip(record.text, size(sizes.result), record.seq))
-            yield note(heading, result_text(words, record if most is None else shown))
+            whole = replace(record, from_user="")  # the note is in a message of the user's anyway
+            shown = replace(whole, text=words.clip(record.text, size(sizes.result), record.seq))
+            yield note(heading, result_text(words, whole if most is None else shown))
 
 
 def attachments(words: Words, said: e.UserSaid, size: int) -> Iterator[Entry]:
     for number, attached in enumerate(said.attachments):
         if attached.image and size > words.sizes.clipped:
-            yield _image(words, attached.image)
+            yield _image(words, attached.image, said.seq)
         elif attached.image:
             gone = words.say("image.gone", name=attached.name, id=said.seq)
             yield Entry("note", words.engine(gone))
@@ -130,7 +143,14 @@ def attachments(words: Words, said: e.UserSaid, size: int) -> Iterator[Entry]:
             yield Entry("note", words.engine(words.say("user.attached", name=attached.name), text))
 
 
-def _image(words: Words, image: e.Image) -> Entry:
-    if words.state.config.sees_images and not words.thread.evicted.images:
+def _image(words: Words, image: e.Image, seq: int) -> Entry:
+    evicted = words.thread.evicted
+    if evicted.images or not words.state.config.sees_images:
+        phrase = "image.unseen"
+    elif image.digest in evicted.without_images:
+        phrase = "image.refused"
+    elif seq < evicted.images_before:
+        phrase = "image.old"
+    else:
         return Entry("note", words.engine(words.say("image", name=image.name)), (image,))
-    return Entry("note", words.engine(words.say("image.unseen", name=image.name)))
+    return Entry("note", words.engine(words.say(phrase, name=image.name)))

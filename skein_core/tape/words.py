@@ -19,7 +19,11 @@ class Words:
         self._imitation = re.compile(f"<(?=/?{re.escape(self._marker)})", re.IGNORECASE)
 
     def say(self, key: str, /, **values: object) -> str:
-        return Template(self.state.phrases[key]).safe_substitute(values)
+        """A phrase that is newer than the journal is empty, until the session goes on."""
+        return Template(self.state.phrases.get(key, "")).safe_substitute(values)
+
+    def is_refused(self, seq: int) -> bool:
+        return seq in self.thread.evicted.left_out
 
     def escaped(self, text: str) -> str:
         """Text from a file or a command, which must not pass for the engine's."""
@@ -38,6 +42,8 @@ class Words:
 
         `before` is what precedes `text` when that record is recalled.
         """
+        if text and self.is_refused(source):
+            return self.say("refused")
         if len(text) <= size:
             return text
         start = int(size * head)

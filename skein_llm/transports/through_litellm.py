@@ -14,8 +14,9 @@ import httpx
 from skein_core.cures import Cure
 from skein_core.tape.messages import Json, Tape
 from skein_llm.connection import Connection
-from skein_llm.failures import STALE_THINKING, ProviderError, Transient, quote, unavailable
+from skein_llm.failures import ProviderError, Transient, quote, unavailable
 from skein_llm.network import address, error_in, network_failure, not_an_api, open_client
+from skein_llm.quirks import Quirks
 from skein_llm.request import litellm_request
 from skein_llm.routes import causes
 from skein_llm.stream import ChatReader
@@ -45,15 +46,12 @@ class ThroughLiteLLM:
         self._client = open_client(connection, idle_timeout)
         self._client.event_hooks["response"].append(_keep)
         self._client.headers["Accept-Encoding"] = "identity"  # so that endings can be read
-        self._sends_thinking = True
+        self._quirks = Quirks()
 
     async def stream(self, tape: Tape, reader: ChatReader) -> None:
         litellm = await load_litellm()
-        arguments = litellm_request(tape, self._connection) | self._route()
-        if not self._sends_thinking:
-            for message in arguments["messages"]:
-                message.pop("thinking_blocks", None)
-                message.pop("reasoning_content", None)
+        request = self._quirks.applied_to(litellm_request(tape, self._connection))
+        arguments = request | self._route()
         responses: list[httpx.Response] = []
         _responses.set(responses)
         try:
@@ -76,11 +74,8 @@ class ThroughLiteLLM:
                 raise Transient("the stream ended before the reply did")
         except Exception as error:
             failure = self._failure(error, responses[-1] if responses else None)
-            # LiteLLM reorders a reply's blocks, which Claude may take for a changed history.
-            stale = isinstance(failure, ProviderError) and STALE_THINKING in failure.body
-            if stale and self._sends_thinking:
-                self._sends_thinking = False
-                failure = Transient("earlier reasoning no longer fits, and is left out", 0)
+            if isinstance(failure, ProviderError):
+                self._quirks.learn(failure, request)
             raise failure from None
 
     async def aclose(self) -> None:

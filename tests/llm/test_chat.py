@@ -146,7 +146,7 @@ async def test_retries_are_bounded(serve, model_at, transport):
     assert "3 attempts: custom answered 503: Overloaded" in str(error)
 
 
-@pytest.mark.parametrize(("asked", "seconds"), [("2", 2), ("86400", 60), ("date", 30)])
+@pytest.mark.parametrize(("asked", "seconds"), [("2", 2), ("240", 240), ("date", 30)])
 async def test_the_wait_is_the_one_asked_for_and_can_be_cancelled(
     serve, model_at, transport, asked, seconds
 ):

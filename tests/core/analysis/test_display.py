@@ -45,7 +45,6 @@ def test_every_result_follows_one_start_also_where_the_call_was_refused():
         (e.Evicted(8, 0, 9_000), "are back on the tape"),
         (e.Evicted(0, 0, 9_000), "are back on the tape"),
         (e.Evicted(8, 8, 9_000), "no turn left it"),
-        (e.Evicted(8, 8, 9_000, images=True), "without the images"),
     ],
 )
 def test_an_eviction_says_what_it_changed_since_the_one_before(second, words):

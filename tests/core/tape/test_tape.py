@@ -13,7 +13,8 @@ from skein_core import fold, prompts, render
 from skein_core.journal.reading import read_journal
 from tests.core.simulation import Simulation, call, move, reply
 
-REFUSAL = e.ModelFailed("rejected", "bad request")
+UNKNOWN = e.ModelFailed("rejected", "bad request")
+REFUSAL = e.ModelFailed("rejected", "bad request", cause="content")
 
 
 def reads(count, size):
@@ -78,7 +79,15 @@ def test_a_refused_result_is_evicted_and_given_back_if_it_was_not_the_cause():
     assert ["mark1." in run.text(call) for call in (2, 3)] == [True, False]
     assert not any(message.calls for message in run.tapes[-1].messages)
     assert (run.ended.outcome, run.ended.report) == ("stopped", "bad request")
-    assert "mark0." in str(render(run.state).messages) and len(run.tapes) < 9
+    assert len(run.of(e.Warned)) == len({warning.text for warning in run.of(e.Warned)})
+    assert "mark0." in str(render(run.state).messages) and len(run.tapes) < 11
+
+
+def test_a_refusal_with_no_known_cause_costs_no_older_turn():
+    run = Simulation().run(*reads(2, 500), *[UNKNOWN] * 9)
+    assert all("mark0." in run.text(call) for call in range(1, len(run.tapes)))
+    assert "mark1." not in run.text() and "mark1." in str(render(run.state).messages)
+    assert (run.ended.outcome, run.ended.report) == ("stopped", "bad request")
 
 
 def test_a_provider_that_refuses_every_result_stops_the_unit_early_with_its_words():
@@ -110,7 +119,7 @@ def test_a_result_that_the_model_declines_twice_is_left_out():
     assert "mark0." not in run.text() and "Do it." in run.text()
 
 
-@pytest.mark.parametrize(("strict", "refusals"), [(True, 1), (False, 2)])
+@pytest.mark.parametrize(("strict", "refusals"), [(True, 1), (False, 1)])
 def test_a_refused_report_does_not_doom_later_units(strict, refusals):
     run = Simulation(operation="general", strict=strict).run("Words that a filter objects to.")
     run.append(e.UserSaid("More.", operation="general"))
