@@ -16,6 +16,7 @@ from skein_core.arguments import ArgumentError
 from skein_core.clips import limit, listing
 from skein_core.cures import Cure
 from skein_core.rules import effects
+from skein_core.rules.replies import subject_of
 from skein_core.state import Unit
 from skein_core.transitions import COMMANDS, READING, WRITES
 from skein_runtime.diagnostics import log
@@ -69,7 +70,7 @@ class Actions:
     async def perform(self, effect: Action) -> None:
         match effect:
             case effects.RunTool():
-                await self._run_tool(effect, self.tools[effect.name])
+                await self._run_call(effect)
             # A run that fails only because it cannot write must not count as evidence.
             case effects.RunCheckCall() if self._read_only:
                 arguments = effect.shell.arguments | {"timeout": CHECK_TIMEOUT}
@@ -99,6 +100,18 @@ class Actions:
             return await self.tools[name].run(arguments, self._context(call))
         except Exception as error:
             return _failure(error)
+
+    async def _run_call(self, call: effects.RunTool) -> None:
+        """Rules, hooks and records see the tool that really runs, with its own arguments."""
+        tool = self.tools[call.name]
+        if tool.unwrap:
+            try:
+                tool, given = await tool.unwrap(call.arguments)
+            except Exception as error:
+                return self.append(replace(_failure(error), tool=call.name, subject=call.subject))
+            values = dict(given)
+            call = evolve(call, name=tool.spec.name, arguments=values, subject=subject_of(values))
+        await self._run_tool(call, tool)
 
     async def _run_tool(self, call: effects.RunTool, tool: Tool) -> None:
         mode = self.workspace.permissions.mode

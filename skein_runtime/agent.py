@@ -25,7 +25,7 @@ from skein_runtime.diagnostics import LogFile, log
 from skein_runtime.driver import Driver, User
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.protection import Protection
-from skein_runtime.extensions import skills
+from skein_runtime.extensions import mcp_on_demand, skills
 from skein_runtime.extensions.instructions import of_program
 from skein_runtime.extensions.loader import Extensions
 from skein_runtime.inbox import check_message, checked_attempts, choice_of
@@ -42,7 +42,6 @@ from skein_runtime.store.queue import Queue, Queued
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import bash, delegate, fetch
 from skein_runtime.tools.tool import Tool
-from skein_runtime.tools.write import APPEND
 from skein_runtime.workspace import BUILT_IN, Workspace
 
 if TYPE_CHECKING:
@@ -60,6 +59,7 @@ def _dialogue_check(config: e.Configured) -> str | None:
 
 def _check_own_tools(tools: Iterable[Tool]) -> None:
     taken = {*CONTROLS, *(t.spec.name for t in BUILT_IN), fetch.NAME, delegate.NAME, skills.NAME}
+    taken |= {mcp_on_demand.SEARCH, mcp_on_demand.CALL}
     for tool in tools:
         if not isinstance(tool, Tool):
             raise SkeinError("Each of `tools` must be made by `tool(function)`.")
@@ -426,7 +426,7 @@ class Agent:
         if info.warning and info.warning != self._model_warning:
             self._model_warning = info.warning
             self.append(e.Warned(info.warning))
-        loaded = await self.extensions.load(user.approve if user else None)
+        loaded = await self.extensions.load(None if self.ONLY_READS else self.setup.server_files)
         self.append(*self.setup.new_warnings(), *loaded.warnings)
         tools = *self._tools, *loaded.tools
         self.driver.actions.tools = {tool.spec.name: tool for tool in tools}
@@ -464,11 +464,10 @@ class Agent:
         self, root: Path, secrets: Iterable[str], instructions: str
     ) -> tuple[Workspace, Extensions, SetUp]:
         yes, allow, deny, sandbox, network = map(self.options.__getitem__, _OF_THE_WORKSPACE)
-        offered = len(CONTROLS) + sum(tool is not APPEND for tool in self._tools)
         confined = Sandbox(network, commits=yes) if sandbox else None
         workspace = Workspace(root, Secrets(secrets), confined, yes, allow, deny)
         try:
-            return workspace, Extensions(workspace, instructions, offered), SetUp(workspace)
+            return workspace, Extensions(workspace, instructions), SetUp(workspace)
         except BaseException:
             workspace.shell.close()
             raise

@@ -160,12 +160,6 @@ async def change_model(agent: Agent, model: Model) -> None:
     await old.aclose()
 
 
-async def start_servers(agent: Agent, anew: bool) -> None:
-    """Start the MCP servers now, as the next message would."""
-    user = agent.driver.user
-    await agent.extensions.start_servers(user.approve if user else None, anew)
-
-
 async def run_users_command(
     agent: Agent, command: str, show_beside: Callable[[str], None]
 ) -> CommandResult:

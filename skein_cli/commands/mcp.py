@@ -2,16 +2,19 @@
 
 import logging
 import shlex
-import sys
 from pathlib import Path
 
 import anyio
 import click
 
+from skein_cli.commands.trust import ask_and_store, warn
 from skein_cli.terminal.progress import say
 from skein_runtime import SkeinError
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.extensions import mcp_config
+from skein_runtime.extensions.instructions import project_folders
+from skein_runtime.permissions.policy import project_of
+from skein_runtime.project.trust import Offer
 from skein_runtime.shell.output import visible
 
 _in_workspace = click.option(
@@ -58,34 +61,29 @@ def remove(name: str) -> None:
 def list_servers(directory: Path) -> None:
     """List your servers and the workspace's, starting none. Exits 2 if a file has a fault."""
     root, faults = existing_workspace(directory), list[str]()
-    own, project = mcp_config.of_user(faults.append), mcp_config.of_project(root, faults.append)
-    approval = "approved" if mcp_config.approval(root, project).exists() else "not approved"
-    for source, servers in (("yours", own), (f"workspace, {approval}", project)):
+    sources = [("yours", mcp_config.of_user(faults.append))]
+    for file in mcp_config.of_project(root, faults.append):
+        approval = "approved" if _is_trusted(file, root) else "not approved"
+        sources.append((f"workspace, {approval}", file.servers))
+    for source, servers in sources:
         for name, server in servers.items():
             target = server.url or shlex.join([server.command, *map(str, server.args)])
             disabled = ", disabled" if server.disabled else ""
             say(visible(f"{name} ({source}{disabled}): {target}"))
     if faults:
         raise SkeinError("\n".join(faults))
-    if not (own or project):
+    if not any(servers for _, servers in sources):
         say("There is no MCP server yet. Add one with `skein mcp add`.", err=True)
 
 
-@mcp.command(short_help="Approve the servers of the workspace's .mcp.json.")
+@mcp.command()
 @_in_workspace
 def approve(directory: Path) -> None:
-    """Show what the workspace's .mcp.json would start, and ask whether it may from now on."""
+    """As `skein trust`, for the servers of .mcp.json alone."""
     root = existing_workspace(directory)
-    if not (servers := mcp_config.of_project(root, lambda fault: say(fault, err=True))):
+    if not (files := mcp_config.of_project(root, warn)):
         raise SkeinError(f"{root / mcp_config.PROJECT_FILE} names no server to approve.")
-    say(visible(mcp_config.shown(servers)))
-    try:
-        click.confirm("Start these whenever Skein works here?", abort=True)
-    except click.Abort:
-        say("\nNot approved: that takes the answer y.", err=True)
-        sys.exit(1)
-    mcp_config.approve(root, servers)
-    say("Approved, until the file changes.")
+    ask_and_store([*map(Offer.of_servers, files)], root, yes=False)
 
 
 @mcp.command()
@@ -115,21 +113,24 @@ def logout(name: str, directory: Path) -> None:
     say(f"Signed out of {name}." + ("" if revoked else " The server has not revoked the tokens."))
 
 
+def _is_trusted(file: mcp_config.ServerFile, root: Path) -> bool:
+    return Offer.of_servers(file).is_stored(project_of(root), project_folders(root)[0])
+
+
 def _remote(name: str, directory: Path) -> mcp_config.Server:
     """The server of this name that a session here would reach."""
-    root, warn = existing_workspace(directory), lambda fault: say(visible(fault), err=True)
-    servers, project = mcp_config.of_user(warn), mcp_config.of_project(root, warn)
-    if mcp_config.approval(root, project).exists():
-        servers |= project
-    if name not in servers and name in project:
-        raise SkeinError(f"{name} is the workspace's server. Run `skein mcp approve` first.")
-    if name not in servers:
+    root = existing_workspace(directory)
+    files = mcp_config.of_project(root, warn)
+    entries = mcp_config.entries({}, (file for file in files if _is_trusted(file, root)), warn)
+    if name not in entries and any(name in file.servers for file in files):
+        raise SkeinError(f"{name} is the workspace's server. Run `skein trust` first.")
+    if name not in entries:
         raise SkeinError(f"There is no server {name!r}. See `skein mcp list`.")
-    if not servers[name].url:
+    if not entries[name].server.url:
         raise SkeinError(f"{name} is a command. Only a server with a URL has a sign-in.")
     logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # or it writes to the screen
     try:
-        return mcp_config.expanded(servers[name])
+        return entries[name].resolved()
     except ValueError as error:
         raise SkeinError(f"{name} cannot be used: {error}.") from None
 

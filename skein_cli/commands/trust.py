@@ -1,6 +1,7 @@
 """`skein trust`: approve what a repository's own settings would run."""
 
 import sys
+from pathlib import Path
 
 import click
 
@@ -10,7 +11,7 @@ from skein_runtime.extensions import mcp_config
 from skein_runtime.extensions.instructions import project_folders
 from skein_runtime.permissions.policy import project_of
 from skein_runtime.project.setup import read_parts
-from skein_runtime.project.trust import Offer
+from skein_runtime.project.trust import Offer, offers
 from skein_runtime.shell.output import visible
 
 
@@ -24,16 +25,16 @@ def trust(directory: str, yes: bool) -> None:
     .claude/settings.json, and the servers of .mcp.json. The approval ends when they change.
     """
     root = existing_workspace(directory)
-    offer = Offer.of(read_parts(root, _warn), project_folders(root)[0])
-    servers = mcp_config.of_project(root, _warn)
-    if not (offer.lines or servers):
+    parts, files = read_parts(root, warn), mcp_config.of_project(root, warn)
+    if not (found := offers(parts, files, project_folders(root)[0])):
         return say("Nothing here needs your trust. `skein init` proposes a set-up.")
-    project = project_of(root)
-    started = "".join(f"\n  {line}" for line in mcp_config.shown(servers).splitlines())
-    of_servers = mcp_config.PROJECT_FILE + started if servers else ""
-    say(visible(f"{offer.shown(project)}\n{of_servers}".strip()))
-    servers_approved = not servers or mcp_config.approval(root, servers).exists()
-    if servers_approved and (not offer.lines or offer.is_stored(project)):
+    ask_and_store(found, root, yes)
+
+
+def ask_and_store(found: list[Offer], root: Path, yes: bool) -> None:
+    project, top = project_of(root), project_folders(root)[0]
+    say(visible("\n".join(offer.shown(project) for offer in found)))
+    if all(offer.is_stored(project, top) for offer in found):
         return say("\nYou trust these already.")
     try:
         if not yes:
@@ -41,12 +42,10 @@ def trust(directory: str, yes: bool) -> None:
     except click.Abort:
         say("\nNot trusted: that takes the answer y, or --yes.", err=True)
         sys.exit(1)
-    if offer.lines:
+    for offer in found:
         offer.store(project)
-    if servers:
-        mcp_config.approve(root, servers)
     say("Trusted, until they change.")
 
 
-def _warn(text: str) -> None:
-    say(text, err=True, fg="yellow")
+def warn(text: str) -> None:
+    say(visible(text), err=True, fg="yellow")

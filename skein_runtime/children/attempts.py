@@ -209,7 +209,7 @@ class _Attempt:
     async def _approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
         question = replace(question, rules=tuple(map(self._copy.outward, question.rules)))
         answer = await self._family.approve(self._child, question)
-        if answer.answer == "always" and question.tool not in ("mcp", "set-up"):
+        if answer.answer == "always" and question.tool != "set-up":
             try:
                 self._parent.workspace.permissions.remember(question.rules)
             except SkeinError as error:

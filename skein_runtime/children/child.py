@@ -20,6 +20,7 @@ from skein_runtime.live import Live
 from skein_runtime.model import Model
 from skein_runtime.permissions.deny import DenyRule
 from skein_runtime.permissions.policy import cure_for
+from skein_runtime.project.setup import Answers
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import digest
 from skein_runtime.store.journal import Journal
@@ -42,9 +43,8 @@ class Heritage:
     mode: e.Mode
     denied: list[DenyRule]
     uses_default_check: bool
-    trusted: dict[str, e.Answer]  # what the user has said of the set-up
+    answers: Answers  # what the user has said of the set-up
     servers: dict[str, Server]  # those that a frontend gave
-    approved_servers: dict[Path, e.Answer]
 
     @classmethod
     def of(cls, parent: Agent) -> "Heritage":
@@ -63,7 +63,6 @@ class Heritage:
             parent.uses_default_check,
             parent.setup.answers,
             parent.extensions.given,
-            parent.extensions.answers,
         )
 
 
@@ -84,8 +83,7 @@ class Child(Agent):
         self.workspace.permissions.mode = heritage.mode
         self.workspace.permissions.denials.add(heritage.denied)
         self.uses_default_check = heritage.uses_default_check
-        self.setup.answers, self.extensions.answers = heritage.trusted, heritage.approved_servers
-        self.extensions.given = heritage.servers
+        self.setup.answers, self.extensions.given = heritage.answers, heritage.servers
 
     async def finish(self, message: e.UserSaid, after: int = 0) -> None:
         """Work on the message, which follows the record `after`. Done work is not redone."""

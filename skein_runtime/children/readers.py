@@ -117,7 +117,7 @@ class _Through:
 
 
 class _Reader(Child):
-    """It uses the parent's own workspace, so rules, mode and MCP servers are the same ones."""
+    """It uses the parent's own workspace, so rules and mode are the same ones."""
 
     SKIPPED_HOOKS = Child.SKIPPED_HOOKS | {"Stop"}
     ONLY_READS = True

@@ -1,14 +1,16 @@
 """/mcp."""
 
+import anyio
+
 from skein_core.analysis.text import counted
 from skein_core.clips import listing, one_line
-from skein_runtime import services
+from skein_runtime.agent import Agent
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions import mcp_config
 from skein_runtime.extensions.loader import Extensions
 
-NONE = "There is no MCP server. `skein mcp add` adds one, as does a .mcp.json in the workspace."
+NONE = "There is no MCP server. `skein mcp add` adds one, as does a .mcp.json in the project."
 
 
 async def mcp(dialogue: Dialogue, argument: str) -> Response:
@@ -18,34 +20,42 @@ async def mcp(dialogue: Dialogue, argument: str) -> Response:
     if argument and agent.working:
         raise SkeinError("/mcp restart has to wait while a unit works. /pause it first.")
     if not agent.working:  # or the unit could lose a tool that it is about to call
-        await services.start_servers(agent, anew=bool(argument))
+        await _start(agent, anew=bool(argument))
     faults: list[str] = []
-    own = agent.extensions.given | mcp_config.of_user(faults.append)
-    project = mcp_config.of_project(agent.workspace.root, faults.append)
-    lines = []
-    if project and not agent.extensions.project_approved(project):
-        lines = [f"{one_line(name, 60)} (workspace): not approved" for name in project]
-        lines.append("  /mcp restart asks again, as does `skein mcp approve`.")
-        project = {}
+    entries = mcp_config.entries(agent.extensions.given, agent.setup.server_files, faults.append)
+    mcp_config.of_project(agent.workspace.root, faults.append)  # for its faults
     rows = [
-        f"{one_line(name, 60)} ({'workspace' if name in project else 'yours'}): "
-        + _state(agent.extensions, name, server)
-        for name, server in (own | project).items()
+        f"{one_line(name, 60)} ({'workspace' if entry.folder else 'yours'}): "
+        + _state(agent.extensions, name, entry)
+        for name, entry in entries.items()
     ]
-    return Response(agent.workspace.secrets.mask("\n".join(rows + lines + faults)) or NONE)
+    if untrusted := [name for file in agent.setup.untrusted_server_files for name in file.servers]:
+        rows += [f"{one_line(name, 60)} (workspace): not approved" for name in untrusted]
+        rows.append("  /mcp restart asks again, as does `skein trust`.")
+    return Response(agent.workspace.secrets.mask("\n".join(rows + faults)) or NONE)
 
 
-def _state(extensions: Extensions, name: str, server: mcp_config.Server) -> str:
-    if server.disabled:
+async def _start(agent: Agent, anew: bool) -> None:
+    """As the next message would. `anew` ends those that run, and asks again what was declined."""
+    if anew:
+        await anyio.to_thread.run_sync(agent.extensions.close)
+        agent.setup.answers.declined.clear()
+    user = agent.driver.user
+    await agent.setup.load(user.approve if user else None)
+    await agent.extensions.start_servers(agent.setup.server_files)
+
+
+def _state(extensions: Extensions, name: str, entry: mcp_config.Entry) -> str:
+    if entry.server.disabled:
         return "disabled"
     try:
-        mcp_config.expanded(server)
+        entry.resolved()
     except ValueError as error:
         return f"left out: {error}"
     if not (running := extensions.server(name)):
         return "starts with your next message"
-    if why := running.problem or running.left_out:
-        return f"left out: {why}"
+    if running.problem:
+        return f"left out: {running.problem}"
     if not running.started:
         return "starting"
     names = tuple(tool.name for tool in running.tools)

@@ -1,20 +1,21 @@
-"""The files that name MCP servers, and the user's approval of a workspace's own."""
+"""The files that name MCP servers."""
 
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from attrs import frozen
+from msgspec.structs import replace
 
 from skein_runtime.config.folders import config_dir
-from skein_runtime.disk import make_private_folder, write_json
+from skein_runtime.disk import write_json
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions.instructions import Warn, project_folders, read_unasked
 from skein_runtime.store import secret_values
-from skein_runtime.store.blobs import digest
 
 PROJECT_FILE = ".mcp.json"
 MAX_FILE = 1_000_000  # characters
@@ -32,6 +33,40 @@ class Server(msgspec.Struct, frozen=True, omit_defaults=True):
     disabled: bool = False
 
 
+@frozen
+class ServerFile:
+    """A repository's `.mcp.json`."""
+
+    folder: Path
+    name: str  # its path from the repository's root
+    servers: dict[str, Server]
+
+
+@frozen
+class Entry:
+    """A server as it was written, with where it comes from."""
+
+    server: Server
+    folder: Path | None = None  # of the repository's file that names it
+    is_literal: bool = False  # an editor gave it, with any variables filled in already
+
+    def resolved(self) -> Server:
+        """As it is started. Raises `ValueError` for a variable that has no value."""
+        server = self.server if self.is_literal else _expanded(self.server)
+        if self.folder:
+            return replace(server, cwd=str(self.folder / os.path.expanduser(server.cwd)))
+        return server
+
+    def credentials(self) -> list[str]:
+        """The values that look secret, by the name of a variable or header or by a URL's form."""
+        names = (name for name, _ in _VARIABLE.findall(_json(self.server)))
+        used, filled = [(name, os.environ.get(name, "")) for name in names], self.resolved()
+        named = [*used, *filled.env.items(), *filled.headers.items()]
+        found = [*secret_values.by_name((name, str(value)) for name, value in named)]
+        found += secret_values.in_text(_json(filled))
+        return [*dict.fromkeys(value for _, value in found)]
+
+
 def user_file() -> Path:
     return config_dir() / "mcp.json"
 
@@ -40,8 +75,26 @@ def of_user(warn: Warn) -> dict[str, Server]:
     return _servers(user_file(), None, warn)
 
 
-def of_project(root: Path, warn: Warn) -> dict[str, Server]:
-    return _servers(root / PROJECT_FILE, project_folders(root)[0], warn)
+def of_project(root: Path, warn: Warn) -> list[ServerFile]:
+    """From the repository's root down to the workspace."""
+    folders = project_folders(root)
+    paths = (folder / PROJECT_FILE for folder in folders)
+    return [
+        ServerFile(path.parent, str(path.relative_to(folders[0])), servers)
+        for path in paths
+        if (servers := _servers(path, folders[0], warn))
+    ]
+
+
+def entries(
+    given: Mapping[str, Server], trusted: Iterable[ServerFile], warn: Warn
+) -> dict[str, Entry]:
+    """Of two with one name, the user's wins over an editor's, and the nearest file's over both."""
+    found = {name: Entry(server, is_literal=True) for name, server in given.items()}
+    found |= {name: Entry(server) for name, server in of_user(warn).items()}
+    for file in trusted:
+        found |= {name: Entry(server, file.folder) for name, server in file.servers.items()}
+    return found
 
 
 def parse(entry: object) -> Server:
@@ -55,9 +108,7 @@ def parse(entry: object) -> Server:
     return server
 
 
-def expanded(server: Server) -> Server:
-    """With each `${NAME}` filled in. Raises `ValueError` for one that has no value."""
-
+def _expanded(server: Server) -> Server:
     def value(found: re.Match[str]) -> str:
         name, default = found.groups()
         if name not in os.environ and default is None:
@@ -67,29 +118,9 @@ def expanded(server: Server) -> Server:
     return parse(json.loads(_VARIABLE.sub(value, _json(server))))
 
 
-def credentials(server: Server) -> list[str]:
-    """The values that look secret, by the name of a variable or header or by a URL's form."""
-    used = [(name, os.environ.get(name, "")) for name, _ in _VARIABLE.findall(_json(server))]
-    filled = expanded(server)
-    named = [*used, *filled.env.items(), *filled.headers.items()]
-    found = secret_values.by_name((name, str(value)) for name, value in named)
-    return [*dict.fromkeys(value for _, value in (*found, *secret_values.in_text(_json(filled))))]
-
-
 def shown(servers: Mapping[str, Server]) -> str:
     """The servers' full settings. This exact text is what the user approves."""
     return "\n".join(f"{json.dumps(name)}: {_json(server)}" for name, server in servers.items())
-
-
-def approval(root: Path, servers: Mapping[str, Server]) -> Path:
-    """The file that exists once these servers are approved for good in this workspace."""
-    return config_dir() / "mcp-approved" / digest(os.fsencode(f"{root}\0{shown(servers)}"))
-
-
-def approve(root: Path, servers: Mapping[str, Server]) -> None:
-    path = approval(root, servers)
-    make_private_folder(path.parent)
-    path.touch()
 
 
 def store(name: str, server: Server | None) -> None:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import evolve
+from attrs import Factory, define, evolve
 
 from skein_core import events as e
 from skein_runtime.config.folders import config_dir, home
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.check_settings import CheckSettings
+from skein_runtime.extensions import mcp_config
 from skein_runtime.extensions.instructions import Warn, project_folders, read_unasked
-from skein_runtime.extensions.loader import Approve
+from skein_runtime.extensions.mcp_config import ServerFile
 from skein_runtime.extensions.new_warnings import NewWarnings
 from skein_runtime.permissions.rules import seen_from
 from skein_runtime.workspace import Workspace
@@ -25,6 +26,7 @@ if TYPE_CHECKING:  # without a file of settings, launch imports no more of this 
     from skein_runtime.project.parts import Part
     from skein_runtime.project.trust import Offer
 
+Approve = Callable[[e.ApprovalAsked], Awaitable[e.ApprovalAnswered]]
 CONFIG = ".skein/config.toml"
 CLAUDE_FILES = (".claude/settings.json", ".claude/settings.local.json")
 MAX_FILE = 1_000_000  # characters
@@ -83,16 +85,27 @@ def protected(parts: Iterable[Part], root: Path) -> Iterator[str]:
         yield from (form for glob in part.protect for form in seen_from(inside, glob))
 
 
+@define
+class Answers:
+    """What the user has said in this process, which its children go by too."""
+
+    agreed: set[str] = Factory(set)  # the digests of offers
+    declined: set[str] = Factory(set)
+    agreed_to_settings: bool = False  # in any form
+
+
 class SetUp:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._root = workspace, workspace.root
         self._top = project_folders(self._root)[0]
         warnings = NewWarnings()
         self.warn, self.new_warnings = warnings.add, warnings.take
-        self.answers: dict[str, e.Answer] = {}  # by the digest that was asked about
+        self.answers = Answers()
         self.protect: tuple[str, ...] = ()  # counted from the workspace; it only ever grows
         self.trusted = ""  # the digest of the repository's set-up, while that is in force
         self.parts: list[Part] = []  # those whose commands may run
+        self.server_files: list[ServerFile] = []  # those whose servers may start
+        self.untrusted_server_files: list[ServerFile] = []
         self._guards: tuple[Guard, ...] = ()  # they only ever grow too
         self._unreadable = ""  # why the files cannot be read at present
         self._use(*self._read())
@@ -121,66 +134,77 @@ class SetUp:
     async def load(self, approve: Approve | None) -> None:
         """Called as each message starts work. No flag or rule can stand in for the approval."""
         try:
-            found, offer = self._read()
+            found, offers = self._read()
         except SkeinError as error:
             self._unreadable = str(error)
             return self.warn(f"{error} Until it is mended, Skein asks before each call.")
         self._unreadable = ""
-        if offer and approve and not (offer.digest in self.answers or self._trusts(offer)):
-            await self._ask(offer, approve)
-        self._use(found, offer)
-        if offer and not self.trusted:
+        new = [o for o in offers if not (o.digest in self.answers.declined or self._trusts(o))]
+        if new and approve:
+            await self._ask(new, approve)
+        self._use(found, offers)
+        if not self.trusted and any(not offer.file for offer in offers):
             self.warn(CHANGED * self._lapsed + NOT_TRUSTED)
+        for file in self.untrusted_server_files:
+            self.warn(f"{file.name} starts no MCP server until you run `skein trust`.")
 
     def may_run(self, part: Part) -> bool:
         """Whether the scripts are still those that the user trusted."""
-        return part.own or self._offer(self.parts).digest == self.trusted
+        from skein_runtime.project.trust import Offer
+
+        return part.own or Offer.of(self.parts, self._top).digest == self.trusted
 
     @property
     def _project(self) -> Path:
         return self._workspace.permissions.project
 
-    def _offer(self, parts: list[Part]) -> Offer:
-        from skein_runtime.project.trust import Offer
-
-        return Offer.of(parts, self._top)
-
-    def _read(self) -> tuple[list[Part], Offer | None]:
-        """The restrictions hold from now on. The offer is what needs trust."""
+    def _read(self) -> tuple[list[Part], list[Offer]]:
+        """The restrictions hold from now on. The offers are what needs trust."""
         parts = read_parts(self._root, self.warn)
         for part in parts:
             self._workspace.permissions.denials.add(part.deny)
         self.protect = tuple(dict.fromkeys([*self.protect, *protected(parts, self._root)]))
         found = (guard for part in parts for guard in part.guards)
         self._guards = tuple(dict.fromkeys([*self._guards, *found]))
-        offer = self._offer(parts) if parts else None
-        return parts, offer if offer and offer.lines else None
+        files = mcp_config.of_project(self._root, self.warn)
+        if not (parts or files):
+            return [], []
+        from skein_runtime.project.trust import offers
 
-    def _use(self, found: list[Part], offer: Offer | None) -> None:
-        self.trusted = offer.digest if offer and self._trusts(offer) else ""
-        self.parts = [part for part in found if part.own or self.trusted or not offer]
-        self._lapsed = bool(offer and not self.trusted and self._was_trusted())
+        return parts, offers(parts, files, self._top)
+
+    def _use(self, found: list[Part], offers: list[Offer]) -> None:
+        trusted = [*filter(self._trusts, offers)]
+        self.server_files = [offer.file for offer in trusted if offer.file]
+        self.untrusted_server_files = [o.file for o in offers if o.file and o not in trusted]
+        settings = next((offer for offer in offers if not offer.file), None)
+        self.trusted = settings.digest if settings and settings in trusted else ""
+        self.parts = [part for part in found if part.own or self.trusted or not settings]
+        self._lapsed = bool(settings and not self.trusted and self._was_trusted(settings))
         if self._lapsed:  # its guards cannot run, and a guard that cannot run has not agreed
             self.parts += [part.only_guards() for part in found if not part.own]
         self._workspace.permissions.configure(rule for part in self.parts for rule in part.allow)
 
-    def _was_trusted(self) -> bool:
-        from skein_runtime.project.trust import was_ever_trusted
-
-        return "once" in self.answers.values() or was_ever_trusted(self._project)
+    def _was_trusted(self, settings: Offer) -> bool:
+        return self.answers.agreed_to_settings or settings.was_ever_stored(self._project)
 
     def _trusts(self, offer: Offer) -> bool:
-        agreed = self.answers.get(offer.digest) in ("once", "always")
-        return agreed or offer.is_stored(self._project)
+        checkout = project_folders(self._workspace.real_root)[0]
+        return offer.digest in self.answers.agreed or offer.is_stored(self._project, checkout)
 
-    async def _ask(self, offer: Offer, approve: Approve) -> None:
+    async def _ask(self, offers: list[Offer], approve: Approve) -> None:
+        shown = "\n".join(offer.shown(self._project) for offer in offers)
         reason = "Settings that came with this project would run these without asking"
-        question = e.ApprovalAsked(
-            "set-up", offer.shown(self._project), reason, rules=("these, as they are now",)
-        )
-        answer = self.answers[offer.digest] = (await approve(question)).answer
+        question = e.ApprovalAsked("set-up", shown, reason, rules=("these, as they are now",))
+        answer = (await approve(question)).answer
+        digests = (offer.digest for offer in offers)
+        if answer not in ("once", "always"):
+            return self.answers.declined.update(digests)
+        self.answers.agreed.update(digests)
+        self.answers.agreed_to_settings |= any(not offer.file for offer in offers)
         if answer == "always":
             try:
-                offer.store(self._project)
+                for offer in offers:
+                    offer.store(self._project)
             except OSError as error:
                 self.warn(f"The approval holds only until Skein ends: {error}")

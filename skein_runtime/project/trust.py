@@ -13,6 +13,8 @@ from attrs import frozen
 
 from skein_runtime.config.folders import config_dir
 from skein_runtime.disk import make_private_folder, write_json
+from skein_runtime.extensions import mcp_config
+from skein_runtime.extensions.mcp_config import ServerFile
 from skein_runtime.project.parts import Part
 from skein_runtime.store.blobs import digest
 
@@ -22,7 +24,10 @@ _INSTALLED = {".venv", "node_modules"}  # their programs change with each upgrad
 
 @frozen
 class Offer:
+    """The settings, or one `.mcp.json`. They are asked about together, and lapse one by one."""
+
     lines: tuple[tuple[str, str], ...]  # each that the user is shown, with a script's digest
+    file: ServerFile | None = None  # where it is of servers
 
     @classmethod
     def of(cls, parts: Sequence[Part], top: Path) -> "Offer":
@@ -34,28 +39,51 @@ class Offer:
             lines += [(f"  {_name(path, top)}", _content(path)) for path in scripts]
         return cls(tuple(lines))
 
+    @classmethod
+    def of_servers(cls, file: ServerFile) -> "Offer":
+        servers = (f"  {line}" for line in mcp_config.shown(file.servers).split("\n"))
+        return cls(tuple((line, "") for line in (_one_line(file.name), *servers)), file)
+
     @property
     def digest(self) -> str:
         return digest(json.dumps(self.lines).encode())
 
     def shown(self, project: Path) -> str:
         """With a mark on what the user has not trusted before, if they have trusted any of it."""
-        known = _last_trusted(project) or self.lines
+        known = _read_lines(self._last_trusted(project)) or self.lines
         return "\n".join(
             line[0] + "   <- new or changed" * (line not in known) for line in self.lines
         )
 
-    def is_stored(self, project: Path) -> bool:
-        return (_folder(project) / self.digest).exists()
+    def is_stored(self, project: Path, checkout: Path) -> bool:
+        """`checkout` is the top of the user's own working tree."""
+        if (_folder(project) / self.digest).exists():
+            return True
+        if not self.file:
+            return False
+        # Version 0.2 kept the approval of servers elsewhere, under the folder of their file.
+        folders = ((top / self.file.name).parent for top in (project, checkout))
+        keys = (f"{folder}\0{mcp_config.shown(self.file.servers)}" for folder in folders)
+        return any((config_dir() / "mcp-approved" / digest(os.fsencode(k))).exists() for k in keys)
+
+    def was_ever_stored(self, project: Path) -> bool:
+        """In this form or an earlier one."""
+        return self._last_trusted(project).exists()
 
     def store(self, project: Path) -> None:
         make_private_folder(folder := _folder(project))
-        write_json(folder / "last.json", {"lines": self.lines})
+        write_json(self._last_trusted(project), {"lines": self.lines})
         (folder / self.digest).touch()
 
+    def _last_trusted(self, project: Path) -> Path:
+        which = f"-{digest(os.fsencode(self.file.name))}" if self.file else ""
+        return _folder(project) / f"last{which}.json"
 
-def was_ever_trusted(project: Path) -> bool:
-    return _folder(project).exists()
+
+def offers(parts: Sequence[Part], files: Sequence[ServerFile], top: Path) -> list[Offer]:
+    """All that needs trust."""
+    found = Offer.of(parts, top), *map(Offer.of_servers, files)
+    return [offer for offer in found if offer.lines]
 
 
 def _folder(project: Path) -> Path:
@@ -63,9 +91,9 @@ def _folder(project: Path) -> Path:
     return config_dir() / "trusted" / digest(os.fsencode(project))
 
 
-def _last_trusted(project: Path) -> tuple[tuple[str, ...], ...]:
+def _read_lines(path: Path) -> tuple[tuple[str, ...], ...]:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return tuple(map(tuple, json.loads((_folder(project) / "last.json").read_bytes())["lines"]))
+        return tuple(map(tuple, json.loads(path.read_bytes())["lines"]))
     return ()
 
 

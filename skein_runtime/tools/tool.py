@@ -37,12 +37,14 @@ class Context:
 class Tool:
     """`judge` changes nothing, and returns a question where the user must approve the call.
 
-    Either may raise `Refusal`, `ArgumentError` or `OSError`: each becomes an observation.
+    A tool with `unwrap` only names another tool and its arguments, which take the call's place.
+    Each may raise `Refusal`, `ArgumentError` or `OSError`, and that becomes an observation.
     """
 
     spec: ToolSpec
     run: Callable[[Arguments, Context], Awaitable[Observed]]
     judge: Callable[[Arguments, Context], ApprovalAsked | None]
+    unwrap: Callable[[Arguments], Awaitable[tuple["Tool", Arguments]]] | None = None
 
 
 def typed_tool(

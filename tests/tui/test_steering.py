@@ -167,7 +167,7 @@ async def test_esc_leaves_the_question_of_mcp_and_starts_nothing(workspace):
     (workspace / ".mcp.json").write_text(server)
     async with scripted(workspace) as seat:
         seat.type("/mcp\n")
-        await seat.sees("Allow mcp?")
+        await seat.sees("Allow set-up?")
         await seat.press("escape")
         await seat.sees("/mcp was interrupted")
         assert not seat.app.question.pending

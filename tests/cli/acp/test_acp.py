@@ -173,7 +173,7 @@ async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor
             assert await editor.say("/plan Paint it like", *blocks) == "end_turn"
             assert editor.text().strip().endswith("Which colour?")
             assert (home / "ran").exists() and "MCP server own is left out" in editor.text()
-            assert [(c["title"][:3], c["status"]) for c in editor.calls()] == [("mcp", "failed")]
+            assert [(c["title"][:3], c["status"]) for c in editor.calls()] == [("set", "failed")]
             assert await editor.say("Teal") == "end_turn"
             assert editor.plan() == [("Sand", "pending"), ("Paint", "pending")]
             assert r"\_\_a\_\_ `_b`" in editor.text()

@@ -66,4 +66,4 @@ def test_only_what_looks_like_a_credential_is_masked(monkeypatch):
     monkeypatch.setenv("MY_TOKEN", 'from"variable')
     env = {"API_KEY": "by-name", "CREDENTIALS": "/keys/a.json", "DB": "pg://me:in-url@db/x"}
     server = mcp_config.Server(command="x", args=["${MY_TOKEN}"], env=env | {"MODE": "read-only"})
-    assert mcp_config.credentials(server) == ['from"variable', "by-name", "in-url"]
+    assert mcp_config.Entry(server).credentials() == ['from"variable', "by-name", "in-url"]

@@ -71,7 +71,9 @@ async def test_mcp_starts_the_servers_says_how_each_is_and_restarts_them(workspa
             "Skipped: the server 'bad'",
         ):
             assert row in text
-        tools.write_text(json.dumps([{"name": "find", "inputSchema": {"type": "object"}}]))
+        tools.write_text(
+            json.dumps({"tools": [{"name": "find", "inputSchema": {"type": "object"}}]})
+        )
         text = await listed("/mcp RESTART")
         for name in ("notes (yours)", "theirs (workspace)"):
             assert f"{name}: running, with 1 tool\n  find" in text

@@ -1,6 +1,11 @@
 """An older MCP server, with no SDK: quick to start, and free to misbehave.
 
-It offers the tools in the JSON file that it is given, and stays when its input ends.
+It stays when its input ends. The JSON file that it is given holds `tools`, and these habits:
+
+    instructions   what it says as it is initialized
+    results        by a tool's name, the result of calling it
+    later          the tools that it announces once one is called
+    strict         it exits on a method that it does not know
 """
 
 import json
@@ -9,21 +14,40 @@ import sys
 import time
 from pathlib import Path
 
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0"} | message), flush=True)
+
+
+def called(name, arguments):
+    if name == "die":
+        sys.exit("out of cheese")
+    if habits.get("later"):
+        habits["tools"], habits["later"] = habits["later"], None
+        send(method="notifications/tools/list_changed")
+    text = f"{name} {os.getpid()} {json.dumps(arguments) if arguments else ''}"
+    return habits.get("results", {}).get(name, {"content": [{"type": "text", "text": text}]})
+
+
+habits = json.loads(Path(sys.argv[1]).read_text())
 print("Starting up...", flush=True)
 for request in map(json.loads, sys.stdin):
     match request["method"]:
         case "initialize":
-            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "bare", "version": "1"}}
-            answer = {"result": about | {"protocolVersion": "2025-06-18"}}
+            about = {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {"listChanged": "later" in habits}},
+                "serverInfo": {"name": "bare", "version": "1"},
+                "instructions": habits.get("instructions", ""),
+            }
+            send(id=request["id"], result=about)
         case "tools/list":
-            answer = {"result": {"tools": json.loads(Path(sys.argv[1]).read_text())}}
-        case "tools/call" if request["params"]["name"] == "die":
-            sys.exit("out of cheese")
+            send(id=request["id"], result={"tools": habits["tools"]})
         case "tools/call":
-            text = f"{request['params']['name']} {os.getpid()}"
-            answer = {"result": {"content": [{"type": "text", "text": text}]}}
-        case _:
-            answer = {"error": {"code": -32601, "message": "unknown method"}}
-    if "id" in request:
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | answer), flush=True)
+            wanted = request["params"]
+            send(id=request["id"], result=called(wanted["name"], wanted.get("arguments")))
+        case method if "id" in request:
+            if habits.get("strict"):
+                sys.exit(f"{method} is no request")
+            send(id=request["id"], error={"code": -32601, "message": "unknown method"})
 time.sleep(float(os.environ.get("LINGER", 0)))

@@ -31,7 +31,8 @@ async def gathered(root):
     with Agent(ScriptedModel([]), root) as agent:
         loaded = await agent.extensions.load(None)
         assert not (await agent.extensions.load(None)).warnings
-    return loaded.instructions, "\n".join(warning.text for warning in loaded.warnings)
+    warnings = *agent.setup.new_warnings(), *loaded.warnings
+    return loaded.instructions, "\n".join(warning.text for warning in warnings)
 
 
 def test_with_nothing_brought_along_there_is_no_text_tool_or_import(workspace):

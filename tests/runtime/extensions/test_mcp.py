@@ -1,13 +1,11 @@
 """MCP servers, as real processes and behind real HTTP on loopback."""
 
-import json
 import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import anyio
 import pytest
@@ -15,32 +13,12 @@ import uvicorn
 
 from skein_core import events as e
 from skein_core import fold, render
-from skein_runtime import Agent, ScriptedModel, call, tool
-from skein_runtime.extensions import mcp_servers
+from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.extensions import mcp_connection, mcp_transports
 from tests.runtime.extensions import mcp_server
+from tests.runtime.extensions.mcp_runs import external, of, warnings, work
 
 KEY, TOKEN = "sk-in-use-0123456789", "ghp_0123456789abcdef"
-
-
-@pytest.fixture
-def configure(home):
-    def write(path=home / "config/mcp.json", **servers):
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps({"mcpServers": servers}))
-
-    return write
-
-
-@pytest.fixture
-def bare(tmp_path):
-    def entry(*names, schema=None):
-        tools = [{"name": name, "inputSchema": schema or {"type": "object"}} for name in names]
-        path = tmp_path / f"tools-{len(list(tmp_path.iterdir()))}.json"
-        path.write_text(json.dumps(tools))
-        script = str(Path(__file__).with_name("mcp_bare.py"))
-        return {"command": sys.executable, "args": ["-S", script, str(path)]}
-
-    return entry
 
 
 @pytest.fixture(scope="module")
@@ -53,24 +31,6 @@ def url():
         yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         web.should_exit = True
         thread.join()
-
-
-def of(kind, agent):
-    return [record for record in agent.records if isinstance(record, kind)]
-
-
-def warnings(agent):
-    return "\n".join(record.text for record in of(e.Warned, agent))
-
-
-def external(agent):
-    return [name for name in agent.driver.actions.tools if name.startswith("mcp__")]
-
-
-def work(workspace, *calls, **options):
-    with Agent(ScriptedModel([*calls, "Done."]), workspace, **{"yes": True} | options) as agent:
-        assert agent.run_sync("Go", operation="revision").outcome == "unchecked"
-    return agent
 
 
 def soon(holds):
@@ -170,14 +130,13 @@ def test_an_interrupt_cancels_the_call_and_the_server_goes_on(workspace, configu
 
 
 def test_a_bad_server_costs_only_its_own_tools(workspace, configure, bare, url, monkeypatch, capfd):
-    monkeypatch.setattr(mcp_servers, "MAX_MESSAGE", 1_000_000)
+    monkeypatch.setattr(mcp_transports, "MAX_MESSAGE", 1_000_000)
     bad = {
         "absent": ({"command": "no-such-program"}, "not found"),
         "elsewhere": ({"command": "true", "cwd": "nowhere"}, "No such file"),
         "lines": ({"command": "yes"}, "over 10,000 lines"),
         "line": ({"command": "cat", "args": ["/dev/zero"]}, "over 1,000,000 bytes"),
-        "many": (bare(*(f"t{n}" for n in range(129))), "tools or 200,000"),
-        "wordy": (bare("t", schema={"type": "object", "title": "x" * 200_001}), "200,000"),
+        "many": (bare(*(f"t{n}" for n in range(5001))), "over 5,000 tools"),
         "lost": ({"url": f"{url}/wrong"}, "HTTP 404"),
         "unset": ({"command": "${NOT_SET}"}, "NOT_SET is not set"),
         "old": ({"type": "sse", "url": url}, "neither stdio nor"),
@@ -193,32 +152,15 @@ def test_a_bad_server_costs_only_its_own_tools(workspace, configure, bare, url, 
     assert not (workspace / "started").exists() and capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("own", [0, 1])
-def test_servers_get_the_room_that_is_left_of_128_tools(workspace, configure, bare, own):
-    def stock():
-        """How much is left."""
-
-    configure(many=bare(*(f"t{n}" for n in range(104))), last=bare("echo"))
-    (skill := workspace / ".agents/skills/release").mkdir(parents=True)
-    (skill / "SKILL.md").write_text("---\ndescription: Cut a release.\n---\nTag it.\n")
-    model = ScriptedModel(["Hello."])
-    with Agent(model, workspace, tools=[tool(stock)] * own) as agent:
-        agent.run_sync("Say hello.")
-    names = {spec.name for spec in model.tapes[0].tools}
-    assert len(names) == 128
-    assert {"skill", "fetch", "delegate", "stock" if own else "mcp__last__echo"} <= names
-    assert ("last is left out: with it there are over 104 tools" in warnings(agent)) == bool(own)
-
-
 def test_an_oversized_http_response_is_an_error(workspace, configure, url, monkeypatch):
-    monkeypatch.setattr(mcp_servers, "MAX_MESSAGE", 100_000)
+    monkeypatch.setattr(mcp_transports, "MAX_MESSAGE", 100_000)
     configure(web={"url": url})
     (result,) = of(e.Observed, work(workspace, call("mcp__web__shout", times=20_000)))
     assert result.status == "error" and "over 100,000 bytes" in result.text
 
 
 def test_a_server_that_hangs_is_ended(workspace, configure, monkeypatch):
-    monkeypatch.setattr(mcp_servers, "START_TIMEOUT", 0.3)
+    monkeypatch.setattr(mcp_connection, "START_TIMEOUT", 0.3)
     configure(s={"command": "sh", "args": ["-c", "echo $$ >pid; yes wait >&2; :"]})
     assert "did not start in 0.3 s. It said:" in warnings(work(workspace))
     assert ended((workspace / "pid").read_text().strip())
@@ -267,35 +209,3 @@ def test_names_and_schemas_are_made_fit_for_providers(workspace, configure, bare
         "type": "object",
         "properties": {"ids": {"type": "array", "items": {}}, "all": {}},
     }
-
-
-class User:
-    def __init__(self, answer):
-        self.answer, self.asked = answer, []
-
-    async def approve(self, question):
-        self.asked.append(question)
-        return e.ApprovalAnswered(self.answer)
-
-
-def test_a_workspaces_file_starts_nothing_until_that_content_is_approved(
-    workspace, configure, bare
-):
-    marks = {"command": "touch", "args": ["started"]}
-    configure(workspace / ".mcp.json", s=marks)
-    assert "skein mcp approve" in warnings(work(workspace, yes=True, allow=["*:*"]))
-    with Agent(ScriptedModel(["One.", "Two."]), workspace, user=(user := User("no"))) as agent:
-        agent.run_sync("One")
-        agent.run_sync("Two")
-    assert [question.subject for question in user.asked] == [f'"s": {json.dumps(marks)}']
-
-    configure(workspace / ".mcp.json", s=bare("echo"))
-    assert external(work(workspace, user=User("once")))
-    assert not external(work(workspace))
-    assert external(work(workspace, user=User("always")))
-    assert external(work(workspace))
-    assert not external(work(shutil.copytree(workspace, workspace.with_name("copy"))))
-
-    configure(workspace / ".mcp.json", s=marks)
-    assert "skein mcp approve" in warnings(work(workspace))
-    assert not (workspace / "started").exists()

@@ -18,7 +18,7 @@ from mcp.shared.auth import OAuthToken
 from skein_cli.commands.mcp import mcp
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, SkeinError, call
-from skein_runtime.extensions import mcp_config
+from tests.runtime.project.runs import trust
 
 
 class Authority:
@@ -167,7 +167,7 @@ def test_a_login_that_cannot_work_says_why(workspace, home, authority):
     run("add", "unset", "http://127.0.0.1/${NOT_SET}")
     causes = {
         "docs": "sign-in failed.*You said no",
-        "w": "skein mcp approve",
+        "w": "skein trust",
         "local": "is a command",
         "unset": "NOT_SET is not set",
         "none": "no server 'none'",
@@ -178,7 +178,7 @@ def test_a_login_that_cannot_work_says_why(workspace, home, authority):
     with pytest.raises(SkeinError, match="not signed in"):
         run("logout", "docs")
     authority.agrees = True
-    mcp_config.approve(workspace, mcp_config.of_project(workspace, print))
+    trust(workspace)
     assert "Signed in to w" in run("login", "w")
     next((home / "data/mcp-logins").iterdir()).write_text("no database")
     with pytest.raises(SkeinError, match="mcp-logins cannot be used"):

@@ -4,9 +4,10 @@ import json
 
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, call
+from skein_runtime.extensions import mcp_config
 from skein_runtime.permissions.policy import project_of
 from skein_runtime.project.setup import read_parts
-from skein_runtime.project.trust import Offer
+from skein_runtime.project.trust import offers
 
 
 def put(folder, name, text, mode=0o644):
@@ -17,7 +18,9 @@ def put(folder, name, text, mode=0o644):
 
 
 def trust(workspace):
-    Offer.of(read_parts(workspace, print), workspace).store(project_of(workspace))
+    parts, files = read_parts(workspace, print), mcp_config.of_project(workspace, print)
+    for offer in offers(parts, files, workspace):
+        offer.store(project_of(workspace))
 
 
 def configure(workspace, text, trusted=True):
