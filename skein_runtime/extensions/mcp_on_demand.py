@@ -75,12 +75,13 @@ def _by_name(listings: Sequence[Listing]) -> dict[str, Tool]:
 
 
 def _answer(query: str, listings: Sequence[Listing], room: int) -> str:
-    query, known = query.strip().lower(), _by_name(listings)
+    lowered, known = query.strip().lower(), _by_name(listings)
     for server in listings:
-        if query in (server.name.lower(), server.prefix.lower()):
+        if lowered in (server.name.lower(), server.prefix.lower()):
             names = f"{server.prefix}: {', '.join(server.short_names())}"
             return f"{server.instructions}\n\nIts tools, after their prefix {names}".strip()
-    named = [known[word] for word in dict.fromkeys(re.findall(r"[\w-]+", query)) if word in known]
+    words = dict.fromkeys(re.findall(r"[\w-]+", lowered))
+    named = [known[word] for word in words if word in known]
     if not (found := named or _ranked(query, [*known.values()])):
         servers = listing([server.name for server in listings])
         return f"No MCP tool fits. Try other words, or the name of a server: {servers}."

@@ -1,5 +1,6 @@
 """The two ways to reach an MCP server, each with a bound on what the server may send."""
 
+import json
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -72,9 +73,8 @@ async def stdio(
         try:
             while (lines_unasked := lines_unasked + 1) <= MAX_UNASKED:
                 line = (await output.receive_until(b"\n", MAX_MESSAGE)).decode(errors="replace")
-                with suppress(ValueError):  # banners and stray prints are common
-                    message = wire.jsonrpc_message_adapter.validate_json(line, by_name=False)
-                    await deliver.send(SessionMessage(message))
+                with suppress(ValueError, RecursionError):  # banners and stray prints are common
+                    await deliver.send(_message(line))
         except anyio.IncompleteRead:
             await anyio.sleep(0.05)  # to get the end of its standard error
             raise ServerExited("it exited") from None
@@ -127,6 +127,12 @@ async def stdio(
             watchdog.end([process.pid])
             with anyio.move_on_after(EXIT_TIMEOUT, shield=True):
                 await process.aclose()
+
+
+def _message(line: str) -> SessionMessage:
+    """Half an emoji, as JavaScript leaves when it cuts text, would make the package refuse it."""
+    whole = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
+    return SessionMessage(wire.jsonrpc_message_adapter.validate_json(whole, by_name=False))
 
 
 class _BoundedStream(httpx2.AsyncByteStream):

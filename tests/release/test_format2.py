@@ -6,8 +6,11 @@ import shutil
 import pytest
 
 import skein_core
+from skein_core import events as e
+from tests.calculator import git
 from tests.release import format2, stored
 from tests.release.reading import command, digest, files, invoke, recorded
+from tests.runtime.project.runs import Answers, Run
 
 RELEASE = recorded("format2")
 each_session = pytest.mark.parametrize("name", RELEASE)
@@ -80,6 +83,29 @@ def trusted(archives, workspace, home):
 def test_stored_trust_and_approved_servers_hold(trusted):
     assert "You trust these already" in command("trust", "--dir", trusted)
     assert "local (workspace, approved)" in command("mcp", "list", "--dir", trusted)
+
+
+def in_force(run):
+    """The settings and the server. Its program does not exist, so its start gives a warning."""
+    return bool(run.all(e.Configured)[-1].trusted), "server local is left out" in run.warnings
+
+
+def test_they_hold_with_no_question_also_in_a_subfolder_and_a_worktree(trusted, tmp_path):
+    git(trusted, "init")
+    git(trusted, "add", ".")
+    git(trusted, "commit", "-m", "Set up")
+    git(trusted, "worktree", "add", tmp_path / "tree")
+    (trusted / "sub").mkdir()
+    for place in (trusted, trusted / "sub", tmp_path / "tree"):
+        assert in_force(Run(place, user=(user := Answers()))) == (True, True) and not user.asked
+
+
+@pytest.mark.parametrize(
+    ("lacking", "left"), [("mcp-approved", (True, False)), ("trusted", (False, True))]
+)
+def test_one_stored_approval_does_not_stand_for_the_other(trusted, home, lacking, left):
+    shutil.rmtree(home / "config" / lacking)
+    assert in_force(Run(trusted)) == left
 
 
 @pytest.mark.parametrize(

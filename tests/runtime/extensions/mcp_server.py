@@ -50,6 +50,13 @@ def fail() -> str:
 
 
 @server.tool()
+async def grow(context: Context) -> str:
+    server.add_tool(add, "late")
+    await context.notify_tools_changed()
+    return "grown"
+
+
+@server.tool()
 async def wait(mark: str) -> str:
     Path(mark).write_text("waiting")
     try:
