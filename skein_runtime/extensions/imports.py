@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+# A block of code in Markdown. It needs the flags MULTILINE and DOTALL.
+FENCED = r"^[ \t]*(?P<fence>`{3,}(?![^\n]*`)|~{3,}).*?(?:^[ \t]*(?P=fence)|\Z)"
 # Code and comments match first, so that an @ in them is passed over.
 _TOKEN = re.compile(
-    r"(?ms)^[ \t]*(?P<fence>`{3,}(?![^\n]*`)|~{3,}).*?(?:^[ \t]*(?P=fence)|\Z)"
+    rf"(?ms){FENCED}"
     r"|``[^\n]*?``|`[^`\n]*`|<!--.*?(?:-->|\Z)"
     r"""|(?<![^\s(*])@(?:"(?P<quoted>[^"\n\0]+)"|(?P<bare>(?:\\ |[^\s\0])+))"""
 )

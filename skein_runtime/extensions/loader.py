@@ -57,7 +57,9 @@ class Extensions:
         for skill in found.values():
             self._workspace.permissions.let_read(skill.path.parent)
         offered = {name: skill for name, skill in found.items() if skills.is_for_model(skill)}
-        text = instructions.for_workspace(self._root, self._reader, self._programs_instructions)
+        text = instructions.for_workspace(
+            self._root, self._reader, self._programs_instructions, skills.room_for(offered.values())
+        )
         text = skills.with_listing(text, offered.values(), self._warn)
         tools = [skills.tool(offered, self._warn)] if offered else []
         mcp = Catalog() if trusted is None else await self.start_servers(trusted)
@@ -84,7 +86,11 @@ class Extensions:
         wording = prompts.USE_SKILL if command.is_skill else commands.USE_COMMAND
         return Invocation(
             wording.format(name=command.name, request=arguments).strip(),
-            e.Attachment(f"{'skill' if command.is_skill else 'command'} {command.name}", text),
+            e.Attachment(
+                f"{'skill' if command.is_skill else 'command'} {command.name}",
+                text,
+                is_instructions=True,
+            ),
             "" if command.is_skill else filled,
             tuple(map(e.Warned, warnings)),
         )

@@ -41,6 +41,11 @@ async def help_text(root):
             "a",
             "$1.50 $1,000 $0.10 $0 $1 $HOME \\$x a.",
         ),
+        ("Raise $2M or $1k for $1Service", "a b", "Raise $2M or $1k for aService"),
+        ("Sum $1: awk -F, '{print $0, $2}'", "a b", "Sum a: awk -F, '{print $0, $2}'"),
+        ("```\ngh pr view $1\n```", "7", "```\ngh pr view 7\n```"),
+        ("$ARGUMENTS\n```\nname=$1\n```", "a", "a\n```\nname=$1\n```"),
+        ("---\narguments:\n- issue\n- branch\n---\n$branch", "7 main", "main"),
         ("<$ARGUMENTS> $1", "", "<> $1"),
         ("---\narguments: [issue, branch]\n---\n$issue<$branch>$issues", "7", "7<>$issues"),
         ("\ufeff\r\n---\r\nDescription: a: b\r\n---\r\n\r\nOne\r\n$1\r\n", "two", "One\ntwo"),
@@ -51,10 +56,34 @@ async def test_arguments_are_filled_in(workspace, text, typed, sent):
     assert await entered(workspace, f"/GO {typed}") == ({"command go": sent}, "")
 
 
-async def test_a_skill_takes_arguments_too(workspace):
-    path = skill(workspace, "ship", body="${CLAUDE_SKILL_DIR}/tag $1: $ARGUMENTS")
-    attached, _ = await entered(workspace, "/ship 2.1 now")
-    assert attached["skill ship"].endswith(f"\n{path.parent}/tag 2.1: 2.1 now")
+@pytest.mark.parametrize(
+    ("hint", "text", "sent"),
+    [
+        ("", "$ARGUMENTS: awk '{print $2}' costs $1", "the old: awk '{print $2}' costs $1"),
+        ("[what to do]", "$ARGUMENTS costs $1", "the old costs $1"),
+        ("", "Plans cost $1, $2 and $49.", "Plans cost $1, $2 and $49."),
+        ("", "```sql\nWHERE id = $1\n```", "```sql\nWHERE id = $1\n```"),
+        ("", "Run `tag $1`.", "Run `tag the`."),
+        ("", "Move $0 to $1.", "Move the to old."),
+        ("", "$ARGUMENTS[1] of $ARGUMENTS", "old of the old"),
+        ("VERSION", "```\ntag $1\n```", "```\ntag the\n```"),
+        ("VERSION [NOTE]", "Tag $1: $ARGUMENTS", "Tag the: the old"),
+    ],
+)
+async def test_a_skill_has_numbers_filled_in_only_if_written_for_them(workspace, hint, text, sent):
+    skill(workspace, "ship", f"argument-hint: {hint}", text)
+    attached, _ = await entered(workspace, "/ship the old")
+    assert attached["skill ship"].endswith(f"\n\n{sent}")
+
+
+async def test_the_folders_of_the_project_and_of_the_file_are_filled_in(home, workspace):
+    (workspace / ".git").mkdir()
+    text = "${CLAUDE_PROJECT_DIR} ${CLAUDE_SKILL_DIR} ${HOME}"
+    own, command = skill(home, "own", body=text), put(workspace / "a/.claude/commands/go.md", text)
+    attached, _ = await entered(workspace / "a", "/own")
+    assert attached["skill own"].endswith(f"\n{workspace} {own.parent} ${{HOME}}")
+    attached, _ = await entered(workspace / "a", "/go")
+    assert attached["command go"] == f"{workspace / 'a'} {command.parent} ${{HOME}}"
 
 
 async def test_the_nearest_command_wins_and_a_folder_is_a_prefix(home, workspace):
@@ -141,7 +170,7 @@ async def test_instructions_bring_in_each_file_once(home, workspace):
     put(workspace / "CLAUDE.md", top)
     put(workspace / "docs/a.md", "\ufeff@inner.md\r\n@../CLAUDE.md\r\n")
     for name in ("docs/inner.md", "b c.md", "no.md", "last"):
-        put(workspace / name, "text")
+        put(workspace / name, f"The text of {name}")
     text, warnings = await gathered(workspace)
     names = [line[18:-1] for line in text.splitlines() if line.startswith("Instructions from")]
     assert names[2:] == ["CLAUDE.md", "docs/a.md", "docs/inner.md", "b c.md", "last"]
@@ -156,7 +185,7 @@ async def test_instructions_bring_in_each_file_once(home, workspace):
         (".env", "may hold secrets"),
         (".git/config", "may hold secrets"),
         ("gone.md", "gone.md does not exist"),
-        ("large", "over 64,000 characters in all"),
+        ("large", "over the limit of 1,000,000"),
         ("1", "6 is over 5 imports deep"),
     ],
 )
@@ -166,7 +195,7 @@ async def test_an_import_keeps_to_the_repository_and_the_limits(workspace, name,
         put(workspace / each, "hidden")
     for number in range(1, 6):
         put(workspace / str(number), f"@{number + 1}")
-    put(workspace / "large", "hidden".ljust(63_999, "x"))
+    put(workspace / "large", "hidden".ljust(1_000_001, "x"))
     put(workspace / "AGENTS.md", f"Rules.\n@{name}")
     text, warnings = await gathered(workspace)
     assert "Rules." in text and "hidden" not in text and why in warnings

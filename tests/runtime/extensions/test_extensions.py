@@ -53,7 +53,6 @@ async def test_instructions_go_from_the_users_own_down_to_the_workspace(home, wo
     (workspace / ".git").mkdir()
     own = put(home / "config/AGENTS.md", "mine")
     put(workspace / "AGENTS.md", "top")
-    put(workspace / "CLAUDE.md", "second choice")
     put(workspace / "a/Claude.MD", "\ufeffone\r\ntwo\r\n")
     put(workspace / "a/b/CLAUDE.md", "linked")
     (workspace / "a/b/AGENTS.md").symlink_to("CLAUDE.md")
@@ -84,15 +83,14 @@ async def test_a_file_that_cannot_be_trusted_or_read_is_skipped_by_name(workspac
     assert text == "" and name in warnings and why in warnings
 
 
-async def test_the_limit_holds_for_instructions_and_skills_together(home, workspace):
-    put(home / "config/AGENTS.md", "a" * 63_000)
-    put(workspace / "AGENTS.md", "b" * 1_000)
-    skill(workspace, "long", "description: " + "c" * 1_000)
+async def test_skills_beyond_the_limit_are_named_and_leave_the_instructions_whole(workspace):
+    put(workspace / "AGENTS.md", rules := "a" * 47_000)
+    for number in range(20):
+        skill(workspace, f"long{number:02}", "description: " + "c" * 1_000)
     skill(workspace, "short")
     text, warnings = await gathered(workspace)
-    assert len(text) <= 64_000 and text.endswith("- short: Does it.") and "bbb" not in text
-    assert f"{workspace}/AGENTS.md takes the instructions over 64,000" in warnings
-    assert "/long is not listed" in warnings
+    assert len(text) <= 64_000 and rules in text and text.endswith("- short: Does it.")
+    assert "/long19 is not listed" in warnings
 
 
 async def test_deeper_instructions_arrive_once_and_stay_for_later_units(workspace):
@@ -127,24 +125,50 @@ async def test_in_strict_mode_each_unit_is_told_of_deeper_instructions(workspace
         ("Description: 'It''s: quoted'\nargument-hint: [a] [b", "folder", "It's: quoted"),
         ('name: 12 # a number\ndescription: "Half" quoted', "12", '"Half" quoted'),
         ("metadata:\n  name: inner\ndescription: [beta]\r", "folder", "[beta]"),
+        ("description: Ships.\nwhen_to_use: On Fridays.", "folder", "Ships. On Fridays."),
+        ("name: mute", "mute", "The body."),
     ],
 )
 def test_sloppy_front_matter_is_understood(workspace, front, name, description):
     skill(workspace, "Folder", front)
     with Agent(ScriptedModel([]), workspace) as agent:
-        assert {n: s.description for n, s in agent.extensions.commands().items()} == {
-            name: description
-        }
+        found = {n: s.description for n, s in agent.extensions.commands().items()}
+    assert found == {name: description, "folder": description}
 
 
 async def test_a_malformed_skill_is_named_and_the_others_stay(workspace):
     skill(workspace, "good")
-    skill(workspace, "mute", "name: mute")
-    put(workspace / ".agents/skills/bare/skill.md", "# No front matter")
+    put(workspace / ".agents/skills/bare/skill.md", "# No front\nmatter\n\nMore.")
+    put(workspace / ".agents/skills/empty/SKILL.md", "\n")
+    put(workspace / ".agents/skills/open/SKILL.md", "---\ndisable-model-invocation: true\nShip.")
     text, warnings = await gathered(workspace)
-    assert text.split("\n")[1:] == ["- good: Does it."]
-    assert "mute/SKILL.md needs a line `description" in warnings
-    assert "bare/skill.md must start with front matter" in warnings
+    assert text.split("\n")[1:] == ["- bare: No front matter", "- good: Does it."]
+    assert "empty/SKILL.md has neither text nor a description" in warnings
+    assert "open/SKILL.md needs a line of --- at the end" in warnings
+
+
+async def test_a_skill_answers_to_its_name_and_its_folder_and_is_listed_once(home, workspace):
+    skill(workspace, "pdf", "name: PDF Tools", "First.")
+    skill(workspace, "pdf2", "name: PDF Tools", "A copy.")
+    skill(workspace, "notes", "name: jot", "Jot.")
+    skill(home, "notes", body="Mine.")
+    skill(workspace, "deploy", "name: ship\ndisable-model-invocation: On", "Ship.")
+    names = "pdf", "pdf-tools", "pdf2", "notes", "deploy"
+    model = ScriptedModel([*(call("skill", name=name) for name in names), "Done."])
+    with Agent(model, workspace) as agent:
+        await agent.run("Go", operation="general")
+    results = [r.text.split("\n")[-1] for r in agent.records if isinstance(r, e.Observed)]
+    assert results[:4] == ["First.", "First.", "A copy.", "Mine."] and "no such" in results[4]
+    listed = [line.split(":")[0] for line in (await gathered(workspace))[0].split("\n")[1:]]
+    assert listed == ["- jot", "- notes", "- pdf-tools", "- pdf2"]
+
+
+@pytest.mark.parametrize("steps", [[call("skill", name="long")], []])
+async def test_a_long_skill_arrives_whole_whoever_calls_it(workspace, steps):
+    skill(workspace, "long", body=(body := "\n".join(f"Step {n}." for n in range(5000))))
+    with Agent(model := ScriptedModel([*steps, "Done."]), workspace) as agent:
+        await agent.run("Go" if steps else "/long")
+    assert len(body) > 50_000 and body in shown(model.tapes[-1])
 
 
 async def test_a_skill_in_a_group_is_found_and_what_is_no_skill_is_named(workspace):
