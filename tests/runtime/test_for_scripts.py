@@ -52,7 +52,7 @@ def test_a_file_gives_way_to_a_programs_instructions(workspace):
     (workspace / "AGENTS.md").write_text("Use tabs.")
     agent = answered(workspace, instructions="x" * MAX_TEXT)
     (warning,) = (record.text for record in agent.records if isinstance(record, e.Warned))
-    assert "AGENTS.md takes the instructions over" in warning
+    assert f"leave no room for {workspace}/AGENTS.md" in warning
 
 
 @pytest.mark.parametrize(
