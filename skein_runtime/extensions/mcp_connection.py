@@ -47,7 +47,8 @@ class RunningServer:
         self.announces_changes = False  # of its tools
         self.started, self.problem = False, ""
         self.settled = threading.Event()  # it has started, or never will
-        self._tools_are_stale = self._wants_login = False
+        self._tools_are_stale = False
+        self._status = 0  # of the latest answer over HTTP
         self._error_output = Output(workspace.secrets)  # standard error, or HTTP's refusals
         self.task = portal.start_task_soon(self._serve)
 
@@ -76,18 +77,25 @@ class RunningServer:
             await self._connected.wait()
             if not self.problem:
                 return await send(self._client)
-        except SessionNotFoundError:  # the server has not acted on the request
-            if not may_repeat:
-                raise
-            self._connected = anyio.Event()
-            self._expired.set()
-            return await self._request(send, may_repeat=False)
         except AuthorizationRequiredError as error:
             raise ConnectionError(self._explained(error)) from None
         except ConnectionClosedError:
             with anyio.move_on_after(2 * mcp_transports.EXIT_TIMEOUT):
                 await self._ended.wait()
+        except MCPError as error:
+            if not (may_repeat and await self._has_lost_session(error)):
+                raise
+            self._connected = anyio.Event()
+            self._expired.set()
+            return await self._request(send, may_repeat=False)  # the server has not acted on it
         raise ConnectionError(f"The MCP server is gone: {self.problem or 'it hung up.'}")
+
+    async def _has_lost_session(self, error: MCPError) -> bool:
+        """The protocol says so with HTTP 404. Older servers answer 400, and to every request."""
+        if self._status == 400:
+            with suppress(MCPError), anyio.move_on_after(START_TIMEOUT):
+                await self._client.list_tools()
+        return isinstance(error, SessionNotFoundError) or self._status == 400
 
     async def _serve(self) -> None:
         self._connected, self._ended = anyio.Event(), anyio.Event()
@@ -168,12 +176,11 @@ class RunningServer:
             self._tools_are_stale = True
 
     def _note_status(self, response: httpx2.Response) -> None:
+        self._status = response.status_code
         if response.is_error:
             self._error_output = Output(self._workspace.secrets)
             status = f"HTTP {response.status_code} {response.reason_phrase}"
             self._error_output.feed(status.encode())
-        if not mcp_login.has_own_login(self.server):
-            self._wants_login = response.status_code == 401
 
     async def _without_malformed_items(self, message: MCPMessage, send: SendNext) -> dict[str, Any]:
         """The package would reject a whole listing for one tool, or a whole result for one part."""
@@ -200,7 +207,8 @@ class RunningServer:
         cause = one_line(self._workspace.secrets.mask(str(error)), 300) or type(error).__name__
         said = one_line(self._error_output.text()[-300:], 300)
         text = f"{cause.rstrip('.')}." + (f" It said: {said}" if said else "")
-        if self._wants_login or isinstance(error, AuthorizationRequiredError):
+        wants_login = self._status == 401 and not mcp_login.has_own_login(self.server)
+        if wants_login or isinstance(error, AuthorizationRequiredError):
             return f"{text.rstrip('.')}. {mcp_login.advice(self._name, error)}"
         return text
 

@@ -25,7 +25,7 @@ class Sessions(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         method, session, web = request["method"], self.headers["Mcp-Session-Id"], self.server
         if session and session not in web.calls_left:
-            return self.answer(404)
+            return self.answer(web.expired)
         if bool(session) == (method == "initialize"):
             return self.answer(400)
         if method == "initialize":
@@ -36,13 +36,15 @@ class Sessions(BaseHTTPRequestHandler):
             result = {"tools": [{"name": "count", "inputSchema": {"type": "object"}}]}
         elif method != "tools/call":
             return self.answer(202)
+        elif request["params"]["arguments"]:
+            return self.answer(400)
         elif web.calls_left[session]:
             web.calls_left[session] -= 1
             web.count += 1
             result = {"content": [{"type": "text", "text": str(web.count)}]}
         else:
             del web.calls_left[session]
-            return self.answer(404)
+            return self.answer(web.expired)
         body = json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result})
         self.answer(200, body.encode(), session)
 
@@ -63,6 +65,7 @@ class Sessions(BaseHTTPRequestHandler):
 def web(configure):
     with ThreadingHTTPServer(("127.0.0.1", 0), Sessions) as server:
         server.calls_left, server.lifetime, server.count = {}, 1, 0
+        server.expired = 404
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         configure(web={"url": f"http://127.0.0.1:{server.server_port}/mcp"})
         yield server
@@ -79,7 +82,15 @@ def test_a_server_that_exits_on_discovery_is_started_the_old_way(workspace, conf
     assert texts(agent)[0].startswith("echo ") and warnings(agent) == ""
 
 
-def test_an_expired_session_is_begun_again_and_each_call_runs_once(workspace, web):
+def test_a_bad_request_does_not_cost_the_session(workspace, web):
+    agent = work(workspace, call("mcp__web__count", by=2), call("mcp__web__count"))
+    assert [result.status for result in of(e.Observed, agent)] == ["error", "ok"]
+    assert len(web.calls_left) == 1
+
+
+@pytest.mark.parametrize("status", [404, 400])  # the second is that of the Python SDK 1.9
+def test_an_expired_session_is_begun_again_and_each_call_runs_once(workspace, web, status):
+    web.expired = status
     agent = work(workspace, *[call("mcp__web__count")] * 3)
     assert texts(agent) == ["1", "2", "3"] and warnings(agent) == ""
 
