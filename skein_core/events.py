@@ -70,7 +70,7 @@ class FileUse(Struct, frozen=True, gc=False):
     """The content in which a file tool found or left a file, as SHA-256 digests."""
 
     path: str  # relative to the workspace, or absolute outside it
-    digest: str
+    digest: str  # empty where it was deleted
     wrote: bool = False
     before: str | None = None  # what a write replaced; None where it created the file
     partly: bool = False  # a read that stopped short of the end
@@ -619,6 +619,11 @@ class Observed(Event, frozen=True, tag="observed"):
     pairs: tuple[Pair, ...] = ()  # what changed while it ran
     is_instructions: bool = False  # a skill, which gets the room of instructions on the tape
     from_user: str = ""  # the end of `text`, where the user wrote that
+    other_files: tuple[FileUse, ...] = ()  # beside `file`, of a patch
+
+    @property
+    def files(self) -> tuple[FileUse, ...]:
+        return (self.file, *self.other_files) if self.file else ()
 
 
 class CheckChosen(Event, frozen=True, tag="check_chosen"):

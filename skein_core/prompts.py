@@ -374,6 +374,7 @@ HOOK_REFUSED = "Not done: a hook of the user's refused it. {reason}"
 HOOK_STOPPED = "It stopped the work."
 HOOK_SAYS = "[A hook of the user's says:]\n{text}"
 HOOK_SENDS_BACK = "A hook of the user's does not let the work end yet. It says:\n{text}"
+HOOK_REWRITES_PATCH = "Not run: a hook would rewrite this, and cannot in a patch. Use `write`."
 NEW_FINDINGS = "[The project's linter finds this in {path}, new since your edit:]\n{findings}"
 REFORMATTED = "[The project's formatter then changed the file.]"
 REACHES_DENIED = (

@@ -29,6 +29,7 @@ from skein_runtime.permissions.policy import LEAVES_THE_SANDBOX
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.tools import bash
+from skein_runtime.tools.patch import single_calls
 from skein_runtime.tools.tool import Arguments, Context, Refusal, Tool
 from skein_runtime.workspace import Workspace
 
@@ -128,8 +129,9 @@ class Actions:
         if ruling and ruling.refusal:
             return observe(e.Observed(ruling.refusal, "refused"))
         call = ruling.call if ruling else call
-        if tool.spec.group in WRITES and self._protected(call):
-            return observe(e.Observed(prompts.IS_PROTECTED.format(path=call.subject), "refused"))
+        for _, values in single_calls(call.name, call.arguments):
+            if tool.spec.group in WRITES and self._protected(path := subject_of(dict(values))):
+                return observe(e.Observed(prompts.IS_PROTECTED.format(path=path), "refused"))
         if self._read_only and tool.spec.group not in READING:
             return observe(e.Observed(prompts.IS_READ_ONLY, "refused"))
         if not call.approved or self._read_only:  # which refuses what it cannot confine
@@ -208,11 +210,11 @@ class Actions:
         checkpoints, folder = self.workspace.checkpoints, self.journal.folder
         self.append(*await checkpoints.take(self._unit, folder, self.live.saving))
 
-    def _protected(self, call: effects.RunTool) -> bool:
+    def _protected(self, name: str) -> bool:
         root, globs = self.workspace.root, self.journal.state.config.protect
         if not globs:
             return False
-        path = root / os.path.expanduser(call.subject)
+        path = root / os.path.expanduser(name)
         places = (Path(os.path.normpath(path)), real_path(path))  # by its name, or through a link
         names = (os.path.relpath(place, root) for place in places if place.is_relative_to(root))
         return any(map(Protection(root, globs).covers, names))

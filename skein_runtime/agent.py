@@ -40,7 +40,8 @@ from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.store.queue import Queue, Queued
 from skein_runtime.store.secrets import Secrets
-from skein_runtime.tools import bash, delegate, fetch
+from skein_runtime.tools import bash, delegate, fetch, patch
+from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import BUILT_IN, Workspace
 
@@ -428,7 +429,9 @@ class Agent:
             self.append(e.Warned(info.warning))
         loaded = await self.extensions.load(None if self.ONLY_READS else self.setup.server_files)
         self.append(*self.setup.new_warnings(), *loaded.warnings)
-        tools = *self._tools, *loaded.tools
+        tools = [*self._tools, *loaded.tools]
+        if patch.suits(info.name) and all(tool.spec.name != patch.NAME for tool in tools):
+            tools[tools.index(EDIT)] = patch.APPLY_PATCH
         self.driver.actions.tools = {tool.spec.name: tool for tool in tools}
         specs = [tool.spec for tool in self.driver.actions.tools.values()]
         if worded := reworded(self.state, specs, loaded.instructions, self.ONLY_READS):

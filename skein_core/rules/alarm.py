@@ -67,7 +67,7 @@ def _since_progress(unit: Unit) -> Iterator[list[_Result] | e.Noted]:
 
 
 def _edits(result: e.Observed) -> bool:
-    return result.tool in ("edit", "write")
+    return result.tool in ("edit", "write", "apply_patch")
 
 
 def _gist(result: e.Observed) -> tuple[str, str, str]:

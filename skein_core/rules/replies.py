@@ -28,6 +28,7 @@ _CALL_MARKUP = re.compile(
     r"|<[|｜]tool.calls?.(section.)?begin[|｜]>|<\|channel\|>commentary to=|<\|tool_call>)",
     re.MULTILINE,
 )
+_PATCHED = re.compile(r"(?m)^\*\*\* (?:\w+ File|Move to): *(.*\S)")
 _FENCED = re.compile(r"(?s)```\w*\n(.*?)```")
 
 
@@ -111,6 +112,7 @@ def result(call: e.Call, text: str, status: e.Status, stray: bool = False) -> e.
 def subject_of(values: dict[str, Any]) -> str:
     """The argument by which a person would recognise the call."""
     named = [values.get(name) for name in ("command", "pattern", "path", "state")]
+    named.append(", ".join(dict.fromkeys(_PATCHED.findall(str(values.get("input"))))) or None)
     return next((value for value in (*named, *values.values()) if isinstance(value, str)), "")
 
 

@@ -17,6 +17,7 @@ from skein_runtime.permissions.paths import SECRET
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import files
+from skein_runtime.tools.notebooks import text_of
 from skein_runtime.tools.read import load_image
 from skein_runtime.tools.tool import Refusal
 from skein_runtime.workspace import Workspace
@@ -96,6 +97,10 @@ def _load(
     if not path.is_file():
         raise Refusal("It is a pipe, socket or device, not a file.")
     with path.open("rb") as file:
+        if files.is_notebook(path):
+            content = files.decode(file.read(files.MAX_NOTEBOOK_BYTES))
+            cells = io.BytesIO(files.encode(text_of(path, content)))
+            return _text(mention, cells, workspace.secrets)
         return _text(mention, file, workspace.secrets)
 
 

@@ -57,8 +57,8 @@ def pairs_in(
     previous = since
     for record in records:
         match record:
-            case e.Observed(file=e.FileUse(wrote=True) as use):
-                edits += _of_edit(use, record, contents)
+            case e.Observed(file=e.FileUse(wrote=True)):
+                edits += (pair for use in record.files for pair in _of_edit(use, record, contents))
             case e.ApplyStarted() | e.Restored():
                 done += [*edits, *(_read(pair, record) for pair in record.pairs)]
                 edits = []
@@ -85,8 +85,8 @@ async def pairs_of(step: Step, contents: Contents) -> list[Recorded]:
 def touched_paths(records: Iterable[e.Record]) -> Iterator[str]:
     """The paths of the records' pairs, as the journal has them. No content is read."""
     for record in records:
-        if isinstance(record, e.Observed) and record.file and record.file.wrote:
-            yield record.file.path
+        if isinstance(record, e.Observed):
+            yield from (use.path for use in record.files if use.wrote)
         if isinstance(record, e.Observed | e.CheckFinished | e.Checkpointed | e.ApplyStarted):
             yield from (pair.path for pair in record.pairs or ())
 

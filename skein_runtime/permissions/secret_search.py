@@ -44,9 +44,8 @@ class SecretSearch:
             case e.ModelReplied() | e.Configured():
                 map_text(event, self._as_public)
             case _ if isinstance(event, _FROM_OUTSIDE):
-                if isinstance(event, e.Observed) and event.file:
-                    self._note([event.file.path])
                 if isinstance(event, e.Observed):  # a command may have made one
+                    self._note(use.path for use in event.files)
                     self._note(pair.path for pair in event.pairs)
                 self.look(everywhere=not self._has_looked)
                 map_text(event, self.in_text)

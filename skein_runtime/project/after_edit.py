@@ -39,10 +39,11 @@ class AfterEdits:
         """Whether a command may run after an edit of this file."""
         return bool(self._waiting) or any(self._rules_for(path))
 
-    async def run(self, use: e.FileUse | None, later: Collection[Path], context: Context) -> str:
+    async def run(self, result: e.Observed, later: Collection[Path], context: Context) -> str:
         """What the model is to be told. `later` are the files that the reply goes on to edit."""
-        if use and any(self._rules_for(path := context.root / use.path)):
-            self._waiting.setdefault(path, use.before)
+        for use in result.files:
+            if any(self._rules_for(path := context.root / use.path)):
+                self._waiting.setdefault(path, use.before)
         told = []
         for path in [path for path in self._waiting if path not in later]:
             before = self._waiting.pop(path)

@@ -26,6 +26,9 @@ from skein_runtime.project.hooks import Hooks
 from skein_runtime.project.setup import SetUp
 from skein_runtime.store.journal import Journal
 from skein_runtime.tools import diffs, files
+from skein_runtime.tools.notebooks import text_of
+from skein_runtime.tools.patch import NAME as PATCH
+from skein_runtime.tools.patch import single_calls
 from skein_runtime.tools.tool import Context, Tool
 from skein_runtime.workspace import Workspace
 
@@ -80,21 +83,28 @@ class Automation:
     async def before(self, call: RunTool, tool: Tool) -> Ruling:
         unit = self._journal.state.unit
         key = unit and (unit.replied, unit.answered), call.name, call.arguments
+        calls = single_calls(tool.spec.name, call.arguments)
         if self._ruled[0] != key:
-            self._ruled = key, await self.hooks.before_tool(tool.spec.name, call.arguments)
+            self._ruled = key, _together([await self.hooks.before_tool(*each) for each in calls])
             self._stop_for(self._ruled[1])
         said = self._ruled[1]
         if reasons := said.blocks + [prompts.HOOK_STOPPED] * bool(said.stops):
             return Ruling(call, prompts.HOOK_REFUSED.format(reason="\n".join(reasons)))
         allows = said.allows
+        if said.updated_input and call.name == PATCH:
+            return Ruling(call, prompts.HOOK_REWRITES_PATCH)
         if said.updated_input and call.name != tool.spec.name:
             allows = False  # a check has to stay as it is, and they allowed something else
         elif said.updated_input:
             known = tool.spec.parameters.get("properties", {})
             values = call.arguments | hook_names.arguments(call.name, said.updated_input, known)
             call = evolve(call, arguments=values, subject=subject_of(values))
-        about = tool.spec.name, call.arguments, self._root
-        guards = [each for each in self._setup.guards if each.condition.fits(*about, widely=True)]
+            calls = [(call.name, values)]
+        guards = [
+            guard
+            for guard in self._setup.guards
+            if any(guard.condition.fits(*each, self._root, widely=True) for each in calls)
+        ]
         if refusing := [guard.reason for guard in guards if guard.refuses]:
             return Ruling(call, refusing[0])
         # A hook that failed has not agreed.
@@ -105,26 +115,27 @@ class Automation:
 
     def may_change_files(self, call: RunTool, tool: Tool) -> bool:
         """Whether a command may follow this edit, so that what it changes is the unit's."""
-        return tool.spec.group in WRITES and (
-            self._after_edits.concern(self._locate(call.subject))
-            or any(self.hooks.watch(event, tool.spec.name) for event in _AFTER)
+        return tool.spec.group in WRITES and any(
+            self._after_edits.concern(self._locate(str(values.get("path"))))
+            or any(self.hooks.watch(event, name) for event in _AFTER)
+            for name, values in single_calls(tool.spec.name, call.arguments)
         )
 
     async def after(
         self, call: RunTool, tool: Tool, result: e.Observed, context: Context
     ) -> e.Observed:
         """The result, with what the model is to know."""
-        told, use = list(self._ruled[1].context), result.file
+        told = list(self._ruled[1].context)
         if tool.spec.group in WRITES:
-            told.append(await self._after_edits.run(use, set(self._later_edits()), context))
-        said = await self.hooks.after_tool(tool.spec.name, call.arguments, result)
+            told.append(await self._after_edits.run(result, set(self._later_edits()), context))
+        calls = single_calls(tool.spec.name, call.arguments)
+        said = _together([await self.hooks.after_tool(*each, result) for each in calls])
         told += [prompts.HOOK_SAYS.format(text=text) for text in said.blocks + said.context]
         self._stop_for(said)
         if said.updated_output is not None:
             result = replace(result, text=said.updated_output, image=None)
-        if use and use.wrote:
-            with suppress(OSError):
-                result = _as_reformatted(result, use, context)
+        if result.file and result.file.wrote:
+            result = _as_reformatted(result, context)
         self._append(*self._setup.new_warnings())
         return replace(result, text="\n".join(filter(None, [result.text, *told])))
 
@@ -168,28 +179,52 @@ class Automation:
         unit = self._journal.state.unit
         for call in unit.reply.calls[unit.answered + 1 :] if unit and unit.reply else ():
             with suppress(arguments.ArgumentError):
-                path = arguments.parse(call.arguments).get("path")
-                if call.name in ("edit", "write") and isinstance(path, str):
-                    yield self._locate(path)
+                for name, values in single_calls(call.name, arguments.parse(call.arguments)):
+                    if name in WRITES and isinstance(path := values.get("path"), str):
+                        yield self._locate(path)
 
     def _locate(self, path: str) -> Path:
         return real_path(self._root / os.path.expanduser(path.replace("\0", "")))
 
 
-def _as_reformatted(result: e.Observed, use: e.FileUse, context: Context) -> e.Observed:
-    """The edit and its formatting count as one write, so that undo knows it exactly."""
-    content, written = (context.root / use.path).read_bytes(), context.blobs.get(use.digest)
-    if content == written:
+def _together(answers: list[Said]) -> Said:
+    """Of the hooks for each file of one call, which is allowed only if each file is."""
+    said = Said(allows=bool(answers) and all(each.allows for each in answers))
+    for each in answers:
+        said.blocks += each.blocks
+        said.asks += each.asks
+        said.stops += each.stops
+        said.failures += each.failures
+        said.context += (text for text in each.context if text not in said.context)
+        said.updated_input = said.updated_input or each.updated_input
+        if each.updated_output is not None:
+            said.updated_output = each.updated_output
+    return said
+
+
+def _as_reformatted(result: e.Observed, context: Context) -> e.Observed:
+    """An edit and its formatting count as one write, so that undo knows it exactly."""
+
+    def as_it_is(use: e.FileUse) -> e.FileUse:
+        with suppress(OSError):
+            return replace(use, digest=context.blobs.put((context.root / use.path).read_bytes()))
+        return use
+
+    def diff(use: e.FileUse, old: str | None) -> str:
+        if files.is_secret(use.path, context):
+            return ""
+        contents = (context.blobs.get(side) if side else b"" for side in (old, use.digest))
+        before, after = (text_of(Path(use.path), files.decode(each)) for each in contents)
+        return diffs.unified(use.path, before, after, context.secrets, diffs.IN_THE_FILE)
+
+    uses = tuple(map(as_it_is, result.files))
+    if uses == result.files:
         return result
-
-    def diff(old: bytes) -> str:
-        texts = files.decode(old), files.decode(content)
-        return diffs.unified(use.path, *texts, context.secrets, diffs.IN_THE_FILE)
-
-    result = replace(result, file=replace(use, digest=context.blobs.put(content)))
-    if files.is_secret(use.path, context):
-        return replace(result, text=f"{result.text}\n{prompts.REFORMATTED}")
-    text = f"{result.text}\n{prompts.REFORMATTED}\n{diff(written).rstrip()}"
+    formatting = "".join(map(diff, uses, (written.digest for written in result.files)))
     return replace(
-        result, text=text, diff=diff(context.blobs.get(use.before) if use.before else b"")
+        result,
+        text=f"{result.text}\n{prompts.REFORMATTED}\n{formatting}".rstrip(),
+        file=uses[0],
+        other_files=uses[1:],
+        diff="".join(diff(use, use.before) for use in uses) or result.diff,
     )

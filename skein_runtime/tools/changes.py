@@ -1,12 +1,11 @@
-"""What `edit` and `write` share: a change is worked out, shown for approval, and then saved."""
+"""What the tools that write share: a change is worked out, shown for approval, and then saved."""
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
-from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 from msgspec.structs import replace
 
 from skein_core.events import ApprovalAsked, FileUse, Observed
@@ -14,12 +13,14 @@ from skein_runtime.permissions.policy import BY_THE_MODE
 from skein_runtime.store import secret_values
 from skein_runtime.store.secrets import MASK
 from skein_runtime.tools import diffs, files, saving, syntax
+from skein_runtime.tools.notebooks import Notebook, text_of
 from skein_runtime.tools.tool import Context, Refusal
 
 # For the user, who is asked before the file changes.
 _IN_THE_CALL = "`skein log SESSION --json` has the whole call."
 # As Python, Ruby and XML files state their encoding.
 _DECLARED = re.compile(r"""(?:#.*\n)?(?:#|<\?xml)[^\n>]*?coding[:=][ \t]*["']?([\w.-]+)""")
+_BOM = "\ufeff"
 _UTF8 = re.compile(r"(?i)utf[-_]?8.*")
 
 
@@ -27,14 +28,55 @@ _UTF8 = re.compile(r"(?i)utf[-_]?8.*")
 class Change:
     path: str  # as the model gave it
     before: str | None  # None where there is no file yet
-    after: str
+    after: str | None  # None deletes it
     sent_text: tuple[str, str]  # old and new as the model sent them; shown for a secret file
+    mode: int | None = None  # of a new file that was moved here
 
     def diff(self, context: Context, rest: str) -> str:
-        name = files.relative(files.locate(self.path, context), context.root)
-        secret = files.is_secret(self.path, context)
-        before, after = self.sent_text if secret else (self.before or "", self.after)
+        path = files.locate(self.path, context)
+        before, after = (text_of(path, side or "") for side in (self.before, self.after))
+        before, after = self.sent_text if files.is_secret(self.path, context) else (before, after)
+        name = files.relative(path, context.root)
         return diffs.unified(name, before, after, context.secrets, rest)
+
+
+def of_text(change: Change, alter: Callable[[str], str], context: Context) -> Change:
+    """With a further change to the text that `read` shows: for a notebook, that of its cells."""
+    assert change.after is not None
+    if notebook := Notebook.parse(files.locate(change.path, context), change.after):
+        return evolve(change, after=notebook.with_text(alter(notebook.text)))
+    return evolve(change, after=alter(change.after))
+
+
+def as_whole_file(text: str, before: str | None, context: Context) -> str:
+    """What is saved where the model gives a file's whole text."""
+    text = with_keys_restored(text, before or "", context)
+    files.check_size(len(text))
+    if before is None:
+        return text
+    check_encoding(before, text, text)
+    return in_format_of(before, text)
+
+
+def in_format_of(before: str, text: str) -> str:
+    """The model sees no BOM, line ending or stray byte, so it cannot be asked to repeat them."""
+    if "\ufffd" in text and files.encode(before).decode(errors="replace") != before:
+        raise Refusal("The file is not UTF-8, and \ufffd would replace its bytes. Edit a part.")
+    if "\r\n" in before:
+        text = _with_endings_of(before.removeprefix(_BOM), text)
+    return _BOM + text.removeprefix(_BOM) if before.startswith(_BOM) else text
+
+
+def _with_endings_of(before: str, text: str) -> str:
+    """A line that stays keeps its ending, and a new one takes the file's usual ending."""
+    usual = "\r\n" if 2 * before.count("\r\n") > before.count("\n") else "\n"
+    endings: dict[str, list[str]] = {}
+    for line in reversed(before.split("\n")[:-1]):
+        endings.setdefault(line.removesuffix("\r"), []).append(
+            "\r\n" if line[-1:] == "\r" else "\n"
+        )
+    *lines, last = text.replace("\r\n", "\n").split("\n")
+    return "".join(line + (endings.get(line) or [usual]).pop() for line in lines) + last
 
 
 def with_keys_restored(text: str, original: str, context: Context) -> str:
@@ -67,48 +109,62 @@ def check_encoding(before: str, sent: str, after: str) -> None:
 
 
 def judge(
-    tool: str, path: str, plan: Callable[[], Change], context: Context
+    tools: Mapping[str, str], plan: Callable[[], Sequence[Change]], context: Context
 ) -> ApprovalAsked | None:
-    asked = files.named(path, context)
-    question = context.permissions.for_file(tool, asked, writes=True)
-    if question is None:
+    """One question for all the files. `tools` names, for each path, the tool whose rules hold."""
+    for_file = context.permissions.for_file
+    asked = (
+        for_file(tool, files.named(path, context), writes=True) for path, tool in tools.items()
+    )
+    if not (questions := [*filter(None, asked)]):
         return None
+    question = ApprovalAsked(
+        questions[0].tool,
+        ", ".join(each.subject for each in questions),
+        "; ".join(each.reason for each in questions),
+        rules=tuple(rule for each in questions for rule in each.rules),
+    )
     try:
-        return replace(question, diff=plan().diff(context, _IN_THE_CALL))
+        return replace(question, diff="".join(each.diff(context, _IN_THE_CALL) for each in plan()))
     except (Refusal, OSError):
-        if question.reason.endswith(BY_THE_MODE):
+        if all(each.reason.endswith(BY_THE_MODE) for each in questions):
             raise  # nobody needs to be asked about an edit that cannot be made
         return question  # no diff: the error would reveal the file before it is approved
 
 
-def save(change: Change, context: Context, summary: str) -> Observed:
-    path = files.locate(change.path, context)
-    before = None if change.before is None else files.encode(change.before)
-    after = files.encode(change.after)
-    files.check_size(len(after))
-    # The mode counts even for root, whom the system would let write.
-    if before is not None and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
-        raise Refusal("The file is read-only. Ask the user whether it may be changed.")
-
-    # Whatever else can fail comes before the file is touched.
-    diff = change.diff(context, diffs.IN_THE_FILE)
-    if fault := syntax.fault(path, after):
-        summary += f" The file is {fault}."
-        if before and syntax.fault(path, before):
-            summary += " It did not parse before either."
-    name, blob = files.relative(path, context.root), context.blobs.put(after)
-    replaced = None if before is None else context.blobs.put(before)
-    missing = [*takewhile(lambda folder: not folder.exists(), path.parents)]
-    if before is None:
-        saving.create(path, after)
-    else:
-        overwrite(path, before, after)
-    mode, *folders = (each.stat().st_mode for each in (path, *missing))
-    use = FileUse(name, blob, wrote=True, before=replaced, mode=mode, new_folders=tuple(folders))
-    return Observed(summary, file=use, diff=diff)
-
-
-def overwrite(path: Path, before: bytes, after: bytes) -> None:
-    """The file keeps its owner, mode and links, and is never left half written."""
-    if not saving.replace(path, before, after):
+def save(plan: Sequence[Change], context: Context, summaries: Sequence[str]) -> Observed:
+    """All of them or none. Whatever else can fail comes before a file is touched."""
+    steps = [_step(change, context) for change in plan]
+    diff = "".join(change.diff(context, diffs.IN_THE_FILE) for change in plan)
+    text = "\n".join(map(str.__add__, summaries, map(_note_on_syntax, steps)))
+    blobs = [[s if s is None else context.blobs.put(s) for s in (x.before, x.after)] for x in steps]
+    made = [[*takewhile(lambda folder: not folder.exists(), x.place.parents)] for x in steps]
+    if not saving.take(steps):
         raise Refusal("The file changed just now. Read it again.")
+    uses = []
+    for step, (before, after), folders in zip(steps, blobs, made, strict=True):
+        mode = step.mode if after is None else step.place.stat().st_mode
+        use = FileUse(files.relative(step.place, context.root), after or "", wrote=True)
+        new_folders = tuple(folder.stat().st_mode for folder in folders)
+        uses.append(replace(use, before=before, mode=mode or 0, new_folders=new_folders))
+    return Observed(text, file=uses[0], other_files=tuple(uses[1:]), diff=diff)
+
+
+def _step(change: Change, context: Context) -> saving.Step:
+    path, mode = files.locate(change.path, context), change.mode
+    before, after = (s if s is None else files.encode(s) for s in (change.before, change.after))
+    files.check_size(len(after or b""), files.most_bytes(path))
+    # The mode counts even for root, whom the system would let write.
+    if before is not None:
+        mode = path.stat().st_mode
+        if not (mode & 0o222 and os.access(path, os.W_OK)):
+            name = files.quoted(change.path)
+            raise Refusal(f"{name} is read-only. Ask the user whether it may be changed.")
+    return saving.Step(os.fsencode(path), before, after, mode)
+
+
+def _note_on_syntax(step: saving.Step) -> str:
+    if not (fault := step.after and syntax.fault(step.place, step.after)):
+        return ""
+    was_broken = step.before and syntax.fault(step.place, step.before)
+    return f" The file is {fault}." + (" It did not parse before either." if was_broken else "")

@@ -2,6 +2,9 @@
 
 import re
 import subprocess
+from collections import deque
+from itertools import takewhile
+from operator import eq
 
 from skein_runtime.shell.git import diff_contents
 from skein_runtime.store.secrets import Secrets
@@ -23,15 +26,31 @@ def unified(name: str, before: str, after: str, secrets: Secrets, rest: str) -> 
         return ""
     name = name.lstrip("/")
     rows = [f"--- {files.quoted(f'a/{name}')}", f"+++ {files.quoted(f'b/{name}')}"]
-    for line in lines[:MAX_DIFF_LINES]:
+    differs_at = _first_differences(lines[:MAX_DIFF_LINES])
+    for number, line in enumerate(lines[:MAX_DIFF_LINES]):
         if hunk := re.match("@@.*?@@", line):
             rows.append(hunk[0])  # git adds a line of the file, cut where it might halve a key
         else:
-            rows.append(line[:1] + files.shown(line[1:], secrets))
+            rows.append(line[:1] + files.shown_around(line[1:], differs_at.get(number, 0), secrets))
     if len(lines) > MAX_DIFF_LINES:
         rows.append(f"[{len(lines) - MAX_DIFF_LINES:,} more lines of changes. {rest}]")
     rows += files.note_on_cuts(rows, rest)
     return "\n".join(rows) + "\n"
+
+
+def _first_differences(lines: list[str]) -> dict[int, int]:
+    """For each line that replaces another, and for that one, by their places in the diff."""
+    found, removed = {}, deque[int]()
+    for number, line in enumerate(lines):
+        if line.startswith("-"):
+            removed.append(number)
+        elif line.startswith("+") and removed:
+            other = removed.popleft()
+            same = takewhile(bool, map(eq, line[1:], lines[other][1:]))
+            found[number] = found[other] = sum(same)
+        elif not line.startswith("\\"):  # git's note on a missing newline
+            removed.clear()
+    return found
 
 
 def new_side(diff: str) -> list[str]:

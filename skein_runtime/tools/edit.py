@@ -32,7 +32,7 @@ class Edit:
 
 def _edit(call: Edit, context: Context) -> Observed:
     saving.mend()
-    result = changes.save(_plan(call, context), context, f"Edited {files.quoted(call.path)}.")
+    result = changes.save([_plan(call, context)], context, [f"Edited {files.quoted(call.path)}."])
     rows = [] if files.is_secret(call.path, context) else diffs.new_side(result.diff)
     if len(rows) > MAX_SHOWN_LINES:
         rows, hidden = rows[:MAX_SHOWN_LINES], rows[MAX_SHOWN_LINES:]
@@ -46,6 +46,11 @@ def _edit(call: Edit, context: Context) -> Observed:
 
 def _plan(call: Edit, context: Context) -> changes.Change:
     before = files.load(files.locate(call.path, context), context.root)
+    unchanged = changes.Change(call.path, before, before, (call.old + "\n", call.new + "\n"))
+    return changes.of_text(unchanged, lambda text: _edited(call, text, context), context)
+
+
+def _edited(call: Edit, before: str, context: Context) -> str:
     text = _with_lf(before)
     new = _with_lf(changes.with_keys_restored(call.new, before, context))
     old = _with_lf(context.secrets.unmask(call.old, before))
@@ -63,17 +68,16 @@ def _plan(call: Edit, context: Context) -> changes.Change:
     secret = files.is_secret(call.path, context)
     if first < 0:
         changes.check_encoding(before, old.replace("\ufffd", ""), before)
-        hint = "Read it again." if secret else _closest_text_hint(text, old, context)
+        hint = "Read it again." if secret else closest_text_hint(text, old, "`old`", context)
         raise Refusal(f"`old` is not in the file. {hint}")
     if not call.all and text.find(old, first + 1) >= 0:
         places = "" if secret else _list_matches(text, old, context)
         raise Refusal(f"`old` matches more than once. Add lines around it, or set `all`.{places}")
     files.check_size(len(text) + text.count(old) * (len(new) - len(old)))
-    sent_text = (call.old + "\n", call.new + "\n")
     after = _replaced(before, old, new)
     # Characters that `old` had too came from the file, whatever its encoding.
     changes.check_encoding(before, "".join(set(new) - set(old)), after)
-    return changes.Change(call.path, before, after, sent_text)
+    return after
 
 
 def _with_lf(text: str) -> str:
@@ -114,15 +118,17 @@ def _list_matches(text: str, old: str, context: Context) -> str:
     at = text.find(old)
     while at >= 0 and len(rows) <= MAX_SHOWN_MATCHES:
         index = text.count("\n", 0, at)
-        rows.append(files.numbered(index + 1, files.shown(lines[index], context.secrets)))
+        line = files.shown_around(lines[index], at - text.rfind("\n", 0, at) - 1, context.secrets)
+        rows.append(files.numbered(index + 1, line))
         at = text.find(old, at + 1)
     if at >= 0:
         rows.append("[More matches follow: `grep` finds them.]")
     return "\n".join(rows + files.note_on_cuts(rows))
 
 
-def _closest_text_hint(text: str, old: str, context: Context) -> str:
-    lines, wanted = text.split("\n"), old.removesuffix("\n").split("\n")
+def closest_text_hint(text: str, old: str, name: str, context: Context) -> str:
+    """`name` is what the model knows `old` as."""
+    lines, wanted = _with_lf(text).split("\n"), old.removesuffix("\n").split("\n")
     start = _likeliest_start(lines, wanted)
     if start is None:
         return "Nothing is close to it. Read the file again."
@@ -135,10 +141,10 @@ def _closest_text_hint(text: str, old: str, context: Context) -> str:
     for number, (theirs, ours) in enumerate(zip(found, wanted, strict=False), start + 1):
         if theirs != ours and not (number == start + 1 and theirs.endswith(ours)):
             theirs, ours = (files.shown(line, context.secrets) for line in (theirs, ours))
-            rows.append(f"Line {number} is {theirs!r}, but `old` has {ours!r}.")
+            rows.append(f"Line {number} is {theirs!r}, but {name} has {ours!r}.")
             break
     if "\ufffd" in old:
-        rows.append("\ufffd stands for a byte that is not UTF-8: keep it out of `old` and `new`.")
+        rows.append("\ufffd stands for a byte that is not UTF-8: keep it out of the change.")
     return "\n".join(rows + files.note_on_cuts(rows))
 
 
@@ -164,5 +170,7 @@ EDIT = typed_tool(
     "edit",
     Edit,
     lambda call, context: to_thread.run_sync(_edit, call, context),
-    lambda call, context: changes.judge("edit", call.path, lambda: _plan(call, context), context),
+    lambda call, context: changes.judge(
+        {call.path: "edit"}, lambda: [_plan(call, context)], context
+    ),
 )

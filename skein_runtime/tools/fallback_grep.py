@@ -20,12 +20,16 @@ def main(width: str, pattern: str, *paths: str) -> None:
     except (re.error, OverflowError, RecursionError, FutureWarning) as error:
         sys.exit(f"regex parse error: {error}")
     for path in paths:
-        with open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n") as file:
-            for number, line in enumerate(file, 1):
-                line = line.removesuffix("\n").removesuffix("\r")
-                if search(line):
-                    start = line[: int(width)].encode(errors="surrogateescape")
-                    sys.stdout.buffer.write(b"%b\0%d:%b\n" % (os.fsencode(path), number, start))
+        with open(path, "rb") as file:
+            offset = 0
+            for number, raw in enumerate(file, 1):
+                raw_line = raw.removesuffix(b"\n").removesuffix(b"\r")
+                line = raw_line.decode("utf-8-sig", "surrogateescape")
+                if found := search(line):
+                    column = len(line[: found.start()].encode(errors="surrogateescape")) + 1
+                    row = os.fsencode(path), number, column, offset, raw_line[: int(width)]
+                    sys.stdout.buffer.write(b"%b\0%d:%d:%d:%b\n" % row)
+                offset += len(raw)
 
 
 if __name__ == "__main__":

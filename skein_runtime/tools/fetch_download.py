@@ -4,11 +4,12 @@ import codecs
 import re
 import sys
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from pathlib import Path
 
 import anyio
 import httpx2
+import webencodings
 from attrs import frozen
 
 from skein_core.clips import one_line
@@ -29,8 +30,8 @@ HEADERS = {
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _TEXT_TYPE = re.compile(r"^text/|json|xml$|javascript|yaml|toml")
 _DECLARED = re.compile(rb"""(?i)<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""")
-# Python also has codecs that are no character sets, such as punycode.
-_CHARACTER_SET = re.compile(r"utf-(8|16)|iso|cp|gb|big5|euc|shift|koi8|mac|tis")
+# Browsers read these two as their supersets.
+_SUPERSETS = {"gbk": "gb18030", "euc-jp": "euc_jis_2004"}
 
 
 class NotFetched(Exception):
@@ -126,24 +127,21 @@ async def _read(response: httpx2.Response, body: bytearray) -> str:
 def _decoded(response: httpx2.Response, body: bytes) -> str:
     """The content decides what is binary, since servers call TypeScript a video."""
     encoding, kind = _encoding(response, body[:HEAD_BYTES]), _media_type(response)
-    head = codecs.getincrementaldecoder(encoding)("replace").decode(body[:HEAD_BYTES])
+    head = encoding.incrementaldecoder("replace").decode(body[:HEAD_BYTES])
     garbled = "\ufffd" in head and not _TEXT_TYPE.search(kind)
     if garbled or "\0" in head or head.startswith("%PDF-"):
         raise NotFetched(f"It is binary ({kind or 'of no stated type'}); `fetch` reads only text.")
-    return body.decode(encoding, "replace").removeprefix("\ufeff")
+    return encoding.decode(body, "replace")[0].removeprefix("\ufeff")
 
 
-def _encoding(response: httpx2.Response, head: bytes) -> str:
-    marks = {codecs.BOM_UTF8: "utf-8", codecs.BOM_LE: "utf-16-le", codecs.BOM_BE: "utf-16-be"}
+def _encoding(response: httpx2.Response, head: bytes) -> codecs.CodecInfo:
+    marks = {codecs.BOM_UTF8: "utf-8", codecs.BOM_LE: "utf-16le", codecs.BOM_BE: "utf-16be"}
     names = [name for mark, name in marks.items() if head.startswith(mark)]
     names.append(response.charset_encoding or "")
     if head.lstrip().startswith(b"<") and (declared := _DECLARED.search(head)):
         names.append(declared[1].decode().lower().replace("utf-16", "utf-8"))  # it read as ASCII
-    for name in names:
-        with suppress(LookupError, ValueError):
-            if _CHARACTER_SET.match(name := codecs.lookup(name).name):
-                return {"iso8859-1": "cp1252", "utf-16": "utf-16-le"}.get(name, name)  # as browsers
-    return "utf-8"
+    known = next(filter(None, map(webencodings.lookup, names)), webencodings.UTF8)
+    return codecs.lookup(_SUPERSETS[known.name]) if known.name in _SUPERSETS else known.codec_info
 
 
 def _media_type(response: httpx2.Response) -> str:

@@ -12,15 +12,18 @@ from typing import BinaryIO
 from unicodedata import normalize
 
 from skein_runtime.disk import real_path
+from skein_runtime.store import secret_values
 from skein_runtime.store.secret_files import is_secret_file
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.tool import Context, Refusal
 
-MAX_FILE_BYTES = 10_000_000  # of a file that `edit` or `write` changes
+MAX_FILE_BYTES = 10_000_000  # of a file that a tool changes
+MAX_NOTEBOOK_BYTES = 100_000_000
 SNIFFED_BYTES = 8192  # a NUL among the first of these makes a file binary, much as for git
 LINE_WIDTH = 300  # characters of a line in an excerpt
 MAX_NEIGHBOURS = 2000  # names compared with one that does not exist
 CUT = " [line cut]"
+MARGIN = 8_000  # characters around an excerpt that are searched for secrets
 
 
 def named(path: str, context: Context) -> Path:
@@ -102,14 +105,22 @@ def open_text(path: Path, root: Path) -> BinaryIO:
 def load(path: Path, root: Path) -> str:
     """The whole text of a file, from which `encode` gives back every byte."""
     with open_text(path, root) as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    check_size(len(content))
+        content = file.read(most_bytes(path) + 1)
+    check_size(len(content), most_bytes(path))
     return decode(content)
 
 
-def check_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise Refusal(f"`edit` and `write` take files up to {MAX_FILE_BYTES:,} bytes. Use `bash`.")
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+def most_bytes(path: Path) -> int:
+    return MAX_NOTEBOOK_BYTES if is_notebook(path) else MAX_FILE_BYTES
+
+
+def check_size(size: int, most: int = MAX_FILE_BYTES) -> None:
+    if size > most:
+        raise Refusal(f"The file tools change files of up to {most:,} bytes. Use `bash`.")
 
 
 def decode(content: bytes) -> str:
@@ -128,9 +139,20 @@ def shown(line: str, secrets: Secrets, width: int = LINE_WIDTH) -> str:
     return text if len(line) <= width else secrets.split(text)[0] + CUT
 
 
+def shown_around(line: str, at: int, secrets: Secrets) -> str:
+    """As `shown`, but a long line loses its start if the character `at` would not be seen."""
+    if len(line) <= LINE_WIDTH or at < LINE_WIDTH * 2 // 3:
+        return shown(line, secrets)
+    start = at - LINE_WIDTH // 3
+    before, after = line[max(0, start - MARGIN) : start], line[start : start + MARGIN]
+    secrets.found(secret_values.in_text(before + after))
+    half_a_key = secrets.split(before)[1]
+    return f"{CUT.strip()} {shown(secrets.mask(half_a_key + after), secrets)}"
+
+
 def note_on_cuts(rows: list[str], advice: str = "`read` shows the rest.") -> list[str]:
     """One note for all the rows that `shown` has cut, or none."""
-    return [f"[Long lines are cut. {advice}]"] if any(CUT in row for row in rows) else []
+    return [f"[Long lines are cut. {advice}]"] if any(CUT.strip() in row for row in rows) else []
 
 
 def rest_of_line(number: int) -> str:

@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 import tempfile
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -38,7 +39,7 @@ NOTES_ROOM = 1000  # characters of a result left for its id and its notes
 _RAW_WIDTH = 5 * files.LINE_WIDTH  # bytes enough for the characters that are shown
 _RIPGREP = (
     *("--no-config", "--threads=1", "--text", "--crlf"),
-    *("--null", "--line-number", "--with-filename", "--no-heading"),
+    *("--null", "--line-number", "--column", "--byte-offset", "--with-filename", "--no-heading"),
     *(f"--max-columns={_RAW_WIDTH}", "--max-columns-preview"),
 )
 
@@ -210,20 +211,40 @@ def _scan(
             for number, line in enumerate(file, 1):
                 if number % LINES_PER_LOOK == 1:
                     from_thread.check_cancelled()
-                if matches(line.removesuffix("\n").removesuffix("\r")):
-                    rows.append(_row(path, number, line, context))
+                if matches(line := line.removesuffix("\n").removesuffix("\r")):
+                    rows.append(_row(path, number, line, _end_of_match(matches, line), context))
                     if len(rows) == most:
                         return rows
     return rows
 
 
-def _row(path: Path, number: int, line: str, context: Context) -> str:
+def _end_of_match(matches: Callable[[str], bool], line: str) -> int:
+    """This engine says only whether a text matches, so it is asked for the shortest that does."""
+    if len(line) <= files.LINE_WIDTH:
+        return 0
+    return bisect_left(range(len(line)), True, key=lambda end: matches(line[:end]))
+
+
+def _row(path: Path, number: int, line: str, at: int, context: Context) -> str:
     name = files.quoted(files.relative(path, context.root))
-    return f"{name}:{number}:{files.shown(line, context.secrets)}"
+    return f"{name}:{number}:{files.shown_around(line, at, context.secrets)}"
+
+
+def _row_of_program(path: Path, match: bytes, context: Context) -> str:
+    """A program prints only a line's start, so a match beyond that is read from the file."""
+    *numbers, line = match.split(b":", 3)
+    number, column, offset = map(int, numbers)
+    skipped = max(0, column - 1 - files.MARGIN)
+    if column > files.LINE_WIDTH:
+        with path.open("rb") as file:
+            file.seek(offset + skipped)
+            line = file.readline(2 * files.MARGIN)
+    at = len(files.decode(line[: column - 1 - skipped]))
+    return _row(path, number, files.decode(line), at, context)
 
 
 async def _matches(command: list[str | Path], most: int, context: Context) -> list[str]:
-    """Runs a command that prints `path NUL number:line` for each match."""
+    """Runs a command that prints `path NUL number:column:offset:line` for each match."""
     rows: list[str] = []
     with tempfile.TemporaryFile() as errors:
         async with await anyio.open_process(
@@ -237,9 +258,8 @@ async def _matches(command: list[str | Path], most: int, context: Context) -> li
             with suppress(anyio.IncompleteRead):
                 while len(rows) < most:
                     path = Path(os.fsdecode(await output.receive_until(b"\0", sys.maxsize)))
-                    match = files.decode(await output.receive_until(b"\n", sys.maxsize))
-                    number, _, line = match.partition(":")
-                    rows.append(_row(path, int(number), line, context))
+                    match = await output.receive_until(b"\n", sys.maxsize)
+                    rows.append(_row_of_program(path, match, context))
                 with suppress(ProcessLookupError):
                     process.kill()
                 return rows

@@ -35,7 +35,7 @@ def of_file(results: Iterable[Observed], blobs: Blobs) -> Known:
             if use.digest != known.digest:
                 known = Known(known.whole, use.digest)
             _add_page(known, result.text, use)
-        elif use.before in (None, known.whole) or result.tool == "write":
+        elif use.before in (None, known.whole) or result.tool == "write" or not use.digest:
             known = Known(use.digest)
         elif use.before == known.digest:
             known = _after_edit(known, blobs.get(use.before), blobs.get(use.digest), use.digest)

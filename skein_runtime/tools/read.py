@@ -1,7 +1,8 @@
-"""`read`: a page of numbered lines, or an image."""
+"""`read`: a page of numbered lines, also of a notebook's cells, or an image."""
 
 import io
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +14,7 @@ from skein_core.events import ApprovalAsked, FileUse, Image, Observed
 from skein_runtime.store import secret_values
 from skein_runtime.store.blobs import Blobs, digest
 from skein_runtime.tools import files
+from skein_runtime.tools.notebooks import HOW_TO_EDIT, Notebook
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 
 MAX_IMAGE_BYTES = 5_000_000
@@ -60,11 +62,15 @@ def _read(call: Read, context: Context) -> Observed:
     if image := load_image(path, context.blobs):
         return Observed(f"The image {image.name}.", image=image)
     with files.open_text(path, context.root) as file:
-        content = file.read(files.MAX_FILE_BYTES + 1)
-        if len(content) > files.MAX_FILE_BYTES:
+        content = file.read(files.most_bytes(path) + 1)
+        if len(content) > files.most_bytes(path):
             file.seek(0)
             return Observed(_page(file, call, context))
     context.secrets.found(secret_values.in_text(files.decode(content)))  # a page may show a part
+    if notebook := Notebook.parse(path, files.decode(content)):
+        cells, outputs = io.BytesIO(files.encode(notebook.text)), notebook.outputs(context.secrets)
+        page = _page(cells, call, context, outputs)
+        return Observed(f"{page}\n{HOW_TO_EDIT.format(notebook.marker)}")
     page = _page(io.BytesIO(content), call, context)
     if len(content) <= MAX_KEPT_BYTES and not files.is_secret(call.path, context):
         text = files.decode(content)
@@ -74,7 +80,8 @@ def _read(call: Read, context: Context) -> Observed:
     return Observed(page, file=FileUse(name, digest(content), partly=partly))
 
 
-def _page(file: BinaryIO, call: Read, context: Context) -> str:
+def _page(file: BinaryIO, call: Read, context: Context, more: Mapping[int, list[str]] = {}) -> str:
+    """`more` has rows that follow the line of each number."""
     first = max(call.offset, 1)
     total = _skip_lines(file, first - 1)
     room = width = max(context.limit - NOTES_ROOM, files.LINE_WIDTH)
@@ -84,13 +91,15 @@ def _page(file: BinaryIO, call: Read, context: Context) -> str:
     while raw := file.readline(4 * width + 4):  # a character takes up to four bytes
         number = first + len(rows)
         row = files.numbered(number, files.shown(files.decode(raw), context.secrets, width))
+        is_cut = len(raw) > width and row.endswith(files.CUT)
+        row = "\n".join([row, *more.get(number, ())])
         room -= len(row) + 1
         if rows and (room < 0 or len(rows) == call.limit):
             notes.append(f"{_MORE}{number}.]")
             break
         rows.append(row)
         stray_bytes |= "\ufffd" in row and "\ufffd".encode() not in raw
-        if len(raw) > width and row.endswith(files.CUT):
+        if is_cut:
             notes.append(files.rest_of_line(number))
         if not raw.endswith(b"\n"):
             _skip_lines(file, 1)

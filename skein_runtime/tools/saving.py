@@ -8,7 +8,8 @@ way, and `mend` clears up after a Skein that died.
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from operator import eq
@@ -22,15 +23,73 @@ from skein_runtime.disk import make_private_folder, try_lock
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
+class Step(msgspec.Struct):
+    """One file's change. None means that there is no file."""
+
+    path: bytes
+    before: bytes | None
+    after: bytes | None
+    mode: int | None = None  # for making the file, or bringing it back
+
+    @property
+    def place(self) -> Path:
+        return Path(os.fsdecode(self.path))
+
+
 class _Note(msgspec.Struct):
     path: bytes  # a draft, or else the file that is written in place
     contents: tuple[bytes, bytes] | None = None  # of the latter, before and after
+    steps: Sequence[Step] = ()  # in place of those two: changes that belong together
 
 
-def create(path: Path, content: bytes) -> None:
+def take(steps: Sequence[Step]) -> bool:
+    """All of them or none. False if a file no longer holds what it did."""
+    if len(steps) == 1:
+        return _take(steps[0])
+    folders = {up for step in steps for up in step.place.parents if not up.exists()}
+    with _noted(_Note(b"", steps=steps)):
+        is_done = False
+        try:
+            is_done = all(map(_take, steps))
+        finally:
+            if not is_done:
+                _take_back(steps)
+                for folder in sorted(folders, reverse=True):
+                    with suppress(OSError):
+                        folder.rmdir()
+    return is_done
+
+
+def _take(step: Step) -> bool:
+    if step.before is not None and step.after is not None:
+        return replace(step.place, step.before, step.after)
+    if step.after is not None:
+        create(step.place, step.after, step.mode)
+    elif _holds(step.place, step.before):
+        step.place.unlink()
+    else:
+        return False
+    return True
+
+
+def _take_back(steps: Sequence[Step]) -> None:
+    for step in reversed(steps):
+        if _holds(step.place, step.after):
+            _take(Step(step.path, step.after, step.before, step.mode))
+
+
+def _holds(path: Path, content: bytes | None) -> bool:
+    if content is None:
+        return not os.path.lexists(path)
+    return path.is_file() and path.read_bytes() == content
+
+
+def create(path: Path, content: bytes, mode: int | None = None) -> None:
     """Its folders are made only once the content is on disk."""
     with _draft_in(next(folder for folder in path.parents if folder.exists())) as draft:
-        _write_draft(draft, content, 0o666)
+        _write_draft(draft, content, 0o666 if mode is None else 0o600)
+        if mode is not None:
+            draft.chmod(stat.S_IMODE(mode))
         path.parent.mkdir(parents=True, exist_ok=True)
         if os.path.lexists(path):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
@@ -66,7 +125,10 @@ def mend() -> None:
 def _mend(note: _Note) -> None:
     """A file that is no mixture of the two contents is whole, or the user has saved it since."""
     path = Path(os.fsdecode(note.path))
-    if note.contents is None:
+    if note.steps:
+        if not all(_holds(step.place, step.after) for step in note.steps):
+            _take_back(note.steps)
+    elif note.contents is None:
         path.unlink()
     elif path.is_file() and (found := path.read_bytes()) not in note.contents:
         before, after = note.contents

@@ -102,7 +102,7 @@ def test_a_write_that_runs_out_of_room_loses_nothing(workspace):
     resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
     try:
         with pytest.raises(OSError):
-            changes.overwrite(workspace / "f", b"precious", bytes(2_000_000))
+            saving.replace(workspace / "f", b"precious", bytes(2_000_000))
         with pytest.raises(OSError):
             saving.create(workspace / "new", bytes(2_000_000))
     finally:
@@ -113,7 +113,9 @@ def test_a_write_that_runs_out_of_room_loses_nothing(workspace):
 def test_what_the_user_saves_during_an_edit_is_not_overwritten(workspace):
     put(workspace, {"f": "theirs"})
     with pytest.raises(Refusal, match="changed"):
-        changes.overwrite(workspace / "f", b"earlier", b"ours")
+        changes.save(
+            [changes.Change("f", "earlier", "ours", ("", ""))], Unit(workspace).context, [""]
+        )
     assert (workspace / "f").read_text() == "theirs"
 
 
@@ -159,3 +161,11 @@ def test_a_file_that_no_longer_parses_is_reported_with_the_line(workspace, name,
     broken = unit.run(EDIT, path=name, old="2", new="2 3").text
     assert "not valid" in broken and "line 2" in broken and "before" not in broken
     assert "before either" in unit.run(EDIT, path=name, old="3", new="4").text
+
+
+def test_an_edit_deep_in_a_long_line_shows_the_place(workspace):
+    put(workspace, {"min.js": f"{'a;' * 80_000}left(old)right{';b' * 80_000}old"})
+    unit = Unit(workspace)
+    assert "left(old)right" in unit.refusal(EDIT, path="min.js", old="old", new="new")
+    result = unit.run(EDIT, path="min.js", old="(old)", new="(new)")
+    assert "left(new)right" in result.text and "left(old)right" in result.diff

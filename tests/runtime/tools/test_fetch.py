@@ -188,6 +188,11 @@ def test_no_key_cookie_or_login_is_sent(workspace, site, home):
         ("text/plain; charset=nonsense", b"a\xff", "a\ufffd"),
         ("text/plain", "日本".encode("utf-16"), "日本"),
         ("", "<html><meta charset='Shift_JIS'><b>日本</b>".encode("sjis"), "**日本**"),
+        ("text/plain; charset=Shift_JIS", "①髙".encode("cp932"), "①髙"),
+        ("text/plain; charset=EUC-JP", b"\xad\xa1", "①"),
+        ("text/plain; charset=gb2312", "镕€𠀀".encode("gb18030"), "镕€𠀀"),
+        ("text/plain; charset=euc-kr", "똠".encode("cp949"), "똠"),
+        ("text/plain; charset=us-ascii", b"\x93", "“"),
         ("text/html", "", fetch._NO_TEXT),
     ],
 )

@@ -186,3 +186,13 @@ def test_a_pattern_that_backtracks_for_ever_times_out(no_ripgrep, workspace, mon
     put(workspace, {"f": "a" * 60 + "!"})
     monkeypatch.setattr(find, "SEARCH_SECONDS", 0.3)
     assert "took over" in Unit(workspace).refusal(GREP, pattern="(a+)+(?=$)")
+
+
+@pytest.mark.parametrize("pattern", ["needle", "(?<=;)needle"])
+@pytest.mark.parametrize("gap", [75, 85, 95])
+def test_a_match_deep_in_a_long_line_shows_in_its_context(unit, workspace, pattern, gap):
+    line = f"{'é;' * 80_000}{KEY}{'.' * gap}left;needle;right{';x' * 80_000}"
+    put(workspace, {"min.js": f"\ufefffirst\r\n{line}\r\n"})
+    found = unit.run(GREP, pattern=pattern).text
+    assert found.startswith("min.js:2:[line cut] ") and "left;needle;right" in found
+    assert KEY[-4:] not in found and len(found) < 500
