@@ -200,7 +200,7 @@ PHRASES = {
     "user.undo": "The user took back the changes of unit $number to: $paths",
     "user.redo": "The user brought back the changes of unit $number to: $paths",
     "result": "The result of $tool ($subject):",
-    "instructions.nested": "Project instructions for the folder of $path:\n$text",
+    "instructions.nested": "Project instructions from $path, for the files that it covers:\n$text",
     "image": "Image: $name",
     "image.unseen": "The image $name cannot be shown to this model.",
     "image.old": "The image $name is left out to save room. Read it again if you need it.",

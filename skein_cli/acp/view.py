@@ -28,6 +28,7 @@ KINDS: dict[str, s.ToolKind] = {
     "fetch": "fetch",
     "edit": "edit",
     "write": "edit",
+    "apply_patch": "edit",
     "bash": "execute",
     "check": "execute",
     "trial": "execute",
@@ -139,7 +140,8 @@ class View:
         title = plain(one_line(f"{tool} {subject}", 200))
         call = s.ToolCallStart(tool_call_id=name, title=title, kind=kind, status=status)
         if kind in ("read", "edit"):
-            call.locations = [s.ToolCallLocation(path=self._paths.for_editor(subject))]
+            paths = subject.split(", ") if tool == "apply_patch" else [subject]
+            call.locations = [s.ToolCallLocation(path=self._paths.for_editor(p)) for p in paths]
         self._send(call)
 
     def finish(self, ok: bool, *content: Content) -> None:
@@ -189,8 +191,8 @@ class View:
         self._send(s.AgentPlanUpdate(entries=entries))
 
     def _diff(self, result: Item) -> Content | None:
-        if not (result.file and result.file.wrote):
-            return None
+        if not (result.file and result.file.wrote and result.file.digest):
+            return quoted(result.diff, "diff") if result.diff else None
         file, blobs = result.file, self._agent.blobs
         path = Path(self._projection.state.root, file.path)
         try:

@@ -241,7 +241,7 @@ def _result(result: e.Observed, started: e.ActionStarted | None) -> Iterator[Ite
     words = {"ok": "passes", "error": "fails"} if started and started.as_check else {"ok": ""}
     status = words.get(result.status, result.status)
     item = Item("result", result.tool, result.text, result.subject, status, result.status)
-    yield replace(item, diff=result.diff, file=result.file)
+    yield replace(item, diff=result.diff, file=None if result.other_files else result.file)
 
 
 def _note(record: e.Record, before: State) -> Item | None:

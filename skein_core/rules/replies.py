@@ -1,5 +1,6 @@
 """What the engine makes of a reply: each call gets one result, and text may be a stop."""
 
+import json
 import re
 from typing import Any
 
@@ -14,6 +15,7 @@ from skein_core.state import State, Unit
 from skein_core.tape.render import OFFERED
 from skein_core.transitions import OPERATIONS, STATES, allowed, successors
 
+MCP_CALL = "mcp_call"
 MAX_STRAYS = 3  # replies in a row that miss the protocol
 CALLS_AS_TEXT = (
     "The model wrote {count} tool calls in a row as text, so nothing ran. Its server probably does "
@@ -72,6 +74,7 @@ def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
     try:
         if reply.cut_off and unit.answered == len(reply.calls) - 1:
             raise ArgumentError(prompts.CUT_CALL)
+        call = _through_mcp_call(call, _offered(state, unit))
         if not strict and unit.visit and call.name in _offered(state, unit):
             arguments.parse(call.arguments)  # a call that cannot be read implies nothing
             if step := shortcuts.before_call(state, unit, unit.visit, state.tools[call.name]):
@@ -98,7 +101,18 @@ def run_tool(
     subject, approved = subject_of(values), unit.approval is not None
     read_only = not OPERATIONS[unit.operation].commands_write
     effect = RunTool(name, values, subject, approved, may_edit, read_only, resumes)
+    if name == MCP_CALL and approved:  # the user was asked about the tool that it names
+        asked = next(r for r in reversed(unit.records) if isinstance(r, e.ApprovalAsked))
+        name, subject = asked.tool, asked.subject
     return refusal(unit, name, subject) or effect
+
+
+def _through_mcp_call(call: e.Call, offered: tuple[str, ...]) -> e.Call:
+    """An MCP tool that is offered on demand also answers to its own name."""
+    if call.name in offered or MCP_CALL not in offered or not call.name.startswith("mcp__"):
+        return call
+    values = {"name": call.name, "arguments": arguments.parse(call.arguments)}
+    return e.Call(MCP_CALL, json.dumps(values), call.id)
 
 
 def result(call: e.Call, text: str, status: e.Status, stray: bool = False) -> e.Observed:

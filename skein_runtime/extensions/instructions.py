@@ -130,10 +130,11 @@ def for_subfolders(
     """The deeper instructions and the rules for a path that a tool touched, if not yet given."""
     # A folder, an image or a very large file is named only by the subject.
     seen = result.tool in ("list", "read") and result.status == "ok" and "\0" not in result.subject
-    touched = result.file.path if result.file else result.subject if seen else ""
-    if not touched:
+    touched = [use.path for use in result.files] or ([result.subject] if seen else [])
+    if not any(touched):
         return
-    files = _Collection(root, reader).add_for(real_path(root / os.path.expanduser(touched)))
+    add_for = _Collection(root, reader).add_for
+    files = [f for path in touched for f in add_for(real_path(root / os.path.expanduser(path)))]
     if not files:
         return
     told = {record.path for record in records if isinstance(record, e.Instructed)}

@@ -11,11 +11,12 @@ from skein_core import arguments
 from skein_core.arguments import about
 from skein_core.clips import listing, one_line
 from skein_core.events import Observed
+from skein_core.rules.replies import MCP_CALL
 from skein_runtime.extensions.mcp_arguments import mended
 from skein_runtime.shell.output import plain
 from skein_runtime.tools.tool import Arguments, Context, Refusal, Tool, typed_tool
 
-SEARCH, CALL = "mcp_search", "mcp_call"
+SEARCH, CALL = "mcp_search", MCP_CALL
 MOST_DESCRIBED = 5  # tools that a search by words shows with their parameters
 ABOUT_SEARCH = f"Look up MCP tools: gives their descriptions and parameters, for use with `{CALL}`."
 ABOUT_CALL = f"Run an MCP tool that is not among your own tools. Look it up with `{SEARCH}` first."

@@ -9,10 +9,8 @@ import mcp.types as wire
 
 from skein_core import events as e
 from skein_runtime.shell.output import Output
-from skein_runtime.tools.read import MAX_IMAGE_BYTES
+from skein_runtime.tools.read import MAX_IMAGE_BYTES, image_type
 from skein_runtime.tools.tool import Context
-
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def observed(result: wire.CallToolResult, tool: str, context: Context) -> e.Observed:
@@ -49,9 +47,9 @@ def _stored(part: wire.ImageContent, tool: str, context: Context) -> e.Image:
         raise ValueError("its data is not base64") from None
     if len(content) > MAX_IMAGE_BYTES:
         raise ValueError(f"it has over {MAX_IMAGE_BYTES:,} bytes")
-    if not content or part.mime_type not in IMAGE_TYPES:
+    if not (kind := image_type(content)):  # a provider refuses one under a wrong type
         raise ValueError("it is no PNG, JPEG, GIF or WebP")
-    return e.Image(f"from {tool}", part.mime_type, context.blobs.put(content))
+    return e.Image(f"from {tool}", kind, context.blobs.put(content))
 
 
 def _repeats(structured: Any, texts: list[str]) -> bool:

@@ -38,14 +38,17 @@ class Read:
     limit: int | None = about("Number of lines", None)
 
 
+def image_type(content: bytes) -> str | None:
+    return next((kind for kind, mark in _IMAGE_SIGNATURES.items() if re.match(mark, content)), None)
+
+
 def load_image(path: Path, blobs: Blobs) -> Image | None:
     """Stores an image; None for anything else. Raises `Refusal` for one that is too large."""
     if not path.is_file():
         return None
     with path.open("rb") as file:
         head = file.read(12)
-        kind = next((k for k, mark in _IMAGE_SIGNATURES.items() if re.match(mark, head)), None)
-        if kind is None:
+        if not (kind := image_type(head)):
             return None
         content = head + file.read(MAX_IMAGE_BYTES)
     name = files.quoted(path.name)
