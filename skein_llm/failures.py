@@ -194,10 +194,9 @@ def judge(
 
 
 def _rejected(message: str, text: str, tools: Sequence[str]) -> ModelError:
-    error = ModelError("rejected", message)
     numbers = [int("".join(found)) for found in re.findall(_TOOL_BY_NUMBER, text)]
     named = (name for name in tools if re.search(rf"function\W{{1,3}}{name}(?![\w-])", text))
-    error.tool = next(named, "") or "".join(tools[n] for n in numbers[-1:] if n < len(tools))
+    tool = next(named, "") or "".join(tools[n] for n in numbers[-1:] if n < len(tools))
     signs: dict[Cause, str] = {
         "any_image": _NO_IMAGES,
         "many_images": _MANY_IMAGES,
@@ -205,8 +204,7 @@ def _rejected(message: str, text: str, tools: Sequence[str]) -> ModelError:
         "image": "image",
     }
     found = (cause for cause, sign in signs.items() if re.search(sign, text, re.IGNORECASE))
-    error.cause = "tool" if error.tool else next(found, "")
-    return error
+    return ModelError("rejected", message, cause="tool" if tool else next(found, ""), tool=tool)
 
 
 def _about_the_proxy(connection: Connection) -> str | None:

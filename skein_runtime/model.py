@@ -29,13 +29,18 @@ class ModelError(Exception):
     """
 
     def __init__(
-        self, kind: Failure, message: str, window: int | None = None, cause: Cause = ""
+        self,
+        kind: Failure,
+        message: str,
+        window: int | None = None,
+        cause: Cause = "",
+        tool: str = "",
     ) -> None:
         super().__init__(message)
         self.kind: Failure = kind
         self.window = window
         self.cause: Cause = cause
-        self.tool = ""  # the one whose schema was refused
+        self.tool = tool  # the one whose schema was refused
         self.unused: ModelReplied | None = None  # a reply that was paid for all the same
 
 

@@ -198,7 +198,7 @@ class _Attempt:
                     tape = evolve(tape, session=parent.session)
                     return await family.reply(child, self._model, tape)
                 except ModelError as error:
-                    return error.kind, str(error), error.window
+                    return error.kind, str(error), error.window, error.cause, error.tool
             case "approve", question:
                 return await self._approve(question)
             case "answer", question:

@@ -84,7 +84,12 @@ def test_always_allows_the_one_tool_and_its_call_then_runs(workspace, billing):
     assert asked == [(INVOICE, '{"invoice_id": "7"}'), (REFUND, '{"refund_id": "1"}')]
     first, second, declined = of(e.Observed, agent)
     assert first.text.endswith('{"invoice_id": "7"}')
-    assert (second.status, declined.status) == ("ok", "refused")
+    assert (second.status, declined.status, declined.tool) == ("ok", "refused", REFUND)
+
+
+def test_a_tool_also_answers_to_its_own_name(workspace, billing):
+    (result,) = of(e.Observed, work(workspace, call(INVOICE, invoice_id="7")))
+    assert (result.tool, result.status) == (INVOICE, "ok")
 
 
 def test_a_question_that_a_crash_left_open_leads_to_the_same_call(workspace, billing):
