@@ -3,7 +3,7 @@
 import httpx
 import msgspec
 
-from skein_core.cures import Cure
+from skein_core import advice
 from skein_llm.connection import Connection
 from skein_llm.failures import Transient, judge, unavailable
 from skein_llm.network import (
@@ -43,7 +43,7 @@ async def list_models(connection: Connection) -> list[str]:
 
 async def _fetch(connection: Connection) -> bytes:
     if connection.provider == "litellm" and connection.url is None:
-        cure = f"See the provider's own documentation, {Cure.LISTED_PROVIDER}"
+        cure = f"See the provider's own documentation, or {advice.OTHER_PROVIDER}"
         raise unavailable("LiteLLM's providers cannot be listed", cure)
     url, headers = address(connection, "models"), authorization(connection)
     if connection.provider == "anthropic" or connection.transport == "anthropic":

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import msgspec
 
-from skein_core.cures import Cure
+from skein_core import advice
 from skein_core.events import Cause
 from skein_llm.connection import Connection
 from skein_runtime.model import ModelError
@@ -119,7 +119,7 @@ class Transient(Exception):
         self.wait = wait  # seconds, where the provider asked for them
 
 
-def unavailable(problem: str, cure: Cure | str, cause: Cause = "") -> ModelError:
+def unavailable(problem: str, cure: str, cause: Cause = "") -> ModelError:
     """The unit stops, and the user is told this."""
     return ModelError("unavailable", f"{problem}. {cure}.", cause=cause)
 
@@ -142,31 +142,34 @@ def judge(
         return unavailable(f"{provider} {problem} ({answer})", cure, cause)
 
     subscription = connection.prefix in ("chatgpt", "github_copilot")
-    login = f"run {Cure.LOG_IN_TO.naming(connection.prefix if subscription else provider)}"
+    login = f"run {advice.log_in(connection.prefix if subscription else provider)}"
     if provider == "litellm" and not subscription:
         login = "set the variable that LiteLLM reads for this provider"
     if says(_POLICY):
         return _declined(answer, connection)
     if 300 <= status < 400:
         target = quote(failure.headers.get("location", "another address"), connection)
-        return stop(f"redirects to {target}", f"If you trust it, {Cure.TRUST_URL}")
+        return stop(
+            f"redirects to {target}",
+            "If you trust it, make it the base URL (--base-url, or /login)",
+        )
     if status == 401 or says(_BAD_KEY):
         cause = "refused the key" if connection.key else "wants a key"
         return stop(cause, f"To give a valid one, {login}; a key variable wins over that", "key")
     if says(_NO_TOOLS):
-        cure = f"Turn tool calls on in its server, or {Cure.OTHER_MODEL}"
+        cure = f"Turn tool calls on in its server, or {advice.OTHER_MODEL}"
         return stop(f"cannot call tools with {connection.name}", cure)
-    if words == _WEB_PAGE and (advice := _about_the_proxy(connection)):
+    if words == _WEB_PAGE and (hint := _about_the_proxy(connection)):
         cause = f"{provider} could not be reached ({answer})"
-        return Transient(f"{cause}. {advice}") if status >= 500 else unavailable(cause, advice)
+        return Transient(f"{cause}. {hint}") if status >= 500 else unavailable(cause, hint)
     if status == 403 and not says(_NO_CREDIT):
-        return stop("denied access", f"Pick {Cure.FROM_MODELS}, or for another key {login}")
+        return stop("denied access", f"Pick {advice.FROM_MODELS}, or for another key {login}")
     # A limit that passes within a minute may speak of the daily one too.
     header = _wait_in_header(failure)
     brief = says(_PER_MINUTE) or (header is not None and header <= LONGEST_WAIT)
     spent_for_today = status == 429 and says(_PER_DAY) and not brief
     if status == 402 or (status in (400, 403, 429) and says(_NO_CREDIT)) or spent_for_today:
-        return stop("is out of credit or quota", f"Add some, or {Cure.OTHER_PROVIDER}")
+        return stop("is out of credit or quota", f"Add some, or {advice.OTHER_PROVIDER}")
     # A rate limit speaks of tokens too, but waiting helps unless one request alone is over it.
     if status == 413 or says("request too large" if status == 429 else _OVERFLOW):
         found = (re.search(pattern, text, re.IGNORECASE) for pattern in _WINDOWS)
@@ -177,9 +180,9 @@ def judge(
         return ModelError("overflow", f"The tape is too long for the model ({answer}).", window)
     if not says(_NO_IMAGES):
         if says(_NO_MODEL) or (status == 404 and "model" in words.lower()):
-            return stop(f"has no model {connection.name}", f"Pick one {Cure.FROM_MODELS}")
+            return stop(f"has no model {connection.name}", f"Pick one {advice.FROM_MODELS}")
         if status in (404, 405):
-            cure = f"{Cure.CHECK_URL}, which often ends in /v1, {Cure.CHECK_ROUTE}"
+            cure = f"{advice.CHECK_URL}, which often ends in /v1, and --transport and the model"
             return stop("has nothing at this address", cure)
         # Groq answers a malformed call by the model with a 400, and the next try may be sound.
         malformed = says("tool_use_failed|output_parse_failed")
@@ -188,7 +191,7 @@ def judge(
             return Transient(f"{provider} answered {answer}", wait, is_limit=status == 429)
         # Leaving something out, as the engine does for a rejection, would not help with these.
         if re.search(_BAD_SETTING, words, re.IGNORECASE) or says(f'"param": ?"({_BAD_SETTING})'):
-            cure = f"{Cure.CHECK_EFFORT}, SKEIN_TEMPERATURE and SKEIN_MAX_TOKENS"
+            cure = "Check --reasoning-effort or /effort, SKEIN_TEMPERATURE and SKEIN_MAX_TOKENS"
             return stop("refused a setting", cure)
     return _rejected(f"{provider} refused the request ({answer}).", text, tools)
 
@@ -236,7 +239,7 @@ def judge_stop(reason: str, explanation: str, connection: Connection) -> ModelEr
 
 
 def _declined(words: str, connection: Connection) -> ModelError:
-    cure = f"Reword the request, or {Cure.OTHER_MODEL}"
+    cure = f"Reword the request, or {advice.OTHER_MODEL}"
     return ModelError("refusal", f"{connection.provider} declined to answer ({words}). {cure}.")
 
 

@@ -11,7 +11,7 @@ import anyio
 from attrs import evolve
 from msgspec.structs import replace
 
-from skein_core.cures import Cure
+from skein_core import advice
 from skein_core.events import ModelReplied
 from skein_core.tape.messages import Tape
 from skein_llm.connection import Connection
@@ -126,7 +126,7 @@ class ProviderModel:
     def _next_attempt(self, failure: Transient, attempt: int, waited: float) -> Retrying:
         """Raises `ModelError` if there is to be none."""
         waits, reason = [*self._waits], str(failure).rstrip(".")
-        cure = f"Resume later, or {Cure.OTHER_MODEL}"
+        cure = f"Resume later, or {advice.OTHER_MODEL}"
         if failure.is_limit and any(waits):
             waits += [2 * waits[-1]] * MORE_FOR_A_LIMIT
         if attempt > len(waits) or waited > LONGEST_WAIT:

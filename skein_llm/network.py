@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 import anyio
 import httpx
 
-from skein_core.cures import Cure
+from skein_core import advice
 from skein_llm.connection import Connection
 from skein_llm.failures import ProviderError, Transient, quote, unavailable
 from skein_llm.routes import CONNECT_TIMEOUT, Routes, causes, connect_reason
@@ -24,7 +24,7 @@ _OVERLAP = 64  # bytes; more than any match of that pattern
 def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClient:
     """Follows no redirect, since the key would go along. Any byte restarts the timeout."""
     if not (connection.key.isascii() and connection.key.isprintable()):
-        cure = f"Run {Cure.LOG_IN_TO.naming(connection.provider)} and paste it again"
+        cure = f"Run {advice.log_in(connection.provider)} and paste it again"
         raise unavailable("The key holds characters that no key has", cure)
     try:
         url = httpx.URL(connection.url or "")
@@ -34,7 +34,7 @@ def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClien
             raise httpx.InvalidURL("no port is that high")
     except httpx.InvalidURL as error:
         cause = quote(f"{connection.url} is not a usable address: {error}", connection)
-        raise unavailable(cause, Cure.CHECK_URL) from None
+        raise unavailable(cause, advice.CHECK_URL) from None
     return httpx.AsyncClient(
         transport=Routes(connection),
         timeout=httpx.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
@@ -107,7 +107,7 @@ def error_in(response: httpx.Response) -> ProviderError:
 
 def not_an_api(connection: Connection) -> ModelError:
     cause = f"{_place(connection)} answered, but not as a model's API does"
-    return unavailable(cause, f"{Cure.CHECK_URL}, which often ends in /v1")
+    return unavailable(cause, f"{advice.CHECK_URL}, which often ends in /v1")
 
 
 def network_failure(error: httpx.RequestError, connection: Connection) -> ModelError | Transient:
@@ -126,7 +126,9 @@ def network_failure(error: httpx.RequestError, connection: Connection) -> ModelE
     if any(isinstance(cause, ConnectionResetError | ssl.SSLEOFError) for cause in causes(error)):
         return Transient(f"the connection to {place} dropped")
     reason = quote(connect_reason(error), connection)
-    cure = f"Start the server, or {Cure.CHECK_NETWORK} and any proxy"
+    cure = (
+        "Start the server, or check the base URL (--base-url, or /login), the network and any proxy"
+    )
     return unavailable(f"Cannot reach {place} ({reason})", cure)
 
 

@@ -10,11 +10,10 @@ import anyio
 from attrs import evolve
 from msgspec.structs import replace
 
+from skein_core import advice, prompts
 from skein_core import events as e
-from skein_core import prompts
 from skein_core.arguments import ArgumentError
 from skein_core.clips import limit, listing
-from skein_core.cures import Cure
 from skein_core.rules import effects
 from skein_core.rules.replies import subject_of
 from skein_core.state import Unit
@@ -36,7 +35,7 @@ from skein_runtime.workspace import Workspace
 if TYPE_CHECKING:
     from skein_runtime.project.automation import Automation, Ruling
 
-CHECK_HAS_TO_WAIT = f"The check cannot run while the mode is read only. {Cure.OTHER_MODE}."
+CHECK_HAS_TO_WAIT = f"The check cannot run while the mode is read only. {advice.OTHER_MODE}."
 
 in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
 

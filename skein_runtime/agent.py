@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.analysis.receipt import receipt
-from skein_core.cures import Cure
 from skein_core.journal.codec import journal_path, map_text
 from skein_core.rules.controls import CONTROLS
 from skein_core.rules.decider import decide
@@ -48,7 +47,7 @@ from skein_runtime.workspace import BUILT_IN, Workspace
 if TYPE_CHECKING:
     from skein_runtime.children.readers import Readers
 
-COST_IS_UNKNOWN = f"The cost of this model is unknown, so {Cure.LIMIT_TURNS}."
+COST_IS_UNKNOWN = "The cost of this model is unknown, so --max-cost cannot hold. --max-turns does."
 _OF_THE_WORKSPACE = "yes", "allow", "deny", "sandbox", "network"
 Tries = int | e.Attempts | None
 Listener = Callable[[e.Record | Live], None]

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from skein_core import prompts
-from skein_core.cures import Cure
+from skein_core import advice, prompts
 from skein_core.events import Attempts, UserSaid
 from skein_core.reducer import ATTEMPTS, SESSION_AGENT
 from skein_core.rules.attempts import latest_ranking
@@ -44,7 +43,7 @@ def choice_of(state: State, attempt: int) -> UserSaid:
     unit = state.unit
     unfinished = unit and (unit.resumable or not unit.ended)
     if unit and unfinished and not unit.ranked and any(said.attempts for said in unit.said):
-        raise SkeinError(f"None can be chosen until all attempts have ended: {Cure.CONTINUE}.")
+        raise SkeinError(f"None can be chosen until all attempts have ended: {advice.CONTINUE}.")
     if not (ranked := latest_ranking(state)):
         raise SkeinError("There is no attempt to choose: this session has ranked none.")
     if attempt not in (numbers := sorted(each.number for each in ranked.attempts)):

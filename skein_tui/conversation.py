@@ -7,13 +7,11 @@ from functools import partial
 
 import anyio
 from attrs import evolve
-from msgspec.structs import replace
 from rich.console import Group
 from rich.text import Text
 from textual.app import App
 
 from skein_core import events as e
-from skein_core.cures import Cure, for_dialogue
 from skein_runtime import SkeinError, services
 from skein_runtime.diagnostics import log
 from skein_runtime.dialogue.queueing import unread
@@ -72,7 +70,7 @@ class Conversation:
         )
         dialogue.agent.extensions.reserved.update(OWN_COMMANDS)
         self._changed, self._give_back = changed, give_back
-        self.agent, self.story = dialogue.agent, Story(map(_reworded, dialogue.agent.records))
+        self.agent, self.story = dialogue.agent, Story(dialogue.agent.records)
         if dialogue.notice:
             self.story.note(dialogue.notice)
         self.model = "loading the model…"
@@ -132,7 +130,7 @@ class Conversation:
     def _heard(self, item: e.Record | Live) -> None:
         if isinstance(item, e.UserRan):
             self.unrecorded.recorded()
-        self.story.add(item if isinstance(item, Live) else _reworded(item))
+        self.story.add(item)
         self._changed()
 
     def _start(self, job: Callable[[], Awaitable[None]], line: str) -> None:
@@ -143,7 +141,7 @@ class Conversation:
                 await job()
             except Exception as error:  # whatever it is, the interface and the draft stay
                 log.info("line failed", exc_info=True)
-                cause = for_dialogue(str(error)) if isinstance(error, SkeinError) else repr(error)
+                cause = str(error) if isinstance(error, SkeinError) else repr(error)
                 self.story.note(self.agent.workspace.secrets.mask(cause), "red", "✗")
                 # A bare command has nothing to correct, and the next line would be glued to it.
                 if line.lower() not in (usage.split()[0] for usage in self.commands()):
@@ -159,7 +157,7 @@ class Conversation:
             self.model, self._no_model = (await self.agent.model.info()).name, False
         except SkeinError as why:
             self.model, self._no_model = "no model", True
-            self.story.note(for_dialogue(str(why)))
+            self.story.note(str(why))
             self.send("/login")
 
     async def _enter(self, line: str) -> None:
@@ -186,7 +184,7 @@ class Conversation:
             self.story.note(f"{line} was interrupted.", "yellow", "■")
         elif answer:
             if answer.then == "redraw":
-                self.story = Story(map(_reworded, self.agent.records))
+                self.story = Story(self.agent.records)
             if answer.ran:
                 self.unrecorded.ended(answer.ran)
             if answer.draft:
@@ -261,17 +259,3 @@ class Conversation:
 
     def _show(self, text: str, paint: Paint) -> None:
         self.story.chat.add(Entry(None, text, paint, gap=True, leads=not self.working))
-
-
-def _reworded(record: e.Record) -> e.Record:
-    """The record with its advice in this interface's words. The journal is not changed."""
-    match record:
-        case e.ModelFailed():
-            return replace(record, message=for_dialogue(record.message))
-        case e.UnitEnded(outcome="stopped"):
-            return replace(record, report=for_dialogue(record.report))
-        case e.UnitEnded(outcome="failed") if str(Cure.NAME_CHECK) in record.report:
-            return replace(record, report=for_dialogue(record.report))
-        case e.Warned():
-            return replace(record, text=for_dialogue(record.text))
-    return record

@@ -10,7 +10,6 @@ from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Input, OptionList, Static
 
-from skein_core.cures import for_dialogue
 from skein_runtime import Agent, Model, ModelError, SkeinError
 from skein_runtime.store import sessions
 from skein_tui.account import Account
@@ -60,7 +59,7 @@ class Picker(Screen[str | None]):
 async def ask(
     app: App[None], title: str, note: str, options: Mapping[str, str], hidden: bool = False
 ) -> str | None:
-    picker = Picker(title, for_dialogue(note), options, hidden)
+    picker = Picker(title, note, options, hidden)
     answer: asyncio.Future[str | None] = asyncio.Future()
     app.push_screen(picker, lambda given: None if answer.done() else answer.set_result(given))
     return await answer

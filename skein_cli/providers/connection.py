@@ -6,7 +6,7 @@ from typing import TypeVar
 from attrs import frozen
 
 from skein_cli.providers.subscriptions import SUBSCRIPTIONS, subscription_of
-from skein_core.cures import Cure
+from skein_core import advice
 from skein_llm.connection import Connection
 from skein_llm.presets import PRESETS, Preset
 from skein_llm.transports import TRANSPORTS, TransportName
@@ -52,7 +52,10 @@ def resolve(settings: Settings, *, needs_model: bool = True) -> Connection:
             f"--transport {transport} needs --base-url with {preset.id}. Leave it out."
         )
     if needs_model and not choice.model:
-        raise SkeinError(f"No model is chosen for {preset.id}. {Cure.NAME_MODEL}.")
+        raise SkeinError(
+            f"No model is chosen for {preset.id}. Give --model, set SKEIN_MODEL, or use /login. "
+            "`skein models` lists them."
+        )
     return Connection(
         provider=preset.id,
         model=_value(choice.model) or "",
@@ -106,7 +109,9 @@ def choose(settings: Settings) -> Choice:
     if _value(url) == preset.base_url:
         url = None
     if preset.id == "custom" and not url:
-        raise NotSetUp(f"The provider custom has no URL. {Cure.GIVE_URL}.")
+        raise NotSetUp(
+            "The provider custom has no URL. Give it with --base-url, `skein auth login` or /login."
+        )
     model = _first(settings.flags.model, settings.environment.model, layers[-1].model)
     transport = _transport(settings, preset, _value(url))
     model = _model(preset, model, url, transport.value)
@@ -144,7 +149,10 @@ def _provider(settings: Settings) -> Given[str]:
     model = _first(settings.flags.model, settings.environment.model)
     if configured := _named(settings.config):
         if configured.value not in (*PRESETS, _LITELLM.id):
-            raise NotSetUp(f"{configured.source} names no provider. {Cure.NAME_PROVIDER}.")
+            raise NotSetUp(
+                f"{configured.source} names no provider. "
+                "Choose one with --provider, `skein auth login` or /login."
+            )
         candidates = [configured]
     else:
         candidates, model = _providers_with_keys(settings), model or settings.config.model
@@ -154,9 +162,13 @@ def _provider(settings: Settings) -> Given[str]:
             return _by_prefix(model)
     if len(candidates) > 1:
         names = " and ".join(name.value for name in candidates)
-        raise NotSetUp(f"There are keys for {names}. {Cure.NAME_PROVIDER}.")
+        raise NotSetUp(
+            f"There are keys for {names}. Choose one with --provider, `skein auth login` or /login."
+        )
     if not candidates:
-        raise NotSetUp(f"No provider is set up. {Cure.SET_UP}.")
+        raise NotSetUp(
+            "No provider is set up. Run `skein auth login` or /login, or give --base-url."
+        )
     return candidates[0]
 
 
@@ -235,12 +247,12 @@ def _key(
     key = _first(general if is_named else None, own, general, stored)
     if not key and preset.key_page and not url:
         raise NotSetUp(
-            f"There is no key for {preset.id}. Run {Cure.LOG_IN_TO.naming(preset.id)}, "
+            f"There is no key for {preset.id}. Run {advice.log_in(preset.id)}, "
             f"or set {preset.key_variables[0]}."
         )
     plan = subscription_of(model.value) if preset is _LITELLM and model else None
     if plan and not key and not plan.token_file().exists():
-        cure = Cure.LOG_IN_TO.naming(plan.id)
+        cure = advice.log_in(plan.id)
         raise NotSetUp(f"You are not signed in to {plan.title}. Run {cure}.")
     return key
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from skein_core import advice
 from skein_core import events as e
 from skein_core.clips import listing, one_line
-from skein_core.cures import Cure
 from skein_core.headlines import CUT_SHORT
 from skein_core.rules import budgets, checks, ranking
 from skein_core.rules.effects import (
@@ -21,22 +21,22 @@ from skein_core.transitions import OPERATIONS
 CROSS_TESTS_BUDGET = 600  # seconds, after which no further attempt's tests are tried
 
 NONE_PASSED = "{why} The workspace is as it was.\n\n{rows}"
-NO_CHECK = f"No attempt had a check to pass. {Cure.NAME_CHECK}."
+NO_CHECK = "No attempt had a check to pass. Give one with --check or /check."
 NOT_APPLIED = (
     "Attempt {number} was not applied, and no file was touched. {causes} "
-    f"Settle that and {Cure.CONTINUE}, or take another attempt with {Cure.CHOOSE}. "
+    f"Settle that and {advice.CONTINUE}, or take another attempt with {advice.CHOOSE}. "
     "`skein fork {session} --into DIR` gives its files."
 )
 ONE_WAS_CUT_SHORT = (
     "No attempt has passed so far, and attempt {number} was cut short. {why} "
-    f"To let it finish, {Cure.CONTINUE}."
+    f"To let it finish, {advice.CONTINUE}."
 )
 UNREADABLE = (
     "Attempt {number} was not applied, and no file was touched. {why} "
-    f"Settle that and {Cure.CONTINUE}, or take another attempt with {Cure.CHOOSE}."
+    f"Settle that and {advice.CONTINUE}, or take another attempt with {advice.CHOOSE}."
 )
 OTHER_FILES = "It replaced another attempt, and files have changed since its own trials."
-CANNOT_APPLY = f"No attempt can be applied while the mode is read only. {Cure.OTHER_MODE}."
+CANNOT_APPLY = f"No attempt can be applied while the mode is read only. {advice.OTHER_MODE}."
 
 
 def next_step(state: State, unit: Unit) -> Effect | None:

@@ -7,7 +7,6 @@ import bisect
 from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core.cures import Cure
 from skein_core.journal.codec import stamp
 from skein_core.reducer import apply
 from skein_core.state import State, Thread
@@ -105,5 +104,5 @@ def _too_small(size: int) -> e.Halted:
     return e.Halted(
         "stopped",
         f"The request and the prompts alone, about {size:,} tokens, do not fit the model's window. "
-        f"Use a model with a larger one, {Cure.LARGER_WINDOW}.",
+        f"Use a model with a larger one, or correct it with --context-window.",
     )

@@ -11,7 +11,6 @@ from typing import Any
 import anyio.to_thread
 import httpx
 
-from skein_core.cures import Cure
 from skein_core.tape.messages import Json, Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import ProviderError, Transient, quote, unavailable
@@ -127,7 +126,7 @@ class ThroughLiteLLM:
         words = str(getattr(original, "message", original))
         if "LLM Provider NOT provided" in words:
             cause = f"LiteLLM knows no provider for {quote(connection.model, connection)}"
-            return unavailable(cause, Cure.PREFIX_MODEL)
+            return unavailable(cause, "Name it as PROVIDER/MODEL")
         if "before a finish_reason" in words and response and "done" in response.extensions:
             return Transient(
                 "the reply had no finish reason, which only --transport direct accepts"

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.analysis.receipt import receipt
-from skein_core.cures import Cure
 from skein_core.evidence.crossing import own_tests
 from skein_core.rules import ranking
 from skein_core.rules.case import case_of
@@ -24,7 +23,10 @@ from skein_runtime.errors import SkeinError
 from skein_runtime.shell.output import found_a_port_taken
 
 LAST_SECONDS = 10  # to wind up in, once the parent has gone
-COLLIDED = f"A check found its port or database in use, perhaps by another attempt. {Cure.SERIAL}."
+COLLIDED = (
+    "A check found its port or database in use, perhaps by another attempt. "
+    "Try again with --serial-checks."
+)
 
 
 def main() -> None:

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.cures import Cure
 from skein_core.evidence.run import Run
 from skein_core.rules import effects
 from skein_core.state import State, Unit
@@ -24,7 +23,9 @@ from skein_runtime.workspace import Workspace
 
 CHECK_TIMEOUT = 1800  # seconds
 PASSING_OUTPUT = 3_000  # characters of a passing check that the model sees: a summary comes last
-KEY_IS_GONE = f"The check holds a key, which the journal does not keep. {Cure.GIVE_CHECK}."
+KEY_IS_GONE = (
+    "The check holds a key, which the journal does not keep. Give it again with --check or /check."
+)
 TRIALS_ARE_OFF = "They are turned off (--no-proof)."
 
 

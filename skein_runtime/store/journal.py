@@ -4,8 +4,8 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
+from skein_core import advice
 from skein_core import events as e
-from skein_core.cures import Cure
 from skein_core.journal import codec, reading
 from skein_core.reducer import apply, fold
 from skein_runtime.disk import make_private_folder, try_lock
@@ -54,7 +54,7 @@ class Journal:
         except OSError as error:
             raise SkeinError(
                 f"The journal in {self.folder} cannot be written: {error.strerror}. What it holds "
-                f"is safe: mend that, and {Cure.CONTINUE}."
+                f"is safe: mend that, and {advice.CONTINUE}."
             ) from None
         self.records.append(record)
         self.state = state

@@ -14,7 +14,6 @@ from skein_core import events as e
 from skein_core.analysis.session import Session
 from skein_core.analysis.session import load as load_path
 from skein_core.clips import one_line
-from skein_core.cures import Cure
 from skein_core.headlines import Ending
 from skein_core.journal import reading
 from skein_core.journal.codec import journal_path
@@ -103,7 +102,7 @@ def find(name: str | Path) -> Path:
         return next(iter(meanings))
     if text and os.path.exists(path):  # opening it will say why it is no session
         return path
-    raise SkeinError(f"There is no session {text!r}. {Cure.LIST_SESSIONS}.")
+    raise SkeinError(f"There is no session {text!r}. `skein sessions` lists them.")
 
 
 def load(session: str | Path) -> Session:

@@ -19,8 +19,9 @@ from skein_runtime.tools import files
 
 OUTPUT_LINES = 10  # that are shown of each output, half from either end
 HOW_TO_EDIT = (
-    "[A notebook. Rows with | are outputs, and cannot be edited. To add a cell, add a line "
-    "`{0} cell: code` or `{0} cell: markdown`. To remove one, remove its heading and its lines.]"
+    "[A notebook: change its lines as they are shown here. Rows with | are outputs, which stay as "
+    "they are until it is run again. To add a cell, add a line `{0} cell: code` or "
+    "`{0} cell: markdown`. To remove one, remove its heading and its lines.]"
 )
 _GAP = re.compile(r"[\s,:]*")
 

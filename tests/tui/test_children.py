@@ -112,7 +112,7 @@ async def test_with_no_winner_the_advice_is_the_dialogues(workspace):
     events += decide(fold(stamped(events))).events
     assert "with --check" in events[-1].report
     async with scripted(workspace, session=stored(workspace, events), size=(160, 40)) as seat:
-        await seat.sees("Give one with /check", "/choose N applies it", "1  Failed")
+        await seat.sees("Give one with --check or /check", "/choose N applies it", "1  Failed")
         assert "--check" not in seat.screen
 
 

@@ -95,7 +95,7 @@ async def test_a_providers_error_shows_its_cure_and_enter_tries_again(workspace)
         options = Options(directory=workspace, base_url=endpoint.url, model="mock")
         async with seated(options.agent(), options, (200, 30)) as seat:
             seat.type("hello\n")
-            await seat.sees("bad key", "run /login")
+            await seat.sees("bad key", "or /login")
             assert sum("/login" in f"{it.head}{it.body}" for it in seat.app.chat.entries) == 1
             await seat.until(lambda: seat.app.prompt.text == "hello")
             seat.type("\n")
@@ -105,9 +105,9 @@ async def test_a_providers_error_shows_its_cure_and_enter_tries_again(workspace)
 @pytest.mark.parametrize(
     ("step", "flags", "advice"),
     [
-        (error(401, "bad key"), {}, "run /login"),
+        (error(401, "bad key"), {}, "or /login"),
         (error(404, "model not found"), {}, "Pick one with /model"),
-        (served_call("list"), {"max_turns": 1}, "/resume grants as many again"),
+        (served_call("list"), {"max_turns": 1}, "turns is spent"),
         ("Unused.", {"context_window": 100}, "a larger one, which /model sets"),
     ],
     ids=["bad key", "unknown model", "turns spent", "small window"],
