@@ -43,8 +43,8 @@ async def list_models(connection: Connection) -> list[str]:
 
 async def _fetch(connection: Connection) -> bytes:
     if connection.provider == "litellm" and connection.url is None:
-        cure = f"See the provider's own documentation, or {advice.OTHER_PROVIDER}"
-        raise unavailable("LiteLLM's providers cannot be listed", cure)
+        hint = f"See the provider's own documentation, or {advice.OTHER_PROVIDER}"
+        raise unavailable("LiteLLM's providers cannot be listed", hint)
     url, headers = address(connection, "models"), authorization(connection)
     if connection.provider == "anthropic" or connection.transport == "anthropic":
         url, headers = f"{url}?limit=1000", anthropic_headers(connection)

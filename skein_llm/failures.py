@@ -1,4 +1,4 @@
-"""What a failed call means: try again, shrink the tape, or tell the user the cause and the cure."""
+"""What a failed call means: try again, shrink the tape, or tell the user the cause and the hint."""
 
 import json
 import os
@@ -79,7 +79,7 @@ _STATUSES = {
     "rate_limit_error|rate_limit_exceeded|insufficient_quota": 429,
     r"invalid_\w+|\w*image\w*|\w+_policy\w*|data_residency_mismatch": 400,
 }
-# Stop reasons after which a reply must not be used, by their cure. In lower case.
+# Stop reasons after which a reply must not be used, by their hint. In lower case.
 _DECLINED = (
     *("refusal", "content_filter", "content_filtered", "guardrail_intervened", "sensitive"),
     *("safety", "recitation", "blocklist", "prohibited_content", "spii"),
@@ -119,9 +119,9 @@ class Transient(Exception):
         self.wait = wait  # seconds, where the provider asked for them
 
 
-def unavailable(problem: str, cure: str, cause: Cause = "") -> ModelError:
+def unavailable(problem: str, hint: str, cause: Cause = "") -> ModelError:
     """The unit stops, and the user is told this."""
-    return ModelError("unavailable", f"{problem}. {cure}.", cause=cause)
+    return ModelError("unavailable", f"{problem}. {hint}.", cause=cause)
 
 
 def judge(
@@ -138,8 +138,8 @@ def judge(
     def says(pattern: str) -> bool:
         return re.search(pattern, text, re.IGNORECASE) is not None
 
-    def stop(problem: str, cure: str, cause: Cause = "") -> ModelError:
-        return unavailable(f"{provider} {problem} ({answer})", cure, cause)
+    def stop(problem: str, hint: str, cause: Cause = "") -> ModelError:
+        return unavailable(f"{provider} {problem} ({answer})", hint, cause)
 
     subscription = connection.prefix in ("chatgpt", "github_copilot")
     login = f"run {advice.log_in(connection.prefix if subscription else provider)}"
@@ -157,11 +157,11 @@ def judge(
         cause = "refused the key" if connection.key else "wants a key"
         return stop(cause, f"To give a valid one, {login}; a key variable wins over that", "key")
     if says(_NO_TOOLS):
-        cure = f"Turn tool calls on in its server, or {advice.OTHER_MODEL}"
-        return stop(f"cannot call tools with {connection.name}", cure)
-    if words == _WEB_PAGE and (hint := _about_the_proxy(connection)):
+        hint = f"Turn tool calls on in its server, or {advice.OTHER_MODEL}"
+        return stop(f"cannot call tools with {connection.name}", hint)
+    if words == _WEB_PAGE and (note := _about_the_proxy(connection)):
         cause = f"{provider} could not be reached ({answer})"
-        return Transient(f"{cause}. {hint}") if status >= 500 else unavailable(cause, hint)
+        return Transient(f"{cause}. {note}") if status >= 500 else unavailable(cause, note)
     if status == 403 and not says(_NO_CREDIT):
         return stop("denied access", f"Pick {advice.FROM_MODELS}, or for another key {login}")
     # A limit that passes within a minute may speak of the daily one too.
@@ -182,8 +182,8 @@ def judge(
         if says(_NO_MODEL) or (status == 404 and "model" in words.lower()):
             return stop(f"has no model {connection.name}", f"Pick one {advice.FROM_MODELS}")
         if status in (404, 405):
-            cure = f"{advice.CHECK_URL}, which often ends in /v1, and --transport and the model"
-            return stop("has nothing at this address", cure)
+            hint = f"{advice.CHECK_URL}, which often ends in /v1, and --transport and the model"
+            return stop("has nothing at this address", hint)
         # Groq answers a malformed call by the model with a 400, and the next try may be sound.
         malformed = says("tool_use_failed|output_parse_failed")
         if status in (408, 409, 429) or status >= 500 or malformed:
@@ -191,8 +191,8 @@ def judge(
             return Transient(f"{provider} answered {answer}", wait, is_limit=status == 429)
         # Leaving something out, as the engine does for a rejection, would not help with these.
         if re.search(_BAD_SETTING, words, re.IGNORECASE) or says(f'"param": ?"({_BAD_SETTING})'):
-            cure = "Check --reasoning-effort or /effort, SKEIN_TEMPERATURE and SKEIN_MAX_TOKENS"
-            return stop("refused a setting", cure)
+            hint = "Check --reasoning-effort or /effort, SKEIN_TEMPERATURE and SKEIN_MAX_TOKENS"
+            return stop("refused a setting", hint)
     return _rejected(f"{provider} refused the request ({answer}).", text, tools)
 
 
@@ -239,8 +239,8 @@ def judge_stop(reason: str, explanation: str, connection: Connection) -> ModelEr
 
 
 def _declined(words: str, connection: Connection) -> ModelError:
-    cure = f"Reword the request, or {advice.OTHER_MODEL}"
-    return ModelError("refusal", f"{connection.provider} declined to answer ({words}). {cure}.")
+    hint = f"Reword the request, or {advice.OTHER_MODEL}"
+    return ModelError("refusal", f"{connection.provider} declined to answer ({words}). {hint}.")
 
 
 def quote(text: str, connection: Connection) -> str:

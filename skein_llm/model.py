@@ -24,8 +24,8 @@ from skein_llm.failures import (
     judge_stop,
     unavailable,
 )
-from skein_llm.patience import read_patiently
 from skein_llm.reader import ReplyReader
+from skein_llm.stream_timeout import read_with_timeout
 from skein_llm.table import price, table_entry
 from skein_llm.transports import TRANSPORTS
 from skein_llm.windows import real_window, too_small
@@ -42,8 +42,8 @@ DEFAULT_WINDOW = 128_000
 
 def connect(connection: Connection) -> Model:
     """Nothing is imported or opened until the model is first asked."""
-    patient = connection.local or connection.provider == "custom"
-    return ProviderModel(connection, WAITS, LOCAL_IDLE_TIMEOUT if patient else IDLE_TIMEOUT)
+    is_self_hosted = connection.local or connection.provider == "custom"
+    return ProviderModel(connection, WAITS, LOCAL_IDLE_TIMEOUT if is_self_hosted else IDLE_TIMEOUT)
 
 
 class Transport(Protocol):
@@ -126,17 +126,17 @@ class ProviderModel:
     def _next_attempt(self, failure: Transient, attempt: int, waited: float) -> Retrying:
         """Raises `ModelError` if there is to be none."""
         waits, reason = [*self._waits], str(failure).rstrip(".")
-        cure = f"Resume later, or {advice.OTHER_MODEL}"
+        hint = f"Resume later, or {advice.OTHER_MODEL}"
         if failure.is_limit and any(waits):
             waits += [2 * waits[-1]] * MORE_FOR_A_LIMIT
         if attempt > len(waits) or waited > LONGEST_WAIT:
-            raise unavailable(f"Gave up after {attempt} attempts: {reason}", cure) from None
+            raise unavailable(f"Gave up after {attempt} attempts: {reason}", hint) from None
         wait = waits[attempt - 1] * random.uniform(0.8, 1.2)
         if failure.wait is not None:  # a limit that others use too may not lift when it says
             wait = max(failure.wait, wait) if failure.is_limit else failure.wait
         if wait > LONGEST_WAIT + 1:
             problem = f"{reason}. It asks for a wait of {wait / 60:,.0f} minutes"
-            raise unavailable(problem, cure) from None
+            raise unavailable(problem, hint) from None
         return Retrying(str(failure), wait, attempt + 1, len(waits) + 1)
 
     async def aclose(self) -> None:
@@ -153,7 +153,7 @@ class ProviderModel:
         try:
             read = partial(self._transport.stream, tape, reader)
             # A server that sends keep-alive signals gets twice as long as a silent one.
-            await read_patiently(read, reader, emit, 2 * self._idle_timeout)
+            await read_with_timeout(read, reader, emit, 2 * self._idle_timeout)
         except ProviderError as error:
             raise judge(error, connection, [tool.name for tool in tape.tools]) from None
         except Transient:

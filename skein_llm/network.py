@@ -24,8 +24,8 @@ _OVERLAP = 64  # bytes; more than any match of that pattern
 def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClient:
     """Follows no redirect, since the key would go along. Any byte restarts the timeout."""
     if not (connection.key.isascii() and connection.key.isprintable()):
-        cure = f"Run {advice.log_in(connection.provider)} and paste it again"
-        raise unavailable("The key holds characters that no key has", cure)
+        hint = f"Run {advice.log_in(connection.provider)} and paste it again"
+        raise unavailable("The key holds characters that no key has", hint)
     try:
         url = httpx.URL(connection.url or "")
         if connection.url and (url.scheme not in ("http", "https") or not url.host):
@@ -83,8 +83,8 @@ class _Body(httpx.AsyncByteStream):
 
 def address(connection: Connection, path: str) -> str:
     if connection.url is None:
-        cure = "Give --base-url, or use --transport litellm"
-        raise unavailable(f"{connection.provider} has no known address", cure)
+        hint = "Give --base-url, or use --transport litellm"
+        raise unavailable(f"{connection.provider} has no known address", hint)
     base, mark, query = connection.url.partition("?")
     return f"{base.rstrip('/')}/{path}{mark}{query}"
 
@@ -121,15 +121,15 @@ def network_failure(error: httpx.RequestError, connection: Connection) -> ModelE
     for cause in causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
             reason = quote(getattr(cause, "verify_message", str(cause)), connection).rstrip(".")
-            cure = "If you trust its authority, add that to the system's store or to SSL_CERT_FILE"
-            return unavailable(f"The certificate of {place} is not trusted: {reason}", cure)
+            hint = "If you trust its authority, add that to the system's store or to SSL_CERT_FILE"
+            return unavailable(f"The certificate of {place} is not trusted: {reason}", hint)
     if any(isinstance(cause, ConnectionResetError | ssl.SSLEOFError) for cause in causes(error)):
         return Transient(f"the connection to {place} dropped")
     reason = quote(connect_reason(error), connection)
-    cure = (
+    hint = (
         "Start the server, or check the base URL (--base-url, or /login), the network and any proxy"
     )
-    return unavailable(f"Cannot reach {place} ({reason})", cure)
+    return unavailable(f"Cannot reach {place} ({reason})", hint)
 
 
 def _proxy_of(error: httpx.RequestError) -> Proxy | None:

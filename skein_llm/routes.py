@@ -51,8 +51,8 @@ class Routes(httpx.AsyncBaseTransport):
                 raise ValueError
             via = httpx.Proxy(url, ssl_context=_trust() if url.scheme == "https" else None)
         except (ValueError, httpx.InvalidURL):
-            cure = "Write http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT"
-            raise self._failure(proxy, "is not a usable address", cure) from None
+            hint = "Write http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT"
+            raise self._failure(proxy, "is not a usable address", hint) from None
         return httpx.AsyncHTTPTransport(trust, limits=limits, proxy=via)
 
     async def _through(
@@ -60,7 +60,7 @@ class Routes(httpx.AsyncBaseTransport):
     ) -> httpx.Response:
         """Until the proxy has let the request through, any failure is the proxy's."""
         host = request.url.host
-        cure = f"Correct or unset it, or add {host} to no_proxy"
+        hint = f"Correct or unset it, or add {host} to no_proxy"
         handshake = anyio.move_on_after(CONNECT_TIMEOUT)  # httpx sets no limit on that of SOCKS
 
         async def trace(event: str, details: dict[str, Any]) -> None:
@@ -79,7 +79,7 @@ class Routes(httpx.AsyncBaseTransport):
                 raise httpx.ProxyError(f"{response.status_code} {response.reason_phrase}")
         except httpx.ProxyError as error:
             if any(word in str(error).lower() for word in ("407", "password", "authentication")):
-                cure = "Give a valid login in it, as in http://USER:PASSWORD@HOST:PORT"
+                hint = "Give a valid login in it, as in http://USER:PASSWORD@HOST:PORT"
             cause = f"does not let Skein through to {host} ({str(error).rstrip('.')})"
         except Exception as error:  # socksio's own errors come through httpx unchanged
             if handshake.deadline == math.inf:
@@ -90,11 +90,11 @@ class Routes(httpx.AsyncBaseTransport):
                 cause = "does not answer as that kind of proxy"
         else:
             cause = "does not answer"
-        raise self._failure(proxy, cause, cure)
+        raise self._failure(proxy, cause, hint)
 
-    def _failure(self, proxy: Proxy, cause: str, cure: str) -> ModelError:
+    def _failure(self, proxy: Proxy, cause: str, hint: str) -> ModelError:
         cause = quote(f"The proxy {proxy} in {proxy.source} {cause}", self._connection)
-        return unavailable(cause, cure)
+        return unavailable(cause, hint)
 
 
 def connect_reason(error: Exception) -> str:
@@ -127,8 +127,8 @@ def _trust() -> ssl.SSLContext:
             return ssl.create_default_context(cafile=named)
         except OSError as error:
             why = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
-            cure = "Name a PEM file of certificates in it, or unset it"
-            raise unavailable(f"Cannot use SSL_CERT_FILE: {why}", cure) from None
+            hint = "Name a PEM file of certificates in it, or unset it"
+            raise unavailable(f"Cannot use SSL_CERT_FILE: {why}", hint) from None
     import certifi
     import truststore
 

@@ -17,7 +17,7 @@ LOAD_TIMEOUT = 300.0  # seconds for Ollama to load a model
 SMALLEST = 16_000  # tokens; below this the prompt, the tools and a file or two fill the window
 ADVISED = 65_536  # tokens
 
-_CURES = {
+_HINTS = {
     "ollama": f"Restart Ollama with OLLAMA_CONTEXT_LENGTH={ADVISED}, "
     "or raise the context length in its app",
     "lmstudio": f"Load the model again with `lms load --context-length {ADVISED}`",
@@ -34,7 +34,7 @@ async def real_window(connection: Connection) -> int | None:
     Ollama knows a window only once the model is loaded, so it is asked to load it. The first
     request would have waited for that anyway.
     """
-    if connection.window or connection.provider not in _CURES or not connection.url:
+    if connection.window or connection.provider not in _HINTS or not connection.url:
         return None
     # Left alone, httpx imports click, rich and pygments for its own command line.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
@@ -53,11 +53,11 @@ async def real_window(connection: Connection) -> int | None:
 
 
 def too_small(connection: Connection, window: int) -> str | None:
-    """A warning with the cure, if a self-hosted server's window leaves no room to work in."""
-    if window >= SMALLEST or connection.window or connection.provider not in _CURES:
+    """A warning with the hint, if a self-hosted server's window leaves no room to work in."""
+    if window >= SMALLEST or connection.window or connection.provider not in _HINTS:
         return None
     cause = f"The server gives {connection.name} a window of {window:,} tokens"
-    return f"{cause}, which is too small to work in. {_CURES[connection.provider]}."
+    return f"{cause}, which is too small to work in. {_HINTS[connection.provider]}."
 
 
 class _Server:

@@ -18,7 +18,7 @@ from skein_core.headlines import CUT_SHORT
 from skein_core.state import Unit
 from skein_runtime import Agent, Retrying
 from skein_runtime.live import ChildAtWork, Live, Waiting
-from skein_runtime.permissions.policy import cure_for
+from skein_runtime.permissions.policy import hint_for
 from skein_runtime.shell.output import plain
 
 if TYPE_CHECKING:
@@ -137,7 +137,7 @@ class Progress:
             case "command", _:
                 _say_output(item.text, item.exit_code)
             case "note", "nobody" if isinstance(question, e.ApprovalAsked):
-                _warn(f"  nobody can approve here; {cure_for(question)}")
+                _warn(f"  nobody can approve here; {hint_for(question)}")
             case "note", "collapse" | "eviction":
                 _faint(f"  {item.text}")
             case "failure", "rejected" | "overflow":

@@ -173,7 +173,7 @@ def _blocks(message: Message, tape: Tape) -> list[Json]:
     blocks, calls = [], iter(message.calls)
     for block in kept:
         if block.get("type") == "tool_use":
-            call = next(calls)  # the tape's, where a repeated id or broken arguments are mended
+            call = next(calls)  # the tape's, where a repeated id or broken arguments are repaired
             blocks.append(block | {"id": call.id, "name": call.name, "input": arguments_of(call)})
         elif block.get("type") != "text" or (block.get("text") or "").strip():  # blank is refused
             blocks.append(block)

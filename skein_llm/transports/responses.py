@@ -172,7 +172,7 @@ def _items(message: Message, tape: Tape) -> list[Json]:
     items, calls = [], iter(message.calls)
     for item in kept:
         if item.get("type") == "function_call":
-            call = next(calls)  # the tape's, where a repeated id or broken arguments are mended
+            call = next(calls)  # the tape's, where a repeated id or broken arguments are repaired
             item = item | {"call_id": call.id, "name": call.name, "arguments": call.arguments}
         items.append(item)
     return items

@@ -66,7 +66,7 @@ async def _copies(parent: Agent, numbers: Sequence[int]) -> dict[int, Copy]:
     root, trials = workspace.root, await run_sync(lambda: workspace.shell.copies)
     if trials.problem or trials.guard is guards.NONE:
         raise SkeinError(trials.problem or NO_GUARD)
-    saving.mend()  # or an attempt would mend a torn file in its copy only
+    saving.repair()  # or an attempt would mend a torn file in its copy only
     try:
         start = await workspace.checkpoints.snapshots.take(parent.driver.live.saving)
     except (SkeinError, OSError) as error:

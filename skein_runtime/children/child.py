@@ -19,7 +19,7 @@ from skein_runtime.extensions.mcp_config import Server
 from skein_runtime.live import Live
 from skein_runtime.model import Model
 from skein_runtime.permissions.deny import DenyRule
-from skein_runtime.permissions.policy import cure_for
+from skein_runtime.permissions.policy import hint_for
 from skein_runtime.project.setup import Answers
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import digest
@@ -107,7 +107,7 @@ class Child(Agent):
                     show(None, f"{trial_label(news)} {news.command}")
                 case e.ApprovalAsked() if not self.driver.user:
                     call = one_line(f"{news.tool} {news.subject}", 80)
-                    warn(f"Nobody is there to approve `{call}`; {cure_for(news)}")
+                    warn(f"Nobody is there to approve `{call}`; {hint_for(news)}")
                 case e.Warned():
                     warn(news.text)
 

@@ -227,7 +227,7 @@ def _logins(document: Json, config: Layer) -> dict[str, Login]:
 def _provider_entries(document: Json) -> dict[str, Json]:
     entries = document.get("providers") or {}
     if not isinstance(entries, dict):
-        raise SkeinError(f"providers in {auth_path()} must be an object. Mend or delete the file.")
+        raise SkeinError(f"providers in {auth_path()} must be an object. Fix or delete the file.")
     place = f" in {auth_path()}"
     return {n.strip().lower(): _object(e, f"providers.{n}{place}") for n, e in entries.items()}
 
@@ -242,7 +242,7 @@ def _text_field(fields: Json, name: str, path: Path, parent: str = "") -> Given[
 def _object(value: object, source: str) -> Json:
     """Accepts `base_url` for `baseURL`, and so on: ignoring it would send requests elsewhere."""
     if not isinstance(value, dict):
-        raise SkeinError(f"{source} must be a JSON object. Mend or delete the file.")
+        raise SkeinError(f"{source} must be a JSON object. Fix or delete the file.")
     fields: Json = value
     return {_FIELDS.get(name.lower().replace("_", ""), name): v for name, v in fields.items()}
 
@@ -258,11 +258,11 @@ def _read_document(path: Path) -> Json:
         document = _object(json.loads(text) if text.strip() else {}, str(path))
     except json.JSONDecodeError as error:
         place = f"{path}, line {error.lineno}, column {error.colno}"
-        raise SkeinError(f"{place}: not JSON ({error.msg}). Mend or delete the file.") from None
+        raise SkeinError(f"{place}: not JSON ({error.msg}). Fix or delete the file.") from None
     except (RecursionError, ValueError):
-        raise SkeinError(f"{path} holds no usable settings. Mend or delete the file.") from None
+        raise SkeinError(f"{path} holds no usable settings. Fix or delete the file.") from None
     if document.get("version") not in (None, VERSION, str(VERSION)):
-        raise SkeinError(f"version in {path} is not {VERSION}. Upgrade Skein, or mend the file.")
+        raise SkeinError(f"version in {path} is not {VERSION}. Upgrade Skein, or fix the file.")
     return document
 
 

@@ -51,8 +51,8 @@ class Repository:
         try:
             return await self._line("merge-base", *commits)
         except SkeinError:
-            cure = "In a shallow clone, run `git fetch --unshallow`."
-            raise SkeinError(f"{base!r} and {branch or 'HEAD'} share no commit. {cure}") from None
+            hint = "In a shallow clone, run `git fetch --unshallow`."
+            raise SkeinError(f"{base!r} and {branch or 'HEAD'} share no commit. {hint}") from None
 
     async def untracked(self) -> list[str]:
         others = split_names(await self.git("ls-files", "-z", "--others", "--exclude-standard"))

@@ -69,8 +69,8 @@ async def verify(request: Request, secrets: Secrets, tell: Tell, approve: Approv
     protection = Protection(folder, request.protect)
     compared = await comparison.compared(command, protection.seen_from(top))
     if not (compared.changes or compared.unsaved):
-        cure = " For committed work, name where it began: --base main." if base == "HEAD" else ""
-        raise NothingToVerify(f"No file differs from {base}, so there is nothing to verify.{cure}")
+        hint = " For committed work, name where it began: --base main." if base == "HEAD" else ""
+        raise NothingToVerify(f"No file differs from {base}, so there is nothing to verify.{hint}")
 
     records: list[e.Record] = []
     search = SecretSearch(top, secrets)

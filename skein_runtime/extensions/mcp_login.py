@@ -81,7 +81,7 @@ def _auth(server: Server, secrets: Secrets) -> oauth.UserAuth:
 
 def _cause(error: oauth.OAuthError) -> str:
     if error.reason == "store_failed":
-        return f"{mcp_logins_dir()} cannot be used ({error.__cause__}). Mend or delete it"
+        return f"{mcp_logins_dir()} cannot be used ({error.__cause__}). Fix or delete it"
     said = f" ({one_line(error.description, 200)})" if error.description else ""
     return plain(one_line(str(error), 300).rstrip(".") + said)
 

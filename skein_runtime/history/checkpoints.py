@@ -125,7 +125,7 @@ class Checkpoints:
         if before:
             try:
                 with anyio.CancelScope(shield=True):
-                    after, put_back = await self._with_harm_mended(before, show)
+                    after, put_back = await self._with_losses_restored(before, show)
                     pairs = await run_sync(_pairs_between, before, after)
             except _FAILURES as error:
                 self._failure = error
@@ -196,14 +196,14 @@ class Checkpoints:
     def close(self) -> None:
         if self._safekeeping:
             with suppress(OSError):  # then the copies stay, for the next Skein to look at
-                self._tell_of(self._safekeeping.mend(puts_back=bool(self._before)))
+                self._tell_of(self._safekeeping.repair(puts_back=bool(self._before)))
                 self._safekeeping.close()
 
     async def _start_safekeeping(self, folder: Path) -> None:
         """First for the sessions that were killed, perhaps in the middle of a command."""
         if self._safekeeping and self._safekeeping.session == folder:
             if self._before and self._is_guarded:  # a check was interrupted
-                self._tell_of(await run_sync(self._safekeeping.mend, True))
+                self._tell_of(await run_sync(self._safekeeping.repair, True))
             return
         self.close()
         self._safekeeping = Safekeeping(self.root, folder, self.snapshots.own)
@@ -214,18 +214,18 @@ class Checkpoints:
             ):
                 with suppress(OSError):
                     killed = Safekeeping(self.root, session, ())
-                    self._tell_of(await run_sync(killed.mend, True))
+                    self._tell_of(await run_sync(killed.repair, True))
                     killed.close()
 
     async def _keep_safe(self, before: Snapshot, unconfined: bool) -> None:
         self._is_guarded = bool(self._sandboxed) and not unconfined
         if self._sandboxed and self._safekeeping:
             # Between two commands, a deletion may be a background command's, or the user's.
-            self._tell_of(await run_sync(self._safekeeping.mend, False))
+            self._tell_of(await run_sync(self._safekeeping.repair, False))
             if not unconfined:
                 self._sandboxed.unwritable = await run_sync(self._safekeeping.before, before)
 
-    async def _with_harm_mended(
+    async def _with_losses_restored(
         self, before: Snapshot, show: Show
     ) -> tuple[Snapshot, tuple[str, ...]]:
         """The snapshot after a command, and the names of the files that were put back."""
@@ -234,7 +234,7 @@ class Checkpoints:
         try:
             after = await self.snapshots.take(show)
         except _FAILURES:
-            self._tell_of(await run_sync(self._safekeeping.mend, True))
+            self._tell_of(await run_sync(self._safekeeping.repair, True))
             raise
         new = [pair.path for pair in differences(before, after) if pair.after and not pair.before]
         is_at_rest = all(job.exit_code is not None for job in self._sandboxed.jobs)

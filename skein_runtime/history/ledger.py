@@ -84,7 +84,7 @@ class Ledger:
         return f"Unit {unit} is {'undone already' if direction == 'undo' else 'not undone'}."
 
     def in_the_way(self, work: Work, name: str) -> str:
-        """What another unit did to this file of the work, with the cure, or nothing."""
+        """What another unit did to this file of the work, with the hint, or nothing."""
         earlier, later = self.around(work)
         if units := [other.unit for other in later if other.stands_in(name)]:
             return f"unit {units[-1]} has changed it since. Undo unit {units[-1]} first"

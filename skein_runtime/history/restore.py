@@ -81,7 +81,7 @@ class Restore:
 
     def run(self, all_or_nothing: bool = False) -> Outcome:
         """`all_or_nothing` puts every file back if one is refused, and needs both contents."""
-        saving.mend()
+        saving.repair()
         over = folders_over(move.path for move in self.moves)
         found = {path: version_on_disk(self.root, path) for path in over if all_or_nothing}
         outcome = self._each(self._move, stop_at_refusal=all_or_nothing)

@@ -70,7 +70,7 @@ class Safekeeping:
         now = {p: about for files in self._groups(snapshot).values() for p, about in files.items()}
         now |= {path: about for path in new_paths if (about := _about(self._root / path))}
         known = {_identity(about) for about in self._before.values()}
-        harm = self.mend(puts_back=True, moved={_identity(about) for about in now.values()})
+        harm = self.repair(puts_back=True, moved={_identity(about) for about in now.values()})
         for path, about in now.items():
             if path not in self._before and _identity(about) not in known:
                 self._made[path] = _stamp(about)
@@ -80,7 +80,7 @@ class Safekeeping:
             self._at_risk.unlink(missing_ok=True)
         return harm
 
-    def mend(self, puts_back: bool, moved: Collection[tuple[int, ...]] = ()) -> Harm:
+    def repair(self, puts_back: bool, moved: Collection[tuple[int, ...]] = ()) -> Harm:
         """If a command may have done harm. Without `puts_back`, a deleted file's copy is kept."""
         harm = Harm(self.session / KEPT / str(len([*self.session.glob(f"{KEPT}/*")]) + 1))
         copies = dict(_walk(self._spare, "")) if self._at_risk.exists() else {}

@@ -63,9 +63,9 @@ def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -
     if restored.already and undoing and not restored.refused:
         lines.append(f"If they come back, as from a stash, `{spell('undo', unit)}` takes them.")
     if restored.refused and plan.named:
-        lines.append(f"Mend that, and repeat `{spell(plan.direction, unit)}`.")
+        lines.append(f"Fix that, and repeat `{spell(plan.direction, unit)}`.")
     elif restored.refused:
-        lines.append(f"Unit {unit} stays the next to {plan.direction}: mend that, and try again.")
+        lines.append(f"Unit {unit} stays the next to {plan.direction}: fix that, and try again.")
     if restored.refused and undoing:
         fork = f"skein fork {session} --at {plan.start} --into DIR"
         lines.append(f"`{fork}` gives the files from before it.")

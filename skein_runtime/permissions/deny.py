@@ -117,9 +117,9 @@ class Denials:
     def check_command(self, line: str) -> None:
         if not self.rules:
             return
-        from skein_runtime.permissions.sightings import Sightings  # late: it loads bash's grammar
+        from skein_runtime.permissions.deny_matching import CommandLine  # loads a slow grammar
 
-        seen = Sightings(line)
+        seen = CommandLine(line)
         for command in (line.strip(), *seen.commands):
             self.check_tool("bash", command)
             self.check_tool("bash", f"{command} ")  # so that `git push *` covers a bare `git push`

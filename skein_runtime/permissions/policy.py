@@ -27,7 +27,7 @@ from skein_runtime.shell import repository
 from skein_runtime.store.secret_files import is_secret_file
 
 if TYPE_CHECKING:
-    from skein_runtime.permissions.objections import Place
+    from skein_runtime.permissions.command_approval import Place
 
 _SET_UP = re.compile(r"(?i)/\.skein/config\.toml\Z|/\.claude/(settings(\.local)?\.json\Z|hooks/)")
 # These start the reason of a question that no flag avoids.
@@ -35,7 +35,7 @@ BY_A_GUARD, LEAVES_THE_SANDBOX = "A guard has not agreed:", "It would run outsid
 BY_THE_MODE = "and the mode is to ask before edits"  # ends the reason of such a question
 
 
-def cure_for(question: ApprovalAsked) -> str:
+def hint_for(question: ApprovalAsked) -> str:
     """Where nobody can approve: what to add to the command line, or why no flag would help."""
     if question.reason.startswith((BY_A_GUARD, LEAVES_THE_SANDBOX)):
         return question.reason
@@ -110,11 +110,11 @@ class Permissions:
     def for_command(self, command: str) -> ApprovalAsked | None:
         if self.yes or "*" in self._globs("bash"):
             return None
-        from skein_runtime.permissions import objections  # late: it loads bash's grammar
+        from skein_runtime.permissions import command_approval  # loads a slow grammar
 
         given = _globs_for("bash", self._rules)
         remembered = _globs_for("bash", self._remembered)
-        return objections.question_for(command, self._place(), given, remembered)
+        return command_approval.question_for(command, self._place(), given, remembered)
 
     def check_command(self, command: str, is_confined: bool) -> None:
         """Raises `Refusal` if a deny rule forbids it, or it is seen to reach a denied file.
@@ -124,35 +124,37 @@ class Permissions:
         self.denials.check_command(command)
         if not any(rule.binds("read") for rule in self.denials.rules):
             return
-        from skein_runtime.permissions import objections
-        from skein_runtime.permissions.sightings import Sightings
+        from skein_runtime.permissions import command_approval  # loads a slow grammar
+        from skein_runtime.permissions.deny_matching import CommandLine  # loads a slow grammar
 
         def refuse(path: Path, opens: bool) -> None:
             if opens and (rule := self.denials.against("read", path)):
                 raise Refusal(prompts.REACHES_DENIED.format(rule=rule.text))
 
-        lines = [command, *sorted(Sightings(command).commands)]
+        lines = [command, *sorted(CommandLine(command).commands)]
         try:
-            place = objections.Place(self.root, refuse, partial(self.denials.hides, "read"))
-            objections.look_over([x for x in lines if "git" in x or not is_confined], place)
-        except objections.Unseen as why:
+            place = command_approval.Place(self.root, refuse, partial(self.denials.hides, "read"))
+            command_approval.check_files_read(
+                [x for x in lines if "git" in x or not is_confined], place
+            )
+        except command_approval.FilesUnknown as why:
             raise Refusal(prompts.MAY_REACH_DENIED.format(why=why)) from None
 
     def for_confined_command(self, command: str) -> ApprovalAsked | None:
         """The sandbox stands in for approval, unless the command names a file of secrets."""
-        from skein_runtime.permissions.sightings import Sightings
+        from skein_runtime.permissions.deny_matching import CommandLine  # loads a slow grammar
 
         if self.mode != "ask-edits":  # a command can edit files too
-            named = () if self.yes else Sightings(command).files(self.root)
+            named = () if self.yes else CommandLine(command).files(self.root)
             if not any(is_secret_file(each) for path in named for each in (path, real_path(path))):
                 return None
         return self.for_command(command)
 
     def only_reads(self, command: str) -> bool:
         """Whether all of it only reads, inside the workspace. Rules and `yes` play no part."""
-        from skein_runtime.permissions import objections
+        from skein_runtime.permissions import command_approval  # loads a slow grammar
 
-        return objections.only_reads(command, self._place())
+        return command_approval.only_reads(command, self._place())
 
     def for_tool(self, name: str, subject: str) -> ApprovalAsked | None:
         self.denials.check_tool(name, subject)
@@ -219,7 +221,7 @@ class Permissions:
         return [rule for key in (self._keys if stored else ()) for rule in stored.get(key, [])]
 
     def _place(self) -> "Place":
-        from skein_runtime.permissions.objections import Place
+        from skein_runtime.permissions.command_approval import Place
 
         return Place(self.root, self._guard, partial(self.denials.hides, "read"))
 
@@ -274,7 +276,7 @@ def _load_rules(store: Path) -> dict[str, list[str]]:
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, msgspec.ValidationError) as error:
-        raise SkeinError(f"Cannot read {store}: {error}. Mend or delete the file.") from error
+        raise SkeinError(f"Cannot read {store}: {error}. Fix or delete the file.") from error
 
 
 def _change_rules(store: Path, root: str, change: Callable[[list[str]], list[str]]) -> None:

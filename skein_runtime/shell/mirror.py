@@ -87,13 +87,13 @@ class Mirror:
 
     def _too_large(self, size: int) -> str:
         limit = f"{self._room / 2**20:,.0f} MiB" if size > self._room else f"{MOST_ENTRIES:,} files"
-        cure = "Remove old builds from it"
+        hint = "Remove old builds from it"
         if size > self._room < MOST_BYTES:
-            limit, cure = (
+            limit, hint = (
                 f"{limit}, half of the free space",
                 "Set TMPDIR to a folder with more room",
             )
-        return f"{self._source} is too large to copy, with over {limit}. {cure}"
+        return f"{self._source} is too large to copy, with over {limit}. {hint}"
 
     def _copy(self, path: str, mode: int) -> Stamp:
         source, target = f"{self._source}/{path}", f"{self._target}/{path}"

@@ -279,7 +279,7 @@ def _within(path: Path, folders: list[Path]) -> bool:
 
 
 def problem(subject: str = "The sandbox") -> str | None:
-    """Why the sandbox cannot work here, with the cure."""
+    """Why the sandbox cannot work here, with the hint."""
     if sys.platform != "linux":
         return f"{subject} needs Linux. Run Skein in a container instead."
     if not (program := shutil.which("bwrap")):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from skein_core.arguments import about
 from skein_core.events import Observed
-from skein_runtime.tools import changes, diffs, files, saving
+from skein_runtime.tools import diffs, file_change, files, saving
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 
 MAX_SHOWN_LINES = 40
@@ -31,8 +31,10 @@ class Edit:
 
 
 def _edit(call: Edit, context: Context) -> Observed:
-    saving.mend()
-    result = changes.save([_plan(call, context)], context, [f"Edited {files.quoted(call.path)}."])
+    saving.repair()
+    result = file_change.save(
+        [_plan(call, context)], context, [f"Edited {files.quoted(call.path)}."]
+    )
     rows = [] if files.is_secret(call.path, context) else diffs.new_side(result.diff)
     if len(rows) > MAX_SHOWN_LINES:
         rows, hidden = rows[:MAX_SHOWN_LINES], rows[MAX_SHOWN_LINES:]
@@ -44,15 +46,15 @@ def _edit(call: Edit, context: Context) -> Observed:
     return replace(result, text="\n".join([result.text, *rows]))
 
 
-def _plan(call: Edit, context: Context) -> changes.Change:
+def _plan(call: Edit, context: Context) -> file_change.Change:
     before = files.load(files.locate(call.path, context), context.root)
-    unchanged = changes.Change(call.path, before, before, (call.old + "\n", call.new + "\n"))
-    return changes.of_text(unchanged, lambda text: _edited(call, text, context), context)
+    unchanged = file_change.Change(call.path, before, before, (call.old + "\n", call.new + "\n"))
+    return file_change.of_text(unchanged, lambda text: _edited(call, text, context), context)
 
 
 def _edited(call: Edit, before: str, context: Context) -> str:
     text = _with_lf(before)
-    new = _with_lf(changes.with_keys_restored(call.new, before, context))
+    new = _with_lf(file_change.with_keys_restored(call.new, before, context))
     old = _with_lf(context.secrets.unmask(call.old, before))
     if not text:
         raise Refusal("The file is empty. Use `write`.")
@@ -67,7 +69,7 @@ def _edited(call: Edit, before: str, context: Context) -> str:
     first = text.find(old)
     secret = files.is_secret(call.path, context)
     if first < 0:
-        changes.check_encoding(before, old.replace("\ufffd", ""), before)
+        file_change.check_encoding(before, old.replace("\ufffd", ""), before)
         hint = "Read it again." if secret else closest_text_hint(text, old, "`old`", context)
         raise Refusal(f"`old` is not in the file. {hint}")
     if not call.all and text.find(old, first + 1) >= 0:
@@ -76,7 +78,7 @@ def _edited(call: Edit, before: str, context: Context) -> str:
     files.check_size(len(text) + text.count(old) * (len(new) - len(old)))
     after = _replaced(before, old, new)
     # Characters that `old` had too came from the file, whatever its encoding.
-    changes.check_encoding(before, "".join(set(new) - set(old)), after)
+    file_change.check_encoding(before, "".join(set(new) - set(old)), after)
     return after
 
 
@@ -170,7 +172,7 @@ EDIT = typed_tool(
     "edit",
     Edit,
     lambda call, context: to_thread.run_sync(_edit, call, context),
-    lambda call, context: changes.judge(
+    lambda call, context: file_change.judge(
         {call.path: "edit"}, lambda: [_plan(call, context)], context
     ),
 )

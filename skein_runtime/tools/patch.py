@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, Observed
-from skein_runtime.tools import changes, edit, files, patch_format, saving
-from skein_runtime.tools.changes import Change
+from skein_runtime.tools import edit, file_change, files, patch_format, saving
+from skein_runtime.tools.file_change import Change
 from skein_runtime.tools.patch_format import Hunk, Misfit, Section
 from skein_runtime.tools.tool import Arguments, Context, Refusal, typed_tool
 
@@ -43,9 +43,9 @@ def single_calls(tool: str, arguments: Arguments) -> list[tuple[str, Arguments]]
 
 
 def _apply(call: Patch, context: Context) -> Observed:
-    saving.mend()
+    saving.repair()
     plan = _plan(patch_format.parse(call.input), context)
-    return changes.save(plan, context, [*map(_summary, plan)])
+    return file_change.save(plan, context, [*map(_summary, plan)])
 
 
 def _summary(change: Change) -> str:
@@ -83,7 +83,9 @@ def _changes_by(
     if section.action == "Add":
         if now.after is not None:
             raise Refusal("The file exists. Use `*** Update File`.")
-        return [evolve(now, after=changes.as_whole_file(section.text("+"), now.before, context))]
+        return [
+            evolve(now, after=file_change.as_whole_file(section.text("+"), now.before, context))
+        ]
     path, named = files.locate(section.path, context), files.named(section.path, context)
     if now.after is None:
         raise files.missing(path, context.root)
@@ -91,7 +93,7 @@ def _changes_by(
         raise Refusal("It is a link. Remove or move that in `bash`.")
     if section.action == "Delete":
         return [evolve(now, after=None)]
-    now = changes.of_text(now, lambda text: _updated(section, text, context), context)
+    now = file_change.of_text(now, lambda text: _updated(section, text, context), context)
     if section.moves_to in ("", section.path):
         return [now]
     if (target := present(section.moves_to)).after is not None:
@@ -104,7 +106,7 @@ def _changes_by(
 
 def _updated(section: Section, text: str, context: Context) -> str:
     def unmasked(hunk: Hunk) -> Hunk:
-        rows = changes.with_keys_restored("\n".join(hunk.rows), text, context)
+        rows = file_change.with_keys_restored("\n".join(hunk.rows), text, context)
         return evolve(hunk, rows=rows.split("\n"))
 
     hunks = [*map(unmasked, section.hunks)]
@@ -117,7 +119,7 @@ def _updated(section: Section, text: str, context: Context) -> str:
             problem += f" {edit.closest_text_hint(text, old, 'the hunk', context)}"
         raise Refusal(problem) from None
     added = (row for hunk in hunks for row in hunk.rows if row.startswith("+"))
-    changes.check_encoding(text, "".join(added), after)
+    file_change.check_encoding(text, "".join(added), after)
     return after
 
 
@@ -125,7 +127,7 @@ def _judge(call: Patch, context: Context) -> ApprovalAsked | None:
     sections = patch_format.parse(call.input)
     tools = {each.path: "write" if each.action == "Add" else "edit" for each in sections}
     tools |= {each.moves_to: "write" for each in sections if each.moves_to}
-    question = changes.judge(tools, lambda: _plan(sections, context), context)
+    question = file_change.judge(tools, lambda: _plan(sections, context), context)
     return question and replace(question, tool=NAME)
 
 

@@ -2,7 +2,7 @@
 
 A finished draft is renamed over the file. Where that would lose something, such as a hard link or
 the owner, the file is written in place. Either way a note in the data folder says what is under
-way, and `mend` clears up after a Skein that died.
+way, and `repair` clears up after a Skein that died.
 """
 
 import errno
@@ -111,18 +111,18 @@ def replace(path: Path, before: bytes, after: bytes) -> bool:
     return unchanged
 
 
-def mend() -> None:
-    """Removes the drafts of every Skein that died while it wrote, and mends what it tore."""
+def repair() -> None:
+    """Removes the drafts of every Skein that died while it wrote, and repairs what it tore."""
     for file in saving_dir().glob("*"):
         with suppress(OSError), file.open("rb") as opened:
             if try_lock(opened.fileno()):  # or else its writer is still at work
                 # A note is cut short only if nothing else had been touched yet.
                 with suppress(msgspec.DecodeError, FileNotFoundError):
-                    _mend(msgspec.msgpack.decode(opened.read(), type=_Note))
+                    _repair(msgspec.msgpack.decode(opened.read(), type=_Note))
                 file.unlink()
 
 
-def _mend(note: _Note) -> None:
+def _repair(note: _Note) -> None:
     """A file that is no mixture of the two contents is whole, or the user has saved it since."""
     path = Path(os.fsdecode(note.path))
     if note.steps:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from skein_core.events import Observed
 from skein_runtime.store.blobs import digest
-from skein_runtime.tools import changes, diffs, files, known, saving
+from skein_runtime.tools import diffs, file_change, files, read_tracking, saving
 from skein_runtime.tools.notebooks import Notebook
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
 
@@ -20,21 +20,21 @@ class Write:
 
 
 def _write(call: Write, context: Context) -> Observed:
-    saving.mend()
+    saving.repair()
     change = _plan(call, context)
     verb = "Created" if change.before is None else "Replaced"
-    return changes.save([change], context, [f"{verb} {files.quoted(call.path)}."])
+    return file_change.save([change], context, [f"{verb} {files.quoted(call.path)}."])
 
 
-def _plan(call: Write, context: Context) -> changes.Change:
+def _plan(call: Write, context: Context) -> file_change.Change:
     if call.path.endswith("/"):
         raise Refusal("The path names a folder. Name a file: its folders are made with it.")
     path = files.locate(call.path, context)
     before = files.load(path, context.root) if path.exists() else None
     if before is not None:
         _check_known(call.path, before, context)
-    after = changes.as_whole_file(call.content, before, context)
-    return changes.Change(call.path, before, after, ("", call.content))
+    after = file_change.as_whole_file(call.content, before, context)
+    return file_change.Change(call.path, before, after, ("", call.content))
 
 
 def _check_known(path: str, present: str, context: Context) -> None:
@@ -44,7 +44,7 @@ def _check_known(path: str, present: str, context: Context) -> None:
     created = (use.wrote and use.before is None for result in results if (use := result.file))
     if not context.may_edit and not any(created):
         raise Refusal("The file exists, and here you may only make new files. Choose another path.")
-    seen, now = known.of_file(results, context.blobs), digest(files.encode(present))
+    seen, now = read_tracking.of_file(results, context.blobs), digest(files.encode(present))
     if seen.whole == now or not present:
         return
     if Notebook.parse(Path(name), present):
@@ -76,7 +76,7 @@ WRITE = typed_tool(
     "write",
     Write,
     lambda call, context: to_thread.run_sync(_write, call, context),
-    lambda call, context: changes.judge(
+    lambda call, context: file_change.judge(
         {call.path: "write"}, lambda: [_plan(call, context)], context
     ),
 )
@@ -90,19 +90,19 @@ class Append:
 
 
 def _append(call: Append, context: Context) -> Observed:
-    saving.mend()
-    return changes.save([_plan_addition(call, context)], context, ["Added."])
+    saving.repair()
+    return file_change.save([_plan_addition(call, context)], context, ["Added."])
 
 
-def _plan_addition(call: Append, context: Context) -> changes.Change:
+def _plan_addition(call: Append, context: Context) -> file_change.Change:
     path = files.locate(call.path, context)
     if not path.exists():
         return _plan(Write(call.path, call.content), context)
     before = files.load(path, context.root)
-    changes.check_encoding(before, call.addition, before)
-    addition = changes.in_format_of(before.removeprefix("\ufeff"), call.addition)
+    file_change.check_encoding(before, call.addition, before)
+    addition = file_change.in_format_of(before.removeprefix("\ufeff"), call.addition)
     # After a crash it may be there already.
-    return changes.Change(
+    return file_change.Change(
         call.path, before, before.removesuffix(addition) + addition, ("", addition)
     )
 
@@ -114,7 +114,7 @@ APPEND = typed_tool(
     "engine",
     Append,
     lambda call, context: to_thread.run_sync(_append, call, context),
-    lambda call, context: changes.judge(
+    lambda call, context: file_change.judge(
         {call.path: "write"}, lambda: [_plan_addition(call, context)], context
     ),
 )

@@ -408,7 +408,7 @@ async def test_usage_and_done_stand_in_for_a_finish_reason(serve, model_at, part
     assert reply.calls == ((Call("read", '{"path": "x"}', "a"),) if accepted else ())
 
 
-async def test_litellm_demands_a_finish_reason_so_the_cure_is_named(serve, model_at):
+async def test_litellm_demands_a_finish_reason_so_the_hint_is_named(serve, model_at):
     error = await failure_of(model_at(serve(answer(WHOLE, COUNTED, DONE)).url, "litellm"))
     assert "--transport direct" in str(error)
 

@@ -154,7 +154,7 @@ async def test_a_refusal_ends_in_one_line_and_its_calls_are_not_run(start, trans
         ({}, "out of credit or quota", "another --provider"),
     ],
 )
-async def test_a_lasting_fault_names_its_cause_and_cure_at_once(start, settings, cause, cure):
+async def test_a_lasting_fault_names_its_cause_and_hint_at_once(start, settings, cause, cure):
     run = start(**settings)
     run.vendor.out_of_quota = True
     error = await failure_of(run)
@@ -181,7 +181,7 @@ async def test_a_broken_reply_is_asked_for_again(start, first):
 @pytest.fixture
 def hurried(monkeypatch):
     for name, seconds in {"TICK": 0.05, "AFTER_FINISH": 0.3, "NOTICE": 0.2}.items():
-        monkeypatch.setattr(f"skein_llm.patience.{name}", seconds)
+        monkeypatch.setattr(f"skein_llm.stream_timeout.{name}", seconds)
 
 
 async def test_a_finished_reply_does_not_wait_for_the_socket_to_close(start, transport, hurried):
@@ -220,7 +220,7 @@ ENDINGS = [
 
 
 @pytest.mark.parametrize(("transport", "stop", "result"), ENDINGS)
-async def test_each_other_ending_has_its_own_cure(start, stop, result):
+async def test_each_other_ending_has_its_own_hint(start, stop, result):
     run = start(Turn("First", stop=stop))
     try:
         reply = await run.reply(START, ignore)

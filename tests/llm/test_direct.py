@@ -129,7 +129,7 @@ async def test_models_are_listed(serve, provider, base, path, listing, names):
         (answer("<html>", kind="text/html"), "--base-url"),
     ],
 )
-async def test_a_failed_listing_names_the_cure(serve, response, words):
+async def test_a_failed_listing_names_the_hint(serve, response, words):
     with pytest.raises(ModelError, match=words):
         await list_models(Connection("groq", "", serve(response).url, KEY))
 

@@ -92,7 +92,7 @@ def test_an_error_that_echoes_the_request_is_judged_by_its_message():
     assert error.kind == "rejected"
 
 
-def test_a_subscription_is_cured_by_signing_in():
+def test_a_subscription_is_hintd_by_signing_in():
     error = judge(ProviderError(401, "No"), Connection("litellm", "chatgpt/gpt-5.4"))
     assert "skein auth login chatgpt" in str(error)
 

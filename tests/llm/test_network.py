@@ -151,7 +151,7 @@ def refusing(status, header="Server: proxy"):
         ("https", "socks4", b"", "not a usable address"),
     ],
 )
-async def test_a_wrong_proxy_is_named_with_the_cure(
+async def test_a_wrong_proxy_is_named_with_the_hint(
     setenv, started, monkeypatch, scheme, kind, answer, words
 ):
     if not answer:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skein_runtime.permissions import bash_syntax, objections
+from skein_runtime.permissions import bash_syntax, command_approval
 from skein_runtime.permissions.policy import Permissions
 
 SECRET = "hunter2"
@@ -378,7 +378,7 @@ def test_lines_past_the_limits_are_asked_about(permissions, monkeypatch):
     assert "longer than" in permissions.for_command("ls " + "a" * bash_syntax.MAX_LENGTH).reason
     assert "nested" in permissions.for_command("( " * 2000 + "ls" + " )" * 2000).reason
     assert "folder" in permissions.for_command("".join(f"cd d{n}; " for n in range(9))).reason
-    monkeypatch.setattr(objections, "LOOK_SECONDS", 0)
+    monkeypatch.setattr(command_approval, "LOOK_SECONDS", 0)
     assert "look over" in permissions.for_command("grep -r x src").reason
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skein_runtime.errors import SkeinError
-from skein_runtime.permissions.policy import Permissions, cure_for
+from skein_runtime.permissions.policy import Permissions, hint_for
 from skein_runtime.store.secret_files import is_secret_file
 
 
@@ -158,7 +158,7 @@ def test_always_for_anything_else_covers_that_command_alone(workspace):
         ("cd $(pwd)/.. && ls", "cd $(pwd)/.. && cat a"),
     ]:
         question = Permissions(workspace).for_command(approved)
-        flags = shlex.split(cure_for(question).removesuffix(" would allow it"))
+        flags = shlex.split(hint_for(question).removesuffix(" would allow it"))
         assert set(flags[::2]) == {"--allow"}
         permissions = Permissions(workspace, allow=flags[1::2])
         assert permissions.for_command(approved) is None, approved
@@ -208,7 +208,7 @@ def test_a_question_shows_the_exact_command_and_the_part_that_needs_approval(wor
     question = Permissions(workspace).for_command("ls  && cat .env")
     assert (question.tool, question.subject) == ("bash", "ls  && cat .env")
     assert question.reason == "cat .env: .env may hold secrets"
-    assert cure_for(Permissions(workspace).for_command("ls 'a")) == "--yes would allow it"
+    assert hint_for(Permissions(workspace).for_command("ls 'a")) == "--yes would allow it"
 
 
 def test_sessions_that_store_rules_at_once_lose_none(workspace, store):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skein_runtime.tools import changes, saving
+from skein_runtime.tools import file_change, saving
 from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.tool import Refusal
 from tests.runtime.tools.file_tools import KEY, MASK, Unit, put
@@ -113,8 +113,8 @@ def test_a_write_that_runs_out_of_room_loses_nothing(workspace):
 def test_what_the_user_saves_during_an_edit_is_not_overwritten(workspace):
     put(workspace, {"f": "theirs"})
     with pytest.raises(Refusal, match="changed"):
-        changes.save(
-            [changes.Change("f", "earlier", "ours", ("", ""))], Unit(workspace).context, [""]
+        file_change.save(
+            [file_change.Change("f", "earlier", "ours", ("", ""))], Unit(workspace).context, [""]
         )
     assert (workspace / "f").read_text() == "theirs"
 

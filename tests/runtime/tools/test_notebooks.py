@@ -85,7 +85,7 @@ def test_what_would_spoil_it_is_refused(workspace, tool, arguments, words):
     assert (workspace / "n.ipynb").read_text() == saved
 
 
-def test_a_broken_notebook_is_text_and_can_be_mended(workspace):
+def test_a_broken_notebook_is_text_and_can_be_repaired(workspace):
     put(workspace, {"n.ipynb": "<<<<<<< HEAD\n" + (saved := as_jupyter(notebook()))})
     Unit(workspace).run(EDIT, path="n.ipynb", old="<<<<<<< HEAD\n", new="")
     assert (workspace / "n.ipynb").read_text() == saved

@@ -127,7 +127,7 @@ def test_after_a_kill_between_two_files_the_next_start_takes_the_first_back(work
         )
         os._exit(0)
     assert os.waitpid(child, 0)[1] and picture(workspace) != before
-    saving.mend()
+    saving.repair()
     assert picture(workspace) == before
 
 

@@ -75,7 +75,7 @@ def test_a_kill_at_any_step_leaves_the_file_whole_and_its_draft_is_cleared(works
         found = contents(workspace)
         seen.append(found.get("f"))
         littered |= bool(found.keys() - {"f"})
-        saving.mend()
+        saving.repair()
         assert contents(workspace).keys() <= {"f"} and not contents(home)
         (workspace / "f").unlink(missing_ok=True)
         put(workspace, before)
@@ -83,13 +83,13 @@ def test_a_kill_at_any_step_leaves_the_file_whole_and_its_draft_is_cleared(works
 
 
 @pytest.mark.parametrize("new", [LONGER, SHORTER])
-def test_a_hard_linked_file_that_a_kill_tore_is_mended(workspace, new):
+def test_a_hard_linked_file_that_a_kill_tore_is_repaired(workspace, new):
     put(workspace, {"f": OLD})
     os.link(workspace / "f", workspace / "twin")
     torn = False
     for _ in kills(workspace / "f", new):
         torn |= (workspace / "f").read_bytes() not in (OLD, new)
-        saving.mend()
+        saving.repair()
         assert contents(workspace) in ({"f": whole, "twin": whole} for whole in (OLD, new))
         put(workspace, {"f": OLD})
     assert torn
@@ -116,10 +116,10 @@ def test_the_draft_of_a_skein_that_still_lives_is_left_alone(workspace):
     put(workspace, {"f": OLD})
     steps = enumerate(kills(workspace / "f", LONGER), 1)
     step = next(step for step, _ in steps if len(contents(workspace)) > 1)
-    saving.mend()
+    saving.repair()
     with saver(workspace / "f", LONGER, step, signal.SIGSTOP) as process:
         os.waitpid(process.pid, os.WUNTRACED)
-        saving.mend()
+        saving.repair()
         drafts = len(contents(workspace)) - 1
         process.send_signal(signal.SIGCONT)
     assert (drafts, contents(workspace)) == (1, {"f": LONGER})

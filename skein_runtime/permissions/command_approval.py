@@ -51,7 +51,7 @@ _ROUTINE_COMMAND = re.compile(
 Guard = Callable[[Path, bool], str | None]  # why a file may not be opened (True) or listed
 
 
-class Unseen(Unclear):
+class FilesUnknown(Unclear):
     """The line is understood, but the files that it would read could not be listed."""
 
 
@@ -82,7 +82,7 @@ def question_for(
     if exact_line in given + remembered:
         return None
     try:
-        objected = list(_objected(steps, start, given, remembered))
+        objected = list(_steps_to_approve(steps, start, given, remembered))
     except Unclear as error:
         return ApprovalAsked("bash", command, str(error), rules=(f"bash:{exact_line}",))
     if not objected:
@@ -101,13 +101,13 @@ def question_for(
 
 def only_reads(command: str, start: "Place") -> bool:
     try:
-        return not any(_objected(bash_syntax.parse(command), start, [], []))
+        return not any(_steps_to_approve(bash_syntax.parse(command), start, [], []))
     except Unclear:
         return False
 
 
-def look_over(commands: Iterable[str], start: "Place") -> None:
-    """Show the guard each file that these lines are seen to read. Raises `Unseen`."""
+def check_files_read(commands: Iterable[str], start: "Place") -> None:
+    """Call the guard on each file that these lines are known to read. Raises `FilesUnknown`."""
     for command in dict.fromkeys(commands):
         places = [start]
         try:
@@ -115,7 +115,7 @@ def look_over(commands: Iterable[str], start: "Place") -> None:
                 for place in places[:MAX_FOLDERS]:
                     deque(place.objections(step), maxlen=0)
                 places = list(dict.fromkeys(at for place in places for at in place.after(step)))
-        except Unseen:
+        except FilesUnknown:
             raise
         except Unclear:
             continue
@@ -316,7 +316,7 @@ class Place:
         except (FileNotFoundError, NotADirectoryError):
             return []  # the command itself will fail too
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise Unseen("Skein could not find out which files it reads") from error
+            raise FilesUnknown("Skein could not find out which files it reads") from error
         failed = command[0] == "git" and done.returncode > 1
         if failed and not read_only.GIT_FINDS_NOTHING.search(os.fsdecode(done.stderr)):
             raise Unclear("Skein could not find out which files it reads")
@@ -324,30 +324,32 @@ class Place:
 
     def _seconds_left(self) -> float:
         if (left := self.deadline - time.monotonic()) <= 0:
-            raise Unseen(f"it reads more files than Skein can look over in {LOOK_SECONDS} seconds")
+            raise FilesUnknown(
+                f"it reads more files than Skein can look over in {LOOK_SECONDS} seconds"
+            )
         return left
 
 
-def _objected(
+def _steps_to_approve(
     steps: list[Step], start: Place, given: list[str], remembered: list[str]
 ) -> Iterator[tuple[Step, Objection, bool]]:
     """The steps that need approval, each with the first objection that no rule overrules.
 
-    Also whether the step is out of the setting that "always" for its words alone stands for: in
-    another folder, or fed by another command. `rm -r *` and `bash` then do something else.
+    The flag says that the step runs in another folder, or gets input from another command. A stored
+    "always" for the same words does not cover that: `rm -r *` and `bash` then do something else.
     """
     places = [start]
     for step in steps:
         moved = any(place.folder != start.folder for place in places)
-        apart = moved or (isinstance(step, SimpleCommand) and step.may_get_input)
+        has_other_context = moved or (isinstance(step, SimpleCommand) and step.may_get_input)
         globs = given + remembered
-        if apart and not _ROUTINE_COMMAND.match(step.source):
+        if has_other_context and not _ROUTINE_COMMAND.match(step.source):
             globs = given + [rule for rule in remembered if rule != glob.escape(step.source)]
         rules = [x for x in globs if isinstance(step, SimpleCommand) and _covers(x, step.source)]
         if glob.escape(step.source) not in rules:
             objections = (x for place in places for x in place.objections(step))
             if objection := next((x for x in objections if not x.overruled(rules)), None):
-                yield step, objection, apart
+                yield step, objection, has_other_context
         places = list(dict.fromkeys(after for place in places for after in place.after(step)))
         if len(places) > MAX_FOLDERS:
             raise Unclear("it changes folder too often to follow")
@@ -360,13 +362,13 @@ def _covers(pattern: str, command: str) -> bool:
     return same_place and fnmatchcase(command, pattern)
 
 
-def _globs_to_offer(step: Step, objection: Objection, apart: bool) -> list[str]:
+def _globs_to_offer(step: Step, objection: Objection, has_other_context: bool) -> list[str]:
     """The globs that "always" would store. Empty where the step's words leave open what it does."""
     if isinstance(step, Redirect):
         return []
     start = _ROUTINE_COMMAND.match(step.source)
     if start and not objection.exact and ".." not in start[0]:
         return [start[0], f"{start[0]} *"]
-    if apart or any(word.text is None for word in step.words):
+    if has_other_context or any(word.text is None for word in step.words):
         return []
     return [glob.escape(step.source)]

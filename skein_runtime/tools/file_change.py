@@ -41,7 +41,7 @@ class Change:
 
 
 def of_text(change: Change, alter: Callable[[str], str], context: Context) -> Change:
-    """With a further change to the text that `read` shows: for a notebook, that of its cells."""
+    """Apply `alter` to the text that `read` shows. For a notebook, that is the cells' text."""
     assert change.after is not None
     if notebook := Notebook.parse(files.locate(change.path, context), change.after):
         return evolve(change, after=notebook.with_text(alter(notebook.text)))
@@ -49,7 +49,7 @@ def of_text(change: Change, alter: Callable[[str], str], context: Context) -> Ch
 
 
 def as_whole_file(text: str, before: str | None, context: Context) -> str:
-    """What is saved where the model gives a file's whole text."""
+    """The content to save when the model gives a file's whole text."""
     text = with_keys_restored(text, before or "", context)
     files.check_size(len(text))
     if before is None:
@@ -133,7 +133,7 @@ def judge(
 
 
 def save(plan: Sequence[Change], context: Context, summaries: Sequence[str]) -> Observed:
-    """All of them or none. Whatever else can fail comes before a file is touched."""
+    """Save all the changes or none. Every other step that can fail runs before the first write."""
     steps = [_step(change, context) for change in plan]
     diff = "".join(change.diff(context, diffs.IN_THE_FILE) for change in plan)
     text = "\n".join(map(str.__add__, summaries, map(_note_on_syntax, steps)))

@@ -1,4 +1,4 @@
-"""How long to wait for a stream that is open but brings nothing."""
+"""The timeout for a stream that stays open but delivers nothing."""
 
 from collections.abc import Awaitable, Callable
 
@@ -8,12 +8,12 @@ from skein_llm.failures import Transient
 from skein_llm.reader import ReplyReader
 from skein_runtime.live import Emit, Waiting
 
-TICK = 0.5  # seconds between two looks at the stream
+TICK = 0.5  # seconds between two checks of the stream
 AFTER_FINISH = 2.0  # seconds for the usage and the stream's end to follow a finished reply
 NOTICE = 30.0  # seconds between two notices that the wait goes on
 
 
-async def read_patiently(
+async def read_with_timeout(
     read: Callable[[], Awaitable[None]], reader: ReplyReader, emit: Emit, limit: float
 ) -> None:
     """Runs `read` until it ends, the reply is finished, or nothing came for `limit` seconds."""

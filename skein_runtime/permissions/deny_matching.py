@@ -1,7 +1,7 @@
-"""All that a command line seems to run or name, for deny rules.
+"""The commands and files in a command line that deny rules are matched against.
 
-`bash_syntax` gives up on a line that it cannot be sure of, which suits an approval. This reader
-never gives up, and would rather see a command too many than miss one.
+`bash_syntax` rejects a line that it cannot be sure of, which is right for an approval. This
+parser accepts every line, and errs towards finding too many commands.
 """
 
 import os
@@ -28,20 +28,20 @@ _IN_PLACE = re.compile(r"-[a-zA-Z]*i|--in-place")
 _PRINTERS = ("echo", "printf")  # their words name no file
 
 
-class Sightings:
+class CommandLine:
     def __init__(self, line: str) -> None:
         self.commands: set[str] = set()  # also without wrappers, folders and leading options
         self.names: set[str] = set()  # words that may be files
         self.written: set[str] = set()  # the targets of redirections, and of the usual writers
-        self.folders: set[str] = set()  # that it changes to
+        self.folders: set[str] = set()  # the targets of `cd` and `pushd`
         self._read(line, 0)
 
     def places(self, root: Path) -> set[Path]:
-        """The folders in which its commands may run."""
+        """The folders in which the commands may run."""
         return {root, *(root / os.path.expanduser(name) for name in self.folders)}
 
     def files(self, root: Path) -> Iterator[Path]:
-        """Those that it names, and that exist."""
+        """The existing files that the line names."""
         for folder in self.places(root):
             for name in (os.path.expanduser(name) for name in self.names if "\0" not in name):
                 is_there = os.path.lexists(folder / name)
