@@ -1,6 +1,8 @@
 """What a journal amounts to at one point. Only the reducer makes these values.
 
-They are msgspec structs, not attrs classes, because the fold copies two of them for each record,
+A field whose name ends in `_at` holds the `seq` of a record, or 0 if there has been no such record.
+
+These are msgspec structs, not attrs classes, because the fold copies several for each record,
 and `msgspec.structs.replace` does that in a fraction of the time that `attrs.evolve` takes.
 """
 
@@ -41,12 +43,105 @@ class Visit(Struct, frozen=True):
     state: str
     goal: str
     opened: int  # seq
-    diff: str  # the unit's changes as it opened
-    run: e.CheckFinished | None  # the check's latest run as it opened
+    diff: str  # the unit's changes when the state opened
+    run: e.CheckFinished | None  # the check's latest run when the state opened
     closed: e.StateClosed | None = None
-    turns: Chain[e.Record] = Chain()  # filled as it closes
+    turns: Chain[e.Record] = Chain()  # filled when the state closes
     changed: tuple[str, ...] = ()
-    reopened: int = 0  # seq, where a failing check made it go on
+    reopened: int = 0  # seq, if a failing check reopened the state
+
+
+class Origin(Struct, frozen=True):
+    """How a unit came to be opened."""
+
+    said: tuple[e.UserSaid, ...] = ()  # the user's own words
+    plan_item: int | None = None  # the index of the item that the unit carries out
+    first_covered: int = 0  # the first unit that the verdict covers, if that is an earlier one
+    is_chosen: bool = True  # the user or the model named the operation
+    routing: tuple[e.Record, ...] = ()  # the session agent's records that led to the unit
+
+
+class Context(Struct, frozen=True):
+    """What the model is shown of a unit."""
+
+    workspace_note: str | None = None
+    probed_at: int = 0
+    turns: Chain[e.Record] = Chain()  # of the open state, or of the question between two states
+    kept: tuple[Kept, ...] = ()  # turns that stay on the tape when their state closes
+    evicted: e.Evicted | None = None  # layout 1 evicts for one state at a time
+
+
+class Turn(Struct, frozen=True):
+    """How far the engine has come with the latest model call."""
+
+    replied_at: int = 0
+    answered_calls: int = 0  # the reply's calls that have a result
+    has_failed_call: bool = False  # one of those results is a refusal or an error
+    approval: e.ApprovalAsked | e.ApprovalAnswered | None = None
+    running: e.ActionStarted | None = None
+    failure: e.ModelFailed | None = None
+    cut_off_text: str = ""  # from the replies before this one that were cut off
+    owes_answer: bool = False  # the user spoke, so the next text is an answer and closes nothing
+
+
+class Counts(Struct, frozen=True):
+    """What the limits on a unit count. Resuming starts every count again."""
+
+    model_calls: int = 0
+    unusable_replies: int = 0  # in a row, of the wrong shape
+    blank_replies: int = 0  # in a row, empty or cut off
+    rejected_at: int = 0  # the latest request that the provider rejected
+    replies_after_rejection: int = 0  # in a row, each after a rejected request
+
+
+class Files(Struct, frozen=True):
+    """What a unit has done to the workspace."""
+
+    touched_at: int = 0  # the latest record after which files may differ
+    acted_at: int = 0  # the same, leaving out runs of a check
+    checkpointed_at: int = 0  # the first checkpoint precedes the first action that may write
+    needs_checkpoint: bool = True
+    changed_by_work: frozenset[str] = frozenset()  # without the files that only a check changed
+    changed_by_baseline: tuple[str, ...] = ()  # by the check's run before the first state
+    ignored: frozenset[str] = frozenset()  # changed by commands, and in no checkpoint
+    fingerprint: str | None = None
+    diff: str = ""
+
+    @property
+    def changed_since_checkpoint(self) -> bool:
+        """Whether an edit or a command followed the latest checkpoint. False before the first."""
+        return self.acted_at > self.checkpointed_at > 0
+
+
+class Evidence(Struct, frozen=True):
+    """The runs of a unit's checks, and what the engine has concluded from them."""
+
+    check_chosen_at: int = 0
+    approved_commands: tuple[str, ...] = ()  # these may run again as a check, unasked
+    runs: tuple[e.CheckFinished, ...] = ()
+    compared: e.Compared | None = None  # the latest
+    inspected: e.Inspected | None = None  # belongs to `compared`
+    may_go_unguarded: bool | None = None  # whether trials may; None until the user is asked
+    trials: tuple[e.TrialFinished, ...] = ()
+    trials_stopped_at: int = 0
+    judgements: tuple[e.Judged, ...] = ()
+
+
+class Attempts(Struct, frozen=True):
+    """What children have tried for a unit. Each key is the number of an attempt."""
+
+    ended: dict[int, e.AttemptEnded] = {}  # the latest end of each
+    cross_tests: dict[int, e.CrossTested] = {}  # of each one's tests, since the latest end
+    applied: e.ApplyFinished | None = None
+
+
+class Document(Struct, frozen=True):
+    """The document that a unit writes, one section for each model call."""
+
+    outline: e.Outlined | None = None
+    sections: tuple[str, ...] = ()
+    saved_sections: int = 0
+    save_tried_at: int = 0
 
 
 class Unit(Struct, frozen=True):
@@ -55,80 +150,28 @@ class Unit(Struct, frozen=True):
     number: int
     operation: str
     request: str
-    said: tuple[e.UserSaid, ...]  # the user's own words
     check: e.Check | None = None
-    item: int | None = None  # its place in the plan
-    since: int = 0  # the number of the first unit that its verdict covers, if that is another
-    opened: int = 0  # seq
-    chosen: bool = True  # somebody named its operation
-    routing: tuple[e.Record, ...] = ()  # the session agent's records that led to it
     records: Chain[e.Record] = Chain()
-    workspace: str | None = None
-    probed: int = 0  # seq
+    opened: int = 0  # seq
     resumed: int = 0  # seq
 
-    # Where it stands
+    # Where the unit stands
     visits: tuple[Visit, ...] = ()
-    move: e.Moved | None = None  # chosen, and not yet opened
+    move: e.Moved | None = None  # to a state that has not opened yet
+    reply: e.ModelReplied | None = None  # the latest, until the engine has dealt with all of it
+    escalation: str | None = None  # the operation that is to take the request over
+    ranked: e.Ranked | None = None
     halt: e.Halted | None = None
     ended: e.UnitEnded | None = None
-    escalation: str | None = None
 
-    # The turns of the open state or, between states, of the question about the next
-    turns: Chain[e.Record] = Chain()
-    kept: tuple[Kept, ...] = ()
-    evicted: e.Evicted | None = None  # layout 1 evicts for one state at a time
-
-    # The latest reply, until the engine has dealt with all of it
-    reply: e.ModelReplied | None = None
-    answered: int = 0  # how many of its calls have a result
-    slipped: bool = False  # one of those results is a refusal or an error
-    approval: e.ApprovalAsked | e.ApprovalAnswered | None = None
-    running: e.ActionStarted | None = None
-    failure: e.ModelFailed | None = None
-    partial: str = ""  # the text of the cut-off replies before it
-    asked: bool = False  # the user spoke, so the next text is an answer and not a stop
-
-    # Counters and marks
-    calls: int = 0  # since it started or resumed
-    strays: int = 0  # replies of the wrong shape, in a row
-    blanks: int = 0  # empty or cut-off replies, in a row
-    rejected: tuple[int, int] = (0, 0)  # seq of the latest refusal; replies in a row after one
-    replied: int = 0  # seq of the latest reply
-    touched: int = 0  # seq of the latest record after which files may differ
-    acted: int = 0  # the same, leaving out runs of a check
-
-    # Files and the check
-    checkpoint_due: bool = True
-    checkpointed: int = 0  # seq; the first is taken before the first action that may write
-    worked: frozenset[str] = frozenset()  # the changed files, but for those that only a check did
-    changed_early: tuple[str, ...] = ()  # by the check's run before the first state
-    ignored: frozenset[str] = frozenset()  # changed by its commands, and in no checkpoint
-    fingerprint: str | None = None
-    diff: str = ""
-    check_chosen: int = 0  # seq
-    runs: tuple[e.CheckFinished, ...] = ()
-    approved: tuple[str, ...] = ()  # commands
-
-    # Evidence
-    compared: e.Compared | None = None  # the latest
-    inspected: e.Inspected | None = None  # of that comparison
-    may_go_unguarded: bool | None = None  # its trials; None until the user has been asked
-    trials: tuple[e.TrialFinished, ...] = ()
-    trials_stopped: int = 0  # seq
-    judgements: tuple[e.Judged, ...] = ()
-
-    # Attempts
-    attempts: dict[int, e.AttemptEnded] = {}  # the latest end of each, by its number
-    crossed: dict[int, e.CrossTested] = {}  # since the latest of those ends, by the tests' attempt
-    ranked: e.Ranked | None = None
-    applied: e.ApplyFinished | None = None
-
-    # A document
-    outline: e.Outlined | None = None
-    sections: tuple[str, ...] = ()
-    saved: int = 0  # how many of them the file holds
-    save_tried: int = 0  # seq
+    origin: Origin = Origin()
+    context: Context = Context()
+    turn: Turn = Turn()
+    counts: Counts = Counts()
+    files: Files = Files()
+    evidence: Evidence = Evidence()
+    attempts: Attempts = Attempts()
+    document: Document = Document()
 
     @property
     def is_session_agent(self) -> bool:
@@ -136,8 +179,8 @@ class Unit(Struct, frozen=True):
 
     @property
     def has_own_request(self) -> bool:
-        """Whether its request is something other than a message of the user."""
-        return all(said.text != self.request for said in self.said)
+        """Whether the request is something other than a message of the user."""
+        return all(said.text != self.request for said in self.origin.said)
 
     @property
     def visit(self) -> Visit | None:
@@ -147,17 +190,19 @@ class Unit(Struct, frozen=True):
     @property
     def changed(self) -> tuple[str, ...]:
         in_states = (path for visit in self.visits for path in visit.changed)
-        return tuple(sorted({*self.changed_early, *in_states}))
+        return tuple(sorted({*self.files.changed_by_baseline, *in_states}))
 
     @property
     def call(self) -> e.Call | None:
         """The oldest call that has no result yet."""
-        return self.reply.calls[self.answered] if self.reply and self.reply.calls else None
+        if self.reply and self.reply.calls:
+            return self.reply.calls[self.turn.answered_calls]
+        return None
 
     @property
     def last_run(self) -> e.CheckFinished | None:
-        """Of the check that the unit has now."""
-        return next((run for run in reversed(self.runs) if run.check == self.check), None)
+        """The latest run of the check that the unit has now."""
+        return next((run for run in reversed(self.evidence.runs) if run.check == self.check), None)
 
     @property
     def resumable(self) -> bool:

@@ -102,7 +102,7 @@ def brief_of(state: State, name: str) -> Brief:
 
 
 def goal_of(state: State, unit: Unit, visit: Visit) -> str:
-    request = unit.request if unit.item is None else unit.request.rpartition("\n\n")[2]
+    request = unit.request if unit.origin.plan_item is None else unit.request.rpartition("\n\n")[2]
     # Half of a request would mislead, and all of a long one is too much to repeat.
     request = one_line(request, GOAL_SIZE) if len(request) <= GOAL_SIZE else prompts.LONG_REQUEST
     return visit.goal.strip() or brief_of(state, visit.state).goal.format(request=request)

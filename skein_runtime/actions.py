@@ -190,7 +190,7 @@ class Actions:
     async def _before_writing(self, call: effects.RunTool, group: str) -> bool:
         """Whether the call is a command that may change files. Reading waits for no snapshot."""
         command = group in COMMANDS
-        if command and call.read_only and not self._unit.checkpointed:
+        if command and call.read_only and not self._unit.files.checkpointed_at:
             return False
         if call.name == "bash" and await self._only_reads(call):
             return False
@@ -202,7 +202,7 @@ class Actions:
         return await in_thread(self.workspace.permissions.only_reads, call.subject)
 
     async def _first_checkpoint(self) -> None:
-        if not (self._unit.checkpointed or self._unit.is_session_agent):
+        if not (self._unit.files.checkpointed_at or self._unit.is_session_agent):
             await self._checkpoint()
 
     async def _checkpoint(self) -> None:
@@ -230,7 +230,9 @@ class Actions:
             try:
                 await self.checker.run(run)
             except anyio.get_cancelled_exc_class():
-                if self._unit.checkpointed:  # no other record is left to hold what it changed
+                if (
+                    self._unit.files.checkpointed_at
+                ):  # no other record is left to hold what it changed
                     with anyio.CancelScope(shield=True):
                         await self._checkpoint()
                 raise

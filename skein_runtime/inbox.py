@@ -42,7 +42,7 @@ def checked_attempts(wanted: int | Attempts) -> Attempts:
 def choice_of(state: State, attempt: int) -> UserSaid:
     unit = state.unit
     unfinished = unit and (unit.resumable or not unit.ended)
-    if unit and unfinished and not unit.ranked and any(said.attempts for said in unit.said):
+    if unit and unfinished and not unit.ranked and any(said.attempts for said in unit.origin.said):
         raise SkeinError(f"None can be chosen until all attempts have ended: {advice.CONTINUE}.")
     if not (ranked := latest_ranking(state)):
         raise SkeinError("There is no attempt to choose: this session has ranked none.")

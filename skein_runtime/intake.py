@@ -106,10 +106,12 @@ class Intake:
             return None
         if not (check := self._as_check(agent.check) or unit.check):
             return None
-        same = check == unit.check and unit.fingerprint
-        if same and unit.fingerprint == await agent.workspace.checkpoints.fingerprint():
+        same = check == unit.check and unit.files.fingerprint
+        if same and unit.files.fingerprint == await agent.workspace.checkpoints.fingerprint():
             return None
-        return e.UnitOpened(CHECK_AGAIN, unit.request, check, since=unit.since or unit.number)
+        return e.UnitOpened(
+            CHECK_AGAIN, unit.request, check, since=unit.origin.first_covered or unit.number
+        )
 
     async def _check_again(self, unit: e.UnitOpened) -> None:
         await self._configure()
@@ -129,5 +131,5 @@ class Intake:
     def _resume(self, unit: Unit) -> None:
         self._agent.append(e.Resumed())
         check = user_check(self._agent.state.config, OPERATIONS[unit.operation].changes_files)
-        if check and check != unit.check and unit.item is None:
+        if check and check != unit.check and unit.origin.plan_item is None:
             self._agent.append(e.CheckChosen(check))

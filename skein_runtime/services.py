@@ -108,9 +108,11 @@ def rework(agent: Agent, correction: str) -> None:
     if not (earlier := units(agent)):
         raise SkeinError("No unit has run yet, so there is nothing to rework.")
     unit = earlier[-1]
-    if any(said.choice for said in unit.said):  # the request is that of the attempts
-        unit = next((each for each in reversed(earlier) if each.ranked and each.attempts), unit)
-    said = [r for r in (*unit.said, *unit.kept) if isinstance(r, e.UserSaid)]
+    if any(said.choice for said in unit.origin.said):  # the request is that of the attempts
+        unit = next(
+            (each for each in reversed(earlier) if each.ranked and each.attempts.ended), unit
+        )
+    said = [r for r in (*unit.origin.said, *unit.context.kept) if isinstance(r, e.UserSaid)]
     lines = [unit.request]
     lines += [prompts.REWORK_SAID.format(text=r.text) for r in said if r.text not in unit.request]
     if unit.check:
@@ -133,7 +135,7 @@ async def start_plan(agent: Agent) -> None:
         raise SkeinError("Every item of the plan is done. /plan REQUEST makes a new one.")
     if agent.workspace.permissions.mode == "read-only":
         raise SkeinError("A plan cannot run while the mode is read only. /mode changes it.")
-    if not (agent.unfinished and agent.unfinished.item is not None):
+    if not (agent.unfinished and agent.unfinished.origin.plan_item is not None):
         await agent.wind_up("The user started the plan.", resumable=False)
         agent.append(e.PlanStarted())
 

@@ -35,13 +35,13 @@ def doing(story: Story) -> str:
     started = next(reversed(unit.records), None)
     if children := story.children.doing():
         step = children
-    elif unit.running:
-        step = f"{unit.running.tool} {one_line(unit.running.subject, 200)}"
+    elif unit.turn.running:
+        step = f"{unit.turn.running.tool} {one_line(unit.turn.running.subject, 200)}"
     elif isinstance(started, e.CheckStarted):
         step = f"check {one_line(started.check.command, 200)}"
     elif isinstance(started, e.TrialStarted):
         step = f"{trial_label(started)} {one_line(started.command, 200)}"
-    elif unit.checkpoint_due and unit.checkpointed:
+    elif unit.files.needs_checkpoint and unit.files.checkpointed_at:
         step = "taking a checkpoint"
     elif unit.operation == ATTEMPTS:  # it calls no model itself
         step = f"applying attempt {unit.ranked.winner}" if unit.ranked else "preparing the attempts"

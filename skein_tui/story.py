@@ -122,9 +122,13 @@ class Story:
     def purpose(self, unit: Unit) -> str:
         """A plan's steps have requests that all begin alike, so they go by their titles."""
         plan = self.state.plan
-        if unit.item is None or plan is None or unit.item >= len(plan.items):
+        if (
+            unit.origin.plan_item is None
+            or plan is None
+            or unit.origin.plan_item >= len(plan.items)
+        ):
             return one_line(unit.request, 500)
-        return f"Step {unit.item + 1}: {one_line(plan.items[unit.item].title, 200)}"
+        return f"Step {unit.origin.plan_item + 1}: {one_line(plan.items[unit.origin.plan_item].title, 200)}"
 
     def _to_chat(self, item: Item) -> None:
         chat, unit = self.chat, self._projection.unit
@@ -148,7 +152,7 @@ class Story:
             case ("answer", _) | ("remark", "to the user"):
                 chat.add(_reply(item.text))
             case "result", "ok" if item.label == "ask":
-                answered = unit.kept and unit.kept[-1].seq == item.seq
+                answered = unit.context.kept and unit.context.kept[-1].seq == item.seq
                 chat.add(_reply(item.subject))
                 chat.add(_said(item.text if answered else "(left to the model)"))
             case "report", _:
@@ -183,7 +187,7 @@ class Story:
                 self._title_unit(unit.number)
         if unit.ranked:
             self.chat.add(table_entry(unit.ranked))
-        elif unit.attempts and unit.resumable:
+        elif unit.attempts.ended and unit.resumable:
             self.chat.add(Entry(faint(f"{progress(unit)}. /attempts shows them.")))
 
     def _title_unit(self, number: int) -> None:

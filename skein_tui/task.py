@@ -65,13 +65,15 @@ def _route(unit: Unit) -> Text:
 def _check(unit: Unit, outdated: bool) -> Text:
     if unit.check is None:
         return faint("none" if unit.ended else "none yet")
-    runs = [run for run in unit.runs if run.check == unit.check]
+    runs = [run for run in unit.evidence.runs if run.check == unit.check]
     status, when = ("not run yet", "dim"), ""
     if runs:
         code = runs[-1].exit_code
         words = "no test ran" if Run.of_check(runs[-1], "final").ran_no_test else "exit 0"
         status = (f"✗ exit {code}", "red") if code else (words, "")
-        stale = runs[-1].seq < unit.touched or (unit.ended and not checks.standing_run(unit))
+        stale = runs[-1].seq < unit.files.touched_at or (
+            unit.ended and not checks.standing_run(unit)
+        )
         when = " before the work" if runs[-1].baseline else " on an earlier run" if stale else ""
         if outdated:
             status, when = (status[0], "dim"), when or " on an earlier run"

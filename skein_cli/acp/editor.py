@@ -234,7 +234,7 @@ class EditorSession:
                 return "max_tokens"
             case e.ModelFailed():
                 return "end_turn"
-        spent = state.unit and state.unit.calls >= state.config.max_turns
+        spent = state.unit and state.unit.counts.model_calls >= state.config.max_turns
         return "max_turn_requests" if spent else "end_turn"
 
     def cancel(self) -> None:

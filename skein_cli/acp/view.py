@@ -175,7 +175,7 @@ class View:
         plan, unit = self._projection.state.plan, self._projection.unit
         if unit.is_session_agent:
             return
-        if plan and (unit.item is not None or plan.made > unit.opened):
+        if plan and (unit.origin.plan_item is not None or plan.made > unit.opened):
             steps, done = [item.title for item in plan.items], plan.done
         else:
             steps = [f"{visit.state}: {visit.goal}".removesuffix(": ") for visit in unit.visits]

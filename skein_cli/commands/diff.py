@@ -51,7 +51,7 @@ def diff(session: str, unit: int | None) -> None:
         say_diff(visible(text.decode(errors="backslashreplace").replace("\r\n", "\n")))
     for why, names in left_out.items():
         say(f"warning: the patch lacks {listing(tuple(names))}: {why}", err=True, fg="yellow")
-    running = latest.running if (latest := fold(records).unit) else None
+    running = latest.turn.running if (latest := fold(records).unit) else None
     cut_short = running is not None and running.command and unit in (None, running.unit)
     if cut_short:
         say(f"warning: {UNFINISHED}", err=True, fg="yellow")

@@ -82,7 +82,7 @@ def _steps(session: Session) -> Iterator[Json]:
                 observation = {"observation": {"results": results}} if record.calls else {}
                 yield step | _reply(record) | observation
             case e.Observed() | e.Accepted() if unit.reply:
-                result = {"source_call_id": _call_id(unit.reply, unit.answered)}
+                result = {"source_call_id": _call_id(unit.reply, unit.turn.answered_calls)}
                 status = {"extra": {"status": items[-1].variant}} if items else {}
                 results.append(result | {"content": record.text} | status)
             case _:

@@ -56,7 +56,7 @@ def items(session: Session) -> Iterator[Item]:
             elif item.kind in _SHOWN + _OF_CHILDREN:
                 yield item
     if (unit := projection.state.unit) and not unit.ended:
-        running = unit.running and f"{unit.running.tool} {unit.running.subject}"
+        running = unit.turn.running and f"{unit.turn.running.tool} {unit.turn.running.subject}"
         text = f"This has no result yet: {running}" if running else ""
         seq = projection.state.seq
         yield Item("note", "The journal ends here", text, status="unfinished", seq=seq)

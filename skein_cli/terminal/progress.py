@@ -107,7 +107,7 @@ class Progress:
             say(f"  {line}", err=True, **style)
 
     def _show(self, item: Item) -> None:
-        unit, question = self._projection.unit, self._projection.unit_before.approval
+        unit, question = self._projection.unit, self._projection.unit_before.turn.approval
         match item.kind, item.variant:
             case "unit", _:
                 say(f"{unit.operation}: {one_line(item.text, 160)}", err=True, bold=True)

@@ -170,8 +170,10 @@ def progress(unit: Unit) -> str:
     """How far a unit's attempts have come. Nothing for any other unit."""
     if ranked := unit.ranked:
         return f"attempt {ranked.winner} chosen" if ranked.winner else "none passed"
-    wanted = next((said.attempts for said in unit.said if said.attempts), None)
-    return f"{len(unit.attempts)} of {counted(wanted.count, 'attempt')} ended" if wanted else ""
+    wanted = next((said.attempts for said in unit.origin.said if said.attempts), None)
+    return (
+        f"{len(unit.attempts.ended)} of {counted(wanted.count, 'attempt')} ended" if wanted else ""
+    )
 
 
 def how_to_go_on(unit: Unit | None, message_waits: bool = False) -> str:

@@ -51,7 +51,7 @@ ANSWERS = {
     "no": "declined",
     "nobody": "nobody to ask",
 }
-_NO_UNIT = Unit(0, SESSION_AGENT, "", ())
+_NO_UNIT = Unit(0, SESSION_AGENT, "")
 
 
 class Item(Struct, frozen=True):
@@ -124,7 +124,7 @@ class Projection:
                 if record.reason in ("stray", "hook"):
                     yield Item("retraction")
                 if record.reason == "aside" and before.reply:
-                    yield Item("answer", text=before.partial + before.reply.text)
+                    yield Item("answer", text=before.turn.cut_off_text + before.reply.text)
                 yield Item("engine", "Engine", record.text, variant=record.reason)
             case e.SectionWritten() if before.reply:
                 yield Item("section", "section", before.reply.text, str(record.index + 1))
@@ -133,7 +133,7 @@ class Projection:
             case e.ActionStarted():
                 yield Item("started", record.tool, subject=record.subject)
             case e.Observed():
-                yield from _result(record, before.running)
+                yield from _result(record, before.turn.running)
             case e.CheckStarted():
                 yield Item("started", "check", subject=record.check.command)
             case e.CheckFinished(called=False):  # a call of the model's has a result instead
@@ -164,11 +164,13 @@ class Projection:
                 yield Item("attempt", label, text, attempt.session, outcome, outcome)
             case e.Ranked():
                 yield Item("ranking", "Attempts", ranked=record)
-            case e.CheckChosen() if not unit.running:  # the user may have declined the last one
+            case e.CheckChosen() if (
+                not unit.turn.running
+            ):  # the user may have declined the last one
                 yield Item("dropped")
             case e.Resumed():
                 # A crash may have cut a check short. A call that is taken over is still to run.
-                if not (unit.running or record.takes_over):
+                if not (unit.turn.running or record.takes_over):
                     yield Item("dropped")
                 yield Item("note", "Resumed", variant="resumed")
             case e.UnitEnded(outcome="interrupted", resumable=False) if self.state.paused:
@@ -184,9 +186,11 @@ class Projection:
         status = "cut off" if reply.cut_off else ""
         yield Item("reply", f"Call {len(self.calls)}", reply.text, names, status)
         if not reply.calls and speaks_to_user(self.state):
-            yield Item("draft", text=before.partial + reply.text)
+            yield Item("draft", text=before.turn.cut_off_text + reply.text)
         elif reply.text.strip() and reply.calls and reply.calls[0].name != "move":
-            just_asked = before.asked and before.kept[-1].seq > before.replied
+            just_asked = (
+                before.turn.owes_answer and before.context.kept[-1].seq > before.turn.replied_at
+            )
             yield Item("remark", text=reply.text, variant="to the user" if just_asked else "")
 
 
@@ -195,7 +199,7 @@ def speaks_to_user(state: State) -> bool:
     unit = state.unit
     row = unit and unit.visit and _row(unit.visit.state)
     reports = row and row.text_stops and not (state.config.strict and row.successors)
-    return bool(unit and (unit.asked or reports))
+    return bool(unit and (unit.turn.owes_answer or reports))
 
 
 def early_report(unit: Unit) -> tuple[str, bool]:
@@ -225,7 +229,7 @@ def report(unit: Unit) -> Item:
     facts = receipt(unit) if unit.check or not unit.is_session_agent else None
     status = outcome if facts or unit.resumable else ""
     item = Item("report", label, unit.ended.report, status=status, variant=outcome)
-    return replace(item, diff=unit.diff, receipt=facts)
+    return replace(item, diff=unit.files.diff, receipt=facts)
 
 
 def _row(state: str) -> StateRow:
@@ -272,11 +276,12 @@ def _note(record: e.Record, before: State) -> Item | None:
 
 def _eviction(new: e.Evicted, before: State) -> tuple[str, str]:
     """A record says all that is off the tape, so what it changes shows only beside the last one."""
-    holder = before.thread or before.unit  # layout 1 evicts for one state at a time
+    # Layout 1 evicts for one state at a time.
+    holder = before.thread or (before.unit.context if before.unit else None)
     old = (holder and holder.evicted) or e.Evicted(0, 0, 0)
     marks = "results_before", "turns_before", "summaries", "summaries_before", "words_before"
     growth = [getattr(new, mark) - getattr(old, mark) for mark in marks]
-    if before.unit and before.unit.failure and before.unit.failure.kind != "overflow":
+    if before.unit and before.unit.turn.failure and before.unit.turn.failure.kind != "overflow":
         return "rebuilt", "the tape was made anew after a refusal"  # a warning says without what
     if max(growth) > 0:
         return "eviction", "older turns left the tape to make room"

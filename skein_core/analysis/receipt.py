@@ -229,19 +229,23 @@ def receipt(unit: Unit) -> Receipt:
         if not isinstance(before, e.ActionStarted)  # then the tool itself refused, not the user
     )
     judged = checks.judgement(unit) if outcome not in CUT_SHORT else None
-    covered = [each.path for each in unit.compared.changes] if unit.since and unit.compared else []
-    passes = [run for run in unit.runs if not (run.exit_code or run.baseline)]
-    repeated = [run for run in passes if run is not final and run.seq > unit.touched]
+    covered = (
+        [each.path for each in unit.evidence.compared.changes]
+        if unit.origin.first_covered and unit.evidence.compared
+        else []
+    )
+    passes = [run for run in unit.evidence.runs if not (run.exit_code or run.baseline)]
+    repeated = [run for run in passes if run is not final and run.seq > unit.files.touched_at]
     return Receipt(
         outcome,
         unit.check,
         final.exit_code if final else None,
         tuple(dict.fromkeys(refused)),
         tuple(sorted({*unit.changed, *covered})),
-        Spending.of((*unit.routing, *unit.records)),
+        Spending.of((*unit.origin.routing, *unit.records)),
         judged,
-        unit.compared if judged and unit.compared else NOTHING_COMPARED,
-        tuple(sorted(unit.ignored - {*unit.changed})),
+        unit.evidence.compared if judged and unit.evidence.compared else NOTHING_COMPARED,
+        tuple(sorted(unit.files.ignored - {*unit.changed})),
         tuple(dict.fromkeys(path for run in repeated for path in run.changed)),
         tuple(each for r in unit.records if isinstance(r, e.Observed) for each in r.commits),
         unit.ranked,

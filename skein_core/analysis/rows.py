@@ -138,6 +138,8 @@ def spending(usage: e.Usage, cost: float | None) -> Row:
 
 
 def _tool_seconds(unit: Unit, result: e.Observed) -> float:
-    if unit.running is None or result.status == "unknown":  # it never ran, or nobody saw it end
+    if (
+        unit.turn.running is None or result.status == "unknown"
+    ):  # it never ran, or nobody saw it end
         return 0.0
-    return (result.at - unit.running.at).total_seconds()
+    return (result.at - unit.turn.running.at).total_seconds()

@@ -25,7 +25,7 @@ def alarm(state: State, unit: Unit) -> e.Noted | e.Halted | None:
     if not isinstance(latest, list) or not latest:  # after a warning, the model gets its turn
         return None
     call, result = next((pair for pair in latest if pair[1].status != "ok"), latest[0])
-    if result.status == "ok" and unit.calls % _EVERY:
+    if result.status == "ok" and unit.counts.model_calls % _EVERY:
         return None
     count = in_a_row = 0
     warned = commanded = False
@@ -50,7 +50,7 @@ def alarm(state: State, unit: Unit) -> e.Noted | e.Halted | None:
 def _since_progress(unit: Unit) -> Iterator[list[_Result] | e.Noted]:
     """Each reply's calls with their results, and any warnings, the newest first."""
     results: list[e.Observed | e.Accepted] = []
-    for record in itertools.islice(reversed(unit.turns), _LOOK_BACK):
+    for record in itertools.islice(reversed(unit.context.turns), _LOOK_BACK):
         match record:
             case e.ModelReplied():
                 pairs = zip(reversed(record.calls), results, strict=False)

@@ -70,7 +70,7 @@ def latest_ranking(state: State) -> e.Ranked | None:
 
 def known_evidence(state: State, unit: Unit) -> e.Judged | None:
     """What a pass in the workspace shows, where no further trial can tell more."""
-    run, compared = checks.standing_run(unit), unit.compared
+    run, compared = checks.standing_run(unit), unit.evidence.compared
     if not (unit.ranked and run and compared) or compared.protected:
         return None
     winner = _winner(unit)
@@ -86,7 +86,7 @@ def replaces_another(state: State, unit: Unit) -> bool:
 
 
 def _toward_a_ranking(state: State, unit: Unit) -> Effect:
-    said = unit.said[-1]
+    said = unit.origin.said[-1]
     if said.attempts is None:
         earlier = latest_ranking(state)
         assert earlier, "a choice is taken only where there were attempts"
@@ -95,7 +95,7 @@ def _toward_a_ranking(state: State, unit: Unit) -> Effect:
     # When the unit is resumed, one that was stopped goes on, and one that was unreadable is read.
     ended = {
         number: end.attempt
-        for number, end in unit.attempts.items()
+        for number, end in unit.attempts.ended.items()
         if end.seq > unit.resumed or not (_was_cut_short(end.attempt) or end.attempt.unreadable)
     }
     left = tuple(n for n in range(1, said.attempts.count + 1) if n not in ended)
@@ -111,17 +111,17 @@ def _toward_a_ranking(state: State, unit: Unit) -> Effect:
             return Append(e.Halted("stopped", cut_short[0].report))
     if state.config.proof == "trials" and (step := _next_cross_test(unit, ended.values())):
         return step
-    return Append(ranking.ranked(ended.values(), unit.crossed.values()))
+    return Append(ranking.ranked(ended.values(), unit.attempts.cross_tests.values()))
 
 
 def _next_cross_test(unit: Unit, ended: Iterable[e.Attempt]) -> CrossTest | None:
     """Only those that pass take part: the tests of any other may be wrong."""
-    if sum(each.seconds for each in unit.crossed.values()) > CROSS_TESTS_BUDGET:
+    if sum(each.seconds for each in unit.attempts.cross_tests.values()) > CROSS_TESTS_BUDGET:
         return None
     passing = [each for each in ended if ranking.passes(each) and each.changed]
     for author in sorted(passing, key=lambda each: each.number):
         others = tuple(each for each in passing if each is not author)
-        if others and author.own_tests and author.number not in unit.crossed:
+        if others and author.own_tests and author.number not in unit.attempts.cross_tests:
             return CrossTest(author, others)
     return None
 
@@ -137,16 +137,16 @@ def _obstacle(ranked: e.Ranked) -> str:
 
 
 def _apply(state: State, unit: Unit, winner: e.Attempt) -> Effect:
-    applied = unit.applied
+    applied = unit.attempts.applied
     if applied and applied.refused and applied.seq > unit.resumed:
         causes = _causes(applied.refused)
         reason = NOT_APPLIED.format(number=winner.number, causes=causes, session=winner.session)
         return Append(e.Halted("stopped", reason))
-    if unit.checkpoint_due:
+    if unit.files.needs_checkpoint:
         return TakeCheckpoint()
     if not applied or applied.refused:
         return ApplyAttempt(winner, _applied_before(state, unit, winner))
-    if winner.check and not unit.check and not unit.check_chosen:
+    if winner.check and not unit.check and not unit.evidence.check_chosen_at:
         return Append(e.CheckChosen(winner.check))
     return Append(e.StateOpened(OPERATIONS[unit.operation].unasked))
 

@@ -46,7 +46,9 @@ def due(state: State, thread: Thread, unit: Unit, size: int) -> e.Prompted | Non
 def _topics(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
     if not thread.collapsed.isolated:
         yield from _of_the_dialogue(state, thread, unit)
-    note = {line.partition(":")[0]: line for line in (unit.workspace or "").splitlines()}
+    note = {
+        line.partition(":")[0]: line for line in (unit.context.workspace_note or "").splitlines()
+    }
     if note and (told := thread.told.get("Denied")) and told.seq >= thread.cut:
         note.setdefault("Denied", prompts.NOT_DENIED)
     yield from (Topic(label, line) for label, line in note.items())
@@ -62,12 +64,12 @@ def _topics(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
         yield Topic("state", _opening(state, unit, visit), opened)
         yield Topic("working", _working(state, unit, visit), opened)
     else:
-        yield Topic("question", _question(unit), unit.replied)
+        yield Topic("question", _question(unit), unit.turn.replied_at)
 
 
 def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
     last = next((past for past in reversed(state.dialogue) if isinstance(past, Unit)), None)
-    if last and last.ended and last.ended.seq > max(thread.cut, unit.replied):
+    if last and last.ended and last.ended.seq > max(thread.cut, unit.turn.replied_at):
         notable = last.check or last.changed or last.ended.outcome == "interrupted"
         if notable and not last.is_session_agent:
             judged = checks.judgement(last)
@@ -77,7 +79,7 @@ def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic
     if plan := state.plan:
         if plan.done < len(plan.items):
             yield Topic("plan", prompts.THE_PLAN.format(items=checklist(plan.items)))
-        if unit.item is not None and not state.config.check_always:
+        if unit.origin.plan_item is not None and not state.config.check_always:
             yield Topic("next step", prompts.NEXT_STEP, unit.opened)
         if plan.done:
             text = prompts.PLAN_PROGRESS.format(done=plan.done, count=len(plan.items))
@@ -103,7 +105,7 @@ def _of_the_check(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
         yield Topic("protected", prompts.PROTECTED.format(globs=", ".join(globs)))
     elif (told := thread.told.get("protected")) and told.seq >= thread.cut:
         yield Topic("protected", prompts.NOT_PROTECTED)
-    if (run := unit.last_run) and checks.broken(run) and run.seq > unit.replied:
+    if (run := unit.last_run) and checks.broken(run) and run.seq > unit.turn.replied_at:
         yield Topic("broken", prompts.BROKEN_CHECK, run.seq)
 
 
@@ -117,11 +119,14 @@ def _opening(state: State, unit: Unit, visit: Visit) -> str:
 
 
 def _working(state: State, unit: Unit, visit: Visit) -> str:
-    written = len(unit.sections)
-    if unit.saved < written:
+    written = len(unit.document.sections)
+    if unit.document.saved_sections < written:
         return prompts.SECTION_UNSAVED
-    if unit.outline and written < len(unit.outline.sections):
-        section, count = unit.outline.sections[written], len(unit.outline.sections)
+    if unit.document.outline and written < len(unit.document.outline.sections):
+        section, count = (
+            unit.document.outline.sections[written],
+            len(unit.document.outline.sections),
+        )
         title, about = one_line(section.title, 80), one_line(section.brief, BRIEF_SIZE)
         return prompts.SECTION.format(number=written + 1, count=count, title=title, brief=about)
     brief, goal = brief_of(state, visit.state), goal_of(state, unit, visit)

@@ -4,7 +4,7 @@ from skein_core.state import State, Unit
 
 
 def of_turns(state: State, unit: Unit, under_way: int = 0) -> str | None:
-    if unit.calls + under_way < state.config.max_turns:
+    if unit.counts.model_calls + under_way < state.config.max_turns:
         return None
     return f"The budget of {state.config.max_turns} turns is spent (--max-turns)."
 

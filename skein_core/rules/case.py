@@ -18,19 +18,23 @@ def case_of(state: State, unit: Unit, compared: e.Compared) -> Case:
     config, plan = state.config, state.plan
     if attempts.replaces_another(state, unit):  # a trial would measure it against that one
         compared = replace(compared, obstacle=attempts.OTHER_FILES)
-    if unit.may_go_unguarded is False:
+    if unit.evidence.may_go_unguarded is False:
         compared = replace(compared, obstacle=NOT_ALLOWED)
     return Case(
         unit.check if checks.standing_run(unit) else None,
         compared,
         tuple(_runs(unit, compared)),
         tuple(_earlier_runs(state, unit)),
-        budget=BUDGET - sum(trial.seconds for trial in unit.trials),
+        budget=BUDGET - sum(trial.seconds for trial in unit.evidence.trials),
         stopped=checks.were_trials_stopped(unit),
         allow_old_failures=config.allow_old_failures,
         protects=bool(config.protect),
-        is_step=bool(plan and unit.item is not None and unit.item + 1 < len(plan.items)),
-        inspected=unit.inspected,
+        is_step=bool(
+            plan
+            and unit.origin.plan_item is not None
+            and unit.origin.plan_item + 1 < len(plan.items)
+        ),
+        inspected=unit.evidence.inspected,
         require_tested=config.require_tested,
         deep=config.deep,
     )
@@ -65,11 +69,18 @@ def _runs(unit: Unit, compared: e.Compared) -> Iterator[Run]:
             case e.CheckFinished() if record is deciding or checks.is_on_final_files(unit, record):
                 yield Run.of_check(record, "final")
             case e.CheckFinished():
-                usable = known and compared.known and not unit.since and _gave_a_result(record)
+                usable = (
+                    known
+                    and compared.known
+                    and not unit.origin.first_covered
+                    and _gave_a_result(record)
+                )
                 files = _version(unit, compared, record, changed) if usable else None
                 yield Run.of_check(record, files, outdated=record.seq < last_command)
             case e.TrialFinished() if record.seq > max(last_command, unit.resumed):
-                is_current = record.seq > unit.touched and fingerprint == unit.fingerprint
+                is_current = (
+                    record.seq > unit.files.touched_at and fingerprint == unit.files.fingerprint
+                )
                 if is_current or record.files == "start":
                     yield Run.of_trial(record)
             case e.ActionStarted(as_check=False) | e.Observed() if may_change_files(record):

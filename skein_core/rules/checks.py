@@ -24,24 +24,24 @@ def standing_run(unit: Unit) -> e.CheckFinished | None:
     run = unit.last_run
     if not run or run.baseline or _is_to_be_repeated(unit, run):
         return None
-    if broken(run) and run.seq < unit.replied:  # the model may have mended the cause
+    if broken(run) and run.seq < unit.turn.replied_at:  # the model may have mended the cause
         return None
-    if run is not unit.runs[-1] and run.fingerprint != unit.fingerprint:
+    if run is not unit.evidence.runs[-1] and run.fingerprint != unit.files.fingerprint:
         return None
     return run if is_on_final_files(unit, run) else None
 
 
 def is_on_final_files(unit: Unit, run: e.CheckFinished) -> bool:
     """Whether nothing has changed since, also not what no snapshot holds."""
-    if run.seq > max(unit.touched, unit.replied):
+    if run.seq > max(unit.files.touched_at, unit.turn.replied_at):
         return True
-    if run.seq < max(unit.acted, unit.resumed) or not run.fingerprint:
+    if run.seq < max(unit.files.acted_at, unit.resumed) or not run.fingerprint:
         return False
     # The model's later checks do no harm, if they only ran tests.
     later = list(takewhile(lambda each: each is not run, reversed(unit.records)))
     started = sum(isinstance(each, e.ActionStarted) and each.command for each in later)
     tests = sum(isinstance(each, e.CheckFinished) and _only_ran_tests(each) for each in later)
-    return run.fingerprint == unit.fingerprint and started <= tests
+    return run.fingerprint == unit.files.fingerprint and started <= tests
 
 
 def _only_ran_tests(run: e.CheckFinished) -> bool:
@@ -52,7 +52,7 @@ def _only_ran_tests(run: e.CheckFinished) -> bool:
 def has_trouble(unit: Unit) -> bool:
     """Whether the check, or one that it took the place of, last gave no plain pass."""
     is_own = unit.check is not None and unit.check.by == "model"
-    runs = (run for run in unit.runs if is_own or run.check == unit.check)
+    runs = (run for run in unit.evidence.runs if is_own or run.check == unit.check)
     latest = {run.check.command: Run.of_check(run, None) for run in runs}
     return any(run.is_red or run.ran_no_test for run in latest.values())
 
@@ -61,20 +61,22 @@ def _is_to_be_repeated(unit: Unit, run: e.CheckFinished) -> bool:
     """A pass during which files changed may not hold for them, so the check runs once more."""
     if run.exit_code or not run.changed:
         return False
-    before = [past for past in unit.runs if past.check == run.check and not past.baseline][-2:-1]
+    before = [past for past in unit.evidence.runs if past.check == run.check and not past.baseline][
+        -2:-1
+    ]
     return run.called or not any(
-        past.changed and not past.exit_code and past.seq > unit.touched for past in before
+        past.changed and not past.exit_code and past.seq > unit.files.touched_at for past in before
     )
 
 
 def is_current(unit: Unit, record: e.Compared | e.Judged) -> bool:
     """Whether nothing has happened since that bears on the evidence."""
-    latest = unit.runs[-1].seq if unit.runs else 0
-    return record.seq > max(latest, unit.touched, unit.check_chosen)
+    latest = unit.evidence.runs[-1].seq if unit.evidence.runs else 0
+    return record.seq > max(latest, unit.files.touched_at, unit.evidence.check_chosen_at)
 
 
 def judgement(unit: Unit) -> e.Judged | None:
-    return next((each for each in unit.judgements[-1:] if is_current(unit, each)), None)
+    return next((each for each in unit.evidence.judgements[-1:] if is_current(unit, each)), None)
 
 
 def ending(unit: Unit) -> Ending:
@@ -84,24 +86,26 @@ def ending(unit: Unit) -> Ending:
 
 def covered_records(state: State, unit: Unit) -> list[e.Record]:
     """The records of the units that the verdict is about."""
-    if unit.since:
-        return [record for record in state.records if record.unit >= unit.since]
+    if unit.origin.first_covered:
+        return [record for record in state.records if record.unit >= unit.origin.first_covered]
     return list(unit.records)
 
 
 def were_trials_stopped(unit: Unit) -> bool:
-    return unit.trials_stopped > max(unit.replied, unit.resumed)
+    return unit.evidence.trials_stopped_at > max(unit.turn.replied_at, unit.resumed)
 
 
 def run_check(unit: Unit, check: e.Check) -> Effect:
-    match unit.approval:
+    match unit.turn.approval:
         case e.ApprovalAnswered(answer="nobody"):
             reason = f"The check needs approval, and nobody is there to give it: {check.command}"
             return Append(e.Halted("stopped", reason))
         case e.ApprovalAnswered(answer="no", reason=reason):
             text = prompts.CHECK_DECLINED.format(command=check.command, reason=reason)
             return Append(e.CheckChosen(None), e.Noted("check", text.strip()))
-    return RunCheck(check, approved=check.by == "user" or check.command in unit.approved)
+    return RunCheck(
+        check, approved=check.by == "user" or check.command in unit.evidence.approved_commands
+    )
 
 
 def failing(run: e.CheckFinished) -> bool:
@@ -109,7 +113,7 @@ def failing(run: e.CheckFinished) -> bool:
 
 
 def worth_mending(unit: Unit, tries: int) -> bool:
-    return sum(broken(run) and not run.called for run in unit.runs) < tries
+    return sum(broken(run) and not run.called for run in unit.evidence.runs) < tries
 
 
 def lacks_baseline(unit: Unit) -> bool:
@@ -121,31 +125,33 @@ def lacks_baseline(unit: Unit) -> bool:
 
 def work(unit: Unit) -> list[str]:
     """The changed files, without what a test run leaves behind."""
-    return [path for path in unit.worked if not is_by_product(path)]
+    return [path for path in unit.files.changed_by_work if not is_by_product(path)]
 
 
 def may_have_changed_files(unit: Unit) -> bool:
     """With checkpoints off, there is no telling what a command did."""
-    return bool(work(unit) or (unit.acted and unit.fingerprint is None))
+    return bool(work(unit) or (unit.files.acted_at and unit.files.fingerprint is None))
 
 
 def expects_a_pass(unit: Unit) -> bool:
     """Otherwise the unit only answered a question, which a red check must not turn into an edit."""
     return may_have_changed_files(unit) or (
-        unit.chosen and OPERATIONS[unit.operation].changes_files
+        unit.origin.is_chosen and OPERATIONS[unit.operation].changes_files
     )
 
 
 def says_nothing(state: State, unit: Unit) -> bool:
     """Whether the unit has a check that could say nothing about it, as it changed no code."""
-    if unit.check is None or unit.item is not None or unit.since:
+    if unit.check is None or unit.origin.plan_item is not None or unit.origin.first_covered:
         return False
     if may_have_changed_files(unit):
         is_default = unit.check.by == "user" and state.config.check is None
-        only_prose = unit.fingerprint is not None and is_only_prose([*work(unit), *unit.ignored])
+        only_prose = unit.files.fingerprint is not None and is_only_prose(
+            [*work(unit), *unit.files.ignored]
+        )
         return is_default and only_prose and standing_run(unit) is None
     if unit.check.by == "model":
-        return not (unit.chosen or unit.ignored)
+        return not (unit.origin.is_chosen or unit.files.ignored)
     return not checks_answers(state.config)
 
 

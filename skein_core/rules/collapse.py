@@ -26,13 +26,13 @@ def due(state: State, thread: Thread, unit: Unit, tape: Tape) -> e.Collapsed | N
 
 def _fresh_boundary(state: State, unit: Unit) -> int:
     """The seq after a boundary that the model has not yet worked past, or 0."""
-    if not unit.replied:
+    if not unit.turn.replied_at:
         return 0 if state.paused else unit.opened
     if checks.judgement(unit) and unit.visit and STATES[unit.visit.state].tools:
         return 0  # the work was sent back, and needs its turns
     # A state that the engine closed has no hand-over to stand for its turns.
     stops = [visit.closed for visit in unit.visits if visit.closed and visit.closed.stop.strip()]
-    handed_over = any(stop.by == "model" and stop.seq > unit.replied for stop in stops)
+    handed_over = any(stop.by == "model" and stop.seq > unit.turn.replied_at for stop in stops)
     return unit.visit.opened if handed_over and unit.visit else 0
 
 

@@ -115,7 +115,7 @@ def open_unit(state: State, operation: str, request: str, chosen: bool = True) -
 
 def refusal(unit: Unit, name: str, subject: str) -> Append | None:
     """The result of a call for which approval was asked and not given."""
-    match unit.approval:
+    match unit.turn.approval:
         case e.ApprovalAnswered(answer="no", reason=reason):
             text = prompts.DECLINED.format(reason=reason.strip()).strip()
             return Append(e.Observed(text, "refused", name, subject, from_user=reason.strip()))
@@ -136,7 +136,7 @@ def _given(name: str, value: str | tuple[object, ...]) -> None:
 
 def _check(state: State, unit: Unit, wanted: Check) -> Effect:
     _given("command", wanted.command)
-    if unit.acted > unit.checkpointed > 0:  # to know which of the changes this run has seen
+    if unit.files.changed_since_checkpoint:  # to know which of the changes this run has seen
         return TakeCheckpoint()
     command, standing = wanted.command.strip(), unit.check
     check = standing if standing and standing.command == command else e.Check(command, "model")
@@ -145,7 +145,11 @@ def _check(state: State, unit: Unit, wanted: Check) -> Effect:
     remark = ""
     if standing and check != standing and not adopts:
         remark = prompts.CHECK_STAYS.format(by=standing.by, command=standing.command)
-    approved = unit.approval is not None or check.by == "user" or command in unit.approved
+    approved = (
+        unit.turn.approval is not None
+        or check.by == "user"
+        or command in unit.evidence.approved_commands
+    )
     shell = RunTool(
         "check", {"command": command}, command, approved, False, read_only, bool(state.paused)
     )
@@ -192,7 +196,7 @@ def _move(state: State, unit: Unit, move: Move) -> Effect:
         stop = (
             move.stop
             if move.stop.strip()
-            else unit.partial + (unit.reply.text if unit.reply else "")
+            else unit.turn.cut_off_text + (unit.reply.text if unit.reply else "")
         )
         if strict and not stop.strip():
             raise ArgumentError(prompts.BARE_MOVE.format(state=visit.state))
@@ -207,7 +211,7 @@ def _escalate(state: State, unit: Unit, escalate: Escalate) -> Effect:
 
 def _submit_plan(state: State, unit: Unit, plan: SubmitPlan) -> Effect:
     _given("items", plan.items)
-    if unit.item is not None:
+    if unit.origin.plan_item is not None:
         raise ArgumentError(prompts.PLAN_IS_RUNNING)
     items = tuple(
         e.PlanItem(item.title, item.detail, (item.check or "").strip() or None)

@@ -53,12 +53,12 @@ def _without_the_model(state: State, unit: Unit) -> Effect | None:
     """None where it is the model's turn."""
     if unit.is_session_agent and OPERATIONS[unit.operation].opens_unit:  # the user chose it
         return Append(open_unit(state, unit.operation, unit.request))
-    if started := unit.running:  # only a crash leaves an action without its result
+    if started := unit.turn.running:  # only a crash leaves an action without its result
         return Append(e.Observed(prompts.OUTCOME_UNKNOWN, "unknown", started.tool, started.subject))
     if unit.halt:
         return _wind_up(state, unit, unit.halt)
-    if isinstance(unit.approval, e.ApprovalAsked):
-        return AskApproval(unit.approval)
+    if isinstance(unit.turn.approval, e.ApprovalAsked):
+        return AskApproval(unit.turn.approval)
     if OPERATIONS[unit.operation].by_children and (step := attempts.next_step(state, unit)):
         return step
     if unit.reply and not unit.call:
@@ -76,7 +76,7 @@ def _without_the_model(state: State, unit: Unit) -> Effect | None:
 
 def _prepare(state: State, unit: Unit) -> Effect | None:
     config = state.config
-    if unit.workspace is None and not (unit.is_session_agent and config.strict):
+    if unit.context.workspace_note is None and not (unit.is_session_agent and config.strict):
         return _probe(unit)
     if unit.is_session_agent:
         return None
@@ -88,7 +88,7 @@ def _prepare(state: State, unit: Unit) -> Effect | None:
 
 def _checkpoint(unit: Unit) -> TakeCheckpoint | None:
     """The first is left to the driver, which can tell whether a command only reads."""
-    return TakeCheckpoint() if unit.checkpoint_due and unit.checkpointed else None
+    return TakeCheckpoint() if unit.files.needs_checkpoint and unit.files.checkpointed_at else None
 
 
 def _probe(unit: Unit) -> Probe:
@@ -116,7 +116,11 @@ def _next_unit(state: State) -> Effect:
         # The user gave up while the session agent answered, and meant the paused unit too.
         return Append(e.Halted("interrupted", unit.ended.report, False))
     if paused:
-        changed = plan and plan.made > paused.opened and (plan.running or paused.item is not None)
+        changed = (
+            plan
+            and plan.made > paused.opened
+            and (plan.running or paused.origin.plan_item is not None)
+        )
         return Append(e.Halted("interrupted", prompts.PLAN_CHANGED, False)) if changed else Done()
     if unit and unit.escalation and unit.ended and unit.ended.outcome == "unchecked":
         return Append(open_unit(state, unit.escalation, unit.request))
@@ -136,7 +140,7 @@ def _open_item(state: State, plan: Plan) -> e.UnitOpened:
         return e.UnitOpened(FULL_OPERATION, request, check, plan.done)
     # The last item gets the verdict for the whole plan, so the user's check waits for it.
     steps = [past for past in state.dialogue if isinstance(past, Unit) and past.opened > plan.made]
-    steps = [step for step in steps if step.item is not None]
+    steps = [step for step in steps if step.origin.plan_item is not None]
     if theirs := user_check(state.config, True):
         request += f"\n{prompts.ITEM_CHECK.format(command=item.check)}" if item.check else ""
     elif not check:
@@ -150,16 +154,16 @@ def _in_state(state: State, unit: Unit, visit: Visit) -> Effect | None:
     engine = _open_with_check if state.config.strict else shortcuts.in_state
     if step := engine(state, unit, visit):
         return step
-    if unit.outline and (step := documents.next_step(unit, unit.outline)):
+    if unit.document.outline and (step := documents.next_step(unit, unit.document.outline)):
         return step
-    if unit.strays >= MAX_STRAYS:
+    if unit.counts.unusable_replies >= MAX_STRAYS:
         return Append(*_step_for_the_model(state, unit, visit))
     return None
 
 
 def _open_with_check(state: State, unit: Unit, visit: Visit) -> Effect | None:
     row = STATES[visit.state]
-    if not (row.opens_with_check and unit.check and unit.replied < visit.opened):
+    if not (row.opens_with_check and unit.check and unit.turn.replied_at < visit.opened):
         return None
     run = checks.standing_run(unit)
     if run is None:
@@ -196,7 +200,7 @@ def _between_states(state: State, unit: Unit) -> Effect | None:
     if not state.config.strict and (step := shortcuts.next_state(state, unit)):
         return step
     if unit.move is None:
-        return Append(e.Moved(options[0])) if unit.strays >= MAX_STRAYS else None
+        return Append(e.Moved(options[0])) if unit.counts.unusable_replies >= MAX_STRAYS else None
     route_ends = not STATES[unit.move.state].successors
     if route_ends and (detour := _check_before_ending(state, unit)):
         return detour
@@ -245,13 +249,13 @@ def _call_model(state: State, unit: Unit, render: Callable[[State], Tape]) -> Ef
     thread = state.thread
     if thread is None:  # a journal of format 1, which an agent would first take over to layout 2
         return CallModel(render(state))
-    if unit.failure:
-        return Append(*_after_failure(state, thread, unit, unit.failure))
+    if unit.turn.failure:
+        return Append(*_after_failure(state, thread, unit, unit.turn.failure))
     if event := _spent_budget(state, unit) or alarm(state, unit):
         return Append(event)
     # A state must not start from a note that the unit's own work has made untrue.
     start = max(unit.visits[-1].opened if unit.visits else 0, unit.resumed, thread.cut)
-    if unit.workspace and unit.probed < min(start, unit.touched):
+    if unit.context.workspace_note and unit.context.probed_at < min(start, unit.files.touched_at):
         return _probe(unit)
     tape = render(state)
     change = (
@@ -279,7 +283,7 @@ def _after_failure(
 
 def _spent_budget(state: State, unit: Unit) -> e.Halted | None:
     reason = budgets.of_turns(state, unit) or budgets.of_cost(state)
-    if not reason and unit.blanks >= MAX_BLANKS:
+    if not reason and unit.counts.blank_replies >= MAX_BLANKS:
         reason = (
             f"The model's last {MAX_BLANKS} replies were empty or cut off. "
             "Raise SKEIN_MAX_TOKENS, lower SKEIN_REASONING_EFFORT or try another model."

@@ -12,18 +12,22 @@ from skein_core.state import Unit
 
 def next_step(unit: Unit, outline: e.Outlined) -> Effect | None:
     """None where it is the model's turn: for a section, or because the file was refused."""
-    if unit.saved == len(outline.sections):
+    if unit.document.saved_sections == len(outline.sections):
         titles = "\n".join(f"- {section.title}" for section in outline.sections)
         stop = prompts.DOCUMENT_WRITTEN.format(
             path=outline.path, title=outline.title, sections=titles
         )
         return Append(close(unit, stop))
-    if unit.saved < len(unit.sections) and unit.save_tried < max(unit.replied, unit.touched):
-        parts = [f"# {outline.title}\n", *map(_markdown, outline.sections, unit.sections)]
+    if unit.document.saved_sections < len(
+        unit.document.sections
+    ) and unit.document.save_tried_at < max(unit.turn.replied_at, unit.files.touched_at):
+        parts = [f"# {outline.title}\n", *map(_markdown, outline.sections, unit.document.sections)]
         values = {"path": outline.path, "content": "".join(parts)}
-        if unit.saved:  # the user may have corrected the file since
-            values["addition"] = "".join(parts[unit.saved + 1 :])
-        return run_tool(unit, "append" if unit.saved else "write", values, may_edit=True)
+        if unit.document.saved_sections:  # the user may have corrected the file since
+            values["addition"] = "".join(parts[unit.document.saved_sections + 1 :])
+        return run_tool(
+            unit, "append" if unit.document.saved_sections else "write", values, may_edit=True
+        )
     return None
 
 

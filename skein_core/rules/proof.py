@@ -17,23 +17,25 @@ def settle(state: State, unit: Unit, check: e.Check) -> Effect | None:
 
 def due(state: State, unit: Unit) -> Effect | None:
     """The next step toward a `Judged` record about the files as they are."""
-    if not (unit.checkpointed or unit.runs) or checks.judgement(unit):
+    if not (unit.files.checkpointed_at or unit.evidence.runs) or checks.judgement(unit):
         return None
-    if not (unit.compared and checks.is_current(unit, unit.compared)):
+    if not (unit.evidence.compared and checks.is_current(unit, unit.evidence.compared)):
         untouched = Append(e.Compared(obstacle="No file has changed."))
-        return _compare(state, unit) if unit.checkpointed else untouched
+        return _compare(state, unit) if unit.files.checkpointed_at else untouched
     # Launch does without the judge.
     from skein_core.evidence import runs
     from skein_core.evidence.judge import next_step
     from skein_core.rules.case import case_of
 
-    step = attempts.known_evidence(state, unit) or next_step(case_of(state, unit, unit.compared))
+    step = attempts.known_evidence(state, unit) or next_step(
+        case_of(state, unit, unit.evidence.compared)
+    )
     if isinstance(step, e.Judged):
-        return Append(replace(step, fingerprint=unit.fingerprint))
+        return Append(replace(step, fingerprint=unit.files.fingerprint))
     if isinstance(step, runs.Inspect):
         return Inspect(_compare(state, unit))
     if isinstance(step, runs.Rerun):
-        ran = next(run for run in reversed(unit.runs) if run.check.command == step.command)
+        ran = next(run for run in reversed(unit.evidence.runs) if run.check.command == step.command)
         return RunCheck(ran.check, approved=True)
     by_user = unit.check == e.Check(step.command, "user")
     return RunTrial(
@@ -43,7 +45,9 @@ def due(state: State, unit: Unit) -> Effect | None:
 
 def is_weighing(unit: Unit) -> bool:
     """Whether the model has reported and the check has run, and only the evidence is left."""
-    compared = unit.compared is not None and unit.compared.seq > max(unit.replied, unit.resumed)
+    compared = unit.evidence.compared is not None and unit.evidence.compared.seq > max(
+        unit.turn.replied_at, unit.resumed
+    )
     return compared and not (unit.halt or unit.ended or checks.judgement(unit))
 
 

@@ -29,7 +29,7 @@ def answer(state: State, thread: Thread, unit: Unit, failure: e.ModelFailed) -> 
     if failure.kind == "refusal" and [each.kind for each in failures[-2:]] != ["refusal"] * 2:
         return [stop]  # the user may just reword the request
     # If each new turn is refused too, leaving it out only hides it from the model.
-    if unit.rejected[1] < MAX_IN_A_ROW or failure.cause not in ("", "content"):
+    if unit.counts.replies_after_rejection < MAX_IN_A_ROW or failure.cause not in ("", "content"):
         failures = [each for each in failures if each.seq > max(unit.resumed, unit.opened)]
         tries = _tries(state, unit, _before_the_tries(state, thread, failures), failure)
         if records := _next_try(state, [*tries], thread.evicted):

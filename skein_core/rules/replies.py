@@ -39,22 +39,22 @@ def answer_text(state: State, unit: Unit, reply: e.ModelReplied) -> Append:
         return Append(e.Noted("blank", prompts.EMPTY_REPLY))
     if reply.cut_off:
         return Append(e.Noted("blank", prompts.CUT_REPLY))
-    if not unit.outline and _is_a_call(state, reply.text):
+    if not unit.document.outline and _is_a_call(state, reply.text):
         told = e.Noted("stray", prompts.CALL_AS_TEXT)
-        if unit.strays + 1 < MAX_STRAYS or unit.halt:
+        if unit.counts.unusable_replies + 1 < MAX_STRAYS or unit.halt:
             return Append(told)
         return Append(told, e.Halted("stopped", CALLS_AS_TEXT.format(count=MAX_STRAYS)))
     if not unit.visit:
         return Append(e.Noted("stray", _only_move(unit)))
-    if unit.asked:
+    if unit.turn.owes_answer:
         return Append(e.Noted("aside", prompts.ASIDE))
-    if unit.outline and unit.saved == len(unit.sections):
-        return Append(e.SectionWritten(unit.saved))
+    if unit.document.outline and unit.document.saved_sections == len(unit.document.sections):
+        return Append(e.SectionWritten(unit.document.saved_sections))
     row = STATES[unit.visit.state]
     if not row.text_stops:
         names = " or ".join(f"`{name}`" for name in sorted(row.tools & _STEERING))
         return Append(e.Noted("stray", prompts.NEEDS_TOOL.format(names=names)))
-    return Append(close(unit, unit.partial + reply.text))
+    return Append(close(unit, unit.turn.cut_off_text + reply.text))
 
 
 def _is_a_call(state: State, text: str) -> bool:
@@ -69,10 +69,14 @@ def _is_a_call(state: State, text: str) -> bool:
 
 
 def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
-    call, groups, strict = reply.calls[unit.answered], allowed(state, unit), state.config.strict
+    call, groups, strict = (
+        reply.calls[unit.turn.answered_calls],
+        allowed(state, unit),
+        state.config.strict,
+    )
     steers = call.name in _STEERING
     try:
-        if reply.cut_off and unit.answered == len(reply.calls) - 1:
+        if reply.cut_off and unit.turn.answered_calls == len(reply.calls) - 1:
             raise ArgumentError(prompts.CUT_CALL)
         call = _through_mcp_call(call, _offered(state, unit))
         if not strict and unit.visit and call.name in _offered(state, unit):
@@ -82,7 +86,10 @@ def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
         _must_be_allowed(state, unit, call.name, groups)
         if strict and steers and len(reply.calls) > 1:
             raise ArgumentError(prompts.ALONE.format(name=call.name))
-        if unit.slipped and call.name in ("move", "respond"):  # written before the model saw that
+        if unit.turn.has_failed_call and call.name in (
+            "move",
+            "respond",
+        ):  # written before the model saw that
             return Append(result(call, prompts.NOT_AFTER_SLIP, "error"))
         values = arguments.parse(call.arguments)
         if control := CONTROLS.get(call.name):
@@ -98,7 +105,7 @@ def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
 def run_tool(
     unit: Unit, name: str, values: dict[str, Any], may_edit: bool, resumes: bool = False
 ) -> Effect:
-    subject, approved = subject_of(values), unit.approval is not None
+    subject, approved = subject_of(values), unit.turn.approval is not None
     read_only = not OPERATIONS[unit.operation].commands_write
     effect = RunTool(name, values, subject, approved, may_edit, read_only, resumes)
     if name == MCP_CALL and approved:  # the user was asked about the tool that it names

@@ -19,7 +19,7 @@ def goal(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
     judged, result = checks.judgement(unit), Run.of_check(run, "final")
     if not judged or judged.outcome == "verified" or checks.were_trials_stopped(unit):
         return None
-    answered = [past for past in unit.judgements if past.seq < unit.replied]
+    answered = [past for past in unit.evidence.judgements if past.seq < unit.turn.replied_at]
     if len(answered) + 1 >= MAX_FAILURES or any(_has_same_files(unit, past) for past in answered):
         return None
     tests = judged.tests or e.Tests()
@@ -70,8 +70,8 @@ def _told(judged: e.Judged, advice: str) -> str:
 
 def _has_same_files(unit: Unit, judged: e.Judged) -> bool:
     """What a run of a check leaves behind makes no other files."""
-    is_equal = unit.fingerprint is not None and judged.fingerprint == unit.fingerprint
-    return is_equal or judged.seq > unit.acted
+    is_equal = unit.files.fingerprint is not None and judged.fingerprint == unit.files.fingerprint
+    return is_equal or judged.seq > unit.files.acted_at
 
 
 def _must_pass(state: State, run: e.CheckFinished) -> bool:
@@ -81,4 +81,7 @@ def _must_pass(state: State, run: e.CheckFinished) -> bool:
 
 
 def _has_own_pass(unit: Unit) -> bool:
-    return any(run.called and not run.exit_code and run.seq > unit.acted for run in unit.runs)
+    return any(
+        run.called and not run.exit_code and run.seq > unit.files.acted_at
+        for run in unit.evidence.runs
+    )

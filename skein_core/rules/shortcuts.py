@@ -69,7 +69,9 @@ def _can_hand_over(unit: Unit, visit: Visit, tool: e.ToolSpec, wanted: str) -> b
     if "escalate" in STATES[visit.state].tools:
         return row.changes_files and tool.group != "escalate"
     # A model may look around first, and only then name an operation with a protocol of its own.
-    return not unit.chosen and len(unit.visits) == 1 and not STATES[row.first[0]].text_stops
+    return (
+        not unit.origin.is_chosen and len(unit.visits) == 1 and not STATES[row.first[0]].text_stops
+    )
 
 
 def next_state(state: State, unit: Unit) -> Append | None:
@@ -92,11 +94,14 @@ def next_state(state: State, unit: Unit) -> Append | None:
 def in_state(state: State, unit: Unit, visit: Visit) -> Effect | None:
     """Verification and End call the model only when there is something for it to do."""
     row = STATES[visit.state]
-    if any(isinstance(kept, e.UserSaid) and kept.seq > unit.replied for kept in unit.kept):
+    if any(
+        isinstance(kept, e.UserSaid) and kept.seq > unit.turn.replied_at
+        for kept in unit.context.kept
+    ):
         return None
     if row.opens_with_check:
         return _verify(state, unit, visit)
-    if row.tools or unit.replied > visit.opened:
+    if row.tools or unit.turn.replied_at > visit.opened:
         return None
     text = report(unit)
     return Append(close(unit, text, by="engine")) if text else None
@@ -104,7 +109,7 @@ def in_state(state: State, unit: Unit, visit: Visit) -> Effect | None:
 
 def _verify(state: State, unit: Unit, visit: Visit) -> Effect | None:
     run = unit.last_run
-    if unit.replied > visit.opened and not (run and run.seq > unit.replied):
+    if unit.turn.replied_at > visit.opened and not (run and run.seq > unit.turn.replied_at):
         return None  # the model is at work here, and has results to see
     if checks.says_nothing(state, unit):
         return Append(e.CheckChosen(None))

@@ -61,21 +61,21 @@ def _base(state: State, unit: Unit) -> Message:
 
 
 def _request(state: State, unit: Unit) -> Iterator[Message | str]:
-    if not (unit.evicted and unit.evicted.summaries):
+    if not (unit.context.evicted and unit.context.evicted.summaries):
         yield earlier_units(state)
-    words = _paragraphs(*(said.text for said in unit.said if said.text != unit.request))
+    words = _paragraphs(*(said.text for said in unit.origin.said if said.text != unit.request))
     check = unit.check
     yield _paragraphs(
         say(state, "request", request=unit.request),
         words and say(state, "request.said", text=words),
         say(state, f"request.check.{check.by}", command=check.command) if check else "",
     )
-    for said in unit.said:
+    for said in unit.origin.said:
         yield from attachment_messages(state, unit, said)
     # What came later still stands among the turns.
     last = unit.visits[-1] if unit.visits else None
     since = (last.closed.seq if last.closed else last.opened) if last else 0
-    for record in unit.kept:
+    for record in unit.context.kept:
         if record.seq < since:
             yield from kept_messages(state, unit, record)
 
@@ -112,26 +112,30 @@ def _open_state(state: State, unit: Unit, visit: Visit) -> str:
 def _workspace(state: State, unit: Unit) -> str:
     visit = unit.visit
     if visit is None:
-        shown = not unit.runs or unit.runs[-1] in unit.turns
+        shown = not unit.evidence.runs or unit.evidence.runs[-1] in unit.context.turns
         return _paragraphs(
-            unit.workspace or "", "" if shown else check_text(state, unit.runs[-1], 0)
+            unit.context.workspace_note or "",
+            "" if shown else check_text(state, unit.evidence.runs[-1], 0),
         )
     # A run that opens the state would contradict an older one above it.
-    rerun = isinstance(next(iter(unit.turns), None), e.CheckFinished)
+    rerun = isinstance(next(iter(unit.context.turns), None), e.CheckFinished)
     diff = clip(state, visit.diff, limit(state) * 3 // 8, head=0.7)
     return _paragraphs(
-        unit.workspace or "",
+        unit.context.workspace_note or "",
         diff and say(state, "diff", diff=diff.rstrip("\n")),
         check_text(state, visit.run, limit(state) // 5) if visit.run and not rerun else "",
     )
 
 
 def _working(state: State, unit: Unit, visit: Visit) -> str:
-    written = len(unit.sections)
-    if unit.saved < written:
+    written = len(unit.document.sections)
+    if unit.document.saved_sections < written:
         return say(state, "section.unsaved")
-    if unit.outline and written < len(unit.outline.sections):
-        section, count = unit.outline.sections[written], len(unit.outline.sections)
+    if unit.document.outline and written < len(unit.document.outline.sections):
+        section, count = (
+            unit.document.outline.sections[written],
+            len(unit.document.outline.sections),
+        )
         title, brief = one_line(section.title, 80), one_line(section.brief, GOAL_SIZE - 40)
         return say(state, "section", number=written + 1, count=count, title=title, brief=brief)
     goal = one_line(visit.goal, GOAL_SIZE) or say(state, f"{visit.state}.goal")
@@ -151,8 +155,8 @@ def _question(state: State, unit: Unit) -> str:
 
 
 def turn_messages(state: State, unit: Unit) -> Iterator[Message]:
-    evicted = unit.evicted or e.Evicted(0, 0, 0)
-    gone = takewhile(lambda record: record.seq < evicted.turns_before, unit.turns)
+    evicted = unit.context.evicted or e.Evicted(0, 0, 0)
+    gone = takewhile(lambda record: record.seq < evicted.turns_before, unit.context.turns)
     if lines := index(state, gone, limit(state) // 400):
         yield Message("user", say(state, "evicted", lines=lines))
     size = limit(state)
@@ -167,9 +171,9 @@ def turn_messages(state: State, unit: Unit) -> Iterator[Message]:
         waiting.clear()
         held.clear()
 
-    for record in unit.turns:
+    for record in unit.context.turns:
         if record.seq < evicted.turns_before:
-            if isinstance(record, Kept) and record in unit.kept:
+            if isinstance(record, Kept) and record in unit.context.kept:
                 held += kept_messages(state, unit, record)
         elif isinstance(record, e.Observed):
             stub = record.seq < evicted.results_before and not record.keep
@@ -268,7 +272,7 @@ def attachment_messages(state: State, unit: Unit, said: e.UserSaid) -> Iterator[
 
 
 def image_message(state: State, unit: Unit, image: e.Image) -> Message:
-    if state.config.sees_images and not (unit.evicted and unit.evicted.images):
+    if state.config.sees_images and not (unit.context.evicted and unit.context.evicted.images):
         return Message("user", say(state, "image", name=image.name), images=(image,))
     return Message("user", say(state, "image.unseen", name=image.name))
 
@@ -299,7 +303,7 @@ def index(state: State, turns: Iterable[e.Record], most: int) -> str:
 
 
 def dialogue_messages(state: State, unit: Unit) -> Iterator[Message]:
-    evicted = unit.evicted or e.Evicted(0, 0, 0)
+    evicted = unit.context.evicted or e.Evicted(0, 0, 0)
     entries = [entry for entry in state.dialogue if _seq(entry) >= evicted.turns_before]
     if dropped := len(state.dialogue) - len(entries):
         yield Message("user", say(state, "earlier.dropped", count=dropped))
@@ -375,7 +379,7 @@ def _summary(state: State, unit: Unit, whole: bool) -> str:
     lines = [say(state, "summary", request=clip(state, unit.request, short), **head)]
     if unit.changed:
         lines.append(say(state, "changed", paths=listing(unit.changed)))
-    for run in unit.runs[-1:]:
+    for run in unit.evidence.runs[-1:]:
         lines.append(say(state, "summary.check", command=run.check.command, code=run.exit_code))
     return "\n".join([*lines, say(state, "summary.report", report=report)])
 

@@ -39,7 +39,7 @@ def survivors(words: Words) -> list[Entry]:
     own = {
         record.seq: record
         for unit in units
-        for record in (*unit.said, *unit.kept)
+        for record in (*unit.origin.said, *unit.context.kept)
         if isinstance(record, e.UserSaid)
     }
     placed, complete = _dialogue(words, set(own))
@@ -100,7 +100,9 @@ def _user_words(words: Words) -> Iterator[e.UserSaid | e.Observed]:
         if isinstance(past, e.UserSaid) and past.seq < words.thread.cut:
             yield past
         elif isinstance(past, Unit) and past.ended and past.ended.seq < words.thread.cut:
-            yield from (r for r in past.kept if isinstance(r, e.Observed) and r.tool == "ask")
+            yield from (
+                r for r in past.context.kept if isinstance(r, e.Observed) and r.tool == "ask"
+            )
 
 
 def _fitted(words: Words, said: list[e.UserSaid | e.Observed], room: float) -> list[Placed]:
@@ -147,7 +149,7 @@ def _unfinished(words: Words, unit: Unit) -> Iterator[Placed]:
     sizes, cut = words.sizes, words.thread.cut
     for age, visit in zip(range(len(unit.visits), 0, -1), unit.visits, strict=True):
         whole, closed = age <= sizes.hand_overs, visit.closed
-        gone = [turn for turn in (visit.turns if closed else unit.turns) if turn.seq < cut]
+        gone = [turn for turn in (visit.turns if closed else unit.context.turns) if turn.seq < cut]
         index = words.index(gone, sizes.turns if whole else 0)
         lines = [words.say("index", lines=index)] if index else []
         if closed and closed.seq < cut:
@@ -160,11 +162,13 @@ def _unfinished(words: Words, unit: Unit) -> Iterator[Placed]:
             seq = min(closed.seq, cut - 1) if closed else cut - 1
             yield seq, Entry("note", words.engine("\n".join(lines)))
     run = [replace(unit.last_run, called=False)] if unit.last_run else []
-    for record in (*unit.kept, *run):
+    for record in (*unit.context.kept, *run):
         if record.seq < cut and not isinstance(record, e.UserSaid):
             yield from ((record.seq, entry) for entry in turns.entries(words, record))
     is_refused = 0 < unit.number == words.thread.evicted.diff_of
-    if unit.diff and not is_refused and unit.visits and unit.visits[0].opened < cut:
-        diff = words.clip(unit.diff, words.scaled(sizes.hand_over), unit.checkpointed, head=0.7)
-        heading = words.say("diff", id=unit.checkpointed)
+    if unit.files.diff and not is_refused and unit.visits and unit.visits[0].opened < cut:
+        diff = words.clip(
+            unit.files.diff, words.scaled(sizes.hand_over), unit.files.checkpointed_at, head=0.7
+        )
+        heading = words.say("diff", id=unit.files.checkpointed_at)
         yield cut - 1, Entry("note", words.engine(heading, diff.rstrip("\n")))

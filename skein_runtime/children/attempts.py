@@ -76,7 +76,7 @@ async def _copies(parent: Agent, numbers: Sequence[int]) -> dict[int, Copy]:
     for number in numbers:
         folder = folder_for(parent, unit.opened, number) / COPY
         made[number] = await run_sync(copies.copy_in, folder, root, may_overlay)
-        await run_sync(launch.begin, made[number], header, unit.said[-1].seq - 1)
+        await run_sync(launch.begin, made[number], header, unit.origin.said[-1].seq - 1)
     return made
 
 
@@ -94,7 +94,7 @@ class _Attempt:
         parent.workspace.secrets.add([info.key] if info.key else [])
         starts = (r for r in reversed(parent.records) if isinstance(r, e.ChildStarted))
         before = next((r.model for r in starts if r.session == child.session), info.name)
-        ended = parent.state.unit.attempts.get(child.attempt) if parent.state.unit else None
+        ended = parent.state.unit.attempts.ended.get(child.attempt) if parent.state.unit else None
         if before != info.name and not (ended and ended.attempt.outcome not in CUT_SHORT):
             text = OTHER_MODEL.format(number=child.attempt, before=before, model=info.name)
             self._family.warn(text)
@@ -156,7 +156,11 @@ class _Attempt:
     def _order(self, line: Connection, watchdog: int) -> link.Order:
         parent, copy, unit = self._parent, self._copy, self._parent.state.unit
         assert unit
-        said, root, permissions = unit.said[-1], parent.workspace.root, parent.workspace.permissions
+        said, root, permissions = (
+            unit.origin.said[-1],
+            parent.workspace.root,
+            parent.workspace.permissions,
+        )
         takes_turns = said.attempts and said.attempts.serial_checks
         return link.Order(
             copy.folder.parent.resolve(),

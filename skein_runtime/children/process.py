@@ -92,8 +92,10 @@ def _ending(child: Child, start: int, model: str) -> e.Attempt:
         fingerprints=tuple(mark.fingerprint or "" for mark in marks[:1] + marks[-1:]),
         judged=facts.judged,
     )
-    if unit.compared and ranking.passes(attempt):
-        return replace(attempt, own_tests=own_tests(case_of(child.state, unit, unit.compared)))
+    if unit.evidence.compared and ranking.passes(attempt):
+        return replace(
+            attempt, own_tests=own_tests(case_of(child.state, unit, unit.evidence.compared))
+        )
     return attempt
 
 

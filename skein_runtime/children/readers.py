@@ -42,18 +42,18 @@ class Readers:
         if not request.strip():
             raise Refusal(prompts.EMPTY_ARGUMENT.format(name="request"))
         folder = partial(folder_for, parent, unit.reply.seq)
-        ours = folder(unit.answered), request
+        ours = folder(unit.turn.answered_calls), request
         if ours not in self._answers:
             # A guard has to see each call before it runs.
             guarded = (hooks := parent.driver.actions.automation) and hooks.hooks.watch(
                 "PreToolUse", delegate.NAME
             )
-            later = () if guarded else _next_requests(unit.reply, unit.answered + 1)
+            later = () if guarded else _next_requests(unit.reply, unit.turn.answered_calls + 1)
             family, places = Family(parent.driver), anyio.Semaphore(AT_ONCE)
             self._answers = {}
             try:
                 async with anyio.create_task_group() as tasks:
-                    for number, each in enumerate((request, *later), unit.answered):
+                    for number, each in enumerate((request, *later), unit.turn.answered_calls):
                         tasks.start_soon(self._answer, family, places, folder(number), each)
             except anyio.get_cancelled_exc_class():  # the answers so far are paid for
                 parent.workspace.shell.partial = "\n\n".join(

@@ -57,9 +57,9 @@ def _latest(agent: Agent) -> e.Ranked:
     """The latest ranking or, while attempts wait for theirs, those that have ended."""
     unit = agent.unfinished
     if unit and not unit.ranked and (so_far := progress(unit)):
-        if not unit.attempts:
+        if not unit.attempts.ended:
             raise SkeinError("No attempt has ended yet.")
-        ended = tuple(end.attempt for _, end in sorted(unit.attempts.items()))
+        ended = tuple(end.attempt for _, end in sorted(unit.attempts.ended.items()))
         return e.Ranked(ended, 0, f"They are not ranked yet: {so_far}.")
     if not (ranked := latest_ranking(agent.state)):
         raise SkeinError(f"This session has ranked no attempts. {USAGE}")

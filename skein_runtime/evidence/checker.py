@@ -84,7 +84,7 @@ class Checker:
         except (SkeinError, OSError):
             protected = tuple(filter(protection.covers, sorted(wanted.changed)))
             return self._append(e.Compared(protected=protected, known=False))
-        if self._unit.since:  # between units, the user may have changed them
+        if self._unit.origin.first_covered:  # between units, the user may have changed them
             own = (path for path in compared.protected if path in wanted.changed)
             compared = replace(compared, protected=tuple(own))
         if config.proof != "trials":
@@ -97,7 +97,7 @@ class Checker:
         from skein_runtime.evidence.from_checkpoints import between
         from skein_runtime.evidence.inspection import inspect, unread
 
-        compared = self._unit.compared or e.Compared()
+        compared = self._unit.evidence.compared or e.Compared()
         try:
             comparison = await between(wanted.compare, self._workspace.checkpoints.snapshots)
             self._append(await inspect(comparison, compared, self._state().config.deep))
@@ -110,12 +110,12 @@ class Checker:
 
         unit, trial, check, workspace = self._unit, wanted.trial, wanted.check, self._workspace
         copies = await anyio.to_thread.run_sync(lambda: workspace.shell.copies)
-        is_allowed = unit.may_go_unguarded or workspace.permissions.yes
+        is_allowed = unit.evidence.may_go_unguarded or workspace.permissions.yes
         if copies.facts.guarded == "nothing" and not is_allowed:
             return self._append(e.ApprovalAsked("trial", trial.command, UNGUARDED))
         trials = Trials(
             partial(between, wanted.compare, workspace.checkpoints.snapshots),
-            unit.compared or e.Compared(),
+            unit.evidence.compared or e.Compared(),
             workspace.shell,
             self._state().config.report,
             self._live.show,

@@ -107,7 +107,7 @@ class Checkpoints:
         `thorough` watches installed packages too.
         """
         self._before = None
-        if unit.fingerprint and not self._failure:
+        if unit.files.fingerprint and not self._failure:
             try:
                 before = await self.snapshots.take(show)
                 await self._keep_safe(before, unconfined)

@@ -82,7 +82,7 @@ class Automation:
 
     async def before(self, call: RunTool, tool: Tool) -> Ruling:
         unit = self._journal.state.unit
-        key = unit and (unit.replied, unit.answered), call.name, call.arguments
+        key = unit and (unit.turn.replied_at, unit.turn.answered_calls), call.name, call.arguments
         calls = single_calls(tool.spec.name, call.arguments)
         if self._ruled[0] != key:
             self._ruled = key, _together([await self.hooks.before_tool(*each) for each in calls])
@@ -145,10 +145,10 @@ class Automation:
         unit = state.unit
         if not (unit and (reply := unit.reply) and speaks_to_user(state)):
             return
-        if reply.calls or reply.cut_off or not reply.text.strip() or unit.asked:
+        if reply.calls or reply.cut_off or not reply.text.strip() or unit.turn.owes_answer:
             return
         sent_back = sum(isinstance(r, e.Noted) and r.reason == "hook" for r in unit.records)
-        watched = unit.checkpointed and self.hooks.watch("Stop")  # one may format the work
+        watched = unit.files.checkpointed_at and self.hooks.watch("Stop")  # one may format the work
         if watched:
             await self._checkpoint(hooks_ran=False)
         try:
@@ -177,7 +177,7 @@ class Automation:
 
     def _later_edits(self) -> Iterator[Path]:
         unit = self._journal.state.unit
-        for call in unit.reply.calls[unit.answered + 1 :] if unit and unit.reply else ():
+        for call in unit.reply.calls[unit.turn.answered_calls + 1 :] if unit and unit.reply else ():
             with suppress(arguments.ArgumentError):
                 for name, values in single_calls(call.name, arguments.parse(call.arguments)):
                     if name in WRITES and isinstance(path := values.get("path"), str):

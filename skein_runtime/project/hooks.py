@@ -114,7 +114,9 @@ class Hooks:
         return {
             "tool_name": hook_names.tool_name(tool),
             "tool_input": hook_names.tool_input(tool, arguments, self._workspace.root),
-            "tool_use_id": f"call_{unit.replied}_{unit.answered}" if unit else "",
+            "tool_use_id": f"call_{unit.turn.replied_at}_{unit.turn.answered_calls}"
+            if unit
+            else "",
         }
 
     def _matching(

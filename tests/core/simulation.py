@@ -128,7 +128,7 @@ class Simulation:
         self.changed.clear()
 
     def _first_checkpoint(self):
-        if self.state.unit.number and not self.state.unit.checkpointed:
+        if self.state.unit.number and not self.state.unit.files.checkpointed_at:
             self._checkpoint()
 
     def _may_run(self, call):

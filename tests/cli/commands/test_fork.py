@@ -61,7 +61,7 @@ def test_diff_and_undo_work_in_the_folder_that_a_fork_went_into(
     told = "\n".join(message.text for message in session.tape(4).messages)
     assert f"Workspace: {into}" in told and "In Spanish." in told
     assert not any(isinstance(record, e.Warned) for record in session.records)
-    assert "-one\n+dos" in session.state.unit.diff
+    assert "-one\n+dos" in session.state.unit.files.diff
     assert session.units[1].changed == ("a.txt", "b.txt")
     assert skein("replay", new).code == 0
     for text in ("one\n", "zero\n"):

@@ -186,7 +186,7 @@ def test_every_call_gets_exactly_one_result(seed):
             assert not waiting
             waiting = len(record.calls)
         elif isinstance(record, e.Observed | e.Accepted):
-            assert waiting or state.unit.outline  # the engine's own write of a document
+            assert waiting or state.unit.document.outline  # the engine's own write of a document
             waiting = max(0, waiting - 1)
     assert not waiting
 
@@ -212,7 +212,7 @@ def test_the_work_goes_on_to_an_end_from_every_cut_of_the_journal(seed):
         run.state, run.render, run.answers = fold(run.records), Renderer(), iter(())
         made = len(run.of(e.ModelCall))
         run.tapes = whole.tapes[:made]
-        running = run.state.unit.running
+        running = run.state.unit.turn.running
         run.append(*[e.Resumed()] * bool(unfinished(run)))
         assert run.run(*finish).ended
         if running:

@@ -170,7 +170,7 @@ async def test_in_a_dialogue_a_new_message_gives_paused_attempts_up(workspace, h
             dialogue = Dialogue(agent, None)
             assert (await dialogue.enter("/attempts 2 --serial-checks Fix\nadd.")).then == "work"
             assert (await agent.run()).outcome == "interrupted"
-            assert agent.state.unit.said[-1].attempts == Attempts(2, serial_checks=True)
+            assert agent.state.unit.origin.said[-1].attempts == Attempts(2, serial_checks=True)
             assert len(list(agent.folder.glob("children/*/copy"))) == 2
             await dialogue.enter("Leave it.")
             assert (await agent.run()).report == "The report of mock."
