@@ -5,7 +5,7 @@ from typing import Literal
 from skein_core import advice, prompts
 from skein_core.events import Attempts, UserSaid
 from skein_core.reducer import ATTEMPTS, SESSION_AGENT
-from skein_core.rules.attempts import latest_ranking
+from skein_core.rules.attempt_steps import latest_ranking
 from skein_core.state import State, Unit
 from skein_core.transitions import CHECK_AGAIN, DELEGATED, OPERATIONS, STATES
 from skein_runtime.errors import SkeinError

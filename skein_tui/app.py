@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
-from skein_core.analysis.attempts import how_to_go_on
+from skein_core.analysis.attempt_table import how_to_go_on
 from skein_core.clips import one_line
 from skein_runtime.dialogue.attention import Attention, Phase
 from skein_runtime.dialogue.slash import Dialogue

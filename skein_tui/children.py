@@ -8,7 +8,7 @@ from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from skein_core import events as e
-from skein_core.analysis.attempts import GAP, IN_A_DIALOGUE, Table, colour, headline, merits
+from skein_core.analysis.attempt_table import GAP, IN_A_DIALOGUE, Table, colour, headline, merits
 from skein_core.analysis.text import counted
 from skein_core.clips import one_line
 from skein_runtime.live import ASKING, ChildAtWork, Live

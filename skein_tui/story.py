@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from rich.text import Text
 
 from skein_core import events as e
-from skein_core.analysis.attempts import as_typed, colour, headline, progress
+from skein_core.analysis.attempt_table import as_typed, colour, headline, progress
 from skein_core.analysis.display import Item, Projection, speaks_to_user
 from skein_core.analysis.quiet import quiet_line
 from skein_core.analysis.receipt import LEAD
@@ -128,7 +128,8 @@ class Story:
             or unit.origin.plan_item >= len(plan.items)
         ):
             return one_line(unit.request, 500)
-        return f"Step {unit.origin.plan_item + 1}: {one_line(plan.items[unit.origin.plan_item].title, 200)}"
+        index = unit.origin.plan_item
+        return f"Step {index + 1}: {one_line(plan.items[index].title, 200)}"
 
     def _to_chat(self, item: Item) -> None:
         chat, unit = self.chat, self._projection.unit

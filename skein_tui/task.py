@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from skein_core.analysis.attempts import progress
+from skein_core.analysis.attempt_table import progress
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import one_line

@@ -6,7 +6,7 @@ from typing import Any
 from acp import schema as s
 
 from skein_core import events as e
-from skein_core.analysis.attempts import headline, merits
+from skein_core.analysis.attempt_table import headline, merits
 from skein_core.clips import one_line
 from skein_core.rules.ranking import passes
 from skein_runtime.live import ChildAtWork

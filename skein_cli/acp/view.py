@@ -10,7 +10,7 @@ from acp import schema as s
 from skein_cli.acp.children import ChildCalls
 from skein_cli.acp.paths import EditorPaths
 from skein_core import events as e
-from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, how_to_go_on
+from skein_core.analysis.attempt_table import IN_A_DIALOGUE, Table, how_to_go_on
 from skein_core.analysis.display import Item, Projection
 from skein_core.analysis.text import fenced
 from skein_core.clips import MAX_RESULT, one_line

@@ -13,7 +13,7 @@ import msgspec
 from skein_cli.terminal.progress import ALTERED, say
 from skein_core import JournalError, Session, Tape, load
 from skein_core import events as e
-from skein_core.analysis.attempts import Table, as_typed, headline, merits
+from skein_core.analysis.attempt_table import Table, as_typed, headline, merits
 from skein_core.analysis.compare import differences
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import listing, one_line

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from skein_core import Session, arguments
 from skein_core import events as e
-from skein_core.analysis.attempts import Table
+from skein_core.analysis.attempt_table import Table
 from skein_core.analysis.display import Item, Projection
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import reasoning_text

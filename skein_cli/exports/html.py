@@ -15,7 +15,7 @@ from skein_cli.terminal.progress import ALTERED, say
 from skein_core import Session, Tape
 from skein_core import events as e
 from skein_core.analysis import marks
-from skein_core.analysis.attempts import Table
+from skein_core.analysis.attempt_table import Table
 from skein_core.analysis.display import Projection
 from skein_core.tape.messages import Json, message_text
 

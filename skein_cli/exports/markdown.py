@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from skein_cli.exports import timeline
 from skein_core import Session
-from skein_core.analysis.attempts import Table
+from skein_core.analysis.attempt_table import Table
 from skein_core.analysis.display import Item
 from skein_core.analysis.text import backticks, fenced
 from skein_runtime.shell.output import plain

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from skein_core import Session
 from skein_core import events as e
-from skein_core.analysis.attempts import colour, headline
+from skein_core.analysis.attempt_table import colour, headline
 from skein_core.analysis.display import Item, Projection
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import dollars

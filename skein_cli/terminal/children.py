@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from skein_core import events as e
-from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, colour, headline, merits
+from skein_core.analysis.attempt_table import IN_A_DIALOGUE, Table, colour, headline, merits
 from skein_core.clips import one_line
 from skein_runtime.live import ASKING, TRYING_AGAIN, ChildAtWork, Live
 

@@ -19,7 +19,7 @@ from skein_cli.terminal.line_editor import LineEditor
 from skein_cli.terminal.progress import Progress, say, say_diff
 from skein_cli.terminal.signals import on_signals
 from skein_core import events as e
-from skein_core.analysis.attempts import as_typed, how_to_go_on
+from skein_core.analysis.attempt_table import as_typed, how_to_go_on
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
 from skein_runtime.dialogue.attention import Attention

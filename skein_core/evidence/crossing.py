@@ -1,10 +1,10 @@
 """One attempt's tests on another's code: which tests those are, and what a run of them shows."""
 
 from skein_core import events as e
-from skein_core.evidence.changes import content_for
 from skein_core.evidence.proving import names_what_is_missing
 from skein_core.evidence.run import CANNOT_RUN, Run
 from skein_core.evidence.runs import LEAST_TIMEOUT, SLOWDOWN, Case, Runs, tests_of
+from skein_core.evidence.trial_files import content_for
 
 
 def own_tests(case: Case) -> e.OwnTests | None:

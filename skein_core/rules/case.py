@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core.evidence.run import BROKEN_EXITS, Run
 from skein_core.evidence.runs import BUDGET, NOT_ALLOWED, Case, put_back, tests_of
-from skein_core.rules import attempts, checks
+from skein_core.rules import attempt_steps, checks
 from skein_core.state import State, Unit, may_change_files
 from skein_core.transitions import WRITES
 
@@ -16,8 +16,8 @@ TIMED_OUT = 124  # the exit code
 
 def case_of(state: State, unit: Unit, compared: e.Compared) -> Case:
     config, plan = state.config, state.plan
-    if attempts.replaces_another(state, unit):  # a trial would measure it against that one
-        compared = replace(compared, obstacle=attempts.OTHER_FILES)
+    if attempt_steps.replaces_another(state, unit):  # a trial would measure it against that one
+        compared = replace(compared, obstacle=attempt_steps.OTHER_FILES)
     if unit.evidence.may_go_unguarded is False:
         compared = replace(compared, obstacle=NOT_ALLOWED)
     return Case(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.rules import (
-    attempts,
+    attempt_steps,
     briefing,
     budgets,
     checks,
@@ -59,7 +59,7 @@ def _without_the_model(state: State, unit: Unit) -> Effect | None:
         return _wind_up(state, unit, unit.halt)
     if isinstance(unit.turn.approval, e.ApprovalAsked):
         return AskApproval(unit.turn.approval)
-    if OPERATIONS[unit.operation].by_children and (step := attempts.next_step(state, unit)):
+    if OPERATIONS[unit.operation].by_children and (step := attempt_steps.next_step(state, unit)):
         return step
     if unit.reply and not unit.call:
         return replies.answer_text(state, unit, unit.reply)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core.rules import attempts, checks
+from skein_core.rules import attempt_steps, checks
 from skein_core.rules.effects import Append, Compare, Effect, Inspect, RunCheck, RunTrial
 from skein_core.state import State, Unit, may_change_files
 
@@ -27,7 +27,7 @@ def due(state: State, unit: Unit) -> Effect | None:
     from skein_core.evidence.judge import next_step
     from skein_core.rules.case import case_of
 
-    step = attempts.known_evidence(state, unit) or next_step(
+    step = attempt_steps.known_evidence(state, unit) or next_step(
         case_of(state, unit, unit.evidence.compared)
     )
     if isinstance(step, e.Judged):

@@ -15,7 +15,7 @@ from skein_core.state import State
 from skein_core.tape import layout1, turns
 from skein_core.tape.draft import Draft
 from skein_core.tape.messages import Block, Encoded, Message, Tape
-from skein_core.tape.survivors import survivors
+from skein_core.tape.summaries import summaries
 from skein_core.tape.words import Words
 
 OFFERED = "offered"  # the one set of tools, among those that layout 1 recorded for each operation
@@ -53,7 +53,7 @@ class _Thread:
         refused = self._words.thread.evicted.without_tools
         self._tools = tuple(origin.tools[n] for n in origin.toolsets[OFFERED] if n not in refused)
         self._draft = Draft(self._words, _base(self._words))
-        for entry in survivors(self._words):
+        for entry in summaries(self._words):
             self._draft.add(entry)
         self._turns_start = len(self._draft)
         # What has been sent: the messages before the turns, the turns, and all of it encoded.

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.evidence import inline
-from skein_core.evidence.changes import is_compiled
 from skein_core.evidence.conventions import role_of
+from skein_core.evidence.trial_files import is_compiled
 from skein_core.evidence.untestable import is_by_product, is_only_prose
 from skein_core.journal.codec import disk_path, journal_path
 from skein_core.journal.reading import JournalError, read_journal

@@ -3,8 +3,8 @@
 import re
 
 from skein_core import events as e
-from skein_core.analysis.attempts import IN_A_DIALOGUE, Table, facts, progress
-from skein_core.rules.attempts import latest_ranking
+from skein_core.analysis.attempt_table import IN_A_DIALOGUE, Table, facts, progress
+from skein_core.rules.attempt_steps import latest_ranking
 from skein_runtime.agent import Agent
 from skein_runtime.dialogue.changes import contents_of, diff_lines
 from skein_runtime.dialogue.slash import Dialogue, Response

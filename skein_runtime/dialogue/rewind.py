@@ -7,7 +7,7 @@ from attrs import define, field
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.analysis.attempts import as_typed
+from skein_core.analysis.attempt_table import as_typed
 from skein_core.analysis.text import counted
 from skein_core.clips import listing, one_line
 from skein_runtime import services

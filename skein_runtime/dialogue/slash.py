@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core.analysis.attempts import progress
+from skein_core.analysis.attempt_table import progress
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import dollars
 from skein_core.analysis.window import window_used

@@ -11,8 +11,8 @@ import anyio
 from attrs import frozen
 
 from skein_core import events as e
-from skein_core.evidence.changes import Reader, altered, content_for
 from skein_core.evidence.runs import Trial, put_back
+from skein_core.evidence.trial_files import Reader, altered, content_for
 from skein_core.evidence.untestable import is_by_product
 from skein_core.journal.codec import journal_path
 from skein_runtime.evidence.protection import Protection

@@ -9,8 +9,8 @@ from anyio.to_thread import run_sync
 
 from skein_core import events as e
 from skein_core.evidence import definitions, inline
-from skein_core.evidence.changes import altered
 from skein_core.evidence.runs import put_back, tests_of
+from skein_core.evidence.trial_files import altered
 from skein_core.journal.codec import journal_path
 from skein_runtime.evidence.comparison import Comparison
 from skein_runtime.evidence.hunks import Hunk, hunks_between

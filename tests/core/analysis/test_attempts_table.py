@@ -2,7 +2,7 @@
 
 from skein_core import Session
 from skein_core import events as e
-from skein_core.analysis.attempts import Table, as_typed
+from skein_core.analysis.attempt_table import Table, as_typed
 from skein_core.rules.ranking import ranked
 from tests.attempted import attempt, stamped, whole
 

@@ -3,7 +3,7 @@
 import pytest
 
 from skein_core import events as e
-from skein_core.analysis.attempts import Table
+from skein_core.analysis.attempt_table import Table
 from skein_core.evidence.crossing import failures, with_tests_from
 from skein_core.evidence.run import Run
 from tests import shop

@@ -6,7 +6,7 @@ import types
 import pytest
 
 from skein_core import events as e
-from skein_core.evidence.changes import Reader, content_for
+from skein_core.evidence.trial_files import Reader, content_for
 
 ELF = b"\x7fELF\x02"
 MAKEFILE = ".PHONY: check\ncheck:\n\t./run\n"

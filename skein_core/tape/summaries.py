@@ -33,7 +33,7 @@ class _Share:
         return [(seq, entry) for entry in taken]
 
 
-def survivors(words: Words) -> list[Entry]:
+def summaries(words: Words) -> list[Entry]:
     state, thread = words.state, words.thread
     units = [unit for unit in (state.paused, state.unit) if unit and unit.resumable]
     own = {
