@@ -339,12 +339,12 @@ class Configured(Event, frozen=True, tag="configured"):
     sees_images: bool = False
     max_turns: int = 200
     cost_limit: float | None = None  # on the session's total, in US dollars
-    check: str | None = None
-    check_always: bool = False  # also after an answer that changed nothing; false in a dialogue
+    check: str | None = None  # typed by the user; `state.user_check` says which check applies
+    check_always: bool = False  # false in a dialogue, and true in `skein run` and in programs
     strict: bool = True  # the model is asked for every operation and move
     model_chosen: str = ""  # the name that the user gave to `/model`
     dialogue_check: str | None = None  # outside a dialogue, the check that the next one gets back
-    default_check: str | None = None  # the set-up's, for a unit that changes files
+    default_check: str | None = None  # from the project's set-up
     trusted: str = ""  # the digest of the repository's set-up, where the user has approved it
     protect: tuple[str, ...] = ()  # globs of the files that the agent may not change
     proof: Literal["off", "journal", "trials"] = "off"  # where the evidence may come from
@@ -354,6 +354,11 @@ class Configured(Event, frozen=True, tag="configured"):
     report: str = ""  # a glob of the JUnit files that checks write, counted from the workspace
     require_tested: bool = False  # changed lines that no test notices take a proof's verdict away
     deep: bool = False  # every mutation of the changed lines is tried
+
+    @property
+    def in_dialogue(self) -> bool:
+        """Whether a user is there to answer, and to send the next message."""
+        return not self.check_always
 
 
 class UserSaid(Event, frozen=True, tag="user_said"):

@@ -14,17 +14,20 @@ from skein_core.chain import Chain
 Kept = e.UserSaid | e.Instructed | e.Outlined | e.Observed
 
 
-def checks_answers(config: e.Configured) -> bool:
-    """Whether the check also holds for work that changed nothing, as `skein run --check` does."""
-    return config.check_always and config.check is not None
+def user_check(
+    config: e.Configured, changes_files: bool, only_prose: bool = False
+) -> e.Check | None:
+    """Which of the user's checks applies to a piece of work, if any.
 
-
-def user_check(config: e.Configured, changes_files: bool) -> e.Check | None:
-    """The user's check or else the set-up's, if it applies to work of this kind."""
+    A check that the user typed applies to any change of files, and outside a dialogue to all work.
+    Without one, the project's default check applies, but only to a change of more than prose.
+    """
+    if config.check is not None:
+        applies = changes_files or not config.in_dialogue
+    else:
+        applies = changes_files and not only_prose
     command = config.check or config.default_check
-    return (
-        e.Check(command, "user") if command and (changes_files or checks_answers(config)) else None
-    )
+    return e.Check(command, "user") if command and applies else None
 
 
 def may_change_files(record: e.Record) -> bool:

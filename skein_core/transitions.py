@@ -5,10 +5,9 @@
 from attrs import frozen
 
 from skein_core import prompts
-from skein_core.clips import one_line
 from skein_core.prompts import Brief
 from skein_core.reducer import ATTEMPTS, SESSION_AGENT
-from skein_core.state import State, Unit, Visit
+from skein_core.state import Unit
 
 # Tools are allowed by group. A tool that steers the unit is a group of its own.
 WRITES = frozenset({"edit", "write"})
@@ -26,9 +25,9 @@ class StateRow:
     successors: tuple[str, ...] = ()  # the first is the engine's choice if the model makes none
     on_failure: str | None = None  # where a failing check sends the work
     opens_with_check: bool = False
-    text_stops: bool = True  # otherwise only one of its tools closes it
-    on_edit: str | None = None  # outside strict mode, where an edit takes the work
-    takes_plan: bool = False  # outside strict mode, `submit_plan` closes it too
+    text_stops: bool = True  # a reply of text closes the state; otherwise only a tool does
+    on_edit: str | None = None  # the state to which an edit leads, in the default protocol
+    takes_plan: bool = False  # `submit_plan` closes the state too, in the default protocol
 
 
 @frozen
@@ -38,18 +37,17 @@ class OperationRow:
     changes_files: bool = True
     commands_write: bool = True
     offered: bool = True  # to the model, as a tool; otherwise only the user starts it
-    by_children: bool = False  # they make attempts, and its own state only checks the best
+    by_children: bool = False  # children make attempts, and the unit only checks the best
 
     @property
-    def unasked(self) -> str:
-        """The first state where nobody chose one: the last, which only reads."""
+    def default_state(self) -> str:
+        """The state to start in if nobody chose one: the last of `first`, which only reads."""
         return self.first[-1]
 
 
 CHECK_AGAIN = "recheck"  # the engine's own operation, for a result that the files have outdated
 DELEGATED = "delegated"  # the operation of a child that only reads
 MOVE = frozenset({"move"})
-GOAL_SIZE = 200  # characters of a request that a goal repeats
 
 # fmt: off
 STATES = {
@@ -96,28 +94,11 @@ IMPLIED_OPERATIONS = {
 }
 
 
-def brief_of(state: State, name: str) -> Brief:
-    strict = prompts.STRICT_BRIEFS.get(name) if state.config.strict else None
-    return strict or STATES[name].brief
-
-
-def goal_of(state: State, unit: Unit, visit: Visit) -> str:
-    request = unit.request if unit.origin.plan_item is None else unit.request.rpartition("\n\n")[2]
-    # Half of a request would mislead, and all of a long one is too much to repeat.
-    request = one_line(request, GOAL_SIZE) if len(request) <= GOAL_SIZE else prompts.LONG_REQUEST
-    return visit.goal.strip() or brief_of(state, visit.state).goal.format(request=request)
-
-
-def allowed(state: State, unit: Unit) -> frozenset[str]:
-    """The groups of the tools that may be called now."""
-    if unit.visit is None:
-        return MOVE
-    row = STATES[unit.visit.state]
-    if state.config.strict:
-        return row.tools
-    more = {"respond": row.text_stops, "submit_plan": row.takes_plan}
-    more |= {"reading": FULL_OPERATION in row.tools} | dict.fromkeys(COMMANDS, bool(state.paused))
-    return row.tools | {group for group, holds in more.items() if holds}
+def describe_states(names: tuple[str, ...]) -> str:
+    """A list of states for the model to choose from."""
+    return "\n".join(
+        prompts.OPTION.format(state=name, choose_to=STATES[name].brief.choose_to) for name in names
+    )
 
 
 def successors(unit: Unit) -> tuple[str, ...]:

@@ -13,7 +13,8 @@ from skein_core.analysis.text import reasoning_text, restored_text
 from skein_core.clips import listing, one_line
 from skein_core.evidence.run import FILES, Run
 from skein_core.reducer import SESSION_AGENT, apply
-from skein_core.rules import checks, shortcuts
+from skein_core.rules import checks
+from skein_core.rules.protocols import default
 from skein_core.state import State, Unit
 from skein_core.transitions import STATES, StateRow
 
@@ -207,7 +208,7 @@ def early_report(unit: Unit) -> tuple[str, bool]:
     last = unit.visits[-1] if unit.visits else None
     if last and last.closed and not _row(last.state).successors:
         return last.closed.stop, not (_row(last.state).on_failure and checks.has_trouble(unit))
-    return shortcuts.report(unit), False
+    return default.report(unit), False
 
 
 def trial_label(trial: e.TrialStarted | e.TrialFinished) -> str:

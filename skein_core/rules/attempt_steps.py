@@ -148,7 +148,7 @@ def _apply(state: State, unit: Unit, winner: e.Attempt) -> Effect:
         return ApplyAttempt(winner, _applied_before(state, unit, winner))
     if winner.check and not unit.check and not unit.evidence.check_chosen_at:
         return Append(e.CheckChosen(winner.check))
-    return Append(e.StateOpened(OPERATIONS[unit.operation].unasked))
+    return Append(e.StateOpened(OPERATIONS[unit.operation].default_state))
 
 
 def _applied_before(state: State, unit: Unit, winner: e.Attempt) -> tuple[e.Attempt, ...]:

@@ -13,11 +13,13 @@ from skein_core import prompts
 from skein_core.clips import one_line
 from skein_core.rules import checks
 from skein_core.rules.controls import checklist
+from skein_core.rules.protocols import protocol_of
 from skein_core.state import State, Thread, Unit, Visit, user_check
 from skein_core.tape.words import Words
-from skein_core.transitions import STATES, brief_of, goal_of, successors
+from skein_core.transitions import STATES, describe_states, successors
 
 DRIFT = 8_000  # characters after which the working prompt is told again
+GOAL_SIZE = 200  # characters of a request that a goal repeats
 BRIEF_SIZE = 200  # of a section's brief in the working prompt
 
 
@@ -29,7 +31,7 @@ class Topic:
 
 
 def due(state: State, thread: Thread, unit: Unit, size: int) -> e.Prompted | None:
-    """`size` is that of the tape as it stands."""
+    """The topics to tell now. `size` is the size of the tape, in characters."""
     parts = {}
     for topic in _topics(state, thread, unit):
         told = thread.told.get(topic.name)
@@ -41,6 +43,17 @@ def due(state: State, thread: Thread, unit: Unit, size: int) -> e.Prompted | Non
         ):
             parts[topic.name] = topic.text
     return e.Prompted(parts, size) if parts else None
+
+
+def brief_of(state: State, name: str) -> prompts.Brief:
+    return protocol_of(state).BRIEFS[name]
+
+
+def goal_of(state: State, unit: Unit, visit: Visit) -> str:
+    request = unit.request if unit.origin.plan_item is None else unit.request.rpartition("\n\n")[2]
+    # Half of a request would mislead, and all of a long one is too much to repeat.
+    request = one_line(request, GOAL_SIZE) if len(request) <= GOAL_SIZE else prompts.LONG_REQUEST
+    return visit.goal.strip() or brief_of(state, visit.state).goal.format(request=request)
 
 
 def _topics(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
@@ -79,7 +92,7 @@ def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic
     if plan := state.plan:
         if plan.done < len(plan.items):
             yield Topic("plan", prompts.THE_PLAN.format(items=checklist(plan.items)))
-        if unit.origin.plan_item is not None and not state.config.check_always:
+        if unit.origin.plan_item is not None and state.config.in_dialogue:
             yield Topic("next step", prompts.NEXT_STEP, unit.opened)
         if plan.done:
             text = prompts.PLAN_PROGRESS.format(done=plan.done, count=len(plan.items))
@@ -91,13 +104,9 @@ def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic
 
 
 def _of_the_check(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
-    """The model needs no telling of a check that it chose."""
-    check, theirs = unit.check, user_check(state.config, changes_files=True)
-    if (
-        theirs and unit.is_session_agent and not state.config.strict
-    ):  # the work may start in this reply
-        check = theirs
-    if check and check.by != "model":
+    check = protocol_of(state).announced_check(state, unit)
+    theirs = user_check(state.config, changes_files=True)
+    if check and check.by != "model":  # the model knows a check that it chose
         yield Topic("check", prompts.CHECK_OF[check.by].format(command=check.command))
     elif not theirs and (told := thread.told.get("check")) and told.seq >= thread.cut:
         yield Topic("check", prompts.NO_CHECK_SET)
@@ -110,11 +119,8 @@ def _of_the_check(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
 
 
 def _opening(state: State, unit: Unit, visit: Visit) -> str:
-    row = STATES[visit.state]
     lines = [prompts.START.format(state=visit.state), brief_of(state, visit.state).guidance]
-    if state.config.strict and row.successors:
-        lines.append(prompts.NEXT.format(options=_options(row.successors)))
-        lines.append("" if unit.check else prompts.NO_CHECK)
+    lines += protocol_of(state).opening_lines(unit, STATES[visit.state])
     return "\n".join(filter(None, lines))
 
 
@@ -134,17 +140,11 @@ def _working(state: State, unit: Unit, visit: Visit) -> str:
 
 
 def _question(unit: Unit) -> str:
-    """Only strict mode calls the model between states."""
-    options = _options(successors(unit))
+    """Ask for the next state. Only the strict protocol leaves that to the model."""
+    options = describe_states(successors(unit))
     if not unit.visits:
         return prompts.FIRST_QUESTION.format(options=options)
     question = prompts.QUESTION.format(state=unit.visits[-1].state, options=options)
     if unit.check is None:
         return f"{question}\n{prompts.GIVE_CHECK}"
     return f"{question}\n{prompts.KEEP_CHECK}" if unit.check.by == "model" else question
-
-
-def _options(names: tuple[str, ...]) -> str:
-    return "\n".join(
-        prompts.OPTION.format(state=name, choose_to=STATES[name].brief.choose_to) for name in names
-    )

@@ -9,7 +9,7 @@ from skein_core.evidence.run import BROKEN_EXITS, Run
 from skein_core.evidence.untestable import is_by_product, is_only_prose
 from skein_core.headlines import Ending
 from skein_core.rules.effects import Append, Effect, RunCheck
-from skein_core.state import State, Unit, checks_answers
+from skein_core.state import State, Unit, user_check
 from skein_core.transitions import OPERATIONS
 
 _ONE_COMMAND = re.compile(r"(?:cd [^;&|\n]+&&)?[^;&|\n]*(?:2>&1)?")
@@ -20,11 +20,11 @@ def broken(run: e.CheckFinished) -> bool:
 
 
 def standing_run(unit: Unit) -> e.CheckFinished | None:
-    """The latest run, if it still speaks for the files as they are."""
+    """The check's latest run, if its result still holds for the files as they are."""
     run = unit.last_run
     if not run or run.baseline or _is_to_be_repeated(unit, run):
         return None
-    if broken(run) and run.seq < unit.turn.replied_at:  # the model may have mended the cause
+    if broken(run) and run.seq < unit.turn.replied_at:  # the model may have repaired the cause
         return None
     if run is not unit.evidence.runs[-1] and run.fingerprint != unit.files.fingerprint:
         return None
@@ -32,7 +32,7 @@ def standing_run(unit: Unit) -> e.CheckFinished | None:
 
 
 def is_on_final_files(unit: Unit, run: e.CheckFinished) -> bool:
-    """Whether nothing has changed since, also not what no snapshot holds."""
+    """Whether nothing has changed since the run, not even outside what snapshots hold."""
     if run.seq > max(unit.files.touched_at, unit.turn.replied_at):
         return True
     if run.seq < max(unit.files.acted_at, unit.resumed) or not run.fingerprint:
@@ -50,7 +50,7 @@ def _only_ran_tests(run: e.CheckFinished) -> bool:
 
 
 def has_trouble(unit: Unit) -> bool:
-    """Whether the check, or one that it took the place of, last gave no plain pass."""
+    """Whether the latest run of the check, or of a check it replaced, failed or ran no test."""
     is_own = unit.check is not None and unit.check.by == "model"
     runs = (run for run in unit.evidence.runs if is_own or run.check == unit.check)
     latest = {run.check.command: Run.of_check(run, None) for run in runs}
@@ -70,7 +70,7 @@ def _is_to_be_repeated(unit: Unit, run: e.CheckFinished) -> bool:
 
 
 def is_current(unit: Unit, record: e.Compared | e.Judged) -> bool:
-    """Whether nothing has happened since that bears on the evidence."""
+    """Whether no edit, run or new check has followed the record."""
     latest = unit.evidence.runs[-1].seq if unit.evidence.runs else 0
     return record.seq > max(latest, unit.files.touched_at, unit.evidence.check_chosen_at)
 
@@ -112,15 +112,8 @@ def failing(run: e.CheckFinished) -> bool:
     return run.exit_code != 0 and not broken(run)
 
 
-def worth_mending(unit: Unit, tries: int) -> bool:
+def worth_repairing(unit: Unit, tries: int) -> bool:
     return sum(broken(run) and not run.called for run in unit.evidence.runs) < tries
-
-
-def lacks_baseline(unit: Unit) -> bool:
-    """In strict mode, the user's check runs once before the work, unless files have changed."""
-    theirs = unit.check is not None and unit.check.by == "user"
-    untried = not (unit.last_run or work(unit))
-    return theirs and untried and OPERATIONS[unit.operation].changes_files
 
 
 def work(unit: Unit) -> list[str]:
@@ -134,25 +127,25 @@ def may_have_changed_files(unit: Unit) -> bool:
 
 
 def expects_a_pass(unit: Unit) -> bool:
-    """Otherwise the unit only answered a question, which a red check must not turn into an edit."""
+    """False if the unit only answered a question, which a red check must not turn into an edit."""
     return may_have_changed_files(unit) or (
         unit.origin.is_chosen and OPERATIONS[unit.operation].changes_files
     )
 
 
-def says_nothing(state: State, unit: Unit) -> bool:
-    """Whether the unit has a check that could say nothing about it, as it changed no code."""
+def is_needless(state: State, unit: Unit) -> bool:
+    """Whether the unit has a check that does not apply to what the unit turned out to do."""
     if unit.check is None or unit.origin.plan_item is not None or unit.origin.first_covered:
         return False
-    if may_have_changed_files(unit):
-        is_default = unit.check.by == "user" and state.config.check is None
-        only_prose = unit.files.fingerprint is not None and is_only_prose(
-            [*work(unit), *unit.files.ignored]
-        )
-        return is_default and only_prose and standing_run(unit) is None
-    if unit.check.by == "model":
-        return not (unit.origin.is_chosen or unit.files.ignored)
-    return not checks_answers(state.config)
+    files = unit.files
+    if not may_have_changed_files(unit):
+        if unit.check.by == "model":
+            return not (unit.origin.is_chosen or files.ignored)
+        return user_check(state.config, changes_files=False) is None
+    only_prose = files.fingerprint is not None and is_only_prose([*work(unit), *files.ignored])
+    if unit.check.by != "user" or not only_prose or standing_run(unit):
+        return False
+    return user_check(state.config, changes_files=True, only_prose=True) is None
 
 
 def replaceable(unit: Unit) -> bool:

@@ -1,4 +1,4 @@
-"""When closed turns give way to hand-overs and summaries. That happens only at a boundary."""
+"""When the turns of closed states are replaced by summaries: only as a state or a unit opens."""
 
 from skein_core import events as e
 from skein_core.rules import checks
@@ -11,9 +11,9 @@ COLLAPSE_AT = 100_000  # characters that a collapse must save, to be worth the p
 WINDOW_SHARE = 0.25  # the same, as a share of the window, if that is less
 
 
-def due(state: State, thread: Thread, unit: Unit, tape: Tape) -> e.Collapsed | None:
-    if state.config.strict:
-        return _at_every_boundary(state, thread, unit)
+def when_it_saves_enough(
+    state: State, thread: Thread, unit: Unit, tape: Tape
+) -> e.Collapsed | None:
     if thread.collapsed.isolated:  # the session was strict until now
         return e.Collapsed(thread.collapsed.before)
     boundary = _fresh_boundary(state, unit)
@@ -36,7 +36,7 @@ def _fresh_boundary(state: State, unit: Unit) -> int:
     return unit.visit.opened if handed_over and unit.visit else 0
 
 
-def _at_every_boundary(state: State, thread: Thread, unit: Unit) -> e.Collapsed | None:
+def at_every_boundary(state: State, thread: Thread, unit: Unit, tape: Tape) -> e.Collapsed | None:
     last = unit.visits[-1] if not unit.is_session_agent and unit.visits else None
     before = (last.closed.seq + 1 if last.closed else last.opened) if last else unit.opened
     now, isolated = thread.collapsed, not unit.is_session_agent

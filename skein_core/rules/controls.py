@@ -1,7 +1,7 @@
 """The core's own tools: they read the journal, steer the unit, or name its check."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from attrs import frozen
 
@@ -10,9 +10,11 @@ from skein_core import prompts
 from skein_core.arguments import ArgumentError, about, schema
 from skein_core.clips import limit
 from skein_core.rules import checks
+from skein_core.rules.boundaries import close, open_unit
 from skein_core.rules.effects import Append, AskUser, Effect, RunCheckCall, RunTool, TakeCheckpoint
+from skein_core.rules.protocols import protocol_of
 from skein_core.rules.recall import image_of, recall, search
-from skein_core.state import State, Unit, user_check
+from skein_core.state import State, Unit
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, successors
 
 
@@ -104,15 +106,6 @@ class Task:
     state: str = ""
 
 
-def close(unit: Unit, stop: str, by: Literal["model", "engine"] = "model") -> e.StateClosed:
-    return e.StateClosed(unit.visits[-1].state, stop, by)
-
-
-def open_unit(state: State, operation: str, request: str, chosen: bool = True) -> e.UnitOpened:
-    check = user_check(state.config, OPERATIONS[operation].changes_files)
-    return e.UnitOpened(operation, request, check, chosen=chosen)
-
-
 def refusal(unit: Unit, name: str, subject: str) -> Append | None:
     """The result of a call for which approval was asked and not given."""
     match unit.turn.approval:
@@ -151,7 +144,13 @@ def _check(state: State, unit: Unit, wanted: Check) -> Effect:
         or command in unit.evidence.approved_commands
     )
     shell = RunTool(
-        "check", {"command": command}, command, approved, False, read_only, bool(state.paused)
+        "check",
+        {"command": command},
+        command,
+        approved,
+        may_edit=False,
+        read_only=read_only,
+        resumes=bool(state.paused),
     )
     return refusal(unit, "check", command) or RunCheckCall(shell, check, adopts, remark)
 
@@ -188,9 +187,10 @@ def _move(state: State, unit: Unit, move: Move) -> Effect:
     command = move.check.strip()
     if command and checks.replaceable(unit) and command != (unit.check and unit.check.command):
         events.append(e.CheckChosen(e.Check(command, "model")))
-    visit, strict = unit.visit, state.config.strict
-    if visit and not strict and move.state.strip().lower() == visit.state.lower():
-        return _accepted(unit, *events)  # an edit has brought the work here already
+    visit, protocol = unit.visit, protocol_of(state)
+    is_open = visit and move.state.strip().lower() == visit.state.lower()
+    if is_open and protocol.ACCEPTS_MOVE_TO_OPEN_STATE:
+        return _accepted(unit, *events)
     target = _named(move.state, successors(unit))
     if visit:
         stop = (
@@ -198,7 +198,7 @@ def _move(state: State, unit: Unit, move: Move) -> Effect:
             if move.stop.strip()
             else unit.turn.cut_off_text + (unit.reply.text if unit.reply else "")
         )
-        if strict and not stop.strip():
+        if protocol.MOVE_NEEDS_STOP and not stop.strip():
             raise ArgumentError(prompts.BARE_MOVE.format(state=visit.state))
         events.insert(0, close(unit, stop))
     return _accepted(unit, *events, e.Moved(target, move.goal, by="model"))
@@ -233,9 +233,11 @@ def checklist(items: tuple[e.PlanItem, ...]) -> str:
             is_fence = line.lstrip().startswith("```") and line.count("```") == 1
             lines.append(f"  {line}" if in_code or is_fence else f"  - {line}")
             in_code ^= is_fence
-        lines += ["  ```"] * in_code
+        if in_code:
+            lines.append("  ```")
         if item.check:
-            ticks, gap = "`" * (item.check.count("`") + 1), " " * ("`" in item.check)
+            ticks = "`" * (item.check.count("`") + 1)
+            gap = " " if "`" in item.check else ""
             lines.append(f"  - Check: {ticks}{gap}{item.check}{gap}{ticks}")
     return "\n".join(lines)
 

@@ -9,17 +9,14 @@ from skein_core.rules import (
     briefing,
     budgets,
     checks,
-    collapse,
     documents,
     eviction,
     proof,
     refusals,
     replies,
-    sending_back,
-    shortcuts,
 )
 from skein_core.rules.alarm import alarm
-from skein_core.rules.controls import close, open_unit
+from skein_core.rules.boundaries import close, open_unit
 from skein_core.rules.effects import (
     Append,
     AskApproval,
@@ -27,22 +24,21 @@ from skein_core.rules.effects import (
     Done,
     Effect,
     Probe,
-    RunCheck,
     TakeCheckpoint,
 )
+from skein_core.rules.protocols import protocol_of
 from skein_core.rules.recall import text_of
-from skein_core.rules.replies import MAX_STRAYS
+from skein_core.rules.replies import MAX_UNUSABLE
 from skein_core.state import Plan, State, Thread, Unit, Visit, user_check
 from skein_core.tape.messages import Tape
 from skein_core.tape.render import render
 from skein_core.transitions import FULL_OPERATION, OPERATIONS, STATES, successors
 
 MAX_BLANKS = 4
-MAX_BROKEN = 3  # runs of a check that cannot run, in strict mode
 
 
 def decide(state: State, render: Callable[[State], Tape] = render) -> Effect:
-    """A `Renderer` in place of `render` gives the same effects, and spares a long tape's cost."""
+    """Pass a `Renderer` as `render` to get the same effects without rebuilding a long tape."""
     unit = state.unit
     if unit is None or unit.ended:
         return _next_unit(state)
@@ -75,19 +71,19 @@ def _without_the_model(state: State, unit: Unit) -> Effect | None:
 
 
 def _prepare(state: State, unit: Unit) -> Effect | None:
-    config = state.config
-    if unit.context.workspace_note is None and not (unit.is_session_agent and config.strict):
+    protocol = protocol_of(state)
+    sees_workspace = protocol.SESSION_AGENT_SEES_WORKSPACE or not unit.is_session_agent
+    if sees_workspace and unit.context.workspace_note is None:
         return _probe(unit)
     if unit.is_session_agent:
         return None
-    has_baseline = config.strict and config.mode != "read-only"
-    if has_baseline and not unit.visits and unit.check and checks.lacks_baseline(unit):
-        return RunCheck(unit.check, approved=True, baseline=True)
+    if not unit.visits and (step := protocol.before_work(state, unit)):
+        return step
     return _checkpoint(unit)
 
 
 def _checkpoint(unit: Unit) -> TakeCheckpoint | None:
-    """The first is left to the driver, which can tell whether a command only reads."""
+    """The driver takes the first checkpoint, since it can tell whether a command only reads."""
     return TakeCheckpoint() if unit.files.needs_checkpoint and unit.files.checkpointed_at else None
 
 
@@ -104,7 +100,7 @@ def _answer_call(state: State, unit: Unit, reply: e.ModelReplied, call: e.Call) 
     if not successors(unit) or (unit.move and not STATES[unit.move.state].successors):
         text = prompts.NOT_RUN.format(reason=prompts.AFTER_THE_END)
         return Append(replies.result(call, text, "refused", stray=True))
-    asked = len(successors(unit)) > 1 and (state.config.strict or call.name == "move")
+    asked = len(successors(unit)) > 1 and protocol_of(state).chooses_next_state(call)
     return replies.answer_call(state, unit, reply) if asked and not unit.move else None
 
 
@@ -141,7 +137,7 @@ def _open_item(state: State, plan: Plan) -> e.UnitOpened:
     # The last item gets the verdict for the whole plan, so the user's check waits for it.
     steps = [past for past in state.dialogue if isinstance(past, Unit) and past.opened > plan.made]
     steps = [step for step in steps if step.origin.plan_item is not None]
-    if theirs := user_check(state.config, True):
+    if theirs := user_check(state.config, changes_files=True):
         request += f"\n{prompts.ITEM_CHECK.format(command=item.check)}" if item.check else ""
     elif not check:
         earlier = (step.check.command for step in reversed(steps) if step.check)
@@ -151,30 +147,12 @@ def _open_item(state: State, plan: Plan) -> e.UnitOpened:
 
 
 def _in_state(state: State, unit: Unit, visit: Visit) -> Effect | None:
-    engine = _open_with_check if state.config.strict else shortcuts.in_state
-    if step := engine(state, unit, visit):
+    if step := protocol_of(state).in_state(state, unit, visit):
         return step
     if unit.document.outline and (step := documents.next_step(unit, unit.document.outline)):
         return step
-    if unit.counts.unusable_replies >= MAX_STRAYS:
+    if unit.counts.unusable_replies >= MAX_UNUSABLE:
         return Append(*_step_for_the_model(state, unit, visit))
-    return None
-
-
-def _open_with_check(state: State, unit: Unit, visit: Visit) -> Effect | None:
-    row = STATES[visit.state]
-    if not (row.opens_with_check and unit.check and unit.turn.replied_at < visit.opened):
-        return None
-    run = checks.standing_run(unit)
-    if run is None:
-        return checks.run_check(unit, unit.check)
-    if run.exit_code and (step := proof.settle(state, unit, unit.check)):
-        return step
-    stop = close(unit, prompts.CHECK_FAILED.format(code=run.exit_code), by="engine")
-    if row.on_failure and (goal := sending_back.strict_goal(unit, run)):
-        return Append(stop, e.Moved(row.on_failure, goal))
-    if checks.failing(run) and run.check.by != "model":
-        return Append(stop, e.Moved(row.successors[0]))
     return None
 
 
@@ -189,7 +167,7 @@ def _step_for_the_model(state: State, unit: Unit, visit: Visit) -> list[e.Record
     if stops := [f"{past.state}: {past.stop}" for past in closed]:
         return [close(unit, "\n\n".join(stops), by="engine")]
     last = next(turn for turn in reversed(state.records) if isinstance(turn, e.ModelReplied))
-    reason = f"The model gave {MAX_STRAYS} unusable replies in a row. The last was:"
+    reason = f"The model gave {MAX_UNUSABLE} unusable replies in a row. The last was:"
     return [e.Halted("stopped", f"{reason}\n{text_of(last)}")]
 
 
@@ -197,10 +175,10 @@ def _between_states(state: State, unit: Unit) -> Effect | None:
     options = successors(unit)
     if unit.move is None and len(options) == 1:
         return Append(e.StateOpened(options[0]))
-    if not state.config.strict and (step := shortcuts.next_state(state, unit)):
+    if step := protocol_of(state).between_states(state, unit):
         return step
     if unit.move is None:
-        return Append(e.Moved(options[0])) if unit.counts.unusable_replies >= MAX_STRAYS else None
+        return Append(e.Moved(options[0])) if unit.counts.unusable_replies >= MAX_UNUSABLE else None
     route_ends = not STATES[unit.move.state].successors
     if route_ends and (detour := _check_before_ending(state, unit)):
         return detour
@@ -209,30 +187,14 @@ def _between_states(state: State, unit: Unit) -> Effect | None:
 
 def _check_before_ending(state: State, unit: Unit) -> Effect | None:
     """No route ends without a run of the check, and a failure sends the work back."""
-    strict = state.config.strict
-    if unit.check is None:
-        return None
-    if not strict and checks.says_nothing(state, unit):
-        return Append(e.CheckChosen(None))
-    step, run = proof.settle(state, unit, unit.check), checks.standing_run(unit)
-    if step or run is None:
-        return step
-    last = unit.visits[-1].state
-    goal = sending_back.strict_goal(unit, run) if strict else shortcuts.send_back(state, unit, run)
-    if goal and (back := STATES[last].on_failure):
-        return Append(
-            e.StateOpened(last, goal, again=True) if back == last else e.Moved(back, goal)
-        )
-    if strict and unit.move and checks.broken(run) and checks.worth_mending(unit, MAX_BROKEN):
-        return Append(e.Noted("check", prompts.MEND_CHECK))
-    return None
+    return protocol_of(state).before_ending(state, unit, unit.check) if unit.check else None
 
 
 def _finish(state: State, unit: Unit) -> Effect:
     if detour := _check_before_ending(state, unit) or proof.due(state, unit):
         return detour
     closed = unit.visits[-1].closed
-    asks = not state.config.strict and shortcuts.waits_for_user(state, unit)
+    asks = protocol_of(state).waits_for_user(state, unit)
     return Append(e.UnitEnded(checks.outcome(unit), closed.stop if closed else "", asks=asks))
 
 
@@ -259,7 +221,7 @@ def _call_model(state: State, unit: Unit, render: Callable[[State], Tape]) -> Ef
         return _probe(unit)
     tape = render(state)
     change = (
-        collapse.due(state, thread, unit, tape)
+        protocol_of(state).due_collapse(state, thread, unit, tape)
         or briefing.due(state, thread, unit, tape.size)
         or eviction.before_call(state, thread, tape)
     )

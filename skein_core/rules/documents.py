@@ -4,7 +4,7 @@ import re
 
 from skein_core import events as e
 from skein_core import prompts
-from skein_core.rules.controls import close
+from skein_core.rules.boundaries import close
 from skein_core.rules.effects import Append, Effect
 from skein_core.rules.replies import run_tool
 from skein_core.state import Unit

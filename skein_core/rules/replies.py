@@ -8,15 +8,16 @@ from skein_core import arguments, prompts
 from skein_core import events as e
 from skein_core.arguments import ArgumentError
 from skein_core.clips import one_line
-from skein_core.rules import shortcuts
-from skein_core.rules.controls import CONTROLS, close, refusal
+from skein_core.rules.boundaries import close
+from skein_core.rules.controls import CONTROLS, refusal
 from skein_core.rules.effects import Append, Effect, RunTool
+from skein_core.rules.protocols import protocol_of
 from skein_core.state import State, Unit
 from skein_core.tape.render import OFFERED
-from skein_core.transitions import OPERATIONS, STATES, allowed, successors
+from skein_core.transitions import MOVE, OPERATIONS, STATES, successors
 
 MCP_CALL = "mcp_call"
-MAX_STRAYS = 3  # replies in a row that miss the protocol
+MAX_UNUSABLE = 3  # replies in a row that miss the protocol
 CALLS_AS_TEXT = (
     "The model wrote {count} tool calls in a row as text, so nothing ran. Its server probably does "
     "not parse this model's tool calls: turn that on (llama.cpp: --jinja; vLLM: "
@@ -41,9 +42,9 @@ def answer_text(state: State, unit: Unit, reply: e.ModelReplied) -> Append:
         return Append(e.Noted("blank", prompts.CUT_REPLY))
     if not unit.document.outline and _is_a_call(state, reply.text):
         told = e.Noted("stray", prompts.CALL_AS_TEXT)
-        if unit.counts.unusable_replies + 1 < MAX_STRAYS or unit.halt:
+        if unit.counts.unusable_replies + 1 < MAX_UNUSABLE or unit.halt:
             return Append(told)
-        return Append(told, e.Halted("stopped", CALLS_AS_TEXT.format(count=MAX_STRAYS)))
+        return Append(told, e.Halted("stopped", CALLS_AS_TEXT.format(count=MAX_UNUSABLE)))
     if not unit.visit:
         return Append(e.Noted("stray", _only_move(unit)))
     if unit.turn.owes_answer:
@@ -69,27 +70,25 @@ def _is_a_call(state: State, text: str) -> bool:
 
 
 def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
-    call, groups, strict = (
-        reply.calls[unit.turn.answered_calls],
-        allowed(state, unit),
-        state.config.strict,
-    )
+    call, protocol = reply.calls[unit.turn.answered_calls], protocol_of(state)
+    groups = protocol.allowed_groups(state, STATES[unit.visit.state]) if unit.visit else MOVE
     steers = call.name in _STEERING
     try:
         if reply.cut_off and unit.turn.answered_calls == len(reply.calls) - 1:
             raise ArgumentError(prompts.CUT_CALL)
         call = _through_mcp_call(call, _offered(state, unit))
-        if not strict and unit.visit and call.name in _offered(state, unit):
-            arguments.parse(call.arguments)  # a call that cannot be read implies nothing
-            if step := shortcuts.before_call(state, unit, unit.visit, state.tools[call.name]):
-                return step
+        is_offered = call.name in _offered(state, unit)
+        if (
+            unit.visit
+            and is_offered
+            and (step := protocol.before_call(state, unit, unit.visit, call))
+        ):
+            return step
         _must_be_allowed(state, unit, call.name, groups)
-        if strict and steers and len(reply.calls) > 1:
+        if protocol.STEERING_CALL_MUST_BE_ALONE and steers and len(reply.calls) > 1:
             raise ArgumentError(prompts.ALONE.format(name=call.name))
-        if unit.turn.has_failed_call and call.name in (
-            "move",
-            "respond",
-        ):  # written before the model saw that
+        # The model wrote this call before it saw that an earlier one failed.
+        if unit.turn.has_failed_call and call.name in ("move", "respond"):
             return Append(result(call, prompts.NOT_AFTER_SLIP, "error"))
         values = arguments.parse(call.arguments)
         if control := CONTROLS.get(call.name):
@@ -155,7 +154,7 @@ def _must_be_allowed(state: State, unit: Unit, name: str, groups: frozenset[str]
         raise ArgumentError(prompts.TEXT_ONLY)
     usable = [other for other in offered if state.tools[other].group in groups]
     if name not in offered:
-        names = ", ".join(usable if state.config.strict else offered)
+        names = ", ".join(offered if protocol_of(state).SUGGESTS_TOOLS_OF_OTHER_STATES else usable)
         raise ArgumentError(prompts.UNKNOWN_TOOL.format(name=one_line(name, 64), names=names))
     ways = [other for other in successors(unit) if state.tools[name].group in STATES[other].tools]
     advice = prompts.AVAILABLE.format(names=", ".join(usable))

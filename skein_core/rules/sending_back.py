@@ -5,17 +5,19 @@ from skein_core import prompts
 from skein_core.clips import full_names, listing
 from skein_core.evidence.run import Run
 from skein_core.rules import checks
+from skein_core.rules.effects import Append
 from skein_core.state import State, Unit
+from skein_core.transitions import STATES
 
 MAX_FAILURES = 5  # the last of them ends the work
-MAX_BROKEN = 2  # runs of the model's check that cannot run, so it sends the work back once
+MAX_BROKEN = 2  # runs of the model's check that cannot start; only the first sends work back
 MOST_NAMED = 10  # tests of one kind
 
 
 def goal(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
-    """Only for something that the model can act on, and never twice on the same files."""
+    """A goal only if the model can act on the failure, and never twice for the same files."""
     if checks.broken(run):
-        return prompts.BACK_FOR_A_CHECK if checks.worth_mending(unit, MAX_BROKEN) else None
+        return prompts.BACK_FOR_A_CHECK if checks.worth_repairing(unit, MAX_BROKEN) else None
     judged, result = checks.judgement(unit), Run.of_check(run, "final")
     if not judged or judged.outcome == "verified" or checks.were_trials_stopped(unit):
         return None
@@ -29,7 +31,7 @@ def goal(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
         return None if answered else prompts.CANNOT_START
     if run.exit_code and not (result.failed or result.ran_no_test):
         is_own = run.check.by == "model"
-        return None if is_own and answered else _told(judged, _for_an_exit_code(run))
+        return None if is_own and answered else goal_for_exit_code(judged, run)
 
     # The rest may well be no fault of the work, so the model hears of it once at most.
     if answered or run.called:
@@ -41,19 +43,17 @@ def goal(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
     return None
 
 
-def strict_goal(unit: Unit, run: e.CheckFinished) -> str | None:
-    """In strict mode every failure goes back, but one of the model's own check only once."""
-    judged = checks.judgement(unit)
-    if not (checks.failing(run) and judged and judged.outcome != "verified"):
+def step(unit: Unit, goal: str | None) -> Append | None:
+    """Take the work back from the unit's last state, if there is a goal and a state to go to."""
+    last = unit.visits[-1].state
+    if not (goal and (back := STATES[last].on_failure)):
         return None
-    moves = sum(isinstance(r, e.Moved) and r.by == "engine" and bool(r.goal) for r in unit.records)
-    reopenings = sum(isinstance(r, e.StateOpened) and r.again for r in unit.records)
-    limit = 1 if run.check.by == "model" else MAX_FAILURES - 1
-    return _told(judged, _for_an_exit_code(run)) if moves + reopenings < limit else None
+    return Append(e.StateOpened(last, goal, again=True) if back == last else e.Moved(back, goal))
 
 
-def _for_an_exit_code(run: e.CheckFinished) -> str:
-    return prompts.BACK_OR_NARROW if run.check.by == "model" else prompts.BACK_TO_WORK
+def goal_for_exit_code(judged: e.Judged, run: e.CheckFinished) -> str:
+    advice = prompts.BACK_OR_NARROW if run.check.by == "model" else prompts.BACK_TO_WORK
+    return _told(judged, advice)
 
 
 def _told(judged: e.Judged, advice: str) -> str:
@@ -69,7 +69,7 @@ def _told(judged: e.Judged, advice: str) -> str:
 
 
 def _has_same_files(unit: Unit, judged: e.Judged) -> bool:
-    """What a run of a check leaves behind makes no other files."""
+    """Whether the files are those that were judged, apart from what a check left behind."""
     is_equal = unit.files.fingerprint is not None and judged.fingerprint == unit.files.fingerprint
     return is_equal or judged.seq > unit.files.acted_at
 

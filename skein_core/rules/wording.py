@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.rules.controls import CONTROLS
+from skein_core.rules.protocols import protocol_of
 from skein_core.state import State
 from skein_core.tape.render import OFFERED
 from skein_core.transitions import DELEGATED, OPERATIONS, STATES
@@ -17,9 +18,10 @@ def reworded(
     specs = {tool.name: tool for tool in tools}
     specs |= {name: control.spec(name) for name, control in CONTROLS.items()}
     groups = {group for row in STATES.values() for group in row.tools}
-    protocol = prompts.STRICT_PROTOCOL if state.config.strict else prompts.PROTOCOL
+    protocol = protocol_of(state).PROMPT
     if only_reads:
-        groups, protocol = {*STATES[OPERATIONS[DELEGATED].unasked].tools}, prompts.READING_PROTOCOL
+        groups = {*STATES[OPERATIONS[DELEGATED].default_state].tools}
+        protocol = prompts.READING_PROTOCOL
     offered = tuple(name for name, spec in specs.items() if spec.group in groups)
     phrases = prompts.PHRASES | {
         "base": prompts.BASE.format(protocol=protocol),

@@ -1,17 +1,18 @@
-"""The steps that the engine takes by itself, so that the protocol costs no model calls.
+"""The default protocol: the engine infers units and moves, so that they cost no model calls.
 
-The journal gets the same units, states and moves as in strict mode, where the model is asked.
+`Rules` in this package says what each public name is for, apart from `report`.
 """
 
 import re
+from collections.abc import Mapping
 
+from skein_core import arguments, prompts
 from skein_core import events as e
-from skein_core import prompts
 from skein_core.evidence.untestable import has_something_to_test
-from skein_core.rules import checks, proof, sending_back
-from skein_core.rules.controls import CONTROLS, close, open_unit
+from skein_core.rules import checks, collapse, proof, sending_back
+from skein_core.rules.boundaries import close, open_unit
 from skein_core.rules.effects import Append, Effect
-from skein_core.state import State, Unit, Visit
+from skein_core.state import State, Unit, Visit, user_check
 from skein_core.transitions import (
     COMMANDS,
     FULL_OPERATION,
@@ -19,15 +20,58 @@ from skein_core.transitions import (
     OPERATIONS,
     STATES,
     WRITES,
+    StateRow,
     successors,
 )
 
+PROMPT = prompts.PROTOCOL
+BRIEFS: Mapping[str, prompts.Brief] = {name: row.brief for name, row in STATES.items()}
+SESSION_AGENT_SEES_WORKSPACE = True  # its first reply may start the work
+STEERING_CALL_MUST_BE_ALONE = False
+MOVE_NEEDS_STOP = False
+ACCEPTS_MOVE_TO_OPEN_STATE = True  # an edit may have brought the work there already
+SUGGESTS_TOOLS_OF_OTHER_STATES = True
+
+_NEEDS_NO_UNIT = {"recall", "search", "ask"}  # these tools reach only the journal or the user
 _OPTION = re.compile(r"\s*([-*•]|\(?\w[.)])\s")
 
+due_collapse = collapse.when_it_saves_enough
 
-def before_call(state: State, unit: Unit, visit: Visit, tool: e.ToolSpec) -> Effect | None:
-    """The step that a call implies. The call then runs in the unit or state that it leads to."""
-    row = STATES[visit.state]
+
+def announced_check(state: State, unit: Unit) -> e.Check | None:
+    if unit.is_session_agent:  # the work may start in this reply
+        return user_check(state.config, changes_files=True) or unit.check
+    return unit.check
+
+
+def opening_lines(unit: Unit, row: StateRow) -> list[str]:
+    return []
+
+
+def allowed_groups(state: State, row: StateRow) -> frozenset[str]:
+    groups = row.tools
+    if row.text_stops:
+        groups |= {"respond"}
+    if row.takes_plan:
+        groups |= {"submit_plan"}
+    if FULL_OPERATION in row.tools:  # the session agent may look around before it chooses
+        groups |= {"reading"}
+    if state.paused:
+        groups |= COMMANDS
+    return groups
+
+
+def chooses_next_state(call: e.Call) -> bool:
+    return call.name == "move"
+
+
+def before_work(state: State, unit: Unit) -> Effect | None:
+    return None
+
+
+def before_call(state: State, unit: Unit, visit: Visit, call: e.Call) -> Effect | None:
+    arguments.parse(call.arguments)  # raises, so that a call that cannot be read implies nothing
+    row, tool = STATES[visit.state], state.tools[call.name]
     if unit.is_session_agent:
         return _from_the_dialogue(state, unit, tool) if FULL_OPERATION in row.tools else None
     if tool.group in WRITES and row.on_edit:
@@ -46,8 +90,8 @@ def _from_the_dialogue(state: State, unit: Unit, tool: e.ToolSpec) -> Effect | N
         return _beside_a_paused_unit(state.paused, tool)
     if tool.group in STATES[unit.visits[-1].state].tools | {"submit_plan"}:
         return None
-    if tool.group == "reading" and tool.name in CONTROLS:
-        return None  # it needs only the journal, or the user
+    if tool.group == "reading" and tool.name in _NEEDS_NO_UNIT:
+        return None
     operation = IMPLIED_OPERATIONS.get(tool.group, FULL_OPERATION)
     chosen = tool.group in IMPLIED_OPERATIONS or tool.group == "move"
     return Append(open_unit(state, operation, unit.request, chosen))
@@ -74,10 +118,10 @@ def _can_hand_over(unit: Unit, visit: Visit, tool: e.ToolSpec, wanted: str) -> b
     )
 
 
-def next_state(state: State, unit: Unit) -> Append | None:
+def between_states(state: State, unit: Unit) -> Effect | None:
     """Choose where the model did not, and take changed files through Patch."""
     if not unit.visits:
-        return None if unit.move else Append(e.Moved(OPERATIONS[unit.operation].unasked))
+        return None if unit.move else Append(e.Moved(OPERATIONS[unit.operation].default_state))
     last = unit.visits[-1]
     row = STATES[last.state]
     tool = state.tools.get(unit.call.name) if unit.call else None
@@ -111,7 +155,7 @@ def _verify(state: State, unit: Unit, visit: Visit) -> Effect | None:
     run = unit.last_run
     if unit.turn.replied_at > visit.opened and not (run and run.seq > unit.turn.replied_at):
         return None  # the model is at work here, and has results to see
-    if checks.says_nothing(state, unit):
+    if checks.is_needless(state, unit):
         return Append(e.CheckChosen(None))
     if unit.check is None:
         asks = _should_ask_for_check(unit) and not waits_for_user(state, unit)
@@ -120,7 +164,7 @@ def _verify(state: State, unit: Unit, visit: Visit) -> Effect | None:
     if step or run is None:
         return step
     stop = prompts.CHECK_FAILED.format(code=run.exit_code) if run.exit_code else ""
-    back, goal = STATES[visit.state].on_failure, send_back(state, unit, run)
+    back, goal = STATES[visit.state].on_failure, _goal_after_failure(state, unit, run)
     moved = [e.Moved(back, goal)] if back and goal else []
     return Append(close(unit, stop, by="engine"), *moved)
 
@@ -136,7 +180,16 @@ def _should_ask_for_check(unit: Unit) -> bool:
     return has_something_to_test(checks.work(unit))
 
 
-def send_back(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
+def before_ending(state: State, unit: Unit, check: e.Check) -> Effect | None:
+    if checks.is_needless(state, unit):
+        return Append(e.CheckChosen(None))
+    step, run = proof.settle(state, unit, check), checks.standing_run(unit)
+    if step or run is None:
+        return step
+    return sending_back.step(unit, _goal_after_failure(state, unit, run))
+
+
+def _goal_after_failure(state: State, unit: Unit, run: e.CheckFinished) -> str | None:
     """The goal with which this run of the check sends the work back, if it does."""
     if not checks.expects_a_pass(unit) or waits_for_user(state, unit):
         return None
@@ -150,7 +203,7 @@ def waits_for_user(state: State, unit: Unit) -> bool:
     while lines and (not lines[-1].strip() or _OPTION.match(lines[-1])) and "?" not in lines[-1]:
         lines.pop()  # the answers to choose from
     ending = "".join(lines[-1:]).rstrip(" \t\r\n*_`\"')”’")
-    return not state.config.check_always and ending.endswith(("?", "？", "؟"))
+    return state.config.in_dialogue and ending.endswith(("?", "？", "؟"))
 
 
 def report(unit: Unit) -> str:
