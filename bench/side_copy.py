@@ -44,7 +44,7 @@ def prove_a_fix(root: Path) -> dict[str, float]:
     with Agent(ScriptedModel([*script, "Mended."]), root, yes=True, strict=False) as agent:
         agent.listen(lambda told: times[type(told)].append(time.perf_counter()))
         result = agent.run_sync("Mend code.js.")
-        if problem := agent.workspace.shell.copies.no_overlay:
+        if problem := agent.engine.workspace.shell.copies.no_overlay:
             raise NoTrials(problem)
         (own,) = (record.seconds for record in agent.records if isinstance(record, e.CheckFinished))
     assert result.evidence == "proved", result.receipt

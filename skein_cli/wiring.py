@@ -1,5 +1,6 @@
 """From the options of the command line to an agent."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -90,7 +91,12 @@ class Options:
         if self.yes and self.mode not in (None, "allow-all"):
             raise SkeinError(f"--yes allows everything, and --mode {self.mode} does not. Give one.")
 
-    def agent(self, model: Model | None = None, user: User | None = None) -> Agent:
+    def agent(
+        self,
+        model: Model | None = None,
+        user: User | None = None,
+        servers: Mapping[str, Mapping[str, object]] | None = None,
+    ) -> Agent:
         (root, session), found = self.place(), self.load()
         agent = Agent(
             model or connect(resolve(found)),
@@ -98,6 +104,8 @@ class Options:
             session=session,
             check=self.check,
             yes=self.yes or self.mode == "allow-all",
+            mode=self.mode,
+            servers=servers,
             allow=self.allow,
             deny=self.deny,
             sandbox=self.sandbox,
@@ -115,9 +123,7 @@ class Options:
             deep=self.deep,
             attempt_models=map(self.model_named, self.attempt_models),
         )
-        agent.workspace.permissions.denials.add(self.denied)
-        if self.mode:
-            agent.workspace.permissions.mode = self.mode
+        agent.engine.workspace.permissions.denials.add(self.denied)
         return agent
 
 
@@ -131,12 +137,11 @@ class ModelChoice:
         """The session's own check and model hold, unless the options name others."""
         from skein_runtime.dialogue.slash import Dialogue  # `skein run` starts without it
 
-        agent.start_dialogue()
         if self.options.model or self.options.provider:
-            agent.model_chosen = ""
-        elif agent.model_chosen:
+            agent.engine.choices.model_name = ""
+        elif agent.engine.choices.model_name:
             with suppress(SkeinError):  # its provider's key may be gone
-                agent.model = self.model_named(agent.model_chosen)
+                agent.model = self.model_named(agent.engine.choices.model_name)
         return Dialogue(agent, self.model_named, self.options.op, self, self.options.load().notify)
 
     def model_named(self, name: str) -> Model:

@@ -1,9 +1,12 @@
 """Tool arguments: the schema that the model is shown, and the reading of what it sends back."""
 
+import dataclasses
 import functools
 import types
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union, get_args, get_origin
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import attrs
 import msgspec
@@ -14,7 +17,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Json = dict[str, Any]
 
-_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object"}
+_JSON_TYPES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    dict: "object",
+    Path: "string",
+}
 
 
 class ArgumentError(ValueError):
@@ -38,6 +48,11 @@ def schema(kind: Any) -> Json:
                 f.name for f in fields if f.default is attrs.NOTHING and not _takes_none(f.type)
             ],
         }
+    if dataclasses.is_dataclass(kind):
+        return schema(_as_attrs_class(kind))
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        values = [member.value for member in kind]
+        return schema(type(values[0])) | {"enum": values}
     if _takes_none(kind) and len(parts) == 2:
         return schema(next(part for part in parts if part is not types.NoneType))
     if origin in (tuple, list):
@@ -47,6 +62,16 @@ def schema(kind: Any) -> Json:
     if name := _JSON_TYPES.get(origin or kind):
         return {"type": name}
     raise TypeError(f"a tool argument cannot have the type {kind}")
+
+
+def _as_attrs_class(kind: Any) -> type:
+    """With a dataclass's fields, for their schema."""
+    hints, fields = get_type_hints(kind), {}
+    for field in (field for field in dataclasses.fields(kind) if field.init):
+        is_required = field.default is field.default_factory is dataclasses.MISSING
+        default = attrs.NOTHING if is_required else None
+        fields[field.name] = attrs.field(type=hints[field.name], default=default, kw_only=True)
+    return attrs.make_class(kind.__name__, fields)
 
 
 def _takes_none(kind: Any) -> bool:
@@ -90,6 +115,8 @@ def _shape(part: Json) -> str:
     if "properties" in part:
         fields = (f"{name}: {_shape(each)}" for name, each in part["properties"].items())
         return f"{{{', '.join(fields)}}}"
+    if "enum" in part:
+        return " | ".join(map(str, part["enum"]))
     return f"[{_shape(part['items'])}]" if "items" in part else str(part["type"])
 
 

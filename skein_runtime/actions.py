@@ -1,9 +1,7 @@
 """The effects that touch the workspace: a tool call, a run of the check, and a checkpoint."""
 
-import os
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, assert_never
 
 import anyio
@@ -15,29 +13,26 @@ from skein_core import events as e
 from skein_core.arguments import ArgumentError
 from skein_core.clips import limit, listing
 from skein_core.rules import effects
+from skein_core.rules.controls import declined
 from skein_core.rules.replies import subject_of
 from skein_core.state import Unit
-from skein_core.transitions import COMMANDS, READING, WRITES
+from skein_core.transitions import COMMANDS, WRITES
+from skein_runtime.approval import Decision, decide_on, in_thread, without_a_snapshot
 from skein_runtime.diagnostics import log
-from skein_runtime.disk import real_path
 from skein_runtime.evidence.checker import CHECK_TIMEOUT, Checker
-from skein_runtime.evidence.protection import Protection
 from skein_runtime.extensions.loader import Extensions
 from skein_runtime.live import Masked
-from skein_runtime.permissions.policy import LEAVES_THE_SANDBOX
+from skein_runtime.project.setup import Approve
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
 from skein_runtime.tools import bash
-from skein_runtime.tools.patch import single_calls
 from skein_runtime.tools.tool import Arguments, Context, Refusal, Tool
 from skein_runtime.workspace import Workspace
 
 if TYPE_CHECKING:
-    from skein_runtime.project.automation import Automation, Ruling
+    from skein_runtime.project.automation import Automation
 
 CHECK_HAS_TO_WAIT = f"The check cannot run while the mode is read only. {advice.OTHER_MODE}."
-
-in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
 
 
 Action = (
@@ -93,11 +88,17 @@ class Actions:
             case _:
                 assert_never(effect)
 
-    async def run_for_a_child(self, name: str, arguments: Arguments) -> e.Observed:
+    async def run_for_a_child(
+        self, approve: Approve, name: str, arguments: Arguments
+    ) -> e.Observed:
         """A program's own tool, which exists only in this process. The child records the call."""
         call = effects.RunTool(name, dict(arguments), "", True, may_edit=False, read_only=True)
+        tool, context = self.tools[name], self._context(call)
         try:
-            return await self.tools[name].run(arguments, self._context(call))
+            question = await in_thread(tool.judge, arguments, context)
+            if question and (refused := declined(await approve(question), name, "")):
+                return refused
+            return await tool.run(arguments, context)
         except Exception as error:
             return _failure(error)
 
@@ -124,26 +125,13 @@ class Actions:
             result = replace(result, tool=call.name, subject=call.subject)
             self.append(result, *self._extensions.after_result(result, context.records))
 
-        ruling = await self.automation.before(call, tool) if self.automation else None
-        if ruling and ruling.refusal:
-            return observe(e.Observed(ruling.refusal, "refused"))
-        call = ruling.call if ruling else call
-        for _, values in single_calls(call.name, call.arguments):
-            if tool.spec.group in WRITES and self._protected(path := subject_of(dict(values))):
-                return observe(e.Observed(prompts.IS_PROTECTED.format(path=path), "refused"))
-        if self._read_only and tool.spec.group not in READING:
-            return observe(e.Observed(prompts.IS_READ_ONLY, "refused"))
-        if not call.approved or self._read_only:  # which refuses what it cannot confine
-            # Judging can take seconds, so it gets a thread, except where everything is allowed.
-            permissions = self.workspace.permissions
-            quick = permissions.yes and not (call.read_only or permissions.denials.rules)
-            judge = partial(tool.judge, call.arguments, context)
-            try:
-                question = judge() if quick else await in_thread(judge)
-            except Exception as error:
-                return observe(_failure(error))
-            if (question := _with_hooks(question, ruling)) and not call.approved:
-                return self.append(replace(question, tool=call.name) if as_check else question)
+        try:
+            decision = await self._decide_on(call, tool)
+        except Exception as error:
+            return observe(_failure(error))
+        if decision.question:
+            return self.append(decision.question)
+        call = decision.call
         if call.resumes and (call.name != "bash" or not await self._only_reads(call)):
             return self.append(e.Resumed(takes_over=True))
         may_write = not call.resumes and await self._before_writing(call, tool.spec.group)
@@ -157,12 +145,12 @@ class Actions:
                 thorough=may_write and not as_check,
                 unconfined=tool.spec.group != "shell" or (call.approved and leaves),
             )
-        if may_write and not (before or call.approved or call.read_only) and shell.confines:
-            # Without a snapshot, nothing that the command destroys could be brought back.
-            is_allowed = tool.spec.group != "shell" or (ruling and ruling.allows)
-            ask = partial(self.workspace.permissions.for_command, call.subject)
-            if question := None if is_allowed else await in_thread(ask):
-                return self.append(replace(question, tool=call.name))
+        if (
+            may_write
+            and not before
+            and (question := await without_a_snapshot(decision, tool, context))
+        ):
+            return self.append(question)
         if self.workspace.permissions.mode != mode:  # switched meanwhile, so it is judged anew
             return None
         self.append(
@@ -209,21 +197,20 @@ class Actions:
         checkpoints, folder = self.workspace.checkpoints, self.journal.folder
         self.append(*await checkpoints.take(self._unit, folder, self.live.saving))
 
-    def _protected(self, name: str) -> bool:
-        root, globs = self.workspace.root, self.journal.state.config.protect
-        if not globs:
-            return False
-        path = root / os.path.expanduser(name)
-        places = (Path(os.path.normpath(path)), real_path(path))  # by its name, or through a link
-        names = (os.path.relpath(place, root) for place in places if place.is_relative_to(root))
-        return any(map(Protection(root, globs).covers, names))
+    async def _decide_on(self, call: effects.RunTool, tool: Tool) -> Decision:
+        protect = self.journal.state.config.protect
+        return await decide_on(call, tool, self._context(call), self.automation, protect)
 
     async def _run_check(self, run: effects.RunCheck) -> None:
-        mode = self.workspace.permissions.mode
+        """One that the model or a plan chose is judged as a command is."""
+        mode, command = self.workspace.permissions.mode, run.check.command
+        call = effects.RunTool(
+            "check", {"command": command}, command, approved=False, may_edit=False, read_only=False
+        )
         try:
-            if not run.approved and (question := await self._judge_check(run.check.command)):
-                return self.append(replace(question, tool="check"))
-        except Refusal as refusal:
+            if not run.approved and (question := (await self._decide_on(call, bash.BASH)).question):
+                return self.append(question)
+        except (Refusal, ArgumentError) as refusal:
             return self.append(e.CheckChosen(None), e.Noted("check", str(refusal)))
         await self._first_checkpoint()
         if self.workspace.permissions.mode == mode:
@@ -236,19 +223,6 @@ class Actions:
                     with anyio.CancelScope(shield=True):
                         await self._checkpoint()
                 raise
-
-    async def _judge_check(self, command: str) -> e.ApprovalAsked | None:
-        """One that the model or a plan chose is judged as a command is."""
-        permissions = self.workspace.permissions
-        call = effects.RunTool("check", {"command": command}, command, False, False, False)
-        ruling = await self.automation.before(call, bash.BASH) if self.automation else None
-        if ruling and ruling.refusal:
-            raise Refusal(ruling.refusal)
-        is_confined = self.workspace.shell.confines
-        await in_thread(permissions.check_command, command, is_confined)
-        judge = permissions.for_confined_command if is_confined else permissions.for_command
-        question = await in_thread(judge, command)
-        return _with_hooks(question, ruling)
 
     def _context(self, call: effects.RunTool) -> Context:
         workspace = self.workspace
@@ -279,16 +253,6 @@ class Actions:
         state = self.journal.state
         start = min(state.thread.cut, state.unit.opened) if state.thread and state.unit else 1
         return self.journal.records[start - 1 :]
-
-
-def _with_hooks(
-    question: e.ApprovalAsked | None, ruling: "Ruling | None"
-) -> e.ApprovalAsked | None:
-    leaves = question.reason if question and question.reason.startswith(LEAVES_THE_SANDBOX) else ""
-    if ruling and ruling.question:
-        reason = f"{ruling.question.reason} {leaves}".strip()
-        return replace(ruling.question, reason=reason, diff=question.diff if question else "")
-    return None if ruling and ruling.allows and not leaves else question
 
 
 def _failure(error: Exception) -> e.Observed:

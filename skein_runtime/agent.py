@@ -1,79 +1,49 @@
-"""The agent that frontends and programs hold: one session in one workspace."""
+"""The agent that programs and frontends hold. docs/library.md describes its members."""
 
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Literal, Self, overload
 
 import anyio
 from anyio.from_thread import start_blocking_portal
-from msgspec.structs import replace
+from attrs import evolve, fields_dict
 
 from skein_core import events as e
 from skein_core.analysis.receipt import receipt
-from skein_core.journal.codec import journal_path, map_text
-from skein_core.rules.controls import CONTROLS
-from skein_core.rules.decider import decide
-from skein_core.rules.effects import ApplyAttempt, CrossTest, Done, OfAttempts, RunAttempts
-from skein_core.rules.wording import reworded
-from skein_core.state import State, Unit
-from skein_runtime.attachments.contents import mentioned
-from skein_runtime.config.folders import existing_workspace
-from skein_runtime.diagnostics import LogFile, log
-from skein_runtime.driver import Driver, User
+from skein_core.journal.codec import journal_path
+from skein_core.rules.effects import ApplyAttempt, CrossTest, OfAttempts, RunAttempts
+from skein_core.state import State
+from skein_runtime import restoring
+from skein_runtime.attachments.contents import given_by_a_frontend
+from skein_runtime.config.folders import existing_workspace, keeping_data_in
+from skein_runtime.driver import User
+from skein_runtime.engine import Engine, Equipment, Listener, Role
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.protection import Protection
-from skein_runtime.extensions import mcp_on_demand, skills
-from skein_runtime.extensions.instructions import of_program
-from skein_runtime.extensions.loader import Extensions
-from skein_runtime.inbox import check_message, checked_attempts, choice_of
+from skein_runtime.inbox import choice_of
 from skein_runtime.intake import Intake
 from skein_runtime.live import Live
 from skein_runtime.model import Model
-from skein_runtime.project.setup import SetUp
-from skein_runtime.result import Result
-from skein_runtime.shell.sandbox import Sandbox
+from skein_runtime.options import Options
+from skein_runtime.permissions.modes import mode_named
+from skein_runtime.result import FileDiff, Result
 from skein_runtime.store import sessions
-from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.journal import Journal
-from skein_runtime.store.queue import Queue, Queued
-from skein_runtime.store.secrets import Secrets
-from skein_runtime.tools import bash, delegate, fetch, patch
-from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.tool import Tool
-from skein_runtime.workspace import BUILT_IN, Workspace
 
 if TYPE_CHECKING:
     from skein_runtime.children.readers import Readers
 
-COST_IS_UNKNOWN = "The cost of this model is unknown, so --max-cost cannot hold. --max-turns does."
-_OF_THE_WORKSPACE = "yes", "allow", "deny", "sandbox", "network"
 Tries = int | e.Attempts | None
-Listener = Callable[[e.Record | Live], None]
-
-
-def _dialogue_check(config: e.Configured) -> str | None:
-    return config.dialogue_check if config.check_always else config.check
-
-
-def _check_own_tools(tools: Iterable[Tool]) -> None:
-    taken = {*CONTROLS, *(t.spec.name for t in BUILT_IN), fetch.NAME, delegate.NAME, skills.NAME}
-    taken |= {mcp_on_demand.SEARCH, mcp_on_demand.CALL}
-    for tool in tools:
-        if not isinstance(tool, Tool):
-            raise SkeinError("Each of `tools` must be made by `tool(function)`.")
-        if (name := tool.spec.name) in taken:
-            raise SkeinError(f"There is a tool named {name!r} already. Rename your function.")
-        taken.add(name)
 
 
 class Agent:
-    """Use it in `with` or `async with`: closing ends its commands and frees the session."""
+    """Use it in `with` or `async with`: closing ends its commands and frees the session.
 
-    # Where children differ
-    SKIPPED_HOOKS: frozenset[str] = frozenset()
-    ONLY_READS = False
+    `engine` and `intake` are for Skein's own frontends, and may change in any release.
+    """
 
     def __init__(
         self,
@@ -81,74 +51,54 @@ class Agent:
         workspace: str | Path = ".",
         *,
         session: str | Path | None = None,
+        user: User | None = None,
+        attempt_models: Iterable[Model] = (),
         check: str | None = None,
         tools: Iterable[Tool] = (),
+        builtin_tools: Iterable[str] | None = None,
+        servers: Mapping[str, Mapping[str, object]] | None = None,
+        instructions: str = "",
+        user_setup: bool = True,
+        strict: bool = False,
         yes: bool = False,
+        mode: e.Mode | None = None,
         allow: Iterable[str] = (),
+        deny: Iterable[str] = (),
         sandbox: bool = False,
         network: bool = False,
-        max_turns: int = 200,
-        max_cost: float | None = None,
-        user: User | None = None,
         secrets: Iterable[str] = (),
-        verbose: bool = False,
-        strict: bool = False,
         protect: Iterable[str] = (),
         trials: bool = True,
-        instructions: str = "",
-        deny: Iterable[str] = (),
-        attempt_models: Iterable[Model] = (),
         allow_old_failures: bool = False,
         require_tested: bool = False,
         deep: bool = False,
+        max_turns: int = 200,
+        max_cost: float | None = None,
+        data_folder: str | Path | None = None,
+        verbose: bool = False,
     ) -> None:
-        self.attempt_models, self.own_tools = tuple(attempt_models), tuple(tools)
-        for each in model, *self.attempt_models:
-            if not isinstance(each, Model):
-                raise SkeinError(
-                    f"{each!r} is no model. `skein_llm.connect(Connection(…))` makes one."
-                )
-        _check_own_tools(self.own_tools)
-        lists = ([x] if isinstance(x, str) else [*x] for x in (allow, secrets, protect, deny))
-        allow, secrets, protect, deny = lists
-        # Those that never change. Children are made with them.
-        self.options: dict[str, Any] = {
-            **dict(zip(_OF_THE_WORKSPACE, (yes, allow, deny, sandbox, network), strict=True)),
-            "max_turns": max_turns,
-            "verbose": verbose,
-            "trials": trials,
-            "allow_old_failures": allow_old_failures,
-            "require_tested": require_tested,
-            "deep": deep,
-            "instructions": instructions,
-        }
-        self._tools = [*BUILT_IN, *self.own_tools]
-        if sandbox:
-            self._tools[BUILT_IN.index(bash.BASH)] = bash.IN_A_SANDBOX
-        if network or not sandbox:
-            self._tools.append(fetch.tool())
-        if not self.ONLY_READS:
-            self._tools.append(delegate.tool(self._delegate))
-        root, instructions = existing_workspace(workspace), of_program(instructions)
-        protection = Protection(root, protect)
-        self._protect = protection.globs
-        self.check = check
-        self.uses_default_check = True  # the set-up's, where `check` is None
-        self.check_always = True  # also after an answer that changed nothing
-        self.strict = strict
-        self.model_chosen = ""  # the name that the user gave to `/model`
-        self.working = False
-        self._max_cost = max_cost
-        self._listeners: list[Listener] = []
+        given = {name: value for name, value in locals().items() if name in fields_dict(Options)}
+        self._attempt_models = tuple(attempt_models)
+        for each in model, *self._attempt_models:
+            _must_be_a_model(each)
+        if yes and mode not in (None, "allow-all"):
+            raise SkeinError(f"`yes` allows everything, and the mode {mode} does not. Give one.")
+        options, root = Options(**given), existing_workspace(workspace)
+        protection = Protection(root, options.protect)
+        options = evolve(options, protect=protection.globs)
         self._readers: Readers | None = None
-        self.workspace, self.extensions, self.setup = self._equip(root, secrets, instructions)
-        try:
+        self._step: asyncio.Future[bool] | None = None  # that `stream` has started
+        with keeping_data_in(options.data_folder), ExitStack() as undo:
+            self._equipment = Equipment.open(root, options)
+            undo.callback(self._equipment.close)
             if mistyped := protection.warning():
-                self.setup.warn(mistyped)
-            self._enter(self._journal(session), model, user)
-        except BaseException:
-            self._unequip()
-            raise
+                self._equipment.setup.warn(mistyped)
+            role, journal = Role(self._delegate, self._attempts), self._journal(session)
+            self.engine = Engine(options, self._equipment, role, journal, model, user)
+            undo.pop_all()
+        self.intake = Intake(self.engine)
+
+    # The session
 
     @property
     def session(self) -> str:
@@ -157,87 +107,136 @@ class Agent:
     @property
     def folder(self) -> Path:
         """Where the journal is, from the first message on."""
-        return self.driver.journal.folder
+        return self.engine.folder
+
+    @property
+    def root(self) -> Path:
+        """The workspace."""
+        return self.engine.workspace.root
 
     @property
     def records(self) -> Sequence[e.Record]:
-        return self.driver.journal.records
+        return self.engine.records
 
     @property
     def state(self) -> State:
-        return self.driver.journal.state
+        return self.engine.state
 
-    @property
-    def unfinished(self) -> Unit | None:
-        """The unit that is at work, or was cut short."""
-        unit = self.state.unit
-        return unit if unit and unit.resumable else self.state.paused
+    def save(self) -> None:
+        """Write the session now, so that its id can be opened even if nothing is ever said."""
+        self.engine.append()
+
+    def switch(self, session: str | Path | None) -> None:
+        """Go over to another session of this workspace, or with None to a new one."""
+        self._must_be_idle()
+        with self.engine.in_use():
+            if session is None or sessions.find(session) != self.folder:
+                self.engine.switch(self._journal(session))
+                self.intake = Intake(self.engine)
+
+    async def fork(self) -> str:
+        """Copy the session so far, and give the copy's id. Both work on the same files."""
+        from skein_runtime.history.fork import fork
+
+        self._must_be_idle()
+        if not any(isinstance(record, e.UserSaid) for record in self.records):
+            raise SkeinError("Nothing has been said in this session, so there is nothing to fork.")
+        with self.engine.in_use():
+            return (await fork(self.folder)).session
+
+    # What can be changed at any time
 
     @property
     def model(self) -> Model:
-        return self.driver.model
+        return self.engine.driver.model
 
     @model.setter
     def model(self, model: Model) -> None:
-        self.driver.model = model
+        self.engine.driver.model = _must_be_a_model(model)
 
     @property
-    def waiting(self) -> deque[e.UserSaid]:
-        """The messages that no unit has read yet."""
-        return self.driver.inbox
+    def user(self) -> User | None:
+        return self.engine.driver.user
+
+    @user.setter
+    def user(self, user: User | None) -> None:
+        self.engine.driver.user = user
 
     @property
-    def default_check(self) -> str | None:
-        return self.setup.check.command if self.uses_default_check else None
+    def mode(self) -> e.Mode:
+        return self.engine.workspace.permissions.mode
 
-    @property
-    def blobs(self) -> Blobs:
-        return self.driver.actions.blobs
-
-    def set_user(self, user: User) -> None:
-        self.driver.user = user
-
-    def start_dialogue(self) -> None:
-        """For frontends in which the user stays to talk. The session's check still holds."""
-        self.check_always, self.check = False, self.check or _dialogue_check(self.state.config)
-
-    def record_choices(self) -> None:
-        """Keep the user's choice of check and model, also if no message follows it."""
-        self._record(replace(self.state.config, **self._choices()))
+    @mode.setter
+    def mode(self, mode: e.Mode) -> None:
+        """It holds from the next action on. One that is under way is not ended."""
+        self.engine.workspace.permissions.mode = mode_named(mode)
+        if not self.working:  # or the driver records it, before its next step
+            self.engine.driver.record_mode()
 
     def listen(self, listener: Listener) -> None:
         """Be told of each new record, and of streamed text and live output, as they come."""
-        self._listeners.append(listener)
+        self.engine.listeners.append(listener)
+
+    # Work
+
+    @property
+    def working(self) -> bool:
+        return self.engine.working
 
     async def run(
         self, request: str | None = None, *, operation: str | None = None, attempts: Tries = None
     ) -> Result:
         """Work on a request until it is done. Without one, finish the unit that was cut short."""
-        async for _ in self.stream(request, operation=operation, attempts=attempts):
-            pass
+        await self._begin(request, operation, attempts)
+        await self.intake.work()
         return self.result()
 
+    @overload
+    def stream(
+        self,
+        request: str | None = None,
+        *,
+        operation: str | None = None,
+        attempts: Tries = None,
+        fragments: Literal[False] = False,
+    ) -> AsyncIterator[e.Record]: ...
+
+    @overload
+    def stream(
+        self,
+        request: str | None = None,
+        *,
+        operation: str | None = None,
+        attempts: Tries = None,
+        fragments: bool,
+    ) -> AsyncIterator[e.Record | Live]: ...
+
     async def stream(
-        self, request: str | None = None, *, operation: str | None = None, attempts: Tries = None
-    ) -> AsyncIterator[e.Record]:
-        """As `run`, giving the new records after each step. The work waits for you meanwhile."""
-        if self.working:
-            raise SkeinError("The agent is at work already. Steer it, or interrupt it first.")
-        given = len(self.records)
-        if request is not None or attempts is not None:
-            self.steer(request or "", operation=operation, attempts=attempts)
-        self.driver.interruption, more = None, True
-        steps = self._intake.steps()
-        while more:
-            self.working = True
-            try:
-                with self._log.in_use():
-                    more = await anext(steps, False)
-            finally:
-                self.working = False
-            new, given = self.records[given:], len(self.records)
-            for record in new:
-                yield record
+        self,
+        request: str | None = None,
+        *,
+        operation: str | None = None,
+        attempts: Tries = None,
+        fragments: bool = False,
+    ) -> AsyncIterator[e.Record | Live]:
+        """As `run`, giving each record as it is made. The next step waits until you have all."""
+        news: asyncio.Queue[e.Record | Live | None] = asyncio.Queue()  # None ends a step
+        self.listen(listener := news.put_nowait)
+        try:
+            await self._begin(request, operation, attempts)
+            steps, has_more = self.intake.steps(), True
+            while has_more:
+                step = self._step = asyncio.ensure_future(anext(steps, False))
+                step.add_done_callback(lambda _: news.put_nowait(None))
+                while (item := await news.get()) is not None:
+                    if fragments or isinstance(item, e.Event):
+                        yield item
+                has_more = step.result()
+        except asyncio.CancelledError:
+            await self._end_step(at_once=True)
+            raise
+        finally:
+            self.engine.listeners.remove(listener)
 
     def run_sync(
         self, request: str | None = None, *, operation: str | None = None, attempts: Tries = None
@@ -260,48 +259,27 @@ class Agent:
                 future.result()
                 raise
 
-    def steer(
-        self,
-        text: str,
-        *,
-        operation: str | None = None,
-        request: str = "",
-        attach: Iterable[e.Attachment] = (),
-        attempts: Tries = None,
-    ) -> None:
+    def steer(self, text: str, *, attach: Iterable[e.Attachment] = ()) -> None:
         """Leave a message, which the unit at work gets at its next turn."""
-        check_message(text, operation)
-        attempts = None if attempts is None else checked_attempts(attempts)
-        from_file = ""
-        self.append()
-        if called := self.extensions.invoke(text):
-            text, from_file = called.message, called.mentioning
-            attach = [called.attachment, *attach]
-            self.append(*called.warnings)
-        attached, warnings = mentioned(text, self.workspace, self.blobs, from_file)
-        self.append(*warnings)
-        self.driver.deliver(
-            e.UserSaid(text, (*attach, *attached), operation, request, attempts=attempts)
-        )
+        self.intake.send(text, attach=attach)
+
+    def attachment(
+        self, name: str, content: str | bytes, path: str | Path | None = None
+    ) -> e.Attachment:
+        """Text, or an image's bytes. With the `path` that it came from, that file's rules hold."""
+        return given_by_a_frontend(name, content, path, self.engine.workspace, self.engine.blobs)
 
     def choose(self, attempt: int) -> None:
         """Have the next `run` apply this one of the latest attempts, in place of any other."""
-        self.waiting.append(choice_of(self.state, attempt))
+        self.engine.waiting.append(choice_of(self.state, attempt))
 
     def verify(self) -> None:
         """Have the next `run` judge all that the session has changed. It calls no model."""
-        self._intake.ask_to_verify()
-
-    def take_back(self) -> str | None:
-        """Remove the message that would be read last, and return its text."""
-        if self.queued:
-            return self.queued.pop(-1).text
-        spoken_for = self.working and self._intake.starting
-        return self.waiting.pop().text if len(self.waiting) > spoken_for else None
+        self.intake.ask_to_verify()
 
     def interrupt(self) -> None:
         """Cut the work short, at once. It can be resumed."""
-        self.driver.interrupt()
+        self.engine.driver.interrupt()
 
     def result(self) -> Result:
         """How the latest unit ended."""
@@ -312,34 +290,41 @@ class Agent:
             raise SkeinError("The unit has not ended yet. `run()` finishes it.")
         return Result(unit.ended.outcome, self.session, unit.ended.report, receipt(unit))
 
-    def append(self, *events: e.Record) -> None:
-        """The first call also writes the header, so an unused session leaves no file."""
-        if not self.records:
-            self.driver.append(e.SessionStarted(self.session, str(self.workspace.root)))
-        self.driver.append(*events)
+    # The files
 
-    async def wind_up(self, reason: str, resumable: bool) -> None:
-        """End the unfinished unit, running none of the calls that it has left."""
-        while self.unfinished:
-            self.driver.interruption = None
-            self.append(e.Halted("interrupted", reason, resumable))
-            while self.unfinished and self.unfinished.halt:
-                await self.driver.step()
-            if resumable:  # otherwise a paused unit may be waiting behind the session agent
-                return
+    async def changes(self, unit: int | None = None) -> list[FileDiff]:
+        """What the session, or one unit, has done to each file."""
+        from skein_runtime.history.diff import for_people
 
-    def switch(self, session: str | Path | None) -> None:
-        """Go over to another session of this workspace, or to a new one."""
-        if session is None or sessions.find(session) != self.folder:
-            old, journal = self.driver, self._journal(session)
-            self._queue_unread()
-            old.close()
-            self._enter(journal, old.model, old.user)
+        with self.engine.in_use():
+            changes, secrets = (
+                await restoring.changes(self.engine, unit),
+                self.engine.workspace.secrets,
+            )
+            return [
+                FileDiff(f.name, f.how, await for_people(changes, f, secrets), f.taken_back)
+                for f in changes.files
+            ]
+
+    def versions(self, edit: e.FileUse) -> tuple[str | None, str] | None:
+        """A file's whole text before and after an edit, if that may be shown."""
+        return restoring.versions(self.engine, edit)
+
+    async def undo(self, unit: int | None = None) -> e.Restored:
+        """Take back the changes of the latest unit that has any, or of this one."""
+        return await self._restore("undo", unit)
+
+    async def redo(self, unit: int | None = None) -> e.Restored:
+        return await self._restore("redo", unit)
+
+    # Closing
 
     def close(self) -> None:
-        self._queue_unread()
-        self._unequip()
-        self.driver.close()
+        if self._step and not self._step.done():
+            self._step.cancel()
+        with self.engine.in_use():
+            self._equipment.close()
+            self.engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -351,23 +336,42 @@ class Agent:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self._end_step(at_once=True)
         self.close()
         with anyio.CancelScope(shield=True):
             await self._close_models()
 
-    def _queue_unread(self) -> None:
-        """What the user typed in a dialogue, and no unit has read, is queued for later."""
-        typed = [said for said in self.waiting if not (said.attempts or said.choice)]
-        if typed and self.records and not self.check_always:
-            self.waiting.clear()
-            with suppress(SkeinError):  # closing must go on
-                unread = (Queued(said.request or said.text, said.operation) for said in typed)
-                self.queued.replace([*unread, *self.queued.messages])
+    async def _begin(self, request: str | None, operation: str | None, attempts: Tries) -> None:
+        await self._end_step(at_once=False)
+        self._must_be_idle()
+        if request is not None or attempts is not None:
+            self.intake.send(request or "", operation=operation, attempts=attempts)
+
+    async def _end_step(self, at_once: bool) -> None:
+        """A program may have left its loop over `stream` in the middle of a step."""
+        step, self._step = self._step, None
+        if step and not step.done():
+            if at_once:
+                step.cancel()
+            with anyio.CancelScope(shield=at_once):
+                await asyncio.wait([step])
+
+    def _must_be_idle(self) -> None:
+        if self.working:
+            raise SkeinError("The agent is at work already. Steer it, or interrupt it first.")
+
+    async def _restore(self, direction: Literal["undo", "redo"], unit: int | None) -> e.Restored:
+        self._must_be_idle()
+        with self.engine.in_use():
+            return restoring.restore(
+                self.engine, await restoring.plan(self.engine, direction, unit)
+            )
 
     def _journal(self, session: str | Path | None) -> Journal:
+        workspace = self._equipment.workspace
         folder = sessions.new_folder() if session is None else sessions.folder_of(session)
-        journal = Journal(folder, self.workspace.secrets)
-        if journal.records and journal.state.root != journal_path(str(self.workspace.root)):
+        journal = Journal(folder, workspace.secrets)
+        if journal.records and journal.state.root != journal_path(str(workspace.root)):
             journal.close()
             raise SkeinError(
                 f"Session {folder.name} belongs to {journal.state.root}. Resume it there, or use "
@@ -375,138 +379,29 @@ class Agent:
             )
         return journal
 
-    def _enter(self, journal: Journal, model: Model, user: User | None) -> None:
-        self.driver = Driver(
-            journal, self.workspace, self.extensions, model, user, self._tell, self._side_by_side
-        )
-        self._log = LogFile(
-            journal.folder / "log.txt", self.workspace.secrets, self.options["verbose"]
-        )
-        self.queued = Queue(journal.folder, self.workspace.secrets)  # sent once no work is left
-        self._intake = Intake(self, self._configure)
-        self._cost_limit: float | None = None
-        self._said_cost_is_unknown = False
-        self._model_warning = ""
-        self.model_chosen = self.state.config.model_chosen
-        if not self.check_always:
-            self.start_dialogue()
-        if self.unfinished or decide(self.state) != Done():
-            self.check = self.check or self.state.config.check
-            self._protect = self._protect or self.state.config.protect
-
-    async def _configure(self) -> None:
-        info, workspace = await self.model.info(), self.workspace
-        workspace.secrets.add([info.key] if info.key else [])
-        workspace.shell.key_in_use = info.key
-        # Going on from a unit that the budget stopped grants the budget again.
-        spent = self._cost_limit is None or (
-            self.unfinished and self.state.cost >= self._cost_limit
-        )
-        if self._max_cost is not None and spent:
-            self._cost_limit = self.state.cost + self._max_cost
-        user = self.driver.user
-        await self.setup.load(user.approve if user else None)
-        if self.setup.runs_commands and not self.driver.actions.automation:
-            from skein_runtime.project.automation import Automation  # launch does without it
-
-            self.driver.actions.automation = Automation(
-                self.setup,
-                workspace,
-                self.driver.journal,
-                self.append,
-                self.driver.live.saving,
-                self.SKIPPED_HOOKS,
-            )
-        model = info.provider, info.name, info.window, info.sees_images
-        self._record(
-            e.Configured(*model, self.options["max_turns"], self._cost_limit, **self._choices())
-        )
-        if self.state.thread is None:
-            self.append(e.LaidOut())
-        if info.warning and info.warning != self._model_warning:
-            self._model_warning = info.warning
-            self.append(e.Warned(info.warning))
-        loaded = await self.extensions.load(None if self.ONLY_READS else self.setup.server_files)
-        self.append(*self.setup.new_warnings(), *loaded.warnings)
-        tools = [*self._tools, *loaded.tools]
-        if patch.suits(info.name) and all(tool.spec.name != patch.NAME for tool in tools):
-            tools[tools.index(EDIT)] = patch.APPLY_PATCH
-        self.driver.actions.tools = {tool.spec.name: tool for tool in tools}
-        specs = [tool.spec for tool in self.driver.actions.tools.values()]
-        if worded := reworded(self.state, specs, loaded.instructions, self.ONLY_READS):
-            self.append(worded)
-
-    def _choices(self) -> dict[str, Any]:
-        return {
-            "check": self.check,
-            "check_always": self.check_always,
-            "strict": self.strict,
-            "mode": self.workspace.permissions.mode,
-            "default_check": self.default_check,
-            "trusted": self.setup.trusted,
-            "protect": tuple(dict.fromkeys([*self._protect, *self.setup.protect])),
-            "proof": "trials" if self.options["trials"] else "journal",
-            "allow_old_failures": self.options["allow_old_failures"]
-            or (self.check is None and self.setup.check.allow_old_failures),
-            "require_tested": self.options["require_tested"],
-            "deep": self.options["deep"],
-            "report": self.setup.check.report,
-            "model_chosen": self.model_chosen,
-            "name": self.state.config.name,
-            "dialogue_check": _dialogue_check(self.state.config) if self.check_always else None,
-        }
-
-    def _record(self, config: e.Configured) -> None:
-        self.driver.actions.checker.remember(config.check or config.default_check or "")
-        known, config = self.state.config, map_text(config, self.workspace.secrets.mask)
-        if replace(config, seq=known.seq, at=known.at) != known:
-            self.append(config)
-
-    def _equip(
-        self, root: Path, secrets: Iterable[str], instructions: str
-    ) -> tuple[Workspace, Extensions, SetUp]:
-        yes, allow, deny, sandbox, network = map(self.options.__getitem__, _OF_THE_WORKSPACE)
-        confined = Sandbox(network, commits=yes) if sandbox else None
-        workspace = Workspace(root, Secrets(secrets), confined, yes, allow, deny)
-        try:
-            return workspace, Extensions(workspace, instructions), SetUp(workspace)
-        except BaseException:
-            workspace.shell.close()
-            raise
-
-    def _unequip(self) -> None:
-        self.extensions.close()
-        self.workspace.close()
-
-    async def _delegate(self, request: str) -> e.Observed:
+    async def _delegate(self, engine: Engine, request: str) -> e.Observed:
         from skein_runtime.children.readers import Readers  # launch does without children
 
-        self._readers = self._readers or Readers(self)
+        self._readers = self._readers or Readers(engine)
         return await self._readers.ask(request)
 
-    async def _side_by_side(self, effect: OfAttempts) -> None:
-        from skein_runtime.children import applying, attempts, cross_tests
+    async def _attempts(self, engine: Engine, effect: OfAttempts) -> None:
+        from skein_runtime.children import applying, cross_tests, supervision
 
         match effect:
             case RunAttempts():
-                await attempts.run(self, effect.numbers)
+                await supervision.run(engine, self._attempt_models or [self.model], effect.numbers)
             case CrossTest():
-                await cross_tests.run(self.driver, effect)
+                await cross_tests.run(engine.driver, effect)
             case ApplyAttempt():
-                await applying.apply(self.driver, effect.attempt, effect.earlier)
+                await applying.apply(engine.driver, effect.attempt, effect.earlier)
 
     async def _close_models(self) -> None:
-        for model in self.model, *self.attempt_models:
+        for model in self.model, *self._attempt_models:
             await model.aclose()
 
-    def _tell(self, item: e.Record | Live) -> None:
-        for listener in self._listeners:
-            listener(item)
-        if isinstance(item, e.UnitEnded):
-            log.info("unit ended", unit=item.unit, outcome=item.outcome)
-            if not (item.resumable or self.unfinished):
-                sessions.remove_copies(self.folder)
-        unpriced = isinstance(item, e.ModelReplied | e.ChildCalled) and item.cost is None
-        if unpriced and self._max_cost is not None and not self._said_cost_is_unknown:
-            self._said_cost_is_unknown = True
-            self.append(e.Warned(COST_IS_UNKNOWN))
+
+def _must_be_a_model(model: Model) -> Model:
+    if not isinstance(model, Model):
+        raise SkeinError(f"{model!r} is no model. `skein_llm.connect(Connection(…))` makes one.")
+    return model

@@ -30,6 +30,7 @@ from skein_runtime.store.journal import Journal
 from skein_runtime.workspace import Workspace
 
 INTERRUPTED = "The user interrupted the work."
+CRASHED = "Skein ended while the unit was at work."
 GIVEN_UP = "The user gave up the work."
 
 
@@ -51,7 +52,7 @@ class Driver:
         model: Model,
         user: User | None,
         tell: Callable[[e.Record | Live], None],
-        side_by_side: Callable[[effects.OfAttempts], Awaitable[None]],
+        attempts: Callable[[effects.OfAttempts], Awaitable[None]] | None,
     ) -> None:
         self.journal, self.workspace = journal, workspace
         self.model, self.user = model, user
@@ -60,7 +61,7 @@ class Driver:
         self.needs_evidence = False  # so an interruption pauses the trials, and does not end them
         # A record in the middle of a model call would seem to have been on that call's tape.
         self.held: deque[e.UserRan] = deque()  # for the start of the next step
-        self._tell, self._side_by_side = tell, side_by_side
+        self._tell, self._attempts = tell, attempts
         self._render = Renderer()
         self._scope: anyio.CancelScope | None = None
         self.live = Masked(workspace.secrets, tell)
@@ -173,7 +174,8 @@ class Driver:
             ):
                 await self.actions.perform(effect)
             case effects.RunAttempts() | effects.CrossTest() | effects.ApplyAttempt():
-                await self._side_by_side(effect)
+                assert self._attempts, "a child makes no attempts"
+                await self._attempts(effect)
             case effects.AskApproval():
                 await self._ask_approval(effect.question)
             case effects.AskUser():

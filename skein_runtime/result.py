@@ -1,10 +1,20 @@
-"""How a request ended."""
+"""How a request ended, and what it did to a file."""
+
+from typing import Literal
 
 from attrs import frozen
 
 from skein_core import events as e
 from skein_core.analysis import marks
 from skein_core.analysis.receipt import Receipt
+
+
+@frozen
+class FileDiff:
+    path: str  # counted from the workspace
+    how: Literal["new", "deleted", "changed"]
+    diff: str  # its hunks, or a note in brackets on why there are none
+    taken_back: bool
 
 
 @frozen

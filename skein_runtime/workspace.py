@@ -10,27 +10,21 @@ from attrs import frozen
 
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.places import crash_marker_of
-from skein_runtime.permissions.deny import DenyRule
 from skein_runtime.permissions.modes import MODES
 from skein_runtime.permissions.policy import Permissions
 from skein_runtime.permissions.secret_search import SecretSearch
 from skein_runtime.shell.sandbox import Sandbox
 from skein_runtime.shell.shell import Shell
 from skein_runtime.store.secrets import Secrets
-from skein_runtime.tools.bash import BASH
-from skein_runtime.tools.edit import EDIT
-from skein_runtime.tools.find import GREP, LIST
-from skein_runtime.tools.read import READ
-from skein_runtime.tools.write import APPEND, WRITE
 
 if TYPE_CHECKING:
     from skein_runtime.history.checkpoints import Checkpoints
 
-BUILT_IN = (READ, LIST, GREP, BASH, EDIT, WRITE, APPEND)
+_RULED = ("read", "list", "grep", "bash", "edit", "write", "fetch")
 
 
-def check_rule_names(rules: Iterable[str]) -> None:
-    names = [tool.spec.name for tool in BUILT_IN if tool is not APPEND] + ["fetch"]
+def check_rule_names(rules: Iterable[str], own_tools: Iterable[str] = ()) -> None:
+    names = [*_RULED, *map(str.lower, own_tools)]
     for rule in rules:
         named, colon, _ = rule.strip().lower().partition(":")
         if colon and not (named.startswith("mcp") or fnmatch.filter(names, named.strip())):
@@ -54,13 +48,10 @@ class Workspace:
         sandbox: Sandbox | None,
         yes: bool,
         allow: Iterable[str],
-        deny: Iterable[str] = (),
     ) -> None:
         self.root, self.secrets, self.sandbox = root, secrets, sandbox
         self.real_root = root  # another only in an attempt's copy
         self.note = ""  # one more line of what the model is told about it
-        check_rule_names([*(allow := list(allow)), *(deny := list(deny))])
-        denied = [DenyRule.parse(rule, root) for rule in deny]
         self.shell = Shell(root, secrets, sandbox=sandbox, crash_marker=crash_marker_of(root))
         try:
             self.permissions = Permissions(
@@ -69,7 +60,6 @@ class Workspace:
         except SkeinError:
             self.shell.close()
             raise
-        self.permissions.denials.add(denied)
         self.shell.unreadable = self.permissions.denials.unreadable
         self.secret_search = SecretSearch(root, secrets)
 

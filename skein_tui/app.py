@@ -13,20 +13,20 @@ from textual.widgets import Static
 
 from skein_core.analysis.attempt_table import how_to_go_on
 from skein_core.clips import one_line
-from skein_runtime.dialogue.attention import Attention, Phase
 from skein_runtime.dialogue.slash import Dialogue
 from skein_tui.account import Account
 from skein_tui.conversation import Conversation
 from skein_tui.entries import Entry, faint, styled
 from skein_tui.keyboard import Driver
-from skein_tui.lending import suspend
 from skein_tui.mode_key import ModeKey
 from skein_tui.pane import Pane
 from skein_tui.prompt import Prompt
 from skein_tui.question import Question
+from skein_tui.shared.attention import Attention, Phase
 from skein_tui.status import doing, running_jobs, status
 from skein_tui.steering_keys import SteeringKeys
 from skein_tui.task import task_entries
+from skein_tui.terminal_handover import suspend
 
 WIDE = 100  # columns; below this the panes are tabs
 FRAME = 0.05  # seconds
@@ -70,8 +70,8 @@ class Skein(App[None], inherit_bindings=False):
         self.task_pane = Pane("Task", id="task", follows=False)
         self.panes = (self.chat, self.observation, self.task_pane)
         self.question, self._mode_key = Question(), ModeKey(self, self.agent, self._hint)
-        self.agent.set_user(self.question)
-        self.prompt = Prompt(self.question, self.agent.workspace, self.talk.commands)
+        self.agent.user = self.question
+        self.prompt = Prompt(self.question, self.agent.engine.workspace, self.talk.commands)
         self._attention = Attention(self.agent, dialogue.notify, self._to_terminal)
         self._steering = SteeringKeys(self.talk, self.prompt, self.question, self._hint)
         self._lines = {name: Static(id=name) for name in ("activity", "status")}
@@ -255,9 +255,9 @@ class Skein(App[None], inherit_bindings=False):
             self.observation.show(story.observations.entries or nothing, afresh)
             self.task_pane.show(task_entries(story), afresh)
             watch = self._job_watch
-            (watch.resume if running_jobs(self.agent.workspace) else watch.pause)()
+            (watch.resume if running_jobs(self.agent.engine.workspace) else watch.pause)()
             rows = 2 if width < WIDE else 1
-            line = status(story, talk.model, self.agent.workspace, width - 2, rows)
+            line = status(story, talk.model, self.agent.engine.workspace, width - 2, rows)
             self._lines["status"].update(line, layout=False)
         text, activity = self._steering.unread(), self._lines["activity"]
         text += self._activity()
@@ -280,10 +280,10 @@ class Skein(App[None], inherit_bindings=False):
                 clock += f" · Esc interrupts{self._steering.advice()}"
             what = one_line(what, max(self.size.width - len(clock) - 7, 2))
             return styled((SPINNER[int(now * 10) % 10], "cyan"), f" {what}", (f" · {clock}", "dim"))
-        if self.agent.unfinished or self.agent.waiting:
-            advice = how_to_go_on(self.agent.unfinished, bool(self.agent.waiting))
+        if self.agent.engine.unfinished or self.agent.engine.waiting:
+            advice = how_to_go_on(self.agent.engine.unfinished, bool(self.agent.engine.waiting))
             return styled("Cut short. ", (advice, "dim"))
-        if self.agent.queued:
+        if self.agent.engine.queued:
             return faint("/resume sends what is queued · /unqueue takes it back")
         if (plan := self.talk.story.state.plan) and plan.done < len(plan.items):
             step = f"step {plan.done + 1} of {len(plan.items)}"

@@ -12,8 +12,9 @@ from rich.text import Text
 from textual.app import App
 
 from skein_core import events as e
-from skein_runtime import SkeinError, services
+from skein_runtime import SkeinError
 from skein_runtime.diagnostics import log
+from skein_runtime.dialogue import controls
 from skein_runtime.dialogue.queueing import unread
 from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue, Response
 from skein_runtime.live import Live
@@ -64,11 +65,11 @@ class Conversation:
             dialogue,
             confirm=self._confirm,
             choose=self._choose,
-            lend=partial(lend, app, dialogue.agent.workspace.root),
+            lend=partial(lend, app, dialogue.agent.root),
             show=self._show_output,
             copy=app.copy_to_clipboard,
         )
-        dialogue.agent.extensions.reserved.update(OWN_COMMANDS)
+        dialogue.agent.engine.extensions.reserved.update(OWN_COMMANDS)
         self._changed, self._give_back = changed, give_back
         self.agent, self.story = dialogue.agent, Story(dialogue.agent.records)
         if dialogue.notice:
@@ -142,7 +143,7 @@ class Conversation:
             except Exception as error:  # whatever it is, the interface and the draft stay
                 log.info("line failed", exc_info=True)
                 cause = str(error) if isinstance(error, SkeinError) else repr(error)
-                self.story.note(self.agent.workspace.secrets.mask(cause), "red", "✗")
+                self.story.note(self.agent.engine.workspace.secrets.mask(cause), "red", "✗")
                 # A bare command has nothing to correct, and the next line would be glued to it.
                 if line.lower() not in (usage.split()[0] for usage in self.commands()):
                     self._give_back(line)
@@ -171,7 +172,7 @@ class Conversation:
         self.command = line
         self._changed()
         beside = self.working and line.startswith("!")
-        shown = self.unrecorded.running(self.agent.workspace.secrets.mask(line))
+        shown = self.unrecorded.running(self.agent.engine.workspace.secrets.mask(line))
         try:
             with shown if beside else nullcontext(), anyio.CancelScope() as self._scope:
                 chosen = await self._own_command(line)
@@ -227,7 +228,7 @@ class Conversation:
         if word == "/tape":
             await self._app.run_action("tape")
             return None
-        if word == "/resume" and not (self.agent.unfinished or unread(self.agent)):
+        if word == "/resume" and not (self.agent.engine.unfinished or unread(self.agent)):
             word = "/sessions"
         if word not in ("/sessions", "/model", "/login"):
             return line
@@ -242,8 +243,8 @@ class Conversation:
             name = await dialogs.pick_model(self._app, self._account, self.model)
             return name and f"/model {name}"
         if model := await dialogs.log_in(self._app, self._account):
-            await services.change_model(self.agent, model)
-            self.agent.model_chosen = ""
+            await controls.change_model(self.agent, model)
+            self.agent.engine.choices.model_name = ""
             await self._load_model()
         return "/model" if model else None
 

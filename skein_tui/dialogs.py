@@ -67,7 +67,7 @@ async def ask(
 
 async def pick_session(app: App[None], agent: Agent) -> str | None:
     def found() -> list[sessions.Overview]:
-        return [sessions.overview(f) for f in sessions.folders(agent.workspace.root)[:MAX_SESSIONS]]
+        return [sessions.overview(f) for f in sessions.folders(agent.root)[:MAX_SESSIONS]]
 
     options = {
         each.id: f"{each.written:%m-%d %H:%M}  {each.outcome:11}  {each.title}"

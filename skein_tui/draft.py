@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult, Location
 
-from skein_runtime.dialogue.pasting import Pastes
+from skein_tui.shared.pasting import Pastes
 
 
 class Draft(TextArea):
@@ -48,8 +48,8 @@ class Draft(TextArea):
 
     async def edit_outside(self) -> None:
         """Raises `SkeinError`, with the draft as it was, if the editor fails."""
-        from skein_runtime.dialogue.editor import edited
-        from skein_tui.lending import run_in_terminal
+        from skein_tui.shared.editor import edited
+        from skein_tui.terminal_handover import run_in_terminal
 
         text = await edited(self.whole_text, partial(run_in_terminal, self.app, cwd=self._root))
         self.history.checkpoint()

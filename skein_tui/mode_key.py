@@ -6,7 +6,7 @@ from textual.app import App
 from textual.timer import Timer
 
 from skein_core.events import Mode
-from skein_runtime import Agent, SkeinError, services
+from skein_runtime import Agent, SkeinError
 from skein_runtime.permissions.modes import MODES, mode_after
 
 PAUSE = 1.5  # seconds
@@ -20,7 +20,7 @@ class ModeKey:
         self._pause: Timer | None = None
 
     def press(self) -> None:
-        mode = mode_after("allow-all" if self._pause else self._agent.workspace.permissions.mode)
+        mode = mode_after("allow-all" if self._pause else self._agent.mode)
         if self._pause:
             self._pause.stop()
             self._pause = None
@@ -39,7 +39,7 @@ class ModeKey:
 
     def _change(self, mode: Mode) -> None:
         try:
-            services.change_mode(self._agent, mode)
+            self._agent.mode = mode
             self._hint(f"Mode: {MODES[mode].label}. {MODES[mode].meaning}")
         except SkeinError as error:  # the journal cannot be written
             self._hint(str(error))

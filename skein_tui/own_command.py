@@ -10,7 +10,7 @@ from skein_core import events as e
 from skein_runtime.shell.output import KEPT
 from skein_runtime.shell.processes import BASH
 from skein_tui.entries import Entry, styled
-from skein_tui.lending import run_in_terminal
+from skein_tui.terminal_handover import run_in_terminal
 
 ROWS = 20
 # The full screen covers the output, so that of a quick or failed command is left up to be read.

@@ -15,12 +15,11 @@ from textual.worker import Worker
 
 from skein_core import events as e
 from skein_core.analysis import marks
-from skein_runtime import Agent, SkeinError
+from skein_runtime import Agent, SkeinError, restoring
 from skein_runtime.diagnostics import log
-from skein_runtime.dialogue.changes import (
+from skein_runtime.dialogue.diffing import (
     BY_A_COMMAND,
     Reversal,
-    changes_of,
     fate,
     shown_name,
     summary,
@@ -37,7 +36,7 @@ _MARKS = {"changed": ("M", "cyan"), "new": ("A", "green"), "deleted": ("D", "red
 
 
 async def open_review(app: App[None], agent: Agent, argument: str) -> None:
-    changes = await changes_of(agent, unit_number("diff", argument))
+    changes = await restoring.changes(agent.engine, unit_number("diff", argument))
     if not (changes.files or (changes.units and not changes.unit)):
         raise SkeinError(summary(changes))
     await app.push_screen(Review(agent, changes, app.query_one(Question)))
@@ -116,12 +115,12 @@ class Review(Screen[None]):
             except Exception as error:  # whatever it is, the interface stays
                 log.info("review failed", exc_info=True)
                 cause = str(error) if isinstance(error, SkeinError) else repr(error)
-                self._say(styled((self._agent.workspace.secrets.mask(cause), "red")))
+                self._say(styled((self._agent.engine.workspace.secrets.mask(cause), "red")))
 
         _: Worker[None] = self.run_worker(guarded, group=group, exclusive=True)
 
     async def _load_list(self) -> None:
-        self._list(await changes_of(self._agent, self._unit))
+        self._list(await restoring.changes(self._agent.engine, self._unit))
 
     def _list(self, changes: ChangeSet) -> None:
         before, self._changes = self._file, changes
@@ -156,7 +155,7 @@ class Review(Screen[None]):
 
     async def _load_diff(self) -> None:
         if file := self._shown:
-            diff = await for_people(self._changes, file, self._agent.workspace.secrets)
+            diff = await for_people(self._changes, file, self._agent.engine.workspace.secrets)
             title = styled(shown_name(file), (f" {fate(file)}", "not bold"))
             self._diff.border_title = title + counts(diff)
             self._diff.show(

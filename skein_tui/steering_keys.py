@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from skein_runtime import SkeinError, services
+from skein_runtime import SkeinError
+from skein_runtime.dialogue import controls
 from skein_runtime.dialogue.queueing import unread
 from skein_runtime.dialogue.slash import is_message
 from skein_tui.conversation import Conversation
@@ -36,7 +37,11 @@ class SteeringKeys:
 
     def take_back(self) -> bool:
         """Whether a waiting message went back into the empty input."""
-        if not self._is_typing or self._prompt.text or (text := self._agent.take_back()) is None:
+        if (
+            not self._is_typing
+            or self._prompt.text
+            or (text := self._agent.intake.take_back()) is None
+        ):
             return False
         self._prompt.put(text)
         self._hint("Taken back. Enter sends it again.")
@@ -44,7 +49,7 @@ class SteeringKeys:
 
     def to_background(self) -> None:
         try:
-            self._hint(services.send_to_background(self._agent))
+            self._hint(controls.send_to_background(self._agent))
         except SkeinError as error:
             self._hint(str(error))
 
@@ -71,9 +76,9 @@ class SteeringKeys:
         """The one key that is most likely to be wanted while work is under way."""
         if self._can_queue:
             return " · Tab queues"
-        if self._agent.queued or self._agent.waiting:
+        if self._agent.engine.queued or self._agent.engine.waiting:
             return " · ↑ takes back"
-        return " · Ctrl-B background" if self._agent.workspace.shell.can_detach else ""
+        return " · Ctrl-B background" if self._agent.engine.workspace.shell.can_detach else ""
 
     @property
     def _is_typing(self) -> bool:

@@ -15,7 +15,7 @@ import anyio
 from skein_runtime.dialogue.slash import Dialogue
 from skein_tui.account import Account
 from skein_tui.app import Skein
-from skein_tui.lending import is_lent
+from skein_tui.terminal_handover import is_lent
 
 
 class _Screen(io.TextIOWrapper):

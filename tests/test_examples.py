@@ -23,9 +23,16 @@ def test_the_embedded_agent_runs_its_own_tool(workspace):
 
 @pytest.mark.parametrize(("typed", "changed"), [("Y\n", "hello.txt"), ("\n", "nothing")])
 def test_the_frontend_runs_a_command_only_if_it_is_approved(workspace, typed, changed):
-    shown = run("frontend.py", workspace, typed)
+    shown = run("frontend.py", workspace, f"Greet.\n{typed}")
     assert "Allow bash echo hello" in shown
     assert f"Changed  {changed}" in shown
+
+
+def test_the_frontend_has_commands_a_diff_and_undo(workspace):
+    shown = run("frontend.py", workspace, "Greet.\ny\n/diff\n/undo\n/diff\n/nothing\n/new\n/quit\n")
+    before, after = shown.split("+hello")
+    assert "New: hello.txt" in before and "Taken back: hello.txt" in after
+    assert "There is no command /nothing" in after
 
 
 def outputs(notebook, kind):

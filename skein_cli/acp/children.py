@@ -5,12 +5,8 @@ from typing import Any
 
 from acp import schema as s
 
-from skein_core import events as e
-from skein_core.analysis.attempt_table import headline, merits
-from skein_core.clips import one_line
-from skein_core.rules.ranking import passes
-from skein_runtime.live import ChildAtWork
-from skein_runtime.shell.output import plain
+from skein_core.display import Item, one_line
+from skein_runtime import ChildAtWork, plain
 
 
 class ChildCalls:
@@ -20,24 +16,29 @@ class ChildCalls:
         self._send, self._quoted = send, quoted
         self._open: dict[str, tuple[str, str]] = {}  # by session: the call's id, and its name
 
-    def add(self, news: e.Record | ChildAtWork) -> None:
-        match news:
-            case e.ChildStarted():
-                reader = f"Reader: {plain(one_line(news.request, 80))}"
-                call, name = str(news.seq), f"Attempt {news.attempt}" if news.attempt else reader
-                self._open[news.session] = call, name
+    def add(self, item: Item) -> None:
+        match item.kind:
+            case "child":
+                reader = f"Reader: {plain(one_line(item.text, 80))}"
+                name = reader if item.variant == "reader" else item.label.removesuffix(" starts")
+                call = str(item.seq)
+                self._open[item.child] = call, name
                 self._send(s.ToolCallStart(tool_call_id=call, title=name, status="in_progress"))
-            case ChildAtWork() if news.session in self._open:
-                self._update(news.session, news.state, news.doing)
-            case e.AttemptEnded(attempt=it) if it.session in self._open:
-                status = "completed" if passes(it) else "failed"
-                content = [self._quoted(f"{it.summary}\n\n{it.report}")]
-                self._update(it.session, headline(it), merits(it), status=status, content=content)
-                del self._open[it.session]
-            case e.Observed():  # the first of the readers' answers, which come together
-                self.close("completed" if news.status in ("ok", "error") else "failed")
-            case e.UnitEnded() | e.Resumed():
+            case "attempt" if item.child in self._open:
+                status, content = (
+                    "failed" if item.exit_code else "completed",
+                    self._quoted(item.text),
+                )
+                self._update(item.child, item.footnote, "", status=status, content=[content])
+                del self._open[item.child]
+            case "result":  # the first of the readers' answers, which come together
+                self.close("completed" if item.variant in ("ok", "error") else "failed")
+            case "report" | "dropped":
                 self.close("failed")
+
+    def show(self, news: ChildAtWork) -> None:
+        if news.session in self._open:
+            self._update(news.session, news.state, news.doing)
 
     def close(self, status: s.ToolCallStatus) -> None:
         for call, _ in self._open.values():

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.metadata import version
@@ -15,7 +14,6 @@ import acp
 import anyio
 from acp import schema as s
 from attrs import evolve
-from msgspec.structs import replace
 
 from skein_cli.acp.paths import EditorPaths
 from skein_cli.acp.view import View, quoted
@@ -23,13 +21,7 @@ from skein_cli.providers.connection import NotSetUp
 from skein_cli.terminal.signals import on_signals
 from skein_cli.wiring import ModelChoice, Options
 from skein_core import events as e
-from skein_runtime import SkeinError
-from skein_runtime.attachments.contents import refuse_if_guarded
-from skein_runtime.errors import Refusal
-from skein_runtime.extensions.mcp_config import Server
-from skein_runtime.inbox import MAX_MESSAGE
-from skein_runtime.shell.output import visible
-from skein_runtime.tools.read import load_image
+from skein_runtime import SkeinError, visible
 
 ANNOUNCE_AFTER = 0.1  # seconds: an editor drops updates for a session whose id it has yet to learn
 LEAVE_THE_SESSION = ("/new", "/quit", "/fork", "/rewind")
@@ -61,7 +53,7 @@ def _as_protocol_error() -> Iterator[None]:
         yield
     except NotSetUp as error:
         raise acp.RequestError(AUTH_REQUIRED, str(error)) from None
-    except (SkeinError, Refusal, OSError) as error:
+    except (SkeinError, OSError) as error:
         # JSON-RPC's code for an error that has no other. Editors show the message.
         raise acp.RequestError(-32603, str(error)) from None
 
@@ -74,13 +66,16 @@ def _login_method(in_terminal: bool) -> s.TerminalAuthMethod | s.AuthMethodAgent
     return s.AuthMethodAgent(id="login", name="Log in", description=how)
 
 
-def _mcp_servers(servers: list[object]) -> Iterator[tuple[str, Server]]:
+def _mcp_servers(servers: list[object]) -> Iterator[tuple[str, dict[str, object]]]:
     for server in servers:
         match server:
             case s.McpServerStdio(name=name, command=command, args=args, env=env):
-                yield name, Server("stdio", command, [*args], {v.name: v.value for v in env})
+                yield (
+                    name,
+                    {"command": command, "args": args, "env": {v.name: v.value for v in env}},
+                )
             case s.HttpMcpServer(name=name, url=url, headers=headers):
-                yield name, Server(url=url, headers={h.name: h.value for h in headers})
+                yield name, {"url": url, "headers": {h.name: h.value for h in headers}}
 
 
 class Editor:
@@ -162,15 +157,14 @@ class Editor:
 class EditorSession:
     """One dialogue, and the user whom its agent asks."""
 
-    def __init__(self, editor: Editor, options: Options, servers: dict[str, Server]) -> None:
+    def __init__(self, editor: Editor, options: Options, servers: dict[str, Any]) -> None:
         self._editor = editor
-        self._agent = agent = options.agent(user=self)
+        self._agent = agent = options.agent(user=self, servers=servers)
         self._choice = ModelChoice(options)
         self._dialogue = self._choice.dialogue(agent)
         self.id = options.resume or agent.session
-        agent.extensions.given = servers
-        agent.append()  # the header, so that the id can be loaded even if nothing is ever said
-        self._paths = EditorPaths(Path(options.directory or ".").absolute(), agent.workspace.root)
+        agent.save()
+        self._paths = EditorPaths(Path(options.directory or ".").absolute(), agent.root)
         self._view = View(agent, self._paths, self._send)
         self._view.replay()
         agent.listen(self._view.show)
@@ -290,14 +284,10 @@ class EditorSession:
         if self._reply and not self._reply.done() and not word.startswith("/"):
             self._reply.set_result(text)
             self._users_turn.clear()
-            if attached:
+            if attached or '@"' in text:  # a mention is attached only to a message
                 self._agent.steer(text, attach=attached)
             return
-        inbox = self._agent.waiting
-        waiting = len(inbox)
-        answer = await self._dialogue.enter(text)
-        if len(inbox) > waiting:  # a message, or a command that makes one, such as a skill
-            inbox[-1] = replace(inbox[-1], attachments=(*inbox[-1].attachments, *attached))
+        answer = await self._dialogue.enter(text, attached)
         if answer.preface:
             self._view.note(answer.preface)
         if answer.text:
@@ -311,12 +301,7 @@ class EditorSession:
         """The words that stand for a block in the message, and what it attaches."""
         embedded = block.resource if isinstance(block, s.EmbeddedResourceContentBlock) else block
         source = getattr(embedded, "uri", None) or ""
-        if source.startswith("file:") and not isinstance(block, s.ResourceContentBlock):
-            workspace, name = self._agent.workspace, self._paths.file_of(source)
-            try:
-                refuse_if_guarded(workspace.root / name, workspace)
-            except Refusal as why:
-                raise SkeinError(f"{name} cannot be attached. {why}") from None
+        path = self._paths.file_of(source) if source.startswith("file:") else None
         match block:
             case s.TextContentBlock():
                 return block.text, None
@@ -326,16 +311,14 @@ class EditorSession:
             case s.EmbeddedResourceContentBlock(
                 resource=s.TextResourceContents(uri=uri, text=text)
             ):
-                if len(text) > MAX_MESSAGE:
-                    raise SkeinError(f"{uri} is over {MAX_MESSAGE:,} characters. Attach a part.")
-                return self._paths.label(uri), e.Attachment(self._paths.label(uri), text)
+                label = self._paths.label(uri)
+                return label, self._agent.attachment(label, text, path)
             case (
                 s.ImageContentBlock(data=data)
                 | s.EmbeddedResourceContentBlock(resource=s.BlobResourceContents(blob=data))
             ):
-                with tempfile.TemporaryDirectory() as folder, suppress(ValueError):
-                    path = Path(folder, "pasted")
-                    path.write_bytes(base64.b64decode(data))
-                    if image := load_image(path, self._agent.blobs):
-                        return "[image]", e.Attachment(image.name, image=image)
+                with suppress(ValueError):
+                    return "[image]", self._agent.attachment(
+                        path or "pasted", base64.b64decode(data), path
+                    )
         raise SkeinError("A message can hold text, files, and PNG, JPEG, GIF or WebP images.")

@@ -1,11 +1,12 @@
 """Paths as the editor spells them, which differs from Skein's in a workspace behind a link."""
 
+import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from attrs import frozen
 
-from skein_runtime.attachments.mentions import lines
+_LINES = re.compile(r"L?(\d{1,9})(?:[-:]L?(\d{1,9}))?")
 
 
 @frozen
@@ -28,6 +29,7 @@ class EditorPaths:
         """How a message names what an address stands for: `a.py`, or `a.py:40-42` if selected."""
         if not uri.startswith("file:"):
             return uri
-        if not (span := lines(f"#{unquote(urlsplit(uri).fragment)}")):
+        if not (span := _LINES.fullmatch(unquote(urlsplit(uri).fragment))):
             return self.file_of(uri)
-        return f"{self.file_of(uri)}:{span[0]}-{span[1]}"
+        first = int(span[1])
+        return f"{self.file_of(uri)}:{first}-{max(first, int(span[2] or 0))}"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from acp import schema as s
@@ -10,17 +9,10 @@ from acp import schema as s
 from skein_cli.acp.children import ChildCalls
 from skein_cli.acp.paths import EditorPaths
 from skein_core import events as e
-from skein_core.analysis.attempt_table import IN_A_DIALOGUE, Table, how_to_go_on
-from skein_core.analysis.display import Item, Projection
-from skein_core.analysis.text import fenced
-from skein_core.clips import MAX_RESULT, one_line
-from skein_core.headlines import CUT_SHORT
-from skein_runtime import Agent, Fragment, Retrying
-from skein_runtime.live import ChildAtWork, Live, Saving
-from skein_runtime.shell.output import plain
-from skein_runtime.store.secret_files import is_secret_file
+from skein_core.display import Item, Projection, fenced, one_line
+from skein_runtime import Agent, ChildAtWork, Fragment, Retrying, Saving, plain
 
-MAX_DIFF = 2_000_000  # bytes, before and after together; a larger file shows as a unified diff
+MAX_OUTPUT = 16_000  # characters of a result
 KINDS: dict[str, s.ToolKind] = {
     "read": "read",
     "list": "search",
@@ -61,7 +53,6 @@ class View:
 
     def replay(self) -> None:
         for record in self._agent.records:
-            self._children.add(record)
             for item in self._projection.add(record):
                 if item.kind == "user":  # live, the editor shows these itself
                     self._send(s.UserMessageChunk(content=s.TextContentBlock(text=item.text)))
@@ -69,7 +60,7 @@ class View:
         self._children.close("failed")
         self.finish(ok=False)
 
-    def show(self, news: e.Record | Live) -> None:
+    def show(self, news: e.Record | Fragment | Retrying) -> None:
         match news:
             case Fragment(kind="text" | "reasoning"):
                 self._streamed = True
@@ -77,15 +68,15 @@ class View:
             case Saving():
                 self._think(f"{news.text.strip()}\n")
             case ChildAtWork():
-                self._children.add(news)
+                self._children.show(news)
             case Retrying():
                 self.note(f"{news.reason} (attempt {news.attempt} of {news.attempts} is next)")
             case e.Event():
-                self._children.add(news)
                 for item in self._projection.add(news):
                     self._show(item)
 
     def _show(self, item: Item) -> None:
+        self._children.add(item)
         match item.kind, item.variant:
             case "thought", _ if not self._streamed:
                 self._think(item.text)
@@ -157,32 +148,25 @@ class View:
     def _report(self, item: Item) -> None:
         self.finish(ok=False)
         self._plan()
-        if item.variant in CUT_SHORT:
-            unit = self._projection.unit
-            hint = f"\n{how_to_go_on(unit)}" if unit.resumable else ""
-            self.note(f"{item.variant}: {item.text}{hint}")
+        is_cut_short = item.variant in ("stopped", "interrupted")
+        if is_cut_short:
+            self.note(f"{item.variant}: {item.text}\n{item.footnote}".rstrip())
         elif not all(part.strip() in self._said for part in item.text.split("\n\n")):
             is_list = self._projection.unit.operation in ("plan", "write_document")  # the engine's
             self.say(f"{_unmarked(item.text) if is_list else item.text}\n\n")
         self._said = ""
         if item.receipt:
             self.note(str(item.receipt))
-        if ranked := self._projection.unit.ranked:
-            self.note(f"{Table.of(ranked)}\n{IN_A_DIALOGUE}")
+        if item.footnote and not is_cut_short:
+            self.note(item.footnote)
 
     def _plan(self) -> None:
-        """The items of the plan that the unit made or carries out, or else the unit's states."""
-        plan, unit = self._projection.state.plan, self._projection.unit
-        if unit.is_session_agent:
+        steps, done = self._projection.steps
+        if not steps:
             return
-        if plan and (unit.origin.plan_item is not None or plan.made > unit.opened):
-            steps, done = [item.title for item in plan.items], plan.done
-        else:
-            steps = [f"{visit.state}: {visit.goal}".removesuffix(": ") for visit in unit.visits]
-            done = len(steps) - bool(unit.visit)
         statuses: list[s.PlanEntryStatus] = ["pending"] * len(steps)
         statuses[:done] = ["completed"] * done
-        if not unit.ended and done < len(steps):
+        if not self._projection.unit.ended and done < len(steps):
             statuses[done] = "in_progress"
         entries = [
             s.PlanEntry(content=one_line(step, 200), priority="medium", status=status)
@@ -191,31 +175,14 @@ class View:
         self._send(s.AgentPlanUpdate(entries=entries))
 
     def _diff(self, result: Item) -> Content | None:
-        if not (result.file and result.file.wrote and result.file.digest):
-            return quoted(result.diff, "diff") if result.diff else None
-        file, blobs = result.file, self._agent.blobs
-        path = Path(self._projection.state.root, file.path)
-        try:
-            old, new = blobs.get(file.before) if file.before else b"", blobs.get(file.digest)
-        except OSError:
-            return quoted(result.diff, "diff")
-        # The blobs are the file as it is, and the recorded diff has what is secret left out.
-        if (
-            len(old + new) > MAX_DIFF
-            or is_secret_file(path)
-            or is_secret_file(Path(result.subject))
-        ):
-            return quoted(result.diff, "diff")
-        mask = self._agent.workspace.secrets.mask
-        return s.FileEditToolCallContent(
-            path=self._paths.for_editor(file.path),
-            old_text=mask(old.decode(errors="replace")) if file.before else None,
-            new_text=mask(new.decode(errors="replace")),
-        )
+        if result.file and (versions := self._agent.versions(result.file)):
+            path = self._paths.for_editor(result.file.path)
+            return s.FileEditToolCallContent(path=path, old_text=versions[0], new_text=versions[1])
+        return quoted(result.diff, "diff") if result.diff else None
 
 
 def _output(text: str) -> Content:
-    if len(text) > MAX_RESULT:
-        half = MAX_RESULT // 2
+    if len(text) > MAX_OUTPUT:
+        half = MAX_OUTPUT // 2
         text = f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
     return quoted(text)

@@ -69,7 +69,7 @@ def wired(agent: Agent, options: Options) -> tuple[Dialogue, Account]:
         from skein_cli.providers.login import LoginFlow
 
         new = LoginFlow(form).run()
-        agent.workspace.secrets.add([new.key])
+        agent.engine.workspace.secrets.add([new.key])
         kept = evolve(choice.options, transport=None)  # it was meant for the provider before
         return choice.change(
             evolve(kept, provider=new.provider, base_url=new.base_url, model=new.model)

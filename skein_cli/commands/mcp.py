@@ -121,7 +121,9 @@ def _remote(name: str, directory: Path) -> mcp_config.Server:
     """The server of this name that a session here would reach."""
     root = existing_workspace(directory)
     files = mcp_config.of_project(root, warn)
-    entries = mcp_config.entries({}, (file for file in files if _is_trusted(file, root)), warn)
+    entries = mcp_config.entries(
+        {}, mcp_config.of_user(warn), (file for file in files if _is_trusted(file, root))
+    )
     if name not in entries and any(name in file.servers for file in files):
         raise SkeinError(f"{name} is the workspace's server. Run `skein trust` first.")
     if name not in entries:

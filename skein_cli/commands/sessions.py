@@ -9,7 +9,7 @@ import click
 
 from skein_cli.terminal.progress import say
 from skein_core.analysis.text import restored_text
-from skein_runtime import SkeinError, services
+from skein_runtime import SkeinError, restoring
 from skein_runtime.config.folders import existing_workspace
 from skein_runtime.history import wording
 from skein_runtime.history.ledger import Direction
@@ -58,14 +58,14 @@ def undo(session: str, unit: int | None, redo: bool, dry_run: bool) -> None:
 
     with closing(Journal(folder, Secrets())) as journal:
         try:
-            plan = anyio.run(services.plan_stored_restore, journal, direction, unit, dry_run)
+            plan = anyio.run(restoring.plan_stored, journal, direction, unit, dry_run)
         except SkeinError as error:
             raise SkeinError(f"Session {folder.name}, in {journal.state.root}: {error}") from None
         if dry_run:
             say(wording.proposal(plan))
             sys.exit(1 if plan.preview().refused else 0)
         try:
-            restored = services.restore_stored(journal, plan)
+            restored = restoring.restore_stored(journal, plan)
         except KeyboardInterrupt:
             say("Interrupted. Each file is whole; run the same command again to finish.", err=True)
             raise

@@ -20,12 +20,10 @@ from skein_core.analysis.receipt import Receipt
 from skein_core.clips import one_line
 from skein_runtime import SkeinError
 from skein_runtime.config import settings
-from skein_runtime.config.folders import existing_workspace
-from skein_runtime.evidence.usual_check import usual_check
-from skein_runtime.evidence.verify import NothingToVerify, Request
+from skein_runtime.evidence.verify import NothingToVerify
 from skein_runtime.evidence.verify import verify as find_evidence
-from skein_runtime.project.setup import check_settings, protected, read_parts
 from skein_runtime.store.secrets import Secrets
+from skein_runtime.verification import request_for
 
 SHOWN_LINES = 30  # from the end of an output that explains the result
 FORMATS = ("text", "json", "markdown", "github", "hook")
@@ -112,20 +110,8 @@ def _receipt(
             return yes
         return (await TerminalUser(read_line).approve(question)).answer == "once"
 
-    folder = existing_workspace(directory)
-    parts = read_parts(folder, lambda _: None)
-    project = check_settings(parts, folder)
-    command = (project.command or usual_check(folder)) if check is None else check.strip()
-    if not command:
-        raise SkeinError("Which command tests this project? Give it, as in --check 'pytest -q'.")
-    allow_old_failures |= check is None and project.allow_old_failures
-    request = Request(
-        folder,
-        evolve(project, command=command, allow_old_failures=allow_old_failures),
-        protect=(*protect, *protected(parts, folder)),
-        checks_prose=bool(check) or refactoring,
-        **others,
-    )
+    request = request_for(directory, check, protect, allow_old_failures)
+    request = evolve(request, checks_prose=request.checks_prose or refactoring, **others)
     return anyio.run(
         find_evidence, request, Secrets(known_keys(settings.load({}, None))), _show, approve
     )

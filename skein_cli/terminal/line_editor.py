@@ -19,10 +19,10 @@ from skein_cli.terminal.progress import say
 from skein_runtime import SkeinError
 from skein_runtime.attachments.completion import PathIndex, being_typed, opened
 from skein_runtime.config.folders import history_file
-from skein_runtime.dialogue.editor import edited
-from skein_runtime.dialogue.pasting import Pastes
 from skein_runtime.shell.output import plain
 from skein_runtime.workspace import Workspace
+from skein_tui.shared.editor import edited
+from skein_tui.shared.pasting import Pastes
 
 
 class LineEditor:

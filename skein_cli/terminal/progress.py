@@ -102,7 +102,7 @@ class Progress:
         from skein_cli.terminal.children import table_lines
 
         say(err=True)
-        session = self._agent.session if self._agent.check_always else None
+        session = None if self._agent.engine.choices.in_dialogue else self._agent.session
         for line, style in table_lines(ranked, session):
             say(f"  {line}", err=True, **style)
 
@@ -172,7 +172,7 @@ class Progress:
         elif self._reports:
             self._say_report(item.text)
         self._reported = dict.fromkeys(self._reported, "")
-        in_dialogue = not self._agent.check_always
+        in_dialogue = self._agent.engine.choices.in_dialogue
         if item.receipt and in_dialogue and (quiet := quiet_line(unit, item.receipt)):
             _faint(f"  {quiet}")
         elif item.receipt:
@@ -183,5 +183,5 @@ class Progress:
                 _faint(f"  {line}")
         if unit.ranked:
             self._table(unit.ranked)
-        if self._agent.unfinished and self._resume:
-            _faint(self._resume(self._agent.unfinished))
+        if self._agent.engine.unfinished and self._resume:
+            _faint(self._resume(self._agent.engine.unfinished))

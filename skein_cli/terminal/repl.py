@@ -22,18 +22,18 @@ from skein_core import events as e
 from skein_core.analysis.attempt_table import as_typed, how_to_go_on
 from skein_core.clips import one_line
 from skein_runtime import Agent, SkeinError
-from skein_runtime.dialogue.attention import Attention
 from skein_runtime.dialogue.questions import by_number, is_yes
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.live import Live
 from skein_runtime.shell.processes import BASH
+from skein_tui.shared.attention import Attention
 
 RECAP = 6  # messages and reports shown when a session is opened again
 
 
 async def converse(dialogue: Dialogue, request: str | None = None) -> None:
     async with (agent := dialogue.agent):
-        say(f"Skein in {agent.workspace.root}. /help lists the commands.", dim=True)
+        say(f"Skein in {agent.root}. /help lists the commands.", dim=True)
         _recap(agent)
         async with anyio.create_task_group() as tasks:
             repl = _TerminalRepl(dialogue, tasks) if sys.stdin.isatty() else _Repl(dialogue)
@@ -49,8 +49,8 @@ def _recap(agent: Agent) -> None:
     for record in said[-RECAP:]:
         text = f"> {as_typed(record)}" if isinstance(record, e.UserSaid) else record.report
         say(one_line(text, 200), dim=True)
-    if agent.unfinished:
-        say(f"A unit was cut short. {how_to_go_on(agent.unfinished)}", bold=True)
+    if agent.engine.unfinished:
+        say(f"A unit was cut short. {how_to_go_on(agent.engine.unfinished)}", bold=True)
 
 
 class _Repl:
@@ -60,7 +60,7 @@ class _Repl:
         self.dialogue, self.agent = dialogue, dialogue.agent
         self.leaving, self.draft = False, ""
         self.progress = Progress(
-            self.agent, resume=lambda unit: how_to_go_on(unit, bool(self.agent.waiting))
+            self.agent, resume=lambda unit: how_to_go_on(unit, bool(self.agent.engine.waiting))
         )
         self.agent.listen(self.heard)
 
@@ -113,9 +113,9 @@ class _TerminalRepl(_Repl):
         super().__init__(evolve(dialogue, confirm=self._confirm, lend=self._lend, copy=_copy))
         self._missed: list[e.Record | Live] | None = None  # while a program has the terminal
         self._tasks, self._own_command = tasks, False
-        self.agent.set_user(TerminalUser(self._ask))
+        self.agent.user = TerminalUser(self._ask)
         names = [command.name for command in dialogue.commands()]
-        self._input = LineEditor(self.agent.workspace, names)
+        self._input = LineEditor(self.agent.engine.workspace, names)
         self._reading, self._entering = anyio.CancelScope(), anyio.CancelScope()
         self._keyboard = anyio.Lock()
         is_shown = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
@@ -175,7 +175,7 @@ class _TerminalRepl(_Repl):
                     stdin=None,
                     stdout=None,
                     stderr=None,
-                    cwd=self.agent.workspace.root,
+                    cwd=self.agent.root,
                 ) as program:
                     return await program.wait()
             finally:

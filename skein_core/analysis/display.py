@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from skein_core import events as e
-from skein_core.analysis import marks
+from skein_core.analysis import attempt_table, marks
 from skein_core.analysis.receipt import Receipt, receipt
 from skein_core.analysis.text import reasoning_text, restored_text
 from skein_core.clips import listing, one_line
@@ -15,6 +15,7 @@ from skein_core.evidence.run import FILES, Run
 from skein_core.reducer import SESSION_AGENT, apply
 from skein_core.rules import checks
 from skein_core.rules.protocols import default
+from skein_core.rules.ranking import passes
 from skein_core.state import State, Unit
 from skein_core.transitions import STATES, StateRow
 
@@ -62,11 +63,15 @@ class Item(Struct, frozen=True):
     subject: str = ""  # what it is about, such as a path or a command
     status: str = ""  # in words; empty where all went well and nothing needs saying
     variant: str = ""  # for a presenter to choose by; never shown
-    exit_code: int | None = None  # of a check or of the user's command
+    exit_code: int | None = (
+        None  # of a check or of the user's command; 0 for an attempt that passed
+    )
     diff: str = ""
     file: e.FileUse | None = None
     receipt: Receipt | None = None
     ranked: e.Ranked | None = None
+    footnote: str = ""  # for a dialogue: how to go on, the table of attempts, or one's merits
+    child: str = ""  # the session of the child that it is about
     seq: int = 0  # of its record
 
 
@@ -96,6 +101,17 @@ class Projection:
                 self.undone.discard(number)
         note = _note(record, before)
         return [replace(item, seq=record.seq) for item in ([note] if note else self._items(record))]
+
+    @property
+    def steps(self) -> tuple[list[str], int]:
+        """The latest unit's plan or else its states, and how many of them are done."""
+        plan, unit = self.state.plan, self.unit
+        if unit.is_session_agent:
+            return [], 0
+        if plan and (unit.origin.plan_item is not None or plan.made > unit.opened):
+            return [item.title for item in plan.items], plan.done
+        states = [f"{visit.state}: {visit.goal}".removesuffix(": ") for visit in unit.visits]
+        return states, len(states) - bool(unit.visit)
 
     def _items(self, record: e.Record) -> Iterator[Item]:
         before, unit, strict = self.unit_before, self.unit, self.state.config.strict
@@ -155,14 +171,30 @@ class Projection:
                 command = Item("command", "the user ran", record.output, record.command, status)
                 yield replace(command, exit_code=record.exit_code)
             case e.ChildStarted(attempt=0):
-                yield Item("child", "Reader", record.request, record.session, variant="reader")
+                yield Item(
+                    "child",
+                    "Reader",
+                    record.request,
+                    record.session,
+                    variant="reader",
+                    child=record.session,
+                )
             case e.ChildStarted():
                 label = f"Attempt {record.attempt} starts"
-                yield Item("child", label, subject=record.model, variant="attempt")
+                yield Item(
+                    "child", label, subject=record.model, variant="attempt", child=record.session
+                )
             case e.AttemptEnded(attempt=attempt):
                 text = f"{attempt.summary}\n\n{attempt.report}".strip()
                 label, outcome = f"Attempt {attempt.number}", attempt.outcome
-                yield Item("attempt", label, text, attempt.session, outcome, outcome)
+                ended = Item("attempt", label, text, attempt.session, outcome, outcome)
+                facts = f"{attempt_table.headline(attempt)} · {attempt_table.merits(attempt)}"
+                yield replace(
+                    ended,
+                    footnote=facts,
+                    child=attempt.session,
+                    exit_code=0 if passes(attempt) else 1,
+                )
             case e.Ranked():
                 yield Item("ranking", "Attempts", ranked=record)
             case e.CheckChosen() if (
@@ -230,7 +262,9 @@ def report(unit: Unit) -> Item:
     facts = receipt(unit) if unit.check or not unit.is_session_agent else None
     status = outcome if facts or unit.resumable else ""
     item = Item("report", label, unit.ended.report, status=status, variant=outcome)
-    return replace(item, diff=unit.files.diff, receipt=facts)
+    notes = [attempt_table.how_to_go_on(unit)] if unit.resumable else []
+    notes += [f"{attempt_table.Table.of(unit.ranked)}\n{attempt_table.IN_A_DIALOGUE}"] if unit.ranked else []
+    return replace(item, diff=unit.files.diff, receipt=facts, footnote="\n".join(notes))
 
 
 def _row(state: str) -> StateRow:

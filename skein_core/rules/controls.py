@@ -108,12 +108,17 @@ class Task:
 
 def refusal(unit: Unit, name: str, subject: str) -> Append | None:
     """The result of a call for which approval was asked and not given."""
-    match unit.turn.approval:
+    result = declined(unit.turn.approval, name, subject)
+    return Append(result) if result else None
+
+
+def declined(answer: e.Record | None, name: str, subject: str) -> e.Observed | None:
+    match answer:
         case e.ApprovalAnswered(answer="no", reason=reason):
             text = prompts.DECLINED.format(reason=reason.strip()).strip()
-            return Append(e.Observed(text, "refused", name, subject, from_user=reason.strip()))
+            return e.Observed(text, "refused", name, subject, from_user=reason.strip())
         case e.ApprovalAnswered(answer="nobody"):
-            return Append(e.Observed(prompts.NOBODY_APPROVES, "refused", name, subject))
+            return e.Observed(prompts.NOBODY_APPROVES, "refused", name, subject)
     return None
 
 

@@ -12,13 +12,15 @@ from skein_core.analysis.text import counted
 from skein_core.clips import listing
 from skein_core.events import Attachment, Warned
 from skein_runtime.attachments.mentions import Mention, mentions
+from skein_runtime.errors import SkeinError
+from skein_runtime.inbox import MAX_MESSAGE
 from skein_runtime.permissions.deny import Denials
 from skein_runtime.permissions.paths import SECRET
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import files
 from skein_runtime.tools.notebooks import text_of
-from skein_runtime.tools.read import load_image
+from skein_runtime.tools.read import load_image, stored_image
 from skein_runtime.tools.tool import Refusal
 from skein_runtime.workspace import Workspace
 
@@ -64,8 +66,23 @@ def mentioned(
     return tuple(attached), list(map(Warned, warnings))
 
 
-def refuse_if_guarded(path: Path, workspace: Workspace) -> None:
-    """For a file whose content an editor has sent along. Raises `Refusal`."""
+def given_by_a_frontend(
+    name: str, content: str | bytes, path: str | Path | None, workspace: Workspace, blobs: Blobs
+) -> Attachment:
+    """Raises `SkeinError`."""
+    try:
+        if path is not None:
+            _refuse_if_guarded(workspace.root / path, workspace)
+        if isinstance(content, bytes):
+            return Attachment(name, image=stored_image(name, content, blobs))
+        if len(content) > MAX_MESSAGE:
+            raise Refusal(f"It is over {MAX_MESSAGE:,} characters. Attach a part.")
+    except Refusal as why:
+        raise SkeinError(f"{name} cannot be attached. {why}") from None
+    return Attachment(name, content)
+
+
+def _refuse_if_guarded(path: Path, workspace: Workspace) -> None:
     if rule := workspace.permissions.denials.against("read", path):
         raise Refusal(f"The rule `{rule.text}` denies it.")
     question = workspace.permissions.for_file("read", path, writes=False)

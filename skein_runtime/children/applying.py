@@ -16,7 +16,7 @@ from anyio.to_thread import run_sync
 from skein_core import events as e
 from skein_core.clips import listing
 from skein_core.journal.codec import journal_path
-from skein_runtime.children import apart
+from skein_runtime.children import spawning
 from skein_runtime.driver import Driver
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.contents import Contents
@@ -102,13 +102,13 @@ def _pairs(plan: Restore) -> tuple[e.Pair, ...]:
 
 def _carry_out_apart(plan: Restore, lock: Sequence[int]) -> dict[str, str]:
     with tempfile.TemporaryFile() as output:
-        process = apart.start("applying", output, lock)
-        apart.give(process, plan)
+        process = spawning.start("applying", output, lock)
+        spawning.give(process, plan)
         process.communicate()
         if process.returncode:
-            cause = apart.last_words(output) or "It was killed."
+            cause = spawning.last_words(output) or "It was killed."
             raise SkeinError(f"The attempt's files may be applied only in part. {cause}")
-        refused: dict[str, str] = json.loads(apart.last_words(output))
+        refused: dict[str, str] = json.loads(spawning.last_words(output))
     return refused
 
 

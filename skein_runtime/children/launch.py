@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.journal import codec, reading
-from skein_runtime.children.child import Heritage
 from skein_runtime.children.copies import Copy, MovedCopy
 from skein_runtime.config.folders import mcp_logins_dir, saving_dir
 from skein_runtime.disk import make_private_folder, remove_tree
 from skein_runtime.history.places import store_of
+from skein_runtime.options import Options
 from skein_runtime.shell import caches, overlays
 from skein_runtime.shell.guards import Guard, Room
 
@@ -40,18 +40,16 @@ def begin(copy: Copy, header: e.SessionStarted, inherits: int) -> None:
     copy.make()
 
 
-def heritage_in(copy: Copy, heritage: Heritage) -> Heritage:
-    """With its paths as they are in the copy. Deny rules hold in both places."""
+def options_in(copy: Copy, options: Options) -> Options:
+    """With their paths as they are in the copy. Deny rules hold in both places."""
     if not isinstance(copy, MovedCopy):
-        return heritage
-    root, options = Path(copy.inward(str(heritage.root))), heritage.options
-    check, allow = options["check"] and copy.inward(options["check"]), options["allow"]
-    twins = (twin for rule in heritage.denied for twin in rule.for_a_copy(copy.source, copy.top))
+        return options
+    twins = (twin for rule in options.denied for twin in rule.for_a_copy(copy.source, copy.top))
     return evolve(
-        heritage,
-        root=root,
-        options=options | {"check": check, "allow": [*map(copy.inward, allow)]},
-        denied=[*heritage.denied, *twins],
+        options,
+        check=options.check and copy.inward(options.check),
+        allow=[*map(copy.inward, options.allow)],
+        denied=(*options.denied, *twins),
     )
 
 

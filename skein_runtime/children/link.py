@@ -16,11 +16,12 @@ from attrs import evolve, frozen
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.tape.messages import Block, Tape
-from skein_runtime.children.child import Heritage
 from skein_runtime.driver import INTERRUPTED
 from skein_runtime.errors import Refusal
 from skein_runtime.live import Emit
 from skein_runtime.model import ModelError, ModelInfo
+from skein_runtime.options import Options
+from skein_runtime.project.setup import Answers
 from skein_runtime.tools.tool import Arguments, Context, Tool
 from skein_runtime.workspace import Original
 
@@ -33,7 +34,9 @@ class Order:
     model: ModelInfo
     line: int  # a file descriptor
     watchdog: int  # that of the watchdog that all attempts share, which saves a fifth of the memory
-    heritage: Heritage
+    root: Path  # the workspace, as the attempt sees it
+    options: Options  # without the program's tools, which stay in the parent
+    answers: Answers  # what the user has said of the project's set-up
     original: Original
     message: e.UserSaid
     tools: list[e.ToolSpec]  # the program's own

@@ -1,14 +1,16 @@
-"""An attempt's process: an ordinary `Agent` in a copy, which `launch` has put under a guard."""
+"""An attempt's process: an ordinary engine in a copy, which `launch` has put under a guard."""
 
 import os
 import pickle
 import sys
 import time
+from contextlib import ExitStack, closing
 from functools import partial
 from multiprocessing.connection import Connection
 from threading import Thread
 
 import anyio
+from attrs import evolve
 from msgspec.structs import replace
 
 from skein_core import events as e
@@ -17,10 +19,14 @@ from skein_core.analysis.receipt import receipt
 from skein_core.evidence.crossing import own_tests
 from skein_core.rules import ranking
 from skein_core.rules.case import case_of
-from skein_runtime.children.child import Child
+from skein_runtime.children.child import HOOKS_OF_THE_PARENT, finish, watch
 from skein_runtime.children.link import Order, Parent
-from skein_runtime.errors import SkeinError
+from skein_runtime.config.folders import keeping_data_in
+from skein_runtime.engine import Engine, Equipment, Role
+from skein_runtime.errors import Refusal, SkeinError
 from skein_runtime.shell.output import found_a_port_taken
+from skein_runtime.store.journal import Journal
+from skein_runtime.tools import delegate
 
 LAST_SECONDS = 10  # to wind up in, once the parent has gone
 COLLIDED = (
@@ -47,20 +53,31 @@ def _end_with_the_parent() -> None:
 
 
 async def _work(order: Order, parent: Parent) -> e.Attempt:
-    user, tools = parent if order.has_user else None, map(parent.tool, order.tools)
+    options = evolve(order.options, tools=tuple(map(parent.tool, order.tools)))
+    role = Role(_refuse_to_delegate, skipped_hooks=HOOKS_OF_THE_PARENT)
+    user = parent if order.has_user else None
     failure: SkeinError | None = None
-    with Child(order.heritage, order.folder, parent, user, tools) as child:
+    with (
+        keeping_data_in(options.data_folder),
+        closing(Equipment.open(order.root, options)) as equipment,
+        ExitStack() as stack,
+    ):
+        journal = Journal(order.folder, equipment.workspace.secrets)
+        child = stack.enter_context(
+            closing(Engine(options, equipment, role, journal, parent, user))
+        )
+        child.setup.answers = order.answers
         workspace, start = child.workspace, order.message.seq - 1
         child.driver.needs_evidence = True  # the ranking rests on it
         workspace.note, workspace.shell.turns = prompts.IN_AN_ATTEMPT, order.turns
         workspace.shell.watchdog.borrowed = order.watchdog
         workspace.stand_in_for(order.original)
-        child.watch(partial(parent.tell, "show"), partial(parent.tell, "warn"))
+        watch(child, partial(parent.tell, "show"), partial(parent.tell, "warn"))
         set_mode = partial(setattr, workspace.permissions, "mode")
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(parent.listen, set_mode, child.interrupt)
+            tasks.start_soon(parent.listen, set_mode, child.driver.interrupt)
             try:
-                await child.finish(order.message, start)
+                await finish(child, order.message, start)
             except SkeinError as error:  # raised below, so that the task group does not wrap it
                 failure = error
             tasks.cancel_scope.cancel()
@@ -69,7 +86,12 @@ async def _work(order: Order, parent: Parent) -> e.Attempt:
         return _ending(child, start, order.model.name)
 
 
-def _ending(child: Child, start: int, model: str) -> e.Attempt:
+async def _refuse_to_delegate(_: Engine, __: str) -> e.Observed:
+    """The tool stays on an attempt's list, so that its tape stays in the provider's cache."""
+    raise Refusal(prompts.NOT_IN_AN_ATTEMPT.format(name=delegate.NAME))
+
+
+def _ending(child: Engine, start: int, model: str) -> e.Attempt:
     """All that its own journal says. The parent adds its number, its files and its cost."""
     unit, own = child.state.unit, child.records[start:]
     assert unit and unit.ended
@@ -79,7 +101,7 @@ def _ending(child: Child, start: int, model: str) -> e.Attempt:
         child.append(e.Warned(COLLIDED))
     attempt = e.Attempt(
         0,
-        child.session,
+        child.folder.name,
         next((r.model for r in reversed(own) if isinstance(r, e.ModelCall)), model),
         facts.outcome,
         unit.ended.report,

@@ -1,12 +1,12 @@
 """`delegate`: children that only read. Those of one reply work at once."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 import anyio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skein_core import arguments, prompts
 from skein_core import events as e
@@ -14,17 +14,21 @@ from skein_core.arguments import ArgumentError
 from skein_core.clips import one_line
 from skein_core.tape.messages import Tape
 from skein_core.transitions import DELEGATED
-from skein_runtime.agent import Agent
-from skein_runtime.children.child import Child, Heritage, folder_for
-from skein_runtime.children.family import Family
+from skein_runtime.children.child import (
+    HOOKS_OF_THE_PARENT,
+    finish,
+    folder_for,
+    options_from,
+    watch,
+)
+from skein_runtime.children.shared import Family
 from skein_runtime.driver import INTERRUPTED
+from skein_runtime.engine import Engine, Equipment, Role
 from skein_runtime.errors import Refusal, SkeinError
-from skein_runtime.extensions.loader import Extensions
 from skein_runtime.live import Emit
 from skein_runtime.model import Model, ModelInfo
-from skein_runtime.project.setup import SetUp
+from skein_runtime.store.journal import Journal
 from skein_runtime.tools import delegate
-from skein_runtime.workspace import Workspace
 
 AT_ONCE = 8  # any more of one reply wait their turn
 
@@ -32,7 +36,7 @@ AT_ONCE = 8  # any more of one reply wait their turn
 class Readers:
     """The first call of a row starts them all, and each later one finds its answer here."""
 
-    def __init__(self, parent: Agent) -> None:
+    def __init__(self, parent: Engine) -> None:
         self._parent = parent
         self._answers: dict[tuple[Path, str], e.Observed] = {}  # by folder and request
 
@@ -71,9 +75,10 @@ class Readers:
             started = e.ChildStarted(folder.name, parent.state.config.model, request=request)
             parent.append(started)
             try:
-                with _Reader(parent, folder, _Through(family, started, parent.model)) as child:
-                    child.watch(partial(family.show, started), family.warn)
-                    ended = await child.answer(request)
+                through = _Through(family, started, parent.driver.model)
+                with closing(_reader(parent, folder, through)) as child:
+                    watch(child, partial(family.show, started), family.warn)
+                    ended = await _read(child, request)
             except SkeinError as error:
                 ended = e.UnitEnded("stopped", str(error))
         answered = ended.outcome == "unchecked"
@@ -116,30 +121,24 @@ class _Through:
         return await self.family.answer(self.child, question)
 
 
-class _Reader(Child):
+def _reader(parent: Engine, folder: Path, through: _Through) -> Engine:
     """It uses the parent's own workspace, so rules and mode are the same ones."""
+    return Engine(
+        evolve(options_from(parent), check=None, uses_default_check=False, strict=False),
+        Equipment(parent.workspace, parent.extensions, parent.setup),
+        Role(delegate=None, skipped_hooks=HOOKS_OF_THE_PARENT | {"Stop"}),
+        Journal(folder, parent.workspace.secrets),
+        through,
+        through if parent.driver.user else None,
+    )
 
-    SKIPPED_HOOKS = Child.SKIPPED_HOOKS | {"Stop"}
-    ONLY_READS = True
 
-    def __init__(self, parent: Agent, folder: Path, through: _Through) -> None:
-        self._parent = parent
-        user = through if parent.driver.user else None
-        super().__init__(Heritage.of(parent), folder, through, user, parent.own_tools)
-        self.check, self.uses_default_check, self.strict = None, False, False
-
-    async def answer(self, request: str) -> e.UnitEnded:
-        try:
-            await self.finish(e.UserSaid(request, operation=DELEGATED))
-        except anyio.get_cancelled_exc_class():
-            with anyio.CancelScope(shield=True):
-                await self.wind_up(INTERRUPTED, resumable=False)
-            raise
-        assert self.state.unit and self.state.unit.ended
-        return self.state.unit.ended
-
-    def _unequip(self) -> None:
-        """The parent still needs what `_equip` borrowed."""
-
-    def _equip(self, *_: object) -> tuple[Workspace, Extensions, SetUp]:
-        return self._parent.workspace, self._parent.extensions, self._parent.setup
+async def _read(child: Engine, request: str) -> e.UnitEnded:
+    try:
+        await finish(child, e.UserSaid(request, operation=DELEGATED))
+    except anyio.get_cancelled_exc_class():
+        with anyio.CancelScope(shield=True):
+            await child.wind_up(INTERRUPTED, resumable=False)
+        raise
+    assert child.state.unit and child.state.unit.ended
+    return child.state.unit.ended

@@ -1,10 +1,15 @@
 """Where the workspace is, and where Skein keeps its own settings and data."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from skein_runtime.disk import make_private_folder
 from skein_runtime.errors import SkeinError
+
+_chosen: ContextVar[Path | None] = ContextVar("data_folder", default=None)
 
 
 def home() -> Path:
@@ -17,6 +22,25 @@ def config_dir() -> Path:
 
 
 def data_dir() -> Path:
+    return _chosen.get() or _usual_data_dir()
+
+
+def private_dirs() -> list[Path]:
+    """No tool gets at these unasked. The usual data folder has the keys, whichever is in use."""
+    return [*dict.fromkeys((config_dir(), _usual_data_dir(), data_dir()))]
+
+
+@contextmanager
+def keeping_data_in(folder: Path | None) -> Iterator[None]:
+    """For a program's `data_folder`. It holds for this task, and those that it starts."""
+    token = _chosen.set(folder)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def _usual_data_dir() -> Path:
     return _folder("SKEIN_DATA_DIR", "XDG_DATA_HOME", "~/.local/share")
 
 

@@ -5,8 +5,9 @@ import re
 from skein_core import events as e
 from skein_core.analysis.attempt_table import IN_A_DIALOGUE, Table, facts, progress
 from skein_core.rules.attempt_steps import latest_ranking
+from skein_runtime import restoring
 from skein_runtime.agent import Agent
-from skein_runtime.dialogue.changes import contents_of, diff_lines
+from skein_runtime.dialogue.diffing import diff_lines
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.change_set import ChangeSet
@@ -26,7 +27,7 @@ async def attempts(dialogue: Dialogue, argument: str) -> Response:
     if dialogue.agent.working:
         raise SkeinError("New attempts have to wait while a unit works. /pause it first.")
     how = e.Attempts(int(wanted[1]), "--until-proved" in options, "--serial-checks" in options)
-    dialogue.agent.steer(wanted[3], operation=dialogue.operation, attempts=how)
+    dialogue.agent.intake.send(wanted[3], operation=dialogue.operation, attempts=how)
     return Response(then="work")
 
 
@@ -41,7 +42,7 @@ async def attempt(dialogue: Dialogue, number: str) -> Response:
     title = f"Attempt {shown.number} · {shown.summary or shown.outcome}"
     rows = (f"{label:9}{value}" for label, value in facts(shown))
     text = "\n".join([title, *rows, "", shown.report.strip()])
-    changes = await ChangeSet.of_attempt(shown, contents_of(agent))
+    changes = await ChangeSet.of_attempt(shown, restoring.contents(agent.engine))
     lines = await diff_lines(agent, changes, f"skein diff {shown.session}")
     return Response("\n".join(lines).lstrip("\n"), is_diff=bool(lines), preface=text)
 
@@ -55,7 +56,7 @@ async def choose(dialogue: Dialogue, number: str) -> Response:
 
 def _latest(agent: Agent) -> e.Ranked:
     """The latest ranking or, while attempts wait for theirs, those that have ended."""
-    unit = agent.unfinished
+    unit = agent.engine.unfinished
     if unit and not unit.ranked and (so_far := progress(unit)):
         if not unit.attempts.ended:
             raise SkeinError("No attempt has ended yet.")

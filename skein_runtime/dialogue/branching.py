@@ -2,11 +2,10 @@
 
 from msgspec.structs import replace
 
-from skein_core import events as e
 from skein_runtime.agent import Agent
+from skein_runtime.configuration import record_choices
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.fork import fork as make_fork
 from skein_runtime.shell.output import plain
 
 LONGEST_NAME = 60  # characters, as many as a list of sessions shows
@@ -14,10 +13,8 @@ LONGEST_NAME = 60  # characters, as many as a list of sessions shows
 
 async def fork(dialogue: Dialogue, name: str) -> Response:
     agent, name = dialogue.agent, _as_name(name)
-    if not any(isinstance(record, e.UserSaid) for record in agent.records):
-        raise SkeinError("Nothing has been said in this session, so there is nothing to fork.")
     original = agent.session
-    go_over(agent, (await make_fork(agent.folder)).session, name)
+    go_over(agent, await agent.fork(), name)
     text = f"This is session {agent.session}, a fork on the same files."
     return Response(f"{text} /resume {original} goes back to the original.", "redraw")
 
@@ -32,20 +29,25 @@ async def rename(dialogue: Dialogue, name: str) -> Response:
 
 def go_over(agent: Agent, session: str, name: str) -> None:
     """Go on in a fork, with the user's present choices and the messages that are still unread."""
-    check, model, waiting, queued = agent.check, agent.model_chosen, [*agent.waiting], agent.queued
-    agent.waiting.clear()
+    check, model, waiting, queued = (
+        agent.engine.choices.check,
+        agent.engine.choices.model_name,
+        [*agent.engine.waiting],
+        agent.engine.queued,
+    )
+    agent.engine.waiting.clear()
     agent.switch(session)
-    agent.check, agent.model_chosen = check, model
-    agent.waiting.extend(waiting)
-    agent.queued.replace(queued.messages)
+    agent.engine.choices.check, agent.engine.choices.model_name = check, model
+    agent.engine.waiting.extend(waiting)
+    agent.engine.queued.replace(queued.messages)
     queued.replace(())
-    agent.record_choices()
+    record_choices(agent.engine)
     record_name(agent, name)
 
 
 def record_name(agent: Agent, name: str) -> None:
     if name != agent.state.config.name:
-        agent.append(replace(agent.state.config, name=name))
+        agent.engine.append(replace(agent.state.config, name=name))
 
 
 def _as_name(text: str) -> str:

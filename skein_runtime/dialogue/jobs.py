@@ -11,7 +11,7 @@ from skein_runtime.shell.jobs import Job
 
 
 async def jobs(dialogue: Dialogue, argument: str) -> Response:
-    return Response(await _list_or_stop(dialogue.agent.workspace.shell.jobs, argument))
+    return Response(await _list_or_stop(dialogue.agent.engine.workspace.shell.jobs, argument))
 
 
 async def _list_or_stop(jobs: list[Job], argument: str) -> str:

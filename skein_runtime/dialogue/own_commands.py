@@ -5,7 +5,7 @@ import re
 from skein_core import events as e
 from skein_core import prompts
 from skein_core.journal.codec import map_text
-from skein_runtime import services
+from skein_runtime.dialogue import controls
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 
@@ -29,17 +29,17 @@ async def run(dialogue: Dialogue, line: str) -> Response:
         ran = await _in_terminal(dialogue, command)
     else:
         ran = await _captured(dialogue, command)
-    if services.record_users_command(agent, ran):
+    if controls.record_users_command(agent, ran):
         return Response()
-    return Response(ran=map_text(ran, agent.workspace.secrets.mask))
+    return Response(ran=map_text(ran, agent.engine.workspace.secrets.mask))
 
 
 async def background(dialogue: Dialogue, _: str) -> Response:
-    return Response(services.send_to_background(dialogue.agent))
+    return Response(controls.send_to_background(dialogue.agent))
 
 
 async def _captured(dialogue: Dialogue, command: str) -> e.UserRan:
-    ran = await services.run_users_command(dialogue.agent, command, dialogue.show)
+    ran = await controls.run_users_command(dialogue.agent, command, dialogue.show)
     if job := ran.job:
         note = prompts.IN_BACKGROUND.format(log=job.log, stop=job.stop_command)
         return e.UserRan(command, f"{ran.output.rstrip()}\n{note}".lstrip(), None)

@@ -1,6 +1,5 @@
 """/mode and /permissions."""
 
-from skein_runtime import services
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.permissions.modes import MODES, mode_named
@@ -10,9 +9,9 @@ USAGE = "/permissions remove N removes one, and /permissions remove all every on
 
 
 async def mode(dialogue: Dialogue, name: str) -> Response:
-    permissions = dialogue.agent.workspace.permissions
+    permissions = dialogue.agent.engine.workspace.permissions
     if name:
-        services.change_mode(dialogue.agent, mode_named(name))
+        dialogue.agent.mode = mode_named(name)
         now = MODES[permissions.mode]
         return Response(f"The mode is: {now.label}. {now.meaning}")
     rows = (
@@ -23,13 +22,13 @@ async def mode(dialogue: Dialogue, name: str) -> Response:
 
 
 async def permissions(dialogue: Dialogue, argument: str) -> Response:
-    policy = dialogue.agent.workspace.permissions
+    policy = dialogue.agent.engine.workspace.permissions
     rules = policy.stored()
     numbered = {str(number): rule for number, rule in enumerate(rules, 1)}
     match argument.lower().split():
         case []:
             denied = [f"Denied: {_shown(rule.text)}" for rule in policy.denials.rules]
-            parts = dialogue.agent.setup.parts
+            parts = dialogue.agent.engine.setup.parts
             set_up = [f"Allowed by {part.path}: {_shown(r)}" for part in parts for r in part.allow]
             return Response("\n".join([_listing(rules, policy.given), *set_up, *denied]))
         case ["remove", "all"]:

@@ -23,16 +23,18 @@ async def review(dialogue: Dialogue, argument: str) -> Response:
     agent = dialogue.agent
     if not (given := _ARGUMENT.fullmatch(argument)):
         raise SkeinError(USAGE)
-    if agent.unfinished and not agent.unfinished.is_session_agent:
+    if agent.engine.unfinished and not agent.engine.unfinished.is_session_agent:
         raise SkeinError("A unit was cut short. /resume or /cancel it first.")
     base, _, branch = (given["range"] or "").partition("...")
-    repository = Repository(agent.workspace.root)  # so that paths are as the tools take them
-    changes = await _changes(repository, await _ends(repository, base, branch), agent.workspace)
+    repository = Repository(agent.root)  # so that paths are as the tools take them
+    changes = await _changes(
+        repository, await _ends(repository, base, branch), agent.engine.workspace
+    )
     if not changes:
         raise SkeinError(_nothing(base, branch))
     what = prompts.REVIEW_BRANCH if branch else prompts.REVIEW_SINCE if base else prompts.REVIEW_NOW
     text = f"{what.format(base=base or 'HEAD', branch=branch)} {given['focus'] or ''}".strip()
-    agent.steer(text, operation="review", attach=[e.Attachment("the diff", changes)])
+    agent.intake.send(text, operation="review", attach=[e.Attachment("the diff", changes)])
     return Response(then="work")
 
 

@@ -10,15 +10,15 @@ from skein_core import prompts
 from skein_core.analysis.attempt_table import as_typed
 from skein_core.analysis.text import counted
 from skein_core.clips import listing, one_line
-from skein_runtime import services
+from skein_runtime import restoring
 from skein_runtime.agent import Agent
 from skein_runtime.dialogue.branching import go_over, record_name
 from skein_runtime.dialogue.slash import Dialogue, Response
+from skein_runtime.driver import CRASHED
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.fork import fork
 from skein_runtime.history.ledger import Ledger, Work
 from skein_runtime.history.wording import BY_COMMANDS, beyond_reach
-from skein_runtime.intake import CRASHED
 from skein_runtime.shell.output import visible
 
 SCOPES = {
@@ -40,8 +40,10 @@ class _Undone:
 
 async def rewind(dialogue: Dialogue, argument: str) -> Response:
     agent = dialogue.agent
-    if agent.unfinished and not agent.unfinished.ended:  # a crash left it with no checkpoint
-        await agent.wind_up(CRASHED, resumable=True)
+    if (
+        agent.engine.unfinished and not agent.engine.unfinished.ended
+    ):  # a crash left it with no checkpoint
+        await agent.engine.wind_up(CRASHED, resumable=True)
     # A message that steered a unit has no checkpoint of its own to go back to.
     said = [
         record for record in agent.records if isinstance(record, e.UserSaid) and not record.unit
@@ -122,7 +124,7 @@ async def _confirmed(dialogue: Dialogue, number: str, works: list[Work]) -> bool
     """Every undo is planned first, so that one that is impossible stops them all."""
     agent, marked = dialogue.agent, set[str]()
     for work in filter(_has_files, works):
-        marked |= (await services.plan_restore(agent, "undo", work.unit)).by_commands
+        marked |= (await restoring.plan(agent.engine, "undo", work.unit)).by_commands
     if not (marked and dialogue.confirm):
         return True
     rows = [f"  {'~' if path in marked else ' '} {_listed([path])}" for path in _paths(works)]
@@ -136,18 +138,18 @@ async def _undo(agent: Agent, message: e.UserSaid, works: list[Work]) -> _Undone
         if not _ends_after(work, message):
             continue
         try:
-            plan = await services.plan_restore(agent, "undo", work.unit)
+            plan = await restoring.plan(agent.engine, "undo", work.unit)
         except SkeinError:
             if work.undone:  # and its changes have not come back
                 continue
             raise
-        restored = services.restore(agent, plan)
+        restored = restoring.restore(agent.engine, plan)
         undone.units += [work.unit] if restored.paths else []
         undone.refused = restored.refused | undone.refused  # the latest unit's reason is the cause
         if (first := work.steps[0].end) and first.seq < message.seq:
             undone.notes.append(f"Unit {work.unit} began before that, and is taken back whole.")
     ignored = {path for work in works for s in work.steps if s.end for path in s.end.ignored}
-    undone.notes += beyond_reach(agent.workspace.root, sorted(ignored.difference(_paths(works))))
+    undone.notes += beyond_reach(agent.root, sorted(ignored.difference(_paths(works))))
     return undone
 
 
@@ -158,9 +160,13 @@ async def _fork_before(agent: Agent, message: e.UserSaid, kept: list[str]) -> No
     first = next(record.text for record in agent.records if isinstance(record, e.UserSaid))
     record_name(agent, f"Before /rewind: {one_line(name or first, 40)}")
     go_over(agent, made.session, name)
-    agent.append(*(r for r in since if isinstance(r, e.Restored) and r.target <= agent.state.units))
+    agent.engine.append(
+        *(r for r in since if isinstance(r, e.Restored) and r.target <= agent.state.units)
+    )
     if kept and agent.state.unit:
-        agent.append(e.Prompted({"rewind": prompts.REWOUND.format(paths=listing(tuple(kept)))}))
+        agent.engine.append(
+            e.Prompted({"rewind": prompts.REWOUND.format(paths=listing(tuple(kept)))})
+        )
 
 
 def _open_works(agent: Agent) -> list[Work]:

@@ -22,27 +22,28 @@ async def mcp(dialogue: Dialogue, argument: str) -> Response:
     if not agent.working:  # or the unit could lose a tool that it is about to call
         await _start(agent, anew=bool(argument))
     faults: list[str] = []
-    entries = mcp_config.entries(agent.extensions.given, agent.setup.server_files, faults.append)
-    mcp_config.of_project(agent.workspace.root, faults.append)  # for its faults
+    entries = agent.engine.extensions.server_entries(agent.engine.setup.server_files, faults.append)
+    mcp_config.of_project(agent.root, faults.append)  # for its faults
     rows = [
         f"{one_line(name, 60)} ({'workspace' if entry.folder else 'yours'}): "
-        + _state(agent.extensions, name, entry)
+        + _state(agent.engine.extensions, name, entry)
         for name, entry in entries.items()
     ]
-    if untrusted := [name for file in agent.setup.untrusted_server_files for name in file.servers]:
+    if untrusted := [
+        name for file in agent.engine.setup.untrusted_server_files for name in file.servers
+    ]:
         rows += [f"{one_line(name, 60)} (workspace): not approved" for name in untrusted]
         rows.append("  /mcp restart asks again, as does `skein trust`.")
-    return Response(agent.workspace.secrets.mask("\n".join(rows + faults)) or NONE)
+    return Response(agent.engine.workspace.secrets.mask("\n".join(rows + faults)) or NONE)
 
 
 async def _start(agent: Agent, anew: bool) -> None:
     """As the next message would. `anew` ends those that run, and asks again what was declined."""
     if anew:
-        await anyio.to_thread.run_sync(agent.extensions.close)
-        agent.setup.answers.declined.clear()
-    user = agent.driver.user
-    await agent.setup.load(user.approve if user else None)
-    await agent.extensions.start_servers(agent.setup.server_files)
+        await anyio.to_thread.run_sync(agent.engine.extensions.close)
+        agent.engine.setup.answers.declined.clear()
+    await agent.engine.setup.load(agent.user.approve if agent.user else None)
+    await agent.engine.extensions.start_servers(agent.engine.setup.server_files)
 
 
 def _state(extensions: Extensions, name: str, entry: mcp_config.Entry) -> str:

@@ -38,9 +38,9 @@ async def export(dialogue: Dialogue, argument: str) -> Response:
     if not any(isinstance(record, e.UserSaid) for record in agent.records):
         raise SkeinError("Nothing has been said in this session, so there is nothing to export.")
     if suffix := SUFFIXES.get(argument.lower() or "markdown"):
-        path = _free_name(agent.workspace.root, f"skein-{agent.session}", suffix)
+        path = _free_name(agent.root, f"skein-{agent.session}", suffix)
     else:
-        path = agent.workspace.root / os.path.expanduser(argument.removeprefix("@").strip("\"'"))
+        path = agent.root / os.path.expanduser(argument.removeprefix("@").strip("\"'"))
     if not (kind := kinds.get(path.suffix.lower())):
         raise SkeinError(
             f"Name a file that ends in {', '.join(kinds)}, or a format: {', '.join(SUFFIXES)}."

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from attrs import frozen
+from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.analysis.attempt_table import progress
@@ -16,9 +17,11 @@ from skein_core.analysis.window import window_used
 from skein_core.clips import one_line
 from skein_core.rules import checks
 from skein_core.state import Plan, Unit
-from skein_runtime import services
+from skein_runtime import restoring
 from skein_runtime.agent import Agent
 from skein_runtime.config.settings import EFFORTS
+from skein_runtime.configuration import record_choices
+from skein_runtime.dialogue import controls
 from skein_runtime.errors import SkeinError
 from skein_runtime.inbox import operation_for
 from skein_runtime.model import Model
@@ -54,7 +57,7 @@ class Dialogue:
     """Turns a line that the user typed into a command or a message."""
 
     agent: Agent
-    model_named: Callable[[str], Model]
+    model_named: Callable[[str], Model] | None = None  # for /model NAME
     operation: str | None = None  # for every new request, in place of the session agent's choice
     efforts: Efforts | None = None
     notify: str = "bell"  # one of `settings.NOTIFY`
@@ -70,21 +73,33 @@ class Dialogue:
     notice: str = ""  # for an interface that hides what was printed before it opened
 
     def __attrs_post_init__(self) -> None:
-        self.agent.extensions.reserved |= {"/exit", *(command.name for command in COMMANDS)}
+        self.agent.engine.start_dialogue()
+        self.agent.engine.extensions.reserved |= {"/exit", *(command.name for command in COMMANDS)}
 
-    async def enter(self, line: str) -> Response:
+    async def enter(self, line: str, attach: Sequence[e.Attachment] = ()) -> Response:
         """Raises `SkeinError` for a line that cannot be taken. It never waits for the model."""
+        waiting = self.agent.engine.waiting
+        count = len(waiting)
+        with self.agent.engine.in_use():
+            response = await self._enter(line)
+        if attach and len(waiting) > count:  # a message, or a command that makes one
+            waiting[-1] = replace(waiting[-1], attachments=(*waiting[-1].attachments, *attach))
+        return response
+
+    async def _enter(self, line: str) -> Response:
         word, argument = [*line.split(maxsplit=1), "", ""][:2]
         if line.startswith("!"):
             return await _in("own_commands", "run")(self, line[1:])
         if is_message(line):
-            operation = operation_for(self.agent.unfinished, self.operation, in_dialogue=True)
+            operation = operation_for(
+                self.agent.engine.unfinished, self.operation, in_dialogue=True
+            )
             return _message(self.agent, line, operation)
         name = "/quit" if word.lower() == "/exit" else word.lower()
         command = next((c for c in self.commands() if c.name == name), None)
         if command is None:
             skipped: list[str] = []
-            self.agent.extensions.commands(skipped.append)
+            self.agent.engine.extensions.commands(skipped.append)
             causes = [why for why in skipped if f"/{name[1:].split(':')[-1]}" in why.lower()]
             raise SkeinError(
                 " ".join([f"There is no command {word}. /help lists them.", *causes[:1]])
@@ -100,7 +115,7 @@ class Dialogue:
     def commands(self) -> Sequence["SlashCommand"]:
         custom = (
             SlashCommand(f"/{name}", c.hint, c.description, partial(_custom, name), any_time=True)
-            for name, c in self.agent.extensions.commands().items()
+            for name, c in self.agent.engine.extensions.commands().items()
         )
         return (*COMMANDS, *custom)
 
@@ -143,7 +158,7 @@ async def _tasks(dialogue: Dialogue, _: str) -> Response:
         f"{unit.number:>3}  {unit.operation:14} {_progress(agent, unit):11} "
         + one_line(unit.request, 70)
         + (f" ({attempts})" if (attempts := progress(unit)) else "")
-        for unit in services.units(agent)
+        for unit in controls.units(agent)
     ]
     if agent.state.plan:
         lines += ["", "Plan:", checklist(agent.state.plan)]
@@ -156,15 +171,15 @@ def _progress(agent: Agent, unit: Unit) -> str:
 
 async def _status(dialogue: Dialogue, _: str) -> Response:
     agent, spending = dialogue.agent, Spending.of(dialogue.agent.records)
-    info, unit = await agent.model.info(), agent.unfinished
+    info, unit = await agent.model.info(), agent.engine.unfinished
     window = "an assumed" if info.window_is_assumed else "a"
     rows = {
         "Session": agent.session,
-        "Workspace": agent.workspace.root,
+        "Workspace": agent.root,
         "Model": f"{info.provider} / {info.name}, with {window} window of {info.window:,} tokens",
         "In use": f"{window_used(agent.state) or 0:.0%} of the window",
-        "Permission": agent.workspace.mode,
-        "Check": agent.check or agent.default_check or "none",
+        "Permission": agent.engine.workspace.mode,
+        "Check": agent.engine.choices.check or agent.engine.default_check or "none",
         "Open unit": f"{unit.number} ({unit.operation}), {_progress(agent, unit)}"
         if unit
         else "none",
@@ -177,9 +192,11 @@ async def _status(dialogue: Dialogue, _: str) -> Response:
 async def _model(dialogue: Dialogue, name: str) -> Response:
     agent = dialogue.agent
     if name:
-        await services.change_model(agent, dialogue.model_named(name))
-        agent.model_chosen = name
-        agent.record_choices()
+        if not dialogue.model_named:
+            raise SkeinError("The model cannot be changed here.")
+        await controls.change_model(agent, dialogue.model_named(name))
+        agent.engine.choices.model_name = name
+        record_choices(agent.engine)
     info = await agent.model.info()
     return Response(f"The model is {info.name}, from {info.provider}.")
 
@@ -190,21 +207,21 @@ async def _effort(dialogue: Dialogue, level: str) -> Response:
     if level:
         if level.lower() not in EFFORTS:
             raise SkeinError(f"{level} is not a level of effort. Choose from {', '.join(EFFORTS)}.")
-        await services.change_model(dialogue.agent, efforts.model_with_effort(level.lower()))
+        await controls.change_model(dialogue.agent, efforts.model_with_effort(level.lower()))
     return Response(f"The reasoning effort is {efforts.effort() or 'left to the provider'}.")
 
 
 async def _check(dialogue: Dialogue, command: str) -> Response:
     agent = dialogue.agent
     if command.lower() == "off":
-        agent.check, agent.uses_default_check = None, False
-        if (unit := agent.unfinished) and unit.check and unit.check.by == "user":
-            agent.append(e.CheckChosen(None))
+        agent.engine.choices.check, agent.engine.choices.uses_default_check = None, False
+        if (unit := agent.engine.unfinished) and unit.check and unit.check.by == "user":
+            agent.engine.append(e.CheckChosen(None))
     elif command:
-        agent.check = command
+        agent.engine.choices.check = command
     if command:
-        agent.record_choices()
-    check = agent.check or agent.default_check
+        record_choices(agent.engine)
+    check = agent.engine.choices.check or agent.engine.default_check
     return Response(f"The check is: {check}" if check else "You have set no check.")
 
 
@@ -216,16 +233,16 @@ async def _verify(dialogue: Dialogue, _: str) -> Response:
 async def _plan(dialogue: Dialogue, request: str) -> Response:
     if request:
         return _message(dialogue.agent, request, "plan")
-    return Response(checklist(services.current_plan(dialogue.agent)))
+    return Response(checklist(controls.current_plan(dialogue.agent)))
 
 
 async def _execute(dialogue: Dialogue, _: str) -> Response:
-    await services.start_plan(dialogue.agent)
+    await controls.start_plan(dialogue.agent)
     return Response(then="work")
 
 
 async def _rework(dialogue: Dialogue, correction: str) -> Response:
-    services.rework(dialogue.agent, correction)
+    controls.rework(dialogue.agent, correction)
     return Response(then="work")
 
 
@@ -241,21 +258,21 @@ async def _resume(dialogue: Dialogue, session: str) -> Response:
     if session:
         agent.switch(session)
         return Response(f"This is session {agent.session}.", "redraw")
-    if not (agent.unfinished or agent.waiting or agent.queued):
+    if not (agent.engine.unfinished or agent.engine.waiting or agent.engine.queued):
         raise SkeinError("No unit was cut short. /resume SESSION opens another session.")
     return Response(then="work")
 
 
 async def _cancel(dialogue: Dialogue, _: str) -> Response:
-    if not (dialogue.agent.unfinished or dialogue.agent.working):
+    if not (dialogue.agent.engine.unfinished or dialogue.agent.working):
         raise SkeinError("There is no unit to give up.")
-    await services.give_up(dialogue.agent)
+    await controls.give_up(dialogue.agent)
     return Response()
 
 
 async def _clear(dialogue: Dialogue, _: str) -> Response:
-    await services.give_up(dialogue.agent)
-    dialogue.agent.append(e.Cleared())
+    await controls.give_up(dialogue.agent)
+    dialogue.agent.engine.append(e.Cleared())
     return Response("The model has forgotten the dialogue. The journal keeps it.", "redraw")
 
 
@@ -263,12 +280,12 @@ async def _restore(direction: "Direction", dialogue: Dialogue, argument: str) ->
     from skein_runtime.history.wording import afterword, nothing_moved, proposal
 
     agent = dialogue.agent
-    plan = await services.plan_restore(agent, direction, unit_number(direction, argument))
+    plan = await restoring.plan(agent.engine, direction, unit_number(direction, argument))
     uncertain = direction == "undo" and plan.by_commands.intersection(plan.preview().paths)
     question = f"Undo unit {plan.unit}?"
     if uncertain and dialogue.confirm and not await dialogue.confirm(question, proposal(plan)):
         return Response("Nothing was undone.")
-    restored = services.restore(agent, plan)
+    restored = restoring.restore(agent.engine, plan)
     text = afterword(plan, restored, agent.session, "/{} {}".format)
     stuck = restored.refused and not restored.paths  # so there is no record to show it
     return Response(f"{nothing_moved(restored)}\n{text}" if stuck else text)
@@ -292,7 +309,7 @@ async def _custom(name: str, dialogue: Dialogue, request: str) -> Response:
 
 
 def _message(agent: Agent, text: str, operation: str | None = None) -> Response:
-    agent.steer(text, operation=operation)
+    agent.intake.send(text, operation=operation)
     return Response(then=None if agent.working else "work")
 
 
@@ -380,10 +397,10 @@ COMMANDS = (
         "/diff",
         "[N]",
         "Show the session's changes, or unit N's",
-        _in("changes", "diff"),
+        _in("diffing", "diff"),
         any_time=True,
     ),
-    SlashCommand("/revert", "PATH", "Take back the changes to one file", _in("changes", "revert")),
+    SlashCommand("/revert", "PATH", "Take back the changes to one file", _in("diffing", "revert")),
     SlashCommand(
         "/review",
         "[BASE]",

@@ -1,6 +1,6 @@
 """Loading the user's extensions: project instructions, skills, commands and MCP servers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -40,10 +40,17 @@ class Invocation:
 
 
 class Extensions:
-    def __init__(self, workspace: Workspace, programs_instructions: str) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        programs_instructions: str,
+        given: Mapping[str, Server],
+        loads_users_servers: bool,
+    ) -> None:
+        """`given` are the MCP servers that a program or an editor adds."""
         self._workspace, self._root = workspace, workspace.root
         self._programs_instructions = programs_instructions
-        self.given: dict[str, Server] = {}  # MCP servers that a frontend adds to the user's
+        self._given, self._loads_users_servers = given, loads_users_servers
         self.reserved: set[str] = set()  # a frontend's own slash commands, such as /help
         warnings = NewWarnings()
         self._warn, self._new_warnings = warnings.add, warnings.take
@@ -97,7 +104,7 @@ class Extensions:
 
     async def start_servers(self, trusted: Sequence[ServerFile]) -> Catalog:
         wanted = {}
-        for name, entry in mcp_config.entries(self.given, trusted, self._warn).items():
+        for name, entry in self.server_entries(trusted, self._warn).items():
             try:
                 if not entry.server.disabled:
                     wanted[name] = entry.resolved()
@@ -111,6 +118,12 @@ class Extensions:
             )
             self._servers = module.Servers(self._workspace, self._warn)
         return await self._servers.catalog(wanted) if self._servers else Catalog()
+
+    def server_entries(
+        self, trusted: Sequence[ServerFile], warn: instructions.Warn
+    ) -> dict[str, mcp_config.Entry]:
+        users = mcp_config.of_user(warn) if self._loads_users_servers else {}
+        return mcp_config.entries(self._given, users, trusted)
 
     def server(self, name: str) -> "RunningServer | None":
         return self._servers.named(name) if self._servers else None

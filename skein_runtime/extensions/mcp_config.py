@@ -87,11 +87,11 @@ def of_project(root: Path, warn: Warn) -> list[ServerFile]:
 
 
 def entries(
-    given: Mapping[str, Server], trusted: Iterable[ServerFile], warn: Warn
+    given: Mapping[str, Server], users: Mapping[str, Server], trusted: Iterable[ServerFile]
 ) -> dict[str, Entry]:
     """Of two with one name, the user's wins over an editor's, and the nearest file's over both."""
     found = {name: Entry(server, is_literal=True) for name, server in given.items()}
-    found |= {name: Entry(server) for name, server in of_user(warn).items()}
+    found |= {name: Entry(server) for name, server in users.items()}
     for file in trusted:
         found |= {name: Entry(server, file.folder) for name, server in file.servers.items()}
     return found

@@ -13,7 +13,7 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from skein_core.events import Version
-from skein_runtime.config.folders import config_dir, data_dir, home
+from skein_runtime.config.folders import home, private_dirs
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.git_store import JUNK, MANY, GitStore, NoSnapshots, Objects, object_name
 from skein_runtime.history.ignore_rules import IgnoreRules
@@ -47,7 +47,7 @@ class Snapshots:
         """A copy of the workspace `real_root` uses that one's store."""
         self.root = root.resolve()
         self.store = GitStore(store_of(real_root or self.root))
-        own = data_dir(), config_dir(), self.store.folder.parent
+        own = *private_dirs(), self.store.folder.parent
         self.own = {os.path.relpath(os.path.realpath(folder), self.root) for folder in own}
         self.of_a_copy = False  # an attempt's, whose files no other session sees
         self.start: Snapshot | None = None  # of the unit: its files stay held, even if ignored

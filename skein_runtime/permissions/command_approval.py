@@ -14,7 +14,7 @@ from attrs import Factory, evolve, frozen
 
 from skein_core.clips import one_line
 from skein_core.events import ApprovalAsked
-from skein_runtime.config.folders import config_dir, data_dir
+from skein_runtime.config.folders import private_dirs
 from skein_runtime.disk import real_path
 from skein_runtime.permissions import bash_syntax, read_only
 from skein_runtime.permissions.bash_syntax import Redirect, SimpleCommand, Step, Unclear, Word
@@ -293,7 +293,7 @@ class Place:
         return is_secret_file(place) or self.is_denied(place)
 
     def _walk(self, parsed: read_only.ParsedArguments, follow: bool) -> Iterator[str]:
-        own = {real_path(path).name for path in (config_dir(), data_dir())}
+        own = {real_path(path).name for path in private_dirs()}
         skipped = parsed.values("--exclude-dir")
         for top in parsed.operands or ["."]:
             for folder, folders, files in os.walk(self.folder / top, followlinks=follow):

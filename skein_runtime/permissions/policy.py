@@ -16,7 +16,7 @@ import msgspec
 
 from skein_core import prompts
 from skein_core.events import ApprovalAsked, Mode
-from skein_runtime.config.folders import config_dir, data_dir, home
+from skein_runtime.config.folders import config_dir, home, private_dirs
 from skein_runtime.disk import make_private_folder, real_path, write_json
 from skein_runtime.errors import Refusal, SkeinError
 from skein_runtime.permissions import git_settings
@@ -67,7 +67,7 @@ class Permissions:
             for folder in readable
             if (real := real_path(folder)) == folder or not folder.is_relative_to(self.root)
         ]
-        own = map(real_path, (config_dir(), data_dir(), *config_dir().glob("*.json")))
+        own = map(real_path, (*private_dirs(), *config_dir().glob("*.json")))
         self._own = [f"{path}/".lower() for path in own if path not in self.root.parents]
         self.denials = Denials(self.root)
         self._is_borrowed = False

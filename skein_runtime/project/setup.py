@@ -95,7 +95,9 @@ class Answers:
 
 
 class SetUp:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, loads_users_own: bool) -> None:
+        """The user's own deny rules and protected files hold in any case."""
+        self._loads_users_own = loads_users_own
         self._workspace, self._root = workspace, workspace.root
         self._top = project_folders(self._root)[0]
         warnings = NewWarnings()
@@ -179,7 +181,8 @@ class SetUp:
         self.untrusted_server_files = [o.file for o in offers if o.file and o not in trusted]
         settings = next((offer for offer in offers if not offer.file), None)
         self.trusted = settings.digest if settings and settings in trusted else ""
-        self.parts = [part for part in found if part.own or self.trusted or not settings]
+        is_in_force = {True: self._loads_users_own, False: self.trusted or not settings}
+        self.parts = [part for part in found if is_in_force[part.own]]
         self._lapsed = bool(settings and not self.trusted and self._was_trusted(settings))
         if self._lapsed:  # its guards cannot run, and a guard that cannot run has not agreed
             self.parts += [part.only_guards() for part in found if not part.own]

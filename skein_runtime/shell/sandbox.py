@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from skein_runtime.config.folders import config_dir, data_dir
+from skein_runtime.config.folders import private_dirs
 from skein_runtime.disk import make_private_folder, real_path
 from skein_runtime.shell import repository
 from skein_runtime.shell.output import plain
@@ -187,7 +187,7 @@ def hiding(denied: Iterable[Path], root: Path, empty: Path) -> list[str]:
 
 def own_folders() -> list[Path]:
     """Skein's own folders. They are made here, since only what exists can be covered."""
-    folders = [config_dir().resolve(), data_dir().resolve()]
+    folders = [folder.resolve() for folder in private_dirs()]
     for folder in folders:
         with suppress(OSError):
             make_private_folder(folder)

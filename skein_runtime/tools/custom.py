@@ -1,52 +1,104 @@
 """A program's own function as a tool."""
 
+import dataclasses
 import functools
 import inspect
 import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from operator import methodcaller
+from enum import Enum
+from pathlib import Path, PurePath
 from typing import Any, get_type_hints
 
 import anyio
 import attrs
 
-from skein_core.events import Observed
+from skein_core.events import ApprovalAsked, Observed
+from skein_runtime.tools import files
 from skein_runtime.tools.tool import Context, Group, Tool, typed_tool
 
 
-def tool(function: Callable[..., Any], *, reads_only: bool = False) -> Tool:
-    """The name, docstring and annotations are what the model is shown. It runs unasked.
+def tool(
+    function: Callable[..., Any],
+    *,
+    name: str | None = None,
+    reads_only: bool = False,
+    needs_approval: bool = False,
+) -> Tool:
+    """The name, docstring and annotations are what the model is shown.
 
     It may be async. What it returns is the result, as JSON where it can be; what it raises is
     shown to the model as an error. Units that change nothing get it only with `reads_only`.
     """
-    name = getattr(function, "__name__", repr(function))
+    name = getattr(function, "__name__", repr(function)) if name is None else name
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise TypeError(f"{name!r} cannot be a tool's name: use at most 64 letters, digits or _")
+
+    def judge(arguments: Any, context: Context) -> ApprovalAsked | None:
+        values, permissions = attrs.asdict(arguments, recurse=False), context.permissions
+        questions = [permissions.for_tool(name, _text(values))]  # which a deny rule refuses
+        questions = questions if needs_approval else []
+
+        def judge_path(path: Path) -> Path:
+            use, place = "read" if reads_only else "edit", files.named(str(path), context)
+            questions.append(permissions.for_file(use, place, writes=not reads_only))
+            return path
+
+        _with_paths(values, judge_path)
+        if not (asked := [*filter(None, questions)]):
+            return None
+        reason, rules = "; ".join(q.reason for q in asked), sum((q.rules for q in asked), ())
+        return ApprovalAsked(name, _text(values), reason, rules=rules)
+
+    async def run(arguments: Any, context: Context) -> Observed:
+        values = attrs.asdict(arguments, recurse=False)
+        values = _with_paths(values, lambda path: files.named(str(path), context))
+        bound = functools.partial(function, **values)
+        if inspect.iscoroutinefunction(function):
+            return Observed(_text(await bound()))
+        return Observed(_text(await anyio.to_thread.run_sync(bound, abandon_on_cancel=True)))
+
+    group: Group = "reading" if reads_only else "external"
+    description = inspect.getdoc(function) or name
+    return typed_tool(name, description, group, _arguments_of(function, name), run, judge)
+
+
+def _arguments_of(function: Callable[..., Any], name: str) -> type:
     hints, fields = get_type_hints(function), {}
     for key, parameter in inspect.signature(function).parameters.items():
         if key not in hints:
             raise TypeError(f"the argument {key!r} of the tool {name} needs a type annotation")
         default = attrs.NOTHING if parameter.default is parameter.empty else parameter.default
         fields[key] = attrs.field(type=hints[key], default=default, kw_only=True)
+    return attrs.make_class("Arguments", fields)
 
-    async def run(arguments: Any, context: Context) -> Observed:
-        bound = functools.partial(function, **attrs.asdict(arguments, recurse=False))
-        if inspect.iscoroutinefunction(function):
-            value = await bound()
-        else:
-            value = await anyio.to_thread.run_sync(bound, abandon_on_cancel=True)
-        return Observed(_text(value))
 
-    group: Group = "reading" if reads_only else "external"
-    description = inspect.getdoc(function) or name
-    return typed_tool(name, description, group, attrs.make_class("Arguments", fields), run)
+def _with_paths(value: Any, change: Callable[[Path], Path]) -> Any:
+    """A copy, with each `Path` in it changed."""
+    match value:
+        case Path():
+            return change(value)
+        case list() | tuple():
+            return type(value)(_with_paths(item, change) for item in value)
+        case dict():
+            return {key: _with_paths(item, change) for key, item in value.items()}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        given = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+        return dataclasses.replace(value, **_with_paths(given, change))
+    return value
 
 
 def _text(value: object) -> str:
     with suppress(TypeError, ValueError, AttributeError):
-        if not isinstance(value, str):  # `tolist` converts NumPy's arrays and numbers
-            return json.dumps(value, default=methodcaller("tolist"), ensure_ascii=False)
+        if not isinstance(value, str | PurePath):
+            return json.dumps(value, default=_plain_value, ensure_ascii=False)
     return str(value)
+
+
+def _plain_value(value: Any) -> object:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, Enum | PurePath):
+        return value.value if isinstance(value, Enum) else str(value)
+    return value.tolist()  # NumPy's arrays and numbers

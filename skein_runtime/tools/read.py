@@ -48,10 +48,14 @@ def load_image(path: Path, blobs: Blobs) -> Image | None:
         return None
     with path.open("rb") as file:
         head = file.read(12)
-        if not (kind := image_type(head)):
+        if not image_type(head):
             return None
-        content = head + file.read(MAX_IMAGE_BYTES)
-    name = files.quoted(path.name)
+        return stored_image(files.quoted(path.name), head + file.read(MAX_IMAGE_BYTES), blobs)
+
+
+def stored_image(name: str, content: bytes, blobs: Blobs) -> Image:
+    if not (kind := image_type(content)):
+        raise Refusal("Of files that are no text, only PNG, JPEG, GIF or WebP images can be shown.")
     if len(content) > MAX_IMAGE_BYTES:
         raise Refusal(f"The image {name} is over {MAX_IMAGE_BYTES:,} bytes. Make a smaller copy.")
     return Image(name, kind, blobs.put(content))

@@ -24,7 +24,9 @@ def say(workspace):
     def said(text):
         with Agent(ScriptedModel([]), workspace, secrets=KEY) as agent:
             agent.steer(text)
-        attached = {each.name: each.image or each.text for each in agent.waiting[0].attachments}
+        attached = {
+            each.name: each.image or each.text for each in agent.engine.waiting[0].attachments
+        }
         return attached, [each.text for each in agent.records if isinstance(each, e.Warned)]
 
     return said

@@ -9,7 +9,7 @@ from skein_core import events as e
 from skein_core import fold
 from skein_core.rules.decider import decide
 from skein_core.rules.ranking import ranked
-from skein_runtime.children.family import Family
+from skein_runtime.children.shared import Family
 from tests.attempted import MARKUP, attempt, ended, stamped, started, stored, whole
 from tests.tui.seat import scripted
 
@@ -19,8 +19,8 @@ SIZES = [(80, 24), (100, 30), (160, 50)]
 
 def at_work(seat, events):
     seat.app.talk.working = True
-    seat.agent.append(*events)
-    return Family(seat.agent.driver), seat.records(e.ChildStarted)
+    seat.agent.engine.append(*events)
+    return Family(seat.agent.engine.driver), seat.records(e.ChildStarted)
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ async def test_each_attempt_has_one_row_until_the_table_takes_their_place(seat):
     family, children = at_work(seat, started(attempts))
     family.show(children[0], "Research", "read calc.sh")
     family.show(children[0], "Patch", f"edit {MARKUP}")
-    seat.agent.append(*ended(attempts[2]))
+    seat.agent.engine.append(*ended(attempts[2]))
     await seat.sees(
         "… Attempt 1  Patch        edit <img src=x> [red]a|b",
         "… Attempt 2  Starting",
@@ -47,7 +47,7 @@ async def test_each_attempt_has_one_row_until_the_table_takes_their_place(seat):
     assert "read calc.sh" not in seat.screen and "\x1b" not in seat.screen
     seat.type("/attempts\n")
     await seat.sees("They are not ranked yet: 1 of 3 attempts ended.")
-    seat.agent.append(*ended(attempts[0]), *ended(attempts[1]), ranked(attempts))
+    seat.agent.engine.append(*ended(attempts[0]), *ended(attempts[1]), ranked(attempts))
     await seat.sees("→ 3  Proved", "Applying attempt 3", "$0.7500")
     assert "Attempt 2" not in seat.screen
 

@@ -120,12 +120,12 @@ async def test_entries_unfold_by_key_or_click_and_can_be_copied(workspace):
 
 async def test_a_long_session_lays_out_only_what_is_in_view_and_reaches_its_start(workspace):
     agent = Agent(ScriptedModel([]), workspace)
-    agent.append(*(e.UserRan(f"echo {number}.", "", 0) for number in range(2_000)))
+    agent.engine.append(*(e.UserRan(f"echo {number}.", "", 0) for number in range(2_000)))
     async with seated(agent) as seat:
         await seat.sees("echo 1999.")
         await seat.press("pageup")
         await seat.sees("echo 1970.", "↓ more")
-        agent.append(e.UserRan("echo latest", "", 0))
+        agent.engine.append(e.UserRan("echo latest", "", 0))
         await seat.rests()
         assert "latest" not in seat.screen
         await seat.press("tab", "tab", "tab", "home")

@@ -30,7 +30,7 @@ async def test_shift_tab_asks_before_edits_and_works_while_the_question_is_open(
 async def test_allow_all_can_be_passed_without_ever_holding(workspace, monkeypatch):
     monkeypatch.setattr(mode_key, "PAUSE", 600)
     async with scripted(workspace) as seat:
-        permissions = seat.agent.workspace.permissions
+        permissions = seat.agent.engine.workspace.permissions
         await seat.press("shift+tab", "shift+tab", "shift+tab")
         assert permissions.mode == "read-only"
         await seat.press("shift+tab")
@@ -83,13 +83,13 @@ async def test_ctrl_b_sends_the_agents_command_and_the_users_to_the_background(w
         await seat.sees("It runs.")
         await seat.rests()
         seat.type("!sleep 60\n")
-        await seat.until(lambda: seat.agent.workspace.shell.can_detach)
+        await seat.until(lambda: seat.agent.engine.workspace.shell.can_detach)
         await seat.press("ctrl+b")
         await seat.sees("The user sent this to the background")
         await seat.rests()
         await seat.press("ctrl+b")
         await seat.sees("No command runs")
-        assert [job.exit_code for job in seat.agent.workspace.shell.jobs] == [None, None]
+        assert [job.exit_code for job in seat.agent.engine.workspace.shell.jobs] == [None, None]
 
 
 async def test_tab_queues_a_message_and_up_takes_one_back(workspace):

@@ -94,7 +94,7 @@ async def test_a_folded_paste_is_queued_and_taken_back_whole(workspace):
         seat.type("Why:")
         paste(seat, LOG)
         seat.type("end\t")
-        await seat.until(lambda: seat.agent.queued)
+        await seat.until(lambda: seat.agent.engine.queued)
         await seat.press("up")
         await holds(seat, f"Why:{LABEL}end")
         assert seat.app.prompt.whole_text == f"Why:{LOG}end"

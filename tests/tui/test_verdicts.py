@@ -38,7 +38,9 @@ async def test_an_attempt_that_passes_without_a_proof_is_not_green(workspace):
     async with scripted(workspace, size=(200, 50)) as seat:
         await seat.rests()
         seat.app.talk.working = True
-        seat.agent.append(*started(attempts), *(end for each in attempts for end in ended(each)))
+        seat.agent.engine.append(
+            *started(attempts), *(end for each in attempts for end in ended(each))
+        )
         await seat.sees("✓ Attempt 3  Proved", "~ Attempt 6  Tests pass", "■ Attempt 1  Stopped")
         seat.app.talk.working = False
         for headline, colour in ("Proved", "green"), ("Tests pass", "yellow"), ("Stopped", "red"):
@@ -56,7 +58,7 @@ async def test_the_report_shows_during_a_trial_esc_keeps_the_pass_and_verify_pro
         await seat.sees("~ Tests pass  3 ran")
         await seat.rests()
         assert seat.screen.count("● Mended.") == 1 and "Cut short" not in seat.screen
-        assert not seat.agent.unfinished and not seat.records(e.TrialFinished)
+        assert not seat.agent.engine.unfinished and not seat.records(e.TrialFinished)
         (workspace / HOLD).unlink()
         seat.type("/verify\n")
         await seat.sees("✓ Proved  test_held fails without")

@@ -8,7 +8,8 @@ import pytest
 
 from skein_cli.terminal import children
 from skein_core import events as e
-from skein_runtime import Agent, ScriptedModel, load, services
+from skein_runtime import Agent, ScriptedModel, load
+from skein_runtime.dialogue import controls
 from skein_runtime.live import ASKING, ChildAtWork
 from tests import calculator
 from tests.command import flags, skein
@@ -124,10 +125,12 @@ def test_stats_count_each_call_once_and_the_list_has_no_child(run):
 
 def test_a_rework_after_a_choice_is_of_the_attempts_request(run):
     with Agent(ScriptedModel([]), run.root, session=run.id) as agent:
-        agent.append(e.UserSaid("Apply attempt 1.", choice=1), e.UnitOpened("attempts", "Apply."))
-        agent.append(e.UnitEnded("unchecked", "Applied."))
-        services.rework(agent, "Leave the tests alone.")
-        assert agent.waiting[0].request.startswith("Fix add.")
+        agent.engine.append(
+            e.UserSaid("Apply attempt 1.", choice=1), e.UnitOpened("attempts", "Apply.")
+        )
+        agent.engine.append(e.UnitEnded("unchecked", "Applied."))
+        controls.rework(agent, "Leave the tests alone.")
+        assert agent.engine.waiting[0].request.startswith("Fix add.")
 
 
 def test_a_dialogue_shows_the_table_and_any_attempt_also_in_a_fork(run):

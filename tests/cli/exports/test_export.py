@@ -61,7 +61,7 @@ def folder(tmp_path_factory):
         with Agent(ScriptedModel(script), root, check="grep -q new page.txt || false") as agent:
             assert agent.run_sync(f"Fix {MARKUP}").outcome == "stopped"
             assert agent.run_sync().outcome == "verified"
-            agent.check = None
+            agent.engine.choices.check = None
             for request in ("What does it say?", "Describe it.", "Thanks."):
                 assert agent.run_sync(request).outcome == "unchecked"
             return find(agent.session)

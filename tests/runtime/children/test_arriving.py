@@ -13,7 +13,7 @@ import anyio
 import pytest
 
 from skein_core import events as e
-from skein_runtime import services
+from skein_runtime import restoring
 from skein_runtime.history import scan
 from skein_runtime.history.snapshots import Snapshots
 from tests import shop
@@ -66,7 +66,7 @@ def random_work(chance, who):
 
 
 def undo(agent):
-    services.restore(agent, anyio.run(services.plan_restore, agent, "undo", None))
+    restoring.restore(agent.engine, anyio.run(restoring.plan, agent.engine, "undo", None))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -86,7 +86,7 @@ def test_the_workspace_ends_as_the_winner_left_its_copy(workspace, tmp_path, hom
 
     def look_around(_):
         together.wait(60)
-        places = f". {workspace} {home} {agent.workspace.shell.folder}"
+        places = f". {workspace} {home} {agent.engine.workspace.shell.folder}"
         return bash(f"find {places} -name 'by-{mark}*' -exec cat {{}} + 2>/dev/null | sort -u")
 
     def wait(_):

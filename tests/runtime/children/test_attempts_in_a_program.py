@@ -6,8 +6,9 @@ import pytest
 
 from skein_core import events as e
 from skein_llm import Connection, connect
-from skein_runtime import Agent, Attempts, ScriptedModel, SkeinError, services, tool
+from skein_runtime import Agent, Attempts, ScriptedModel, SkeinError, tool
 from skein_runtime import call as scripted
+from skein_runtime.dialogue import controls
 from skein_runtime.dialogue.slash import Dialogue
 from skein_runtime.live import ChildAtWork
 from tests import calculator
@@ -114,7 +115,7 @@ def test_attempts_ask_the_parents_user_one_at_a_time(workspace, answer, times):
         agent_for(endpoint, workspace, user=(user := User()), trials=False) as agent,
     ):
         agent.run_sync("Go.", attempts=3)
-        allowed = agent.workspace.permissions.for_command("make test") is None
+        allowed = agent.engine.workspace.permissions.for_command("make test") is None
     assert len({reason[:9] for reason in user.asked}) == len(user.asked) == times
     assert allowed == (answer == "always")
     assert all(
@@ -165,7 +166,7 @@ async def test_in_a_dialogue_a_new_message_gives_paused_attempts_up(workspace, h
     slow = [call("edit", **FIX), call("bash", command="sleep 600")]
     with Endpoint(by_model(slow=slow)) as endpoint:
         async with agent_for(endpoint, workspace, "slow", yes=True) as agent:
-            agent.start_dialogue()
+            agent.engine.start_dialogue()
             agent.listen(lambda news: "sleep" in getattr(news, "doing", "") and agent.interrupt())
             dialogue = Dialogue(agent, None)
             assert (await dialogue.enter("/attempts 2 --serial-checks Fix\nadd.")).then == "work"
@@ -174,20 +175,20 @@ async def test_in_a_dialogue_a_new_message_gives_paused_attempts_up(workspace, h
             assert len(list(agent.folder.glob("children/*/copy"))) == 2
             await dialogue.enter("Leave it.")
             assert (await agent.run()).report == "The report of mock."
-            assert not agent.unfinished and not list(agent.folder.glob("children/*/copy"))
+            assert not agent.engine.unfinished and not list(agent.folder.glob("children/*/copy"))
     assert files_in(workspace) == before
 
 
 @pytest.mark.anyio
 async def test_a_switch_to_read_only_reaches_the_attempts_and_holds_the_winner_back(workspace):
     def switch(_):
-        agent.workspace.permissions.mode = "read-only"
+        agent.engine.workspace.permissions.mode = "read-only"
         return call("edit", **FIX)
 
     with Endpoint(by_model(mock=[switch])) as endpoint:
         async with agent_for(endpoint, workspace) as agent:
             assert (await agent.run("Fix add.", attempts=1)).outcome == "stopped"
-            services.rework(agent, "Again.")
+            controls.rework(agent, "Again.")
     assert "read only" in results_of(endpoint.requests[1])[0]
 
 
@@ -207,7 +208,7 @@ async def test_a_switch_to_read_only_reaches_the_attempts_and_holds_the_winner_b
 async def test_a_line_that_cannot_work_says_why(workspace, line, cause):
     with Agent(ScriptedModel([]), workspace) as agent, pytest.raises(SkeinError, match=cause):
         await Dialogue(agent, None).enter(line)
-    assert not agent.waiting
+    assert not agent.engine.waiting
 
 
 def test_attempts_are_refused_where_they_could_not_be_applied(workspace, monkeypatch):

@@ -120,7 +120,7 @@ def test_attempts_take_little_room_after_a_long_conversation(workspace, trials, 
     with attempting(workspace, [[], [], []], check="true", trials=False) as (agent, _):
         for _ in range(2):
             agent.run_sync("word " * 10_000)
-        agent.append(*(e.Warned("word " * 10_000) for _ in range(20)))
+        agent.engine.append(*(e.Warned("word " * 10_000) for _ in range(20)))
         before = room()
         for _ in range(2):
             attempt = agent.run_sync("Go.", attempts=3).attempts[0]

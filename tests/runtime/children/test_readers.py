@@ -204,4 +204,4 @@ def test_a_reader_that_cannot_start_leaves_the_parents_shell_open(workspace, mon
         agent.run_sync("Go.")
         answer, ran = (record for record in agent.records if isinstance(record, e.Observed))
         assert "No room for a journal" in answer.text and ran.status == "ok"
-        assert agent.workspace.shell.scratch.is_dir()
+        assert agent.engine.workspace.shell.scratch.is_dir()

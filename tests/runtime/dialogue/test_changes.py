@@ -6,8 +6,8 @@ from contextlib import suppress
 import anyio
 import pytest
 
-from skein_runtime import Agent, ScriptedModel, SkeinError, call
-from skein_runtime.dialogue.changes import Reversal, changes_of
+from skein_runtime import Agent, ScriptedModel, SkeinError, call, restoring
+from skein_runtime.dialogue.diffing import Reversal
 from tests.runtime.dialogue.test_undo_commands import bash, enter, names, work, write
 
 pytestmark = pytest.mark.anyio
@@ -17,7 +17,7 @@ KEY = "sk-known-0123456789"
 @pytest.fixture
 async def agent(workspace):
     async with Agent(ScriptedModel([]), workspace, yes=True, secrets=KEY) as agent:
-        agent.start_dialogue()
+        agent.engine.start_dialogue()
         yield agent
 
 
@@ -26,7 +26,9 @@ def append(path, line):
 
 
 async def toggle(agent, name, unit=None):
-    (file,) = (each for each in (await changes_of(agent, unit)).files if each.name == name)
+    (file,) = (
+        each for each in (await restoring.changes(agent.engine, unit)).files if each.name == name
+    )
     return (await Reversal.of(agent, file)).carry_out()
 
 
@@ -142,7 +144,7 @@ async def test_the_changes_match_the_files_after_any_mix_of_work_and_undo(agent,
     chance = random.Random(seed)
     for turn in range(14):
         one, other = chance.sample("abc", 2)
-        files = (await changes_of(agent, None)).files
+        files = (await restoring.changes(agent.engine, None)).files
         with suppress(SkeinError):  # a refusal must leave them matching too
             match chance.choice(["work", "work", "file", "file", "/undo", "/redo"]):
                 case "work":
@@ -152,7 +154,7 @@ async def test_the_changes_match_the_files_after_any_mix_of_work_and_undo(agent,
                     await toggle(agent, chance.choice(files).name)
                 case "/undo" | "/redo" as command:
                     await enter(agent, command)
-        changes = await changes_of(agent, None)
+        changes = await restoring.changes(agent.engine, None)
         standing = [file for file in changes.files if not file.taken_back]
         held = await changes.contents.read(file.after for file in standing)
         shown = [held[file.after.blob] for file in standing]

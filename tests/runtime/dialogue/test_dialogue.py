@@ -29,7 +29,7 @@ def defect(workspace):
 
 def dialogue(workspace, *steps, **options):
     agent = Agent(ScriptedModel(steps), workspace, **{"yes": True} | options)
-    agent.start_dialogue()
+    agent.engine.start_dialogue()
     agent.listen(lambda item: item == Fragment("output", "up\n") and agent.interrupt())
     return agent
 
@@ -41,7 +41,7 @@ async def test_after_an_interruption_a_question_is_answered_and_the_unit_stays_p
         assert (await enter(agent, "Fix it.")).outcome == "interrupted"
         assert (await enter(agent, "Wait, why? Just answer.")).report == "To fix it."
         assert (await enter(agent, "Sure?")).report == "Still paused."
-        assert agent.unfinished.number == 1 and not of(agent, e.Resumed)
+        assert agent.engine.unfinished.number == 1 and not of(agent, e.Resumed)
         result = await enter(agent, "Go on.")
         assert (result.outcome, result.receipt.changed) == ("verified", ("a.py",))
         await enter(agent, "/undo")
@@ -56,7 +56,7 @@ async def test_a_paused_unit_is_resumed_or_given_up_in_a_later_launch(workspace,
     assert sessions.overview(agent.folder).outcome == "paused"
     async with dialogue(workspace, CHECK, "Fixed.", session="last") as agent:
         await enter(agent, line)
-        assert not agent.unfinished and load(agent.folder).units[0].headline == standing
+        assert not agent.engine.unfinished and load(agent.folder).units[0].headline == standing
     assert sessions.overview(agent.folder).outcome == standing
 
 
@@ -74,7 +74,7 @@ async def test_cancel_gives_up_an_answer_and_the_paused_unit_and_says_so_once(
             await enter(agent, "/cancel" if while_it_works else "/pause")
         if not while_it_works:
             await enter(agent, "/cancel")
-        assert not agent.unfinished
+        assert not agent.engine.unfinished
     for record in agent.records:
         reports += (item for item in projection.add(record) if item.kind == "report")
     assert [item.receipt.changed for item in reports if item.text == GIVEN_UP] == [("a.py",)]

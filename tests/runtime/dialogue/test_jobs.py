@@ -13,7 +13,7 @@ async def test_background_commands_are_listed_and_stopped(workspace):
     async with Agent(ScriptedModel([]), workspace, yes=True) as agent:
         assert await enter(agent, "/jobs") == "No command has run in the background."
         await work(agent, *(call("bash", command=each, background=True) for each in commands))
-        jobs = agent.workspace.shell.jobs
+        jobs = agent.engine.workspace.shell.jobs
         with anyio.fail_after(30):
             while "output    listening" not in (listed := await enter(agent, "/jobs")):
                 await anyio.sleep(0.02)

@@ -6,7 +6,7 @@ import pytest
 
 from skein_core import events as e
 from skein_core import load, prompts
-from skein_runtime import Agent, ScriptedModel, SkeinError, call, services, tool
+from skein_runtime import Agent, ScriptedModel, SkeinError, call, tool
 from skein_runtime.shell import sandbox
 from skein_runtime.shell.shell import Shell
 from tests.runtime.dialogue.talking import enter, of
@@ -37,8 +37,8 @@ class User:
 
 def in_mode(mode, workspace, *steps, **options):
     agent = Agent(ScriptedModel(steps), workspace, **options)
-    agent.start_dialogue()
-    services.change_mode(agent, mode)
+    agent.engine.start_dialogue()
+    agent.mode = mode
     return agent
 
 
@@ -87,7 +87,7 @@ async def test_the_model_is_told_when_read_only_starts_and_ends(workspace):
 
 @pytest.mark.parametrize("action", [FIX, TOUCH])
 async def test_a_yes_after_the_switch_to_read_only_writes_nothing(workspace, action):
-    user = User(meanwhile=lambda: services.change_mode(agent, "read-only"))
+    user = User(meanwhile=lambda: setattr(agent, "mode", "read-only"))
     async with in_mode("ask-edits", workspace, action, "Could not.", user=user) as agent:
         await enter(agent, "Fix it.")
     assert len(user.asked) == 1 and files(workspace) == {"a.py": "wrong\n"}
@@ -96,9 +96,7 @@ async def test_a_yes_after_the_switch_to_read_only_writes_nothing(workspace, act
 async def test_a_switch_during_the_first_checkpoint_holds_for_the_action_behind_it(workspace):
     async with in_mode("allow-all", workspace, FIX, "Could not.") as agent:
         agent.listen(
-            lambda item: (
-                isinstance(item, e.Checkpointed) and services.change_mode(agent, "read-only")
-            )
+            lambda item: isinstance(item, e.Checkpointed) and setattr(agent, "mode", "read-only")
         )
         await enter(agent, "Fix it.")
     assert files(workspace) == {"a.py": "wrong\n"}
@@ -108,7 +106,7 @@ async def test_a_check_that_is_due_waits_until_read_only_ends(workspace):
     check = "grep -q right a.py"
     async with in_mode("default", workspace, FIX, "Fixed.", check=check, trials=False) as agent:
         agent.listen(
-            lambda item: isinstance(item, e.Observed) and services.change_mode(agent, "read-only")
+            lambda item: isinstance(item, e.Observed) and setattr(agent, "mode", "read-only")
         )
         stopped = await enter(agent, "Fix it.")
         assert stopped.outcome == "stopped" and "read only" in stopped.report
@@ -130,7 +128,7 @@ async def test_ask_edits_asks_about_commands_in_the_sandbox_too(workspace):
     user = User("no")
     async with in_mode("ask-edits", workspace, *steps, user=user, sandbox=True) as agent:
         await enter(agent, "Make it.")
-        assert agent.workspace.mode == "ask before edits, sandbox"
+        assert agent.engine.workspace.mode == "ask before edits, sandbox"
     assert [question.subject for question in user.asked] == ["touch made"]
 
 

@@ -39,7 +39,7 @@ async def reviewed(workspace, line, *steps, strict=False, deny=()):
     model = ScriptedModel([*steps, "No findings."])
     options = {"strict": strict, "check": "touch checked", "deny": deny}
     async with Agent(model, workspace, yes=True, **options) as agent:
-        agent.start_dialogue()
+        agent.engine.start_dialogue()
         assert (await Dialogue(agent, None).enter(line)).then == "work"
         return await agent.run(), json.dumps(model.tapes[-1].as_json())
 

@@ -22,7 +22,7 @@ class Talk:
     def __init__(self, agent, **abilities):
         self.agent, self.tapes = agent, []
         self.dialogue = Dialogue(agent, None, **abilities)
-        agent.start_dialogue()
+        agent.engine.start_dialogue()
 
     async def say(self, text, *steps):
         def answer(tape):

@@ -19,7 +19,7 @@ def bash(line):
 @pytest.fixture
 async def agent(workspace):
     async with Agent(ScriptedModel([]), workspace, yes=True) as agent:
-        agent.start_dialogue()
+        agent.engine.start_dialogue()
         yield agent
 
 

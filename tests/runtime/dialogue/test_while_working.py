@@ -34,7 +34,7 @@ class Slow(ScriptedModel):
 async def at_work(workspace, model, **options):
     """Leaving the block waits for the work to end."""
     async with Agent(model, workspace, yes=True, **options) as agent:
-        agent.start_dialogue()
+        agent.engine.start_dialogue()
         dialogue = Dialogue(agent, None)
         await dialogue.enter("Work")
         with anyio.fail_after(60):
@@ -84,7 +84,7 @@ async def test_a_command_goes_on_in_the_background_with_all_its_output(workspace
         await until((workspace / "begun").exists)
         assert "goes on in the background" in (await dialogue.enter("/background")).text
         await until(lambda: not dialogue.agent.working)
-        (job,), (result,) = dialogue.agent.workspace.shell.jobs, of(dialogue, e.Observed)
+        (job,), (result,) = dialogue.agent.engine.workspace.shell.jobs, of(dialogue, e.Observed)
         assert "has not finished" in result.text and str(job.log) in result.text
         assert job.exit_code is None
         (workspace / "go").touch()
@@ -135,7 +135,7 @@ async def test_queued_messages_follow_the_unit_one_by_one_and_attach_files_as_th
 async def test_the_queue_and_unread_messages_outlive_skein(workspace):
     key = "sk-known-0123456789"
     async with Agent(model := Slow("Never."), workspace, secrets=key) as agent:
-        agent.start_dialogue()
+        agent.engine.start_dialogue()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(agent.run, "Work")
             await model.called.wait()
@@ -146,7 +146,7 @@ async def test_the_queue_and_unread_messages_outlive_skein(workspace):
     assert key.encode() not in saved
     steps = "One.", "Two.", "Three."
     async with Agent(ScriptedModel(steps), workspace, session=agent.session) as agent:
-        agent.start_dialogue()
+        agent.engine.start_dialogue()
         dialogue = Dialogue(agent, None)
         listed = "queued: Meanwhile\nqueued: Next, with [masked-key-1]"
         assert (await dialogue.enter("/queue")).text == listed
@@ -159,19 +159,19 @@ async def test_the_queue_and_unread_messages_outlive_skein(workspace):
 @pytest.mark.parametrize(("line", "reports"), [("/resume", ["One.", "Two."]), ("/cancel", [])])
 async def test_an_interrupt_holds_the_queue_until_the_unit_ends(workspace, line, reports):
     async with Agent(model := Slow("One.", "Two."), workspace) as agent:
-        agent.start_dialogue()
+        agent.engine.start_dialogue()
         dialogue = Dialogue(agent, None)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(agent.run, "Work")
             await model.called.wait()
             await dialogue.enter("/queue Next")
             agent.interrupt()
-        assert len(agent.queued) == 1
+        assert len(agent.engine.queued) == 1
         model.gate.set()
         if (await dialogue.enter(line)).then == "work":
             await agent.run()
     ends = [ended.report for ended in of(dialogue, e.UnitEnded) if ended.outcome != "interrupted"]
-    assert ends == reports and not agent.queued
+    assert ends == reports and not agent.engine.queued
 
 
 async def test_the_message_that_is_starting_the_work_cannot_be_taken_back(workspace):

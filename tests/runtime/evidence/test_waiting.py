@@ -21,7 +21,7 @@ def talk(workspace):
 
     def start(*steps, **options):
         agents.append(agent := Agent(ScriptedModel(steps), workspace, yes=True, **options))
-        agent.start_dialogue()
+        agent.engine.start_dialogue()
         return agent
 
     yield start
@@ -46,7 +46,7 @@ async def test_an_interruption_keeps_the_report_and_the_pass_and_verify_complete
     agent = talk([FIX, NEW_TEST], "Mended.", "Hello.", check=UNITTEST)
     result = await during_a_trial(agent, agent.interrupt)
     assert (result.verdict, result.outcome, result.report) == ("passes", "verified", "Mended.")
-    assert "trials were stopped" in result.receipt.summary and not agent.unfinished
+    assert "trials were stopped" in result.receipt.summary and not agent.engine.unfinished
     assert (await enter(agent, "Hi.")).report == "Hello."
     assert runs_of(agent.records, UNITTEST) == 1
     result = await enter(agent, "/verify")
@@ -72,11 +72,11 @@ async def test_an_interruption_of_the_trials_holds_queued_messages_back(talk):
     agent = talk([FIX, NEW_TEST], "Mended.", check=UNITTEST)
 
     def queue_and_interrupt():
-        agent.queued.replace([Queued("Later.", None)])
+        agent.engine.queued.replace([Queued("Later.", None)])
         agent.interrupt()
 
     assert (await during_a_trial(agent, queue_and_interrupt)).outcome == "verified"
-    assert [message.text for message in agent.queued.messages] == ["Later."]
+    assert [message.text for message in agent.engine.queued.messages] == ["Later."]
 
 
 async def test_verify_covers_all_units_by_the_models_last_check(talk):
@@ -117,7 +117,7 @@ async def test_a_plan_of_code_and_then_its_tests_gets_one_verdict(talk, last_che
 async def test_verify_does_not_blame_the_session_for_the_users_edit_of_a_protected_file(talk):
     agent = talk([FIX, NEW_TEST], "Mended.", check=UNITTEST, protect="README.md")
     await enter(agent, "Mend.")
-    (agent.workspace.root / "README.md").write_text("Mine.\n")
+    (agent.root / "README.md").write_text("Mine.\n")
     assert (await enter(agent, "/verify")).verdict == "proved"
 
 

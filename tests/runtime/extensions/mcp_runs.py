@@ -13,7 +13,7 @@ def warnings(agent):
 
 
 def external(agent):
-    return [name for name in agent.driver.actions.tools if name.startswith("mcp__")]
+    return [name for name in agent.engine.driver.actions.tools if name.startswith("mcp__")]
 
 
 def work(workspace, *calls, **options):

@@ -19,7 +19,7 @@ async def entered(root, line):
     with Agent(ScriptedModel([]), root) as agent:
         await Dialogue(agent, None).enter(line)
         warnings = "\n".join(r.text for r in agent.records if isinstance(r, e.Warned))
-        return {each.name: each.text for each in agent.waiting[-1].attachments}, warnings
+        return {each.name: each.text for each in agent.engine.waiting[-1].attachments}, warnings
 
 
 async def help_text(root):
@@ -126,8 +126,8 @@ async def test_a_built_in_command_wins_with_a_warning(workspace, name):
         await dialogue.enter(f"/{name}")
         with pytest.raises(SkeinError, match="Only a message can be queued"):
             await dialogue.enter(f"/queue /{name}")
-        assert not agent.waiting
-        [warning] = (await agent.extensions.load(None)).warnings
+        assert not agent.engine.waiting
+        [warning] = (await agent.engine.extensions.load(None)).warnings
     assert warning.text == f"/{name} is built in. Rename {path} to call that."
 
 

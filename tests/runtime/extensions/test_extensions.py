@@ -29,9 +29,9 @@ def shown(tape):
 
 async def gathered(root):
     with Agent(ScriptedModel([]), root) as agent:
-        loaded = await agent.extensions.load(None)
-        assert not (await agent.extensions.load(None)).warnings
-    warnings = *agent.setup.new_warnings(), *loaded.warnings
+        loaded = await agent.engine.extensions.load(None)
+        assert not (await agent.engine.extensions.load(None)).warnings
+    warnings = *agent.engine.setup.new_warnings(), *loaded.warnings
     return loaded.instructions, "\n".join(warning.text for warning in warnings)
 
 
@@ -42,7 +42,7 @@ def test_with_nothing_brought_along_there_is_no_text_tool_or_import(workspace):
         from skein_runtime.extensions import loader as extensions
         import skein_cli.commands.mcp
         with Agent(ScriptedModel([])) as agent:
-            assert anyio.run(agent.extensions.load, None) == extensions.LoadedExtensions()
+            assert anyio.run(agent.engine.extensions.load, None) == extensions.LoadedExtensions()
         assert not {"mcp", "yaml"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script], cwd=workspace, check=True)
@@ -132,7 +132,7 @@ async def test_in_strict_mode_each_unit_is_told_of_deeper_instructions(workspace
 def test_sloppy_front_matter_is_understood(workspace, front, name, description):
     skill(workspace, "Folder", front)
     with Agent(ScriptedModel([]), workspace) as agent:
-        found = {n: s.description for n, s in agent.extensions.commands().items()}
+        found = {n: s.description for n, s in agent.engine.extensions.commands().items()}
     assert found == {name: description, "folder": description}
 
 

@@ -162,6 +162,6 @@ async def test_a_long_deeper_file_gives_its_start(workspace):
 async def test_a_file_for_which_there_is_no_room_is_named(workspace):
     path = put(workspace / "AGENTS.md", "Rules.")
     with Agent(ScriptedModel([]), workspace, instructions="a" * 63_990) as agent:
-        loaded = await agent.extensions.load(None)
+        loaded = await agent.engine.extensions.load(None)
     assert loaded.instructions == "a" * 63_990
     assert f"leave no room for {path}" in loaded.warnings[0].text

@@ -7,7 +7,7 @@ import pytest
 
 from skein_core import events as e
 from skein_llm import Connection, connect
-from skein_runtime import Agent, ScriptedModel, SkeinError, call, services, tool
+from skein_runtime import Agent, ScriptedModel, SkeinError, call, tool
 from tests import calculator, endpoint
 from tests.endpoint import Endpoint
 from tests.runtime.children.scripts import by_model
@@ -117,7 +117,7 @@ def test_a_hook_sees_the_tool_and_its_own_arguments(workspace, billing):
 def test_read_only_mode_lets_a_tool_be_looked_up_but_not_called(workspace, billing):
     model = ScriptedModel([call("mcp_search", query=REFUND), by_name(REFUND), "Done."])
     with Agent(model, workspace, yes=True) as agent:
-        services.change_mode(agent, "read-only")
+        agent.mode = "read-only"
         agent.run_sync("Go", operation="revision")
     results = [(result.tool, result.status) for result in of(e.Observed, agent)]
     assert results == [("mcp_search", "ok"), (REFUND, "refused")]

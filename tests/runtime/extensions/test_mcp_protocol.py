@@ -184,7 +184,7 @@ def test_an_editors_server_is_not_filled_in(workspace, bare, monkeypatch):
     script = 'printf "%s %s" "$1" "$Y" > given; shift; exec "$@"'
     words = ["-c", script, "sh", "${X} ${NOT_SET}", entry["command"], *entry["args"]]
     with Agent(ScriptedModel(["Hello."]), workspace) as agent:
-        agent.extensions.given = {"s": Server(command="sh", args=words, env={"Y": "${X}"})}
+        agent.engine.extensions.given = {"s": Server(command="sh", args=words, env={"Y": "${X}"})}
         agent.run_sync("Say hello.")
     assert (workspace / "given").read_text() == "${X} ${NOT_SET} ${X}"
     assert external(agent) == ["mcp__s__echo"]

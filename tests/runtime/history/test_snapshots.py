@@ -15,7 +15,7 @@ import anyio
 import pytest
 
 from skein_core.events import Checkpointed, Warned
-from skein_runtime import Agent, ScriptedModel, call, services
+from skein_runtime import Agent, ScriptedModel, call, restoring
 from skein_runtime.history import git_store, progress, scan
 from skein_runtime.history.git_store import GitStore
 from skein_runtime.history.snapshots import Snapshots
@@ -43,7 +43,7 @@ async def held(snapshots, show=lambda _: None):
 
 
 async def undo(agent):
-    return services.restore(agent, await services.plan_restore(agent, "undo", None))
+    return restoring.restore(agent.engine, await restoring.plan(agent.engine, "undo", None))
 
 
 def fill(workspace, count):

@@ -12,7 +12,7 @@ import anyio
 import pytest
 
 from skein_core import events as e
-from skein_runtime import Fragment, SkeinError, call, services
+from skein_runtime import Fragment, SkeinError, call, restoring
 from skein_runtime.history import scan
 from skein_runtime.history.diff import MODEL_CHARACTERS
 from skein_runtime.history.snapshots import Snapshots
@@ -164,7 +164,7 @@ async def test_a_rename_of_letter_case_goes_back(session, workspace, monkeypatch
     session.user("seq 3 > Readme.md")
     await session.unit(bash(f"mv Readme.md README.md{more}"))
     with ignoring_case(workspace, monkeypatch):
-        foreseen = (await services.plan_restore(session.agent, "undo", None)).preview()
+        foreseen = (await restoring.plan(session.agent.engine, "undo", None)).preview()
         for undone in foreseen, await session.undo():
             assert (undone.paths, undone.refused) == (("README.md", "Readme.md"), {})
     assert os.listdir(workspace) == ["Readme.md"] and session.read("Readme.md") == "1\n2\n3\n"

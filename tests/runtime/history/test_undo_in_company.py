@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from skein_core import events as e
-from skein_runtime import Agent, Fragment, ScriptedModel, services
+from skein_runtime import Agent, Fragment, ScriptedModel, restoring
 from skein_runtime.history.fork import fork
 from tests.runtime.history.working import bash, write
 
@@ -25,8 +25,8 @@ async def work(agent, *steps):
 
 
 async def restore(agent, direction="undo", unit=None):
-    plan = await services.plan_restore(agent, direction, unit)
-    return plan, services.restore(agent, plan)
+    plan = await restoring.plan(agent.engine, direction, unit)
+    return plan, restoring.restore(agent.engine, plan)
 
 
 @asynccontextmanager
@@ -38,7 +38,7 @@ async def in_a_command(agent, before="true", after="true"):
         group.start_soon(work, agent, bash(f"{before}; {WAIT}; {after}"))
         await up.wait()
         yield
-        (agent.workspace.root.parent / "go").touch()
+        (agent.root.parent / "go").touch()
 
 
 def texts(root):

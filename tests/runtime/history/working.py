@@ -7,7 +7,7 @@ import pytest
 from attrs import frozen
 
 from skein_core import events as e
-from skein_runtime import Agent, ScriptedModel, call, services
+from skein_runtime import Agent, ScriptedModel, call, restoring
 
 COMMIT = "git init -q; git add -A; git -c user.name=u -c user.email=u@localhost commit -qm start"
 
@@ -41,7 +41,7 @@ def picture(root):
 class Session:
     def __init__(self, root, **options):
         self.root, self.agent = root, Agent(ScriptedModel([]), root, yes=True, **options)
-        self.agent.start_dialogue()
+        self.agent.engine.start_dialogue()
 
     def user(self, line):
         subprocess.run(["bash", "-ec", line], cwd=self.root, check=True, capture_output=True)
@@ -59,16 +59,16 @@ class Session:
         return await self.agent.run("Do it.")
 
     async def undo(self, direction="undo", unit=None):
-        self.plan = await services.plan_restore(self.agent, direction, unit)
+        self.plan = await restoring.plan(self.agent.engine, direction, unit)
         foreseen = self.plan.preview()
-        assert services.restore(self.agent, self.plan) == foreseen
+        assert restoring.restore(self.agent.engine, self.plan) == foreseen
         return foreseen
 
     async def redo(self):
         return await self.undo("redo")
 
     async def held(self):
-        snapshot = await self.agent.workspace.checkpoints.snapshots.take()
+        snapshot = await self.agent.engine.workspace.checkpoints.snapshots.take()
         return {path for path in snapshot.files if path[-1] != "/"}
 
     def read(self, path):

@@ -86,7 +86,7 @@ async def test_no_planted_value_leaves(workspace, tmp_path, monkeypatch, seed, m
     with Endpoint(by_model(mock=steps)) as endpoint:
         model = connect(Connection("custom", "mock", endpoint.url))
         async with Agent(model, workspace, sandbox=sandbox, verbose=True, trials=False) as agent:
-            agent.workspace.permissions.mode = mode
+            agent.engine.workspace.permissions.mode = mode
             await agent.run(" ".join(f"@{name}" for name in names))
             steps[:] = [bash("git diff"), "Reviewed."]
             await Dialogue(agent, None).enter("/review")

@@ -165,7 +165,7 @@ async def test_a_message_whose_hook_is_interrupted_is_not_sent(workspace):
         agent.listen(lambda news: "hook" in getattr(news, "text", "") and agent.interrupt())
         with pytest.raises(SkeinError, match="was not sent"):
             await agent.run("It is swordfish.")
-        assert not (agent.waiting or model.tapes) and "swordfish" not in str(agent.records)
+        assert not (agent.engine.waiting or model.tapes) and "swordfish" not in str(agent.records)
 
 
 def test_after_a_call_a_hook_can_format_and_complain(workspace):

@@ -107,7 +107,7 @@ def test_a_session_reads_a_page_as_markdown_and_replays_without_the_site(workspa
     url = site.add("/guide", PAGE, "Text/HTML")
     model = ScriptedModel([call("fetch", url=f"{url}#top"), "Done."])
     with Agent(model, workspace, allow=["fetch:127.0.0.1"]) as agent:
-        agent.workspace.permissions.mode = "read-only"
+        agent.engine.workspace.permissions.mode = "read-only"
         agent.run_sync("What does the guide say?")
     assert [(r.text, r.status) for r in of(e.Observed, agent)] == [(MARKDOWN, "ok")]
     site.pages.clear()

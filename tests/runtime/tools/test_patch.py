@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from skein_runtime import Agent, ScriptedModel, call, services
+from skein_runtime import Agent, ScriptedModel, call, restoring
 from skein_runtime.model import ModelInfo
 from skein_runtime.tools import saving
 from skein_runtime.tools.patch import APPLY_PATCH
@@ -157,7 +157,7 @@ async def test_undo_and_redo_take_every_file_of_a_patch(workspace, gpt):
         after = picture(workspace)
         assert after["moved/b"] == (before["b"][0], b"2\n") and "c" not in after
         for direction, wanted in ("undo", before), ("redo", after):
-            services.restore(agent, await services.plan_restore(agent, direction, None))
+            restoring.restore(agent.engine, await restoring.plan(agent.engine, direction, None))
             assert picture(workspace) == wanted
 
 

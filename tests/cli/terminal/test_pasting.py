@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skein_runtime.attachments.mentions import Mention, mentions
-from skein_runtime.dialogue.pasting import Pastes
+from skein_tui.shared.pasting import Pastes
 
 LONG = "line\n" * 6
 

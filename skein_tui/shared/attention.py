@@ -36,7 +36,7 @@ class Attention:
             had_no_check = unit.ended.outcome == "unchecked" and unit.check is None
             ending = "done" if had_no_check else checks.ending(unit).headline.lower()
         news = {"works": "working", "asks": "needs an answer", "rests": ending}[phase]
-        folder = _as_text(self._agent.workspace.root.name)
+        folder = _as_text(self._agent.root.name)
         title = f"Skein: {news} · {folder}" if news else f"Skein · {folder}"
         self._write(f"{'' if self._title else _KEEP_TITLE}\x1b]2;{title}\x1b\\")
         self._title = title

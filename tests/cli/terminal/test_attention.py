@@ -7,7 +7,7 @@ import pytest
 from skein_runtime import Agent, ScriptedModel, SkeinError
 from skein_runtime.config import settings
 from skein_runtime.dialogue import attention
-from skein_runtime.dialogue.attention import Attention
+from skein_tui.shared.attention import Attention
 
 
 def told(workspace, notify, *phases, request="Do it."):

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -16,12 +17,12 @@ from skein_core import events as e
 from skein_core.analysis.receipt import Spending
 from skein_core.headlines import CUT_SHORT
 from skein_core.journal.codec import map_text
-from skein_runtime.agent import Agent
-from skein_runtime.children import apart, copies, launch, link, result
-from skein_runtime.children.child import Heritage, folder_for
+from skein_runtime.children import copies, launch, link, result, spawning
+from skein_runtime.children.child import folder_for, options_from
 from skein_runtime.children.copies import Copy
-from skein_runtime.children.family import Family
+from skein_runtime.children.shared import Family
 from skein_runtime.disk import remove_tree, wait_for_lock
+from skein_runtime.engine import Engine
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.places import crash_marker_of, store_of
 from skein_runtime.model import Model, ModelError, ModelInfo
@@ -37,13 +38,13 @@ NO_GUARD = "Nothing on this machine could keep them from your files. Install bub
 OTHER_MODEL = "Attempt {number} began with {before}, and goes on with {model}."
 
 
-async def run(parent: Agent, numbers: Sequence[int]) -> None:
+async def run(parent: Engine, models: Sequence[Model], numbers: Sequence[int]) -> None:
     try:
         made = await _copies(parent, numbers)
     except (SkeinError, OSError) as error:
         cause = f"{str(error).rstrip('.')}."
         return parent.append(e.Halted("stopped", NO_ATTEMPTS.format(cause=cause)))
-    family, models = Family(parent.driver), parent.attempt_models or [parent.model]
+    family = Family(parent.driver)
     attempts = [_Attempt(parent, family, n, made[n], models[(n - 1) % len(models)]) for n in made]
     for each in attempts:
         await each.announce()
@@ -59,7 +60,7 @@ async def run(parent: Agent, numbers: Sequence[int]) -> None:
         raise failures.exceptions[0] from None
 
 
-async def _copies(parent: Agent, numbers: Sequence[int]) -> dict[int, Copy]:
+async def _copies(parent: Engine, numbers: Sequence[int]) -> dict[int, Copy]:
     """All are made before any attempt starts, so that none is paid for in vain."""
     workspace, unit, header = parent.workspace, parent.state.unit, parent.records[0]
     assert unit and isinstance(header, e.SessionStarted)
@@ -82,7 +83,7 @@ async def _copies(parent: Agent, numbers: Sequence[int]) -> dict[int, Copy]:
 
 class _Attempt:
     def __init__(
-        self, parent: Agent, family: Family, number: int, copy: Copy, model: Model
+        self, parent: Engine, family: Family, number: int, copy: Copy, model: Model
     ) -> None:
         self._parent, self._family, self._copy, self._model = parent, family, copy, model
         self._child = e.ChildStarted(copy.folder.parent.name, "", number)
@@ -134,7 +135,7 @@ class _Attempt:
             line, far_end = map(stack.enter_context, Pipe())
             order = self._order(far_end, watchdog)
             output = stack.enter_context(tempfile.TemporaryFile())
-            process = apart.start(
+            process = spawning.start(
                 "process",
                 output,
                 [order.line, watchdog, lock],
@@ -143,14 +144,14 @@ class _Attempt:
             )
             try:
                 far_end.close()
-                await run_sync(apart.give, process, order)
+                await run_sync(spawning.give, process, order)
                 attempt = await self._serve(line)
             finally:
                 line.close()
                 with anyio.CancelScope(shield=True):
                     await run_sync(process.communicate)
             if attempt is None:
-                raise SkeinError(f"Its process has ended. {apart.last_words(output)}".strip())
+                raise SkeinError(f"Its process has ended. {spawning.last_words(output)}".strip())
             return attempt
 
     def _order(self, line: Connection, watchdog: int) -> link.Order:
@@ -167,10 +168,12 @@ class _Attempt:
             self._info,
             line.fileno(),
             watchdog,
-            launch.heritage_in(copy, Heritage.of(parent)),
+            Path(copy.inward(str(root))),
+            launch.options_in(copy, evolve(options_from(parent), tools=())),
+            parent.setup.answers,
             Original(root, permissions.project, [*map(copy.inward, permissions.stored())]),
             replace(said, attempts=None),
-            [tool.spec for tool in parent.own_tools],
+            [tool.spec for tool in parent.options.tools],
             has_user=parent.driver.user is not None,
             turns=store_of(root) if takes_turns else None,
         )
@@ -199,7 +202,7 @@ class _Attempt:
         match request:
             case "reply", tape:
                 try:  # under the parent's id, by which some providers find what they have cached
-                    tape = evolve(tape, session=parent.session)
+                    tape = evolve(tape, session=parent.folder.name)
                     return await family.reply(child, self._model, tape)
                 except ModelError as error:
                     return error.kind, str(error), error.window, error.cause, error.tool
@@ -208,7 +211,7 @@ class _Attempt:
             case "answer", question:
                 return await family.answer(child, question)
             case _:
-                return await parent.driver.actions.run_for_a_child(*request[1:])
+                return await parent.driver.actions.run_for_a_child(self._approve, *request[1:])
 
     async def _approve(self, question: e.ApprovalAsked) -> e.ApprovalAnswered:
         question = replace(question, rules=tuple(map(self._copy.outward, question.rules)))

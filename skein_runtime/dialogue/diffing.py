@@ -9,12 +9,11 @@ from attrs import evolve, frozen
 
 from skein_core.analysis.text import counted
 from skein_core.journal.codec import journal_path
-from skein_runtime import services
+from skein_runtime import restoring
 from skein_runtime.agent import Agent
 from skein_runtime.dialogue.slash import Dialogue, Response, unit_number
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.change_set import ChangeSet, FileChange
-from skein_runtime.history.contents import Contents
 from skein_runtime.history.diff import for_people
 from skein_runtime.history.ledger import Direction
 from skein_runtime.history.restore import same
@@ -24,14 +23,6 @@ from skein_runtime.shell.output import visible
 # In lines there is no scrolling from file to file, so past these the files are only named.
 MAX_LINES, MAX_FILES = 2_000, 100
 BY_A_COMMAND = "It changed while a command ran. What you saved then would go back too."
-
-
-def contents_of(agent: Agent) -> Contents:
-    return Contents(agent.workspace.checkpoints.snapshots, agent.blobs)
-
-
-async def changes_of(agent: Agent, unit: int | None) -> ChangeSet:
-    return await ChangeSet.of(list(agent.records), contents_of(agent), unit)
 
 
 def summary(changes: ChangeSet) -> str:
@@ -54,7 +45,7 @@ def shown_name(file: FileChange) -> str:
 
 async def diff(dialogue: Dialogue, argument: str) -> Response:
     agent = dialogue.agent
-    changes = await changes_of(agent, unit_number("diff", argument))
+    changes = await restoring.changes(agent.engine, unit_number("diff", argument))
     unit = f" --unit {changes.unit}" if changes.unit else ""
     lines = await diff_lines(agent, changes, f"skein diff {agent.session}{unit}")
     return Response("\n".join([summary(changes), *lines]), is_diff=bool(changes.files))
@@ -66,7 +57,9 @@ async def diff_lines(agent: Agent, changes: ChangeSet, command: str) -> list[str
     for number, file in enumerate(changes.files):
         lines += ["", f"{fate(file).capitalize()}: {shown_name(file)}"][unshown:]
         if not (unshown or file.taken_back):
-            rows = (await for_people(changes, file, agent.workspace.secrets)).split("\n")[:-1]
+            rows = (await for_people(changes, file, agent.engine.workspace.secrets)).split("\n")[
+                :-1
+            ]
             room = max(MAX_LINES - len(lines), 0) if number < MAX_FILES else 0
             lines, unshown = lines + rows[:room], len(rows) > room
     if unshown:
@@ -75,10 +68,10 @@ async def diff_lines(agent: Agent, changes: ChangeSet, command: str) -> list[str
 
 
 async def revert(dialogue: Dialogue, path: str) -> Response:
-    agent, root = dialogue.agent, dialogue.agent.workspace.root
+    agent, root = dialogue.agent, dialogue.agent.root
     typed = {path, path.removeprefix("@").strip('"')}  # as completion writes it
     places = {journal_path(os.path.normpath(root / each)) for each in typed}
-    files = (await changes_of(agent, None)).files
+    files = (await restoring.changes(agent.engine, None)).files
     file = next((f for f in files if journal_path(str(root / f.path)) in places), None)
     if file is None or file.taken_back:
         raise SkeinError(f"The agent has no change to {path} to take back. /diff lists its files.")
@@ -105,7 +98,7 @@ class Reversal:
         direction: Direction = "redo" if file.taken_back else "undo"
         plans = []
         for unit in file.units if file.taken_back else reversed(file.units):
-            whole = await services.plan_restore(agent, direction, unit)
+            whole = await restoring.plan(agent.engine, direction, unit)
             moves = [move for move in whole.restore.moves if journal_path(move.path) == file.name]
             if file.name in whole.refused:
                 raise _refusal(file, whole.refused[file.name])
@@ -139,7 +132,9 @@ class Reversal:
     def carry_out(self) -> str:
         """Returns where the copy is of what it replaced, if it replaced anything."""
         for plan, partial in self._plans:
-            if why := services.restore(self._agent, plan, partial).refused.get(self._file.name):
+            if why := restoring.restore(self._agent.engine, plan, partial).refused.get(
+                self._file.name
+            ):
                 raise _refusal(self._file, why)
         kept = self._plans[0][0].kept
         return f"A copy of the file as it was is in {kept}" if kept.is_dir() else ""

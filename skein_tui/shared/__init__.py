@@ -1,0 +1,1 @@
+"""What the full-screen interface and the line REPL share. None of it imports Textual."""
