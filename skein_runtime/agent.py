@@ -259,9 +259,19 @@ class Agent:
                 future.result()
                 raise
 
-    def steer(self, text: str, *, attach: Iterable[e.Attachment] = ()) -> None:
+    def steer(
+        self,
+        text: str,
+        *,
+        operation: str | None = None,
+        request: str = "",
+        attach: Iterable[e.Attachment] = (),
+        attempts: Tries = None,
+    ) -> None:
         """Leave a message, which the unit at work gets at its next turn."""
-        self.intake.send(text, attach=attach)
+        self.intake.send(
+            text, operation=operation, request=request, attach=attach, attempts=attempts
+        )
 
     def attachment(
         self, name: str, content: str | bytes, path: str | Path | None = None
@@ -345,7 +355,7 @@ class Agent:
         await self._end_step(at_once=False)
         self._must_be_idle()
         if request is not None or attempts is not None:
-            self.intake.send(request or "", operation=operation, attempts=attempts)
+            self.steer(request or "", operation=operation, attempts=attempts)
 
     async def _end_step(self, at_once: bool) -> None:
         """A program may have left its loop over `stream` in the middle of a step."""

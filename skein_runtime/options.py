@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
-from attrs import Attribute, field, frozen
+from attrs import field, frozen
 
 from skein_core import events as e
 from skein_core.rules.controls import CONTROLS
@@ -31,6 +30,20 @@ def _built_in(given: str | Iterable[str] | None) -> tuple[str, ...]:
     return names
 
 
+def _tools(given: Iterable[Tool]) -> tuple[Tool, ...]:
+    tools, taken = tuple(given), set(_RESERVED)
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            raise SkeinError("Each of `tools` must be made by `tool(function)`.")
+        if (name := tool.spec.name) in taken:
+            raise SkeinError(
+                f"There is a tool named {name!r} already. Rename your function, "
+                "or give `tool` a `name`."
+            )
+        taken.add(name)
+    return tools
+
+
 def _mode(given: str | None) -> e.Mode | None:
     return None if given is None else mode_named(given)
 
@@ -54,7 +67,7 @@ class Options:
     """`Agent` takes these as its arguments, and docs/library.md says what each means."""
 
     check: str | None
-    tools: tuple[Tool, ...] = field(converter=tuple)
+    tools: tuple[Tool, ...] = field(converter=_tools)
     builtin_tools: tuple[str, ...] = field(converter=_built_in)
     servers: dict[str, mcp_config.Server] = field(converter=_servers)
     instructions: str = field(converter=of_program)
@@ -83,19 +96,6 @@ class Options:
     # A child gets these two from its parent.
     denied: tuple[DenyRule, ...] = ()
     uses_default_check: bool = True
-
-    @tools.validator
-    def _have_names_of_their_own(self, _: "Attribute[Any]", tools: tuple[Tool, ...]) -> None:
-        taken = set(_RESERVED)
-        for tool in tools:
-            if not isinstance(tool, Tool):
-                raise SkeinError("Each of `tools` must be made by `tool(function)`.")
-            if (name := tool.spec.name) in taken:
-                raise SkeinError(
-                    f"There is a tool named {name!r} already. Rename your function, "
-                    "or give `tool` a `name`."
-                )
-            taken.add(name)
 
     def offers(self, tool: str) -> bool:
         return tool not in BUILT_IN or tool in self.builtin_tools

@@ -139,9 +139,7 @@ async def work(
         try:
             async with agent:
                 if request is not None:
-                    agent.intake.send(
-                        request, operation=operation, attach=attach, attempts=attempts
-                    )
+                    agent.steer(request, operation=operation, attach=attach, attempts=attempts)
                 elif choice is not None:
                     agent.choose(choice)
                 result = await agent.run()

@@ -53,7 +53,8 @@ def _end_with_the_parent() -> None:
 
 
 async def _work(order: Order, parent: Parent) -> e.Attempt:
-    options = evolve(order.options, tools=tuple(map(parent.tool, order.tools)))
+    tools = [parent.tool(spec) for spec in order.tools]
+    options = evolve(order.options, tools=tools)
     role = Role(_refuse_to_delegate, skipped_hooks=HOOKS_OF_THE_PARENT)
     user = parent if order.has_user else None
     failure: SkeinError | None = None

@@ -27,7 +27,7 @@ async def attempts(dialogue: Dialogue, argument: str) -> Response:
     if dialogue.agent.working:
         raise SkeinError("New attempts have to wait while a unit works. /pause it first.")
     how = e.Attempts(int(wanted[1]), "--until-proved" in options, "--serial-checks" in options)
-    dialogue.agent.intake.send(wanted[3], operation=dialogue.operation, attempts=how)
+    dialogue.agent.steer(wanted[3], operation=dialogue.operation, attempts=how)
     return Response(then="work")
 
 

@@ -37,7 +37,7 @@ def rework(agent: Agent, correction: str) -> None:
         lines.append(prompts.REWORK_CHECK.format(command=unit.check.command))
     request = prompts.REWORK.format(request="\n".join(lines), correction=correction)
     operation = unit.operation if unit.operation in CHOICES else FULL_OPERATION
-    agent.intake.send(correction, operation=operation, request=request)
+    agent.steer(correction, operation=operation, request=request)
 
 
 def current_plan(agent: Agent) -> Plan:

@@ -34,7 +34,7 @@ async def review(dialogue: Dialogue, argument: str) -> Response:
         raise SkeinError(_nothing(base, branch))
     what = prompts.REVIEW_BRANCH if branch else prompts.REVIEW_SINCE if base else prompts.REVIEW_NOW
     text = f"{what.format(base=base or 'HEAD', branch=branch)} {given['focus'] or ''}".strip()
-    agent.intake.send(text, operation="review", attach=[e.Attachment("the diff", changes)])
+    agent.steer(text, operation="review", attach=[e.Attachment("the diff", changes)])
     return Response(then="work")
 
 

@@ -309,7 +309,7 @@ async def _custom(name: str, dialogue: Dialogue, request: str) -> Response:
 
 
 def _message(agent: Agent, text: str, operation: str | None = None) -> Response:
-    agent.intake.send(text, operation=operation)
+    agent.steer(text, operation=operation)
     return Response(then=None if agent.working else "work")
 
 

@@ -198,7 +198,7 @@ def test_a_reader_that_cannot_start_leaves_the_parents_shell_open(workspace, mon
     def refuse(*_):
         raise SkeinError("No room for a journal.")
 
-    monkeypatch.setattr("skein_runtime.children.child.Journal", refuse)
+    monkeypatch.setattr("skein_runtime.children.readers.Journal", refuse)
     steps = [ask("Why?"), call("bash", command="echo still here", background=True), "Done."]
     with model_for(steps, None) as endpoint, agent_for(endpoint, workspace, yes=True) as agent:
         agent.run_sync("Go.")

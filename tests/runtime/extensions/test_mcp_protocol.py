@@ -11,7 +11,6 @@ import pytest
 
 from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, call
-from skein_runtime.extensions.mcp_config import Server
 from tests.runtime.extensions import mcp_server
 from tests.runtime.extensions.mcp_runs import external, of, warnings, work
 
@@ -183,8 +182,8 @@ def test_an_editors_server_is_not_filled_in(workspace, bare, monkeypatch):
     entry = bare("echo")
     script = 'printf "%s %s" "$1" "$Y" > given; shift; exec "$@"'
     words = ["-c", script, "sh", "${X} ${NOT_SET}", entry["command"], *entry["args"]]
-    with Agent(ScriptedModel(["Hello."]), workspace) as agent:
-        agent.engine.extensions.given = {"s": Server(command="sh", args=words, env={"Y": "${X}"})}
+    servers = {"s": {"command": "sh", "args": words, "env": {"Y": "${X}"}}}
+    with Agent(ScriptedModel(["Hello."]), workspace, servers=servers) as agent:
         agent.run_sync("Say hello.")
     assert (workspace / "given").read_text() == "${X} ${NOT_SET} ${X}"
     assert external(agent) == ["mcp__s__echo"]

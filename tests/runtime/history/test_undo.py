@@ -10,6 +10,7 @@ from pathlib import Path
 
 import anyio
 import pytest
+from attrs import evolve
 
 from skein_core import events as e
 from skein_runtime import Fragment, SkeinError, call, restoring
@@ -66,7 +67,7 @@ async def test_a_write_and_a_check_hardly_start_git_on_the_store(session, monkey
         start(process, words, **options)
 
     monkeypatch.setattr(subprocess.Popen, "__init__", counting)
-    session.agent.options["trials"] = False
+    session.agent.engine.options = evolve(session.agent.engine.options, trials=False)
     await session.unit([*write("a", "second"), call("check", command="grep second a")])
     assert 0 < sum(started) <= 2  # for the diff, and to read the starting file
 

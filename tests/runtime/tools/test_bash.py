@@ -19,9 +19,11 @@ from skein_runtime.shell.shell import Shell
 from skein_runtime.store.blobs import Blobs
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools.bash import BASH, Bash, result_text, run_command
+from skein_runtime.tools.edit import EDIT
+from skein_runtime.tools.find import GREP, LIST
 from skein_runtime.tools.read import READ
 from skein_runtime.tools.tool import Context, Refusal
-from skein_runtime.workspace import BUILT_IN
+from skein_runtime.tools.write import WRITE
 
 PROBLEM = problem()
 needs_bubblewrap = pytest.mark.skipif(PROBLEM is not None, reason=str(PROBLEM))
@@ -65,7 +67,7 @@ async def bash(context, command, **more):
 
 
 def test_the_workspace_tools_take_little_of_a_request():
-    specs = [tool.spec for tool in BUILT_IN if tool.spec.group != "engine"]
+    specs = [tool.spec for tool in (READ, LIST, GREP, BASH, EDIT, WRITE)]
     sent = [
         {"name": s.name, "description": s.description, "parameters": s.parameters} for s in specs
     ]
