@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from skein_llm.transports import TRANSPORTS
+from skein_llm.transport_names import TRANSPORTS
 from skein_runtime.config.settings import EFFORTS
 from skein_runtime.inbox import CHOICES
 from skein_runtime.permissions.modes import MODES

@@ -5,7 +5,7 @@ import re
 from attrs import field, frozen
 
 from skein_llm.presets import PRESETS
-from skein_llm.transports import TransportName
+from skein_llm.transport_names import TransportName
 
 # Models whose own name starts like a LiteLLM prefix.
 _OWN_MODELS = ("groq/compound", "openrouter/")

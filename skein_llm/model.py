@@ -27,7 +27,7 @@ from skein_llm.failures import (
 from skein_llm.reader import ReplyReader
 from skein_llm.stream_timeout import read_with_timeout
 from skein_llm.table import price, table_entry
-from skein_llm.transports import TRANSPORTS
+from skein_llm.transport_names import TRANSPORTS
 from skein_llm.windows import real_window, too_small
 from skein_runtime.diagnostics import log
 from skein_runtime.live import Emit, Retrying

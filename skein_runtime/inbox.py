@@ -8,9 +8,9 @@ from skein_core.reducer import ATTEMPTS, SESSION_AGENT
 from skein_core.rules.attempt_steps import latest_ranking
 from skein_core.state import State, Unit
 from skein_core.transitions import CHECK_AGAIN, DELEGATED, OPERATIONS, STATES
+from skein_runtime.attachments.contents import MAX_MESSAGE as MAX_MESSAGE
 from skein_runtime.errors import SkeinError
 
-MAX_MESSAGE = 2_000_000  # characters
 MAX_ATTEMPTS = 16
 _THE_ENGINES = (SESSION_AGENT, CHECK_AGAIN, ATTEMPTS, DELEGATED)
 CHOICES = tuple(name for name in OPERATIONS if name not in _THE_ENGINES)

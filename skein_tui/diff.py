@@ -13,7 +13,6 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from skein_runtime.evidence.languages import language_of
-from skein_tui.entries import Entry
 
 PIECE = 100  # lines of a long diff that are laid out at a time
 LONGEST_HIGHLIGHTED = 400  # characters of a line; some lexers take quadratic time
@@ -74,16 +73,11 @@ def painted(diff: str) -> "Diff":
     return Diff(lines, _digits(lines))
 
 
-def in_entries(diff: str, file: str) -> list[Entry]:
+def in_pieces(diff: str, file: str) -> list["Diff"]:
     """A pane lays out only the entries in view, so a long diff opens as fast as a short one."""
     lines = list(lines_of(diff, file))
     digits = _digits(lines)
-
-    def entry(piece: Sequence[Line]) -> Entry:
-        text = "\n".join(line.sign + line.text for line in piece)
-        return Entry(None, text, lambda _: Diff(piece, digits))
-
-    return [entry(lines[at : at + PIECE]) for at in range(0, len(lines), PIECE)]
+    return [Diff(lines[at : at + PIECE], digits) for at in range(0, len(lines), PIECE)]
 
 
 def _digits(lines: Sequence[Line]) -> int:

@@ -27,7 +27,7 @@ from skein_runtime.dialogue.diffing import (
 from skein_runtime.dialogue.slash import unit_number
 from skein_runtime.history.change_set import ChangeSet, FileChange
 from skein_runtime.history.diff import for_people
-from skein_tui.diff import counts, in_entries
+from skein_tui.diff import Diff, counts, in_pieces
 from skein_tui.entries import Entry, faint, styled
 from skein_tui.pane import Pane
 from skein_tui.question import Question
@@ -159,7 +159,8 @@ class Review(Screen[None]):
             title = styled(shown_name(file), (f" {fate(file)}", "not bold"))
             self._diff.border_title = title + counts(diff)
             self._diff.show(
-                in_entries(marks.in_diff(diff, self._marks_on(file)), file.name), afresh=True
+                [*map(_entry, in_pieces(marks.in_diff(diff, self._marks_on(file)), file.name))],
+                afresh=True,
             )
 
     async def _ask(self) -> None:
@@ -194,3 +195,7 @@ class Review(Screen[None]):
         elif self._question.pending:
             keys = Text("Skein needs an answer. Esc goes back to it.", "bold reverse")
         self._keys.update(keys, layout=False)
+
+
+def _entry(piece: Diff) -> Entry:
+    return Entry(None, "\n".join(line.sign + line.text for line in piece.lines), lambda _: piece)

@@ -9,7 +9,7 @@ from skein_cli.providers.subscriptions import SUBSCRIPTIONS, subscription_of
 from skein_core import advice
 from skein_llm.connection import Connection
 from skein_llm.presets import PRESETS, Preset
-from skein_llm.transports import TRANSPORTS, TransportName
+from skein_llm.transport_names import TRANSPORTS, TransportName
 from skein_runtime.config.settings import Given, Layer, Settings, clean_key
 from skein_runtime.errors import SkeinError
 

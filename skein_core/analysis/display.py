@@ -263,7 +263,11 @@ def report(unit: Unit) -> Item:
     status = outcome if facts or unit.resumable else ""
     item = Item("report", label, unit.ended.report, status=status, variant=outcome)
     notes = [attempt_table.how_to_go_on(unit)] if unit.resumable else []
-    notes += [f"{attempt_table.Table.of(unit.ranked)}\n{attempt_table.IN_A_DIALOGUE}"] if unit.ranked else []
+    notes += (
+        [f"{attempt_table.Table.of(unit.ranked)}\n{attempt_table.IN_A_DIALOGUE}"]
+        if unit.ranked
+        else []
+    )
     return replace(item, diff=unit.files.diff, receipt=facts, footnote="\n".join(notes))
 
 

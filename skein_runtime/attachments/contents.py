@@ -13,7 +13,6 @@ from skein_core.clips import listing
 from skein_core.events import Attachment, Warned
 from skein_runtime.attachments.mentions import Mention, mentions
 from skein_runtime.errors import SkeinError
-from skein_runtime.inbox import MAX_MESSAGE
 from skein_runtime.permissions.deny import Denials
 from skein_runtime.permissions.paths import SECRET
 from skein_runtime.store.blobs import Blobs
@@ -24,6 +23,7 @@ from skein_runtime.tools.read import load_image, stored_image
 from skein_runtime.tools.tool import Refusal
 from skein_runtime.workspace import Workspace
 
+MAX_MESSAGE = 2_000_000  # characters of a message, and of text that a frontend attaches
 MAX_TEXT = 30_000  # bytes; of more, the start is attached
 MAX_FILES = 20
 MAX_NAMES = 500  # listed of one folder

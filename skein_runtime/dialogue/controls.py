@@ -29,7 +29,9 @@ def rework(agent: Agent, correction: str) -> None:
         raise SkeinError("No unit has run yet, so there is nothing to rework.")
     unit = earlier[-1]
     if any(said.choice for said in unit.origin.said):  # the request is that of the attempts
-        unit = next((each for each in reversed(earlier) if each.ranked and each.attempts.ended), unit)
+        unit = next(
+            (each for each in reversed(earlier) if each.ranked and each.attempts.ended), unit
+        )
     said = [r for r in (*unit.origin.said, *unit.context.kept) if isinstance(r, e.UserSaid)]
     lines = [unit.request]
     lines += [prompts.REWORK_SAID.format(text=r.text) for r in said if r.text not in unit.request]

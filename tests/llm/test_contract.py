@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from skein_core.events import Call, Image, Usage
 from skein_core.tape.messages import Block, Message, Tape
-from skein_llm.transports import TRANSPORTS
+from skein_llm.transport_names import TRANSPORTS
 from skein_runtime.live import Fragment, Retrying
 from skein_runtime.model import ModelError
 from tests.llm.vendors.base import Turn

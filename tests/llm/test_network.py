@@ -13,7 +13,7 @@ import pytest
 import trustme
 
 from skein_llm import Connection, connect, routes
-from skein_llm.transports import TRANSPORTS
+from skein_llm.transport_names import TRANSPORTS
 from skein_runtime.config.proxies import proxy_for
 from skein_runtime.model import ModelError
 from tests.llm.detours import Proxy

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from skein_llm.transports import TRANSPORTS
+from skein_llm.transport_names import TRANSPORTS
 from tests.command import skein
 
 pytestmark = [pytest.mark.local, pytest.mark.timeout(600)]

@@ -11,7 +11,7 @@ from skein_core.events import Call
 from skein_core.tape.messages import Block, Message, Tape
 from skein_llm import Connection, connect
 from skein_llm.catalog import list_models
-from skein_llm.transports import TRANSPORTS
+from skein_llm.transport_names import TRANSPORTS
 from skein_runtime.model import ModelError
 from tests.llm.wire import READ, tape
 

@@ -12,6 +12,8 @@ import pytest
 from skein_core import events as e
 from skein_runtime import Agent, Fragment, ScriptedModel, SkeinError, call, tool, verify
 from skein_runtime.config.folders import config_dir, data_dir
+from tests import shop
+from tests.runtime.history.working import COMMIT
 from tests.runtime.project.runs import Answers, Run, bash, put, write
 
 
