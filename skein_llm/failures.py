@@ -162,7 +162,7 @@ def judge(
     if words == _WEB_PAGE and (note := _about_the_proxy(connection)):
         cause = f"{provider} could not be reached ({answer})"
         return Transient(f"{cause}. {note}") if status >= 500 else unavailable(cause, note)
-    if status == 403 and not says(_NO_CREDIT):
+    if status == 403 and not says(_NO_CREDIT) and not says(_CONTENT):
         return stop("denied access", f"Pick {advice.FROM_MODELS}, or for another key {login}")
     # A limit that passes within a minute may speak of the daily one too.
     header = _wait_in_header(failure)
@@ -187,7 +187,7 @@ def judge(
         # Groq answers a malformed call by the model with a 400, and the next try may be sound.
         malformed = says("tool_use_failed|output_parse_failed")
         if status in (408, 409, 429) or status >= 500 or malformed:
-            wait = header if header is not None else _wait_in_words(text)
+            wait = header or _wait_in_words(text)
             return Transient(f"{provider} answered {answer}", wait, is_limit=status == 429)
         # Leaving something out, as the engine does for a rejection, would not help with these.
         if re.search(_BAD_SETTING, words, re.IGNORECASE) or says(f'"param": ?"({_BAD_SETTING})'):
@@ -205,6 +205,7 @@ def _rejected(message: str, text: str, tools: Sequence[str]) -> ModelError:
         "many_images": _MANY_IMAGES,
         "content": _CONTENT,
         "image": "image",
+        "tool": r"(function|tool)[ _](declaration|schema|definition)|input_schema",
     }
     found = (cause for cause, sign in signs.items() if re.search(sign, text, re.IGNORECASE))
     return ModelError("rejected", message, cause="tool" if tool else next(found, ""), tool=tool)

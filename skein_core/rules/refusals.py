@@ -71,6 +71,9 @@ def _tries(state: State, unit: Unit, base: e.Evicted, failure: e.ModelFailed) ->
         case "tool" if (tool := state.tools.get(failure.tool)) and tool.group == "external":
             tools = (*base.without_tools, tool.name)
             yield replace(base, without_tools=tools), f"the tool {tool.name}"
+        case "tool" if not failure.tool:
+            tools = tuple(name for name, spec in state.tools.items() if spec.group == "external")
+            yield replace(base, without_tools=tools), "the tools of servers and programs"
         case "any_image":
             yield replace(base, images=True), "images, which this model cannot see"
         case "many_images":

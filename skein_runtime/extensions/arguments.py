@@ -15,7 +15,11 @@ _PLACEHOLDER = re.compile(
     r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d{1,2})\]"
     r"|(?P<number>\d{1,2})(?![.,]?\d|[kKMB]\b)|(?P<name>[A-Za-z_]\w*))"
 )
-_AWK_PROGRAM = re.compile(r"\b[gm]?awk(?: +-[Fv] ?\S+)* +'[^']*'")
+_NO_TEMPLATE = re.compile(
+    r"\b(?:[gm]?awk|perl|sed)(?: +-[Fv] ?\S+| +-\w+)* +'[^']*'"  # a program with fields of its own
+    r"|(?i:\b(?:costs?|pay|priced?(?: at| is)?|worth) )\$\d+|\$\d+(?= per | each\b|/mo)"  # a price
+    r"|\b(?:WHERE|VALUES) [^\n]*"  # SQL's own parameters
+)
 _CODE_BLOCK = re.compile(f"(?ms){FENCED}")
 _HINTED_ARGUMENT = re.compile(r"\[.*?\]|<.*?>|\S+")
 
@@ -26,7 +30,7 @@ def filled(text: str, front: str, typed: str, is_skill: bool) -> str:
     names = re.findall(r"\w+", front_matter.field(front, "arguments"))
     named = dict(zip(names, words + [""] * len(names), strict=False), ARGUMENTS=typed)
     used = [found for found in _PLACEHOLDER.finditer(text) if not found["escape"]]
-    numbers = _outside(_AWK_PROGRAM, text, [found for found in used if found["number"]])
+    numbers = _outside(_NO_TEMPLATE, text, [found for found in used if found["number"]])
     has_index = any(found["index"] for found in used)
     # Claude Code first counted from $1 and now counts from $0. Files of both kinds are about.
     first = 0 if has_index or any(found["number"] == "0" for found in numbers) else 1

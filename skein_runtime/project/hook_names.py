@@ -28,12 +28,22 @@ def tool_name(tool: str) -> str:
     return _TOOLS.get(tool, (tool, {}))[0]
 
 
+def all_names(tool: str, arguments: Mapping[str, Any]) -> list[str]:
+    """Those that a matcher may use for a call. It may be one file's part of a patch."""
+    if tool not in ("edit", "write"):
+        return [tool_name(tool)]
+    is_notebook = str(arguments.get("path")).lower().endswith(".ipynb")
+    return [tool_name(tool), "apply_patch", *(["NotebookEdit"] if is_notebook else [])]
+
+
 def tool_input(tool: str, arguments: Mapping[str, Any], root: Path) -> dict[str, Any]:
     if tool not in _TOOLS:
         return dict(arguments)
     values = dict(arguments)
     if isinstance(path := values.get("path"), str):
         values["path"] = os.path.normpath(root / os.path.expanduser(path))
+        if "NotebookEdit" in all_names(tool, values):
+            values["notebook_path"] = values["path"]
     if isinstance(seconds := values.get("timeout"), int | float):
         values["timeout"] = seconds * 1000
     return {_TOOLS[tool][1].get(name, name): value for name, value in values.items()}

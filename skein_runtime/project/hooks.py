@@ -48,7 +48,9 @@ class Hooks:
         self._context: list[str] = []  # for the next message
 
     def watch(self, event: str, tool: str | None = None) -> bool:
-        return bool(self._matching(event, tool and hook_names.tool_name(tool)))
+        """Whether any hook may hear of this event, for some call of that tool."""
+        names = hook_names.all_names(tool, {"path": ".ipynb"}) if tool else [None]
+        return any(self._matching(event, name) for name in names)
 
     async def on_message(self, message: e.UserSaid) -> e.UserSaid:
         """With the hooks' context attached. Raises `SkeinError` where one refuses it."""
@@ -124,11 +126,12 @@ class Hooks:
     ) -> list[tuple[Part, Hook]]:
         """A command that two files name runs once."""
         root = self._workspace.root
+        names = hook_names.all_names(*call) if call else [subject or ""]
         found = {
             (hook.command, hook.problem): (part, hook)
             for part in self._setup.parts
             for hook in part.hooks
-            if hook.event == event and (subject is None or hook.fits(subject))
+            if hook.event == event and (subject is None or any(map(hook.fits, names)))
             if not (call and hook.condition) or hook.condition.fits(*call, root, widely=False)
         }
         return [] if event in self._skipped else list(found.values())

@@ -78,12 +78,14 @@ class Notebook:
             raise Refusal(f"A cell's heading is wrong. {HOW_TO_EDIT.format(self.marker)}")
         _, start, end = _member(self.raw, self.raw.index("{"), "cells")
         spans = [*_values(self.raw, start)]
-        unused = {str(number): span for number, span in enumerate(spans, 1)}
-        cells = []
-        for number, kind, source in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-            source, old = source.removesuffix("\n"), unused.pop(number, None)
-            is_old = old and old[0]["cell_type"] == kind
-            cells.append(self._changed(old, source) if old and is_old else self._new(kind, source))
+        wanted = [
+            (number, kind, source.removesuffix("\n"))
+            for number, kind, source in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+        ]
+        cells = [
+            self._changed(old, source) if old else self._new(kind, source)
+            for old, (_, kind, source) in zip(_origins(wanted, spans), wanted, strict=True)
+        ]
         return self.raw[:start] + _array_like(self.raw, start, end, cells) + self.raw[end:]
 
     def _changed(self, cell: _Span, source: str) -> str:
@@ -119,6 +121,22 @@ class Notebook:
 def text_of(path: Path, content: str) -> str:
     """What the model sees of any file, and changes."""
     return notebook.text if (notebook := Notebook.parse(path, content)) else content
+
+
+def _origins(wanted: list[tuple[str, str, str]], old: list[_Span]) -> list[_Span | None]:
+    """The old cell behind each number, kind and source. A source says more than a number does."""
+    facts = [
+        (str(number), cell["cell_type"], _joined(cell["source"]))
+        for number, (cell, _, _) in enumerate(old, 1)
+    ]
+    found: dict[int, int] = {}
+    for part in slice(0, 3), slice(1, 3), slice(0, 2):  # all alike; renumbered; changed
+        taken = set(found.values())
+        free = {each[part]: index for index, each in enumerate(facts) if index not in taken}
+        for index, each in enumerate(wanted):
+            if index not in found and each[part] in free:
+                found[index] = free.pop(each[part])
+    return [old[found[index]] if index in found else None for index in range(len(wanted))]
 
 
 def _joined(text: str | list[str]) -> str:

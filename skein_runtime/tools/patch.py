@@ -69,7 +69,7 @@ def _plan(sections: list[Section], context: Context) -> list[Change]:
         try:
             for change in _changes_by(section, present, context):
                 plan[files.locate(change.path, context)] = change
-        except Refusal as refusal:
+        except (Refusal, OSError) as refusal:
             raise Refusal(f"No file was changed. {files.quoted(section.path)}: {refusal}") from None
     if changed := [change for change in plan.values() if change.before != change.after]:
         return changed

@@ -44,6 +44,8 @@ class Misfit(Exception):
 
 ABSENT = "is not in the file"
 OUT_OF_ORDER = "stands before its @@ line or the hunk before it. Give hunks in the file's order"
+NO_HEADER = "has a line after @@ that is not in the file"
+ELSEWHERE = "is not inside the block that its @@ line opens"
 AMBIGUOUS = "fits more than one place. Add lines around it, or name its function after @@"
 
 
@@ -130,6 +132,8 @@ def _places(hunks: list[Hunk], lines: list[str]) -> list[int]:
     start, rival_end = 0, None
     for number, hunk in enumerate(hunks, 1):
         old, header = hunk.side("-"), _header_line(hunk, lines, start)
+        if hunk.headers and header is None:
+            raise Misfit(number, NO_HEADER)
         start = max(start, header or 0)
         if not old:  # only new lines
             found = iter([len(lines) if header is None or hunk.is_at_end else header + 1])
@@ -140,6 +144,8 @@ def _places(hunks: list[Hunk], lines: list[str]) -> list[int]:
         if (place := next(found, None)) is None or place < start:
             is_earlier = next(_first_that_finds(finders, old, 0), start) < start
             raise Misfit(number, OUT_OF_ORDER if is_earlier else ABSENT)
+        if header is not None and old and _has_left_the_block(lines[header:place]):
+            raise Misfit(number, ELSEWHERE)
         if rival_end is not None and rival_end <= place:
             raise Misfit(number - 1, AMBIGUOUS)
         rival = next(found, None) if header is None else None
@@ -159,8 +165,16 @@ def _header_line(hunk: Hunk, lines: list[str], start: int) -> int | None:
         fitting = [number for number, line in enumerate(lines) if pattern.match(line)]
         later = (n for n in fitting if n >= (start if found is None else found + 1))
         # Two hunks in one function both name it.
-        found = next(later, fitting[-1] if fitting and found is None else found)
+        if (found := next(later, fitting[-1] if fitting and found is None else None)) is None:
+            break
     return found
+
+
+def _has_left_the_block(lines: list[str]) -> bool:
+    """Whether the first line opens an indented block, and a later one starts something else."""
+    code = [line for line in lines if line.strip() and line.lstrip()[0] not in ")]}#/"]
+    depths = [len(line) - len(line.lstrip()) for line in code]
+    return len(depths) > 2 and depths[1] > depths[0] >= min(depths[2:])
 
 
 _Finder = Callable[[list[str], int], Iterator[int]]

@@ -13,6 +13,7 @@ MAX_PARSED_BYTES = 1_000_000  # a parser cannot be interrupted
 _PARSERS: dict[str, tuple[str, Callable[[bytes], object]]] = {
     ".py": (f"Python 3.{sys.version_info.minor}", ast.parse),
     ".json": ("JSON", json.loads),
+    ".ipynb": ("JSON, as a notebook has to be", json.loads),
     ".toml": ("TOML", lambda content: import_module("tomllib").loads(content.decode("utf-8-sig"))),
 }
 

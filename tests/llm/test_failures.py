@@ -104,6 +104,7 @@ def test_a_subscription_is_hintd_by_signing_in():
         (400, "gemma does not support tools", "unavailable", "cannot call tools"),
         (400, '"auto" tool choice requires --enable-auto-tool-choice', "unavailable", "call tools"),
         (403, "Key limit exceeded (total limit)", "unavailable", "out of credit or quota"),
+        (403, "Request blocked by content policy", "rejected", "refused the request"),
         (403, "It requires moderation. Your input was flagged", "refusal", "declined"),
     ],
 )

@@ -84,7 +84,14 @@ async def test_of_too_many_images_the_old_ones_go_and_nothing_else(
     assert "the older images" in warnings(agent)[0]
 
 
-async def test_a_tool_whose_schema_is_refused_costs_only_itself(serve, workspace):
+@pytest.mark.parametrize(
+    ("words", "told"),
+    [
+        ("tools.{}.custom.input_schema: invalid", "the tool odd"),
+        ("One of the function declarations is invalid", "the tools of servers and programs"),
+    ],
+)
+async def test_a_tool_whose_schema_is_refused_costs_only_itself(serve, workspace, words, told):
     def odd(text: str) -> str:
         """Has a schema that the provider dislikes."""
         return text
@@ -92,13 +99,13 @@ async def test_a_tool_whose_schema_is_refused_costs_only_itself(serve, workspace
     class Picky(Claude):
         def accept(self, request):
             for number, offered in enumerate(request.body["tools"]):
-                require(offered["name"] != "odd", f"tools.{number}.custom.input_schema: invalid")
+                require(offered["name"] != "odd", words.format(number))
             return super().accept(request)
 
     vendor = Picky()
     async with agent_for(serve, vendor, workspace, tools=[tool(odd)]) as agent:
         assert [(await agent.run(text)).report for text in ("One.", "Two.")] == ["ok", "ok"]
-    assert len(vendor.refused) == 1 and "without the tool odd" in warnings(agent)[0]
+    assert len(vendor.refused) == 1 and f"without {told}" in warnings(agent)[0]
 
 
 @pytest.mark.parametrize("transport", ["direct", "litellm"])

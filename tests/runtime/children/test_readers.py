@@ -125,8 +125,8 @@ def test_a_child_asks_through_the_parents_user_and_obeys_its_rules(workspace):
             self.asked += (question,)
             return "Blue."
 
-    steps = [call("read", path="../outside"), call("ask", question="Colour?")]
-    steps += [call("read", path="denied"), "Yes."]
+    steps = [call("read", path="../outside"), call("read", path="denied")]
+    steps += [call("ask", question="Colour?"), "Noted.", "Yes."]  # the tape says "Noted." itself
     with (
         model_for([ask("x?", "y?"), "Done."], lambda _: steps) as endpoint,
         agent_for(endpoint, workspace, user=(user := User()), deny="read:denied") as agent,
@@ -134,7 +134,7 @@ def test_a_child_asks_through_the_parents_user_and_obeys_its_rules(workspace):
         agent.run_sync("Go.")
     assert len(user.asked) == 2 and all(text.startswith("Reader ") for text in user.asked)
     for child in children_of(agent):
-        assert [row["status"] for row in child.tools()] == ["ok", "ok", "refused"]
+        assert [row["status"] for row in child.tools()] == ["ok", "refused", "ok"]
 
 
 @pytest.mark.parametrize(("limit", "calls"), [({"max_cost": 1.0}, 5), ({"max_turns": 6}, 6)])

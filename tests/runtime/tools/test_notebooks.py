@@ -6,11 +6,12 @@ import nbformat
 import pytest
 from nbformat import v4
 
+from skein_runtime import call
 from skein_runtime.tools.edit import EDIT
 from skein_runtime.tools.patch import APPLY_PATCH
 from skein_runtime.tools.read import READ
 from skein_runtime.tools.write import WRITE
-from tests.runtime.project.runs import Run
+from tests.runtime.project.runs import Run, hook
 from tests.runtime.tools.file_tools import KEY, Unit, put
 
 PLOT = v4.new_output("display_data", {"image/png": "QUJD" * 10_000, "text/plain": "<Figure>"})
@@ -83,6 +84,21 @@ def test_what_would_spoil_it_is_refused(workspace, tool, arguments, words):
     (unit := Unit(workspace)).run(READ, path="n.ipynb")
     assert words in unit.refusal(tool, path="n.ipynb", **arguments)
     assert (workspace / "n.ipynb").read_text() == saved
+
+
+def test_outputs_stay_with_their_code_when_cells_are_renumbered(workspace):
+    put(workspace, {"n.ipynb": as_jupyter(book := notebook())})
+    new = "cell 2: code\nfirst()\n# %%% cell 3: code\n"
+    Unit(workspace).run(EDIT, path="n.ipynb", old="cell 2: code\n", new=new)
+    cells = nbformat.read(workspace / "n.ipynb", 4).cells
+    assert (cells[1].source, cells[1].outputs, cells[2:]) == ("first()", [], book.cells[1:])
+
+
+def test_a_hook_for_notebook_edits_guards_them(workspace):
+    put(workspace, {"n.ipynb": as_jupyter(notebook()), "a.py": "Title"})
+    hook(workspace, "PreToolUse", "grep -q notebook_path && exit 2", "NotebookEdit")
+    edits = (call("edit", path=path, old="Title", new="x") for path in ("n.ipynb", "a.py"))
+    assert Run(workspace, *edits).statuses == ["refused", "ok"]
 
 
 def test_a_broken_notebook_is_text_and_can_be_repaired(workspace):

@@ -95,6 +95,8 @@ def test_a_patch_made_from_two_texts_turns_one_into_the_other(workspace, seed):
         ("Update File: f\n@@\n-class AB:\n@@\n-class A:", "Hunk 2 stands before"),
         ("Update File: f\n-  class AB:", "Line 4 is 'class AB:', but the hunk has"),
         ("Update File: f\nclass A:", "Line 14 of the patch"),
+        ("Update File: f\n@@ def nowhere():\n+x", "has a line after @@ that is not in"),
+        ("Update File: g\n@@ def f():\n-    return 1\n+    return 3", "not inside the block"),
         ("Update File: gone\n-x", "does not exist"),
         ("Update File: f\n*** Move to: a", "a exists"),
         ("Add File: f\n+x", "The file exists"),
@@ -103,7 +105,7 @@ def test_a_patch_made_from_two_texts_turns_one_into_the_other(workspace, seed):
     ],
 )
 def test_one_wrong_section_changes_no_file_and_is_named(workspace, section, words):
-    put(workspace, FILES | {"f": TWICE})
+    put(workspace, FILES | {"f": TWICE, "g": "def f():\n    return 0\ndef g():\n    return 1\n"})
     (workspace / "link").symlink_to("f")
     before = picture(workspace)
     with pytest.raises(Exception, match=words):
