@@ -1,4 +1,4 @@
-"""What is said of attempts. Every frontend and export lays out the same table."""
+"""The table that compares attempts, which every frontend and export shows."""
 
 from collections.abc import Iterator, Sequence
 
@@ -35,7 +35,7 @@ class Table:
     rows: tuple[Row, ...]
     reason: str
     findings: tuple[str, ...] = ()
-    models: str = ""  # which attempts had which, where that is not in a column
+    models: str = ""  # which attempt had which model, if no column says so
 
     @classmethod
     def of(cls, ranked: e.Ranked) -> "Table":
@@ -70,7 +70,7 @@ class Table:
         return [self.head, *([row.cells[name] for name in self.head] for row in self.rows)]
 
     def padded(self) -> list[list[str]]:
-        """The grid for a font of one width."""
+        """The grid as text in a fixed-width font."""
         grid = self.grid()
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         pads = [str.rjust if name in ("#", "Diff", "Cost") else str.ljust for name in self.head]
@@ -136,7 +136,7 @@ def colour(attempt: e.Attempt) -> str:
 
 
 def diff_size(attempt: e.Attempt) -> str:
-    """In lines added and removed. An empty file, or a new mode, has none to count."""
+    """A change's size in lines added and removed. An empty file or a new mode has none."""
     if attempt.unreadable:
         return "unreadable"
     if attempt.lines:
@@ -177,7 +177,7 @@ def progress(unit: Unit) -> str:
 
 
 def how_to_go_on(unit: Unit | None, message_waits: bool = False) -> str:
-    """In a dialogue, from a unit that was cut short."""
+    """How the user of a dialogue can continue a unit that was cut short."""
     if unit and unit.operation == ATTEMPTS:
         if message_waits:
             return "To go on with the attempts, /unqueue the message, and /resume."

@@ -1,4 +1,4 @@
-"""What a changed file is to the check, and what it holds in each kind of trial."""
+"""The role of each changed file, such as test or code, and its content in each kind of trial."""
 
 import configparser
 import json
@@ -48,7 +48,7 @@ class Reader:
         )
 
     def change(self, path: str, old: bytes | None, new: bytes | None) -> e.Change | None:
-        """None for what a build made: put back, it would keep the build from making it again."""
+        """None for a build's output, since restoring that would keep the build from remaking it."""
         if all(is_compiled(content) for content in (old, new) if content is not None):
             return None
         how: Literal["added", "edited", "deleted"]
@@ -142,7 +142,7 @@ def content_for(
     old: bytes | None,
     new: bytes | None,
 ) -> bytes | None:
-    """What a file that the trial puts back holds there. None for no file."""
+    """The content that a trial gives to a file it restores. None if the file is to be absent."""
     if files == "broken":
         return loading.broken(change.path, new or b"")
     is_rust = change.path.endswith(".rs")

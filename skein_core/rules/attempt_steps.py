@@ -1,4 +1,4 @@
-"""A unit of attempts: children work, the best is applied, and the unit's own check follows."""
+"""The steps of a unit of attempts: run the children, apply the best result, run the check."""
 
 from collections.abc import Iterable
 
@@ -69,7 +69,7 @@ def latest_ranking(state: State) -> e.Ranked | None:
 
 
 def known_evidence(state: State, unit: Unit) -> e.Judged | None:
-    """What a pass in the workspace shows, where no further trial can tell more."""
+    """The winner's own verdict, if the workspace now has the same files and the same check."""
     run, compared = checks.standing_run(unit), unit.evidence.compared
     if not (unit.ranked and run and compared) or compared.protected:
         return None
@@ -92,7 +92,7 @@ def _toward_a_ranking(state: State, unit: Unit) -> Effect:
         assert earlier, "a choice is taken only where there were attempts"
         reason = f"The user chose attempt {said.choice}."
         return Append(e.Ranked(earlier.attempts, said.choice, reason))
-    # When the unit is resumed, one that was stopped goes on, and one that was unreadable is read.
+    # After the unit resumes, an attempt that was stopped or unreadable counts as not ended.
     ended = {
         number: end.attempt
         for number, end in unit.attempts.ended.items()
@@ -115,7 +115,7 @@ def _toward_a_ranking(state: State, unit: Unit) -> Effect:
 
 
 def _next_cross_test(unit: Unit, ended: Iterable[e.Attempt]) -> CrossTest | None:
-    """Only those that pass take part: the tests of any other may be wrong."""
+    """Only passing attempts take part, since a failing attempt's tests may be wrong."""
     if sum(each.seconds for each in unit.attempts.cross_tests.values()) > CROSS_TESTS_BUDGET:
         return None
     passing = [each for each in ended if ranking.passes(each) and each.changed]
@@ -127,7 +127,7 @@ def _next_cross_test(unit: Unit, ended: Iterable[e.Attempt]) -> CrossTest | None
 
 
 def _obstacle(ranked: e.Ranked) -> str:
-    """Why the unit stops in place of ending. Its attempts' copies are then kept."""
+    """Why the unit must stop and not end, if it must. A stop keeps the attempts' copies."""
     for each in ranked.attempts:
         if each.number == ranked.winner and each.unreadable:
             return UNREADABLE.format(number=each.number, why=each.unreadable)

@@ -16,7 +16,7 @@ TIMED_OUT = 124  # the exit code
 
 def case_of(state: State, unit: Unit, compared: e.Compared) -> Case:
     config, plan = state.config, state.plan
-    if attempt_steps.replaces_another(state, unit):  # a trial would measure it against that one
+    if attempt_steps.replaces_another(state, unit):  # trials would start from the wrong files
         compared = replace(compared, obstacle=attempt_steps.OTHER_FILES)
     if unit.evidence.may_go_unguarded is False:
         compared = replace(compared, obstacle=NOT_ALLOWED)
@@ -41,7 +41,7 @@ def case_of(state: State, unit: Unit, compared: e.Compared) -> Case:
 
 
 def _earlier_runs(state: State, unit: Unit) -> Iterator[Run]:
-    """Those on the starting files are baselines. Those of covered units name narrow checks."""
+    """Runs from before the unit: on its starting files, or in units that its verdict covers."""
     marks = (
         record
         for record in checks.covered_records(state, unit)
@@ -92,7 +92,7 @@ def _gave_a_result(run: e.CheckFinished) -> bool:
 
 
 def _last_command(unit: Unit) -> int:
-    """The seq of the latest one that may have installed or started something."""
+    """The seq of the latest command that may have installed or started something."""
     started = (each for each in reversed(unit.records) if isinstance(each, e.ActionStarted))
     # An edit counts as a command where a formatter follows it.
     return next((s.seq for s in started if s.command and not (s.as_check or s.tool in WRITES)), 0)

@@ -123,7 +123,7 @@ def declined(answer: e.Record | None, name: str, subject: str) -> e.Observed | N
 
 
 def _accepted(unit: Unit, *events: e.Record) -> Append:
-    """The result comes last, so that after a crash the call is taken up again."""
+    """The call's result is appended last, so that a crash before it repeats the call."""
     return Append(*events, e.Accepted(unit.call.name if unit.call else "", prompts.ACCEPTED))
 
 

@@ -46,8 +46,8 @@ def decide(state: State, render: Callable[[State], Tape] = render) -> Effect:
 
 
 def _without_the_model(state: State, unit: Unit) -> Effect | None:
-    """None where it is the model's turn."""
-    if unit.is_session_agent and OPERATIONS[unit.operation].opens_unit:  # the user chose it
+    """The engine's next step, or None if it is the model's turn."""
+    if unit.is_session_agent and OPERATIONS[unit.operation].opens_unit:  # the user named it
         return Append(open_unit(state, unit.operation, unit.request))
     if started := unit.turn.running:  # only a crash leaves an action without its result
         return Append(e.Observed(prompts.OUTCOME_UNKNOWN, "unknown", started.tool, started.subject))
@@ -92,7 +92,7 @@ def _probe(unit: Unit) -> Probe:
 
 
 def _answer_call(state: State, unit: Unit, reply: e.ModelReplied, call: e.Call) -> Effect | None:
-    """None where the call waits for the state, or the unit, in which it is to run."""
+    """None if the call has to wait until its state or its unit opens."""
     if unit.visit:
         return replies.answer_call(state, unit, reply)
     if unit.escalation:
@@ -209,7 +209,7 @@ def _wind_up(state: State, unit: Unit, halt: e.Halted) -> Effect:
 
 def _call_model(state: State, unit: Unit, render: Callable[[State], Tape]) -> Effect:
     thread = state.thread
-    if thread is None:  # a journal of format 1, which an agent would first take over to layout 2
+    if thread is None:  # a journal of format 1, which an agent would first convert to layout 2
         return CallModel(render(state))
     if unit.turn.failure:
         return Append(*_after_failure(state, thread, unit, unit.turn.failure))

@@ -1,4 +1,4 @@
-"""A unit's way to its verdict: what its records already show, and what is left to run."""
+"""The steps to a unit's verdict: what its records already show, and what is left to run."""
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ def due(state: State, unit: Unit) -> Effect | None:
     if not (unit.evidence.compared and checks.is_current(unit, unit.evidence.compared)):
         untouched = Append(e.Compared(obstacle="No file has changed."))
         return _compare(state, unit) if unit.files.checkpointed_at else untouched
-    # Launch does without the judge.
+    # Imported here to keep the judge out of Skein's start-up time.
     from skein_core.evidence import runs
     from skein_core.evidence.judge import next_step
     from skein_core.rules.case import case_of

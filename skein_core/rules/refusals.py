@@ -18,7 +18,7 @@ from skein_core.tape.render import render
 MAX_IN_A_ROW = 2  # replies that came only after some text was left out
 MAX_SUSPECTS = 4  # images that are left out one at a time, to find a faulty one
 
-Try = tuple[e.Evicted, str]  # with what it leaves out, for the user
+Try = tuple[e.Evicted, str]  # an eviction, and what the user is told that it leaves out
 _Result = e.Observed | e.CheckFinished | e.UserRan | e.Instructed
 _Said = e.ModelReplied | e.StateClosed | e.UnitEnded | e.UserSaid
 
@@ -36,7 +36,7 @@ def answer(state: State, thread: Thread, unit: Unit, failure: e.ModelFailed) -> 
             return records
     if thread.evicted is thread.accepted:
         return [stop]
-    return [stop, replace(thread.accepted, window=state.window)]  # none of it was the cause
+    return [stop, replace(thread.accepted, window=state.window)]  # nothing left out was the cause
 
 
 def of_too_many_bytes(state: State, thread: Thread) -> list[e.Record]:
@@ -45,7 +45,7 @@ def of_too_many_bytes(state: State, thread: Thread) -> list[e.Record]:
 
 
 def _next_try(state: State, tries: list[Try], now: e.Evicted) -> list[e.Record]:
-    """The first one after that which is in force, if it makes a tape that none before it makes."""
+    """The first try after the current one that gives a tape which no earlier try gave."""
     made = [n for n, (evicted, _) in enumerate(tries) if eviction.is_same(evicted, now)]
     start = made[0] + 1 if made and now.seq > _since_last_reply(state)[0].seq else 0
     known = {render(state).digest}
@@ -89,7 +89,7 @@ def _tries(state: State, unit: Unit, base: e.Evicted, failure: e.ModelFailed) ->
 
 
 def _fewer_images(state: State) -> Iterator[Try]:
-    """The older half of those that are left."""
+    """Leave out the older half of the remaining images, and then all of them."""
     assert state.thread
     now, shown = eviction.current(state, state.thread), _images_on(render(state))
     records = state.records.after(max(now.images_before - 1, 0))
@@ -115,7 +115,7 @@ def _faulty_images(state: State, base: e.Evicted) -> Iterator[Try]:
 
 
 def _newest_text(state: State, unit: Unit, base: e.Evicted) -> Iterator[Try]:
-    """None takes the user's latest message."""
+    """Leave out ever more of the latest turn, but never the user's latest message."""
     new = _since_last_reply(state)
     latest = next((r for r in reversed(state.records) if isinstance(r, e.UserSaid)), None)
     results = (*base.left_out, *(r.seq for r in new if isinstance(r, _Result)))
@@ -134,7 +134,7 @@ def _older_text(state: State, unit: Unit, base: e.Evicted) -> Iterator[Try]:
 
 
 def _since_last_reply(state: State) -> list[e.Record]:
-    """That reply included, since no accepted request has held it."""
+    """The latest reply and the records after it. No accepted request has held any of them."""
     last = next((r.seq for r in reversed(state.records) if isinstance(r, e.ModelReplied)), 1)
     return list(state.records.after(last - 1))
 

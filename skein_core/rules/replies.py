@@ -59,7 +59,7 @@ def answer_text(state: State, unit: Unit, reply: e.ModelReplied) -> Append:
 
 
 def _is_a_call(state: State, text: str) -> bool:
-    """Markup that a report only quotes stands in a code block."""
+    """Whether the text is a tool call. Markup inside a code block is only being quoted."""
     if _CALL_MARKUP.search(_FENCED.sub("", text)):
         return True
     fenced = _FENCED.fullmatch(text.strip())

@@ -1,4 +1,4 @@
-"""What stays on the tape of the turns that have left it: the dialogue, and the hand-overs."""
+"""What replaces the turns that have left the tape: the earlier dialogue, and the hand-overs."""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,7 +14,7 @@ Placed = tuple[int, Entry]  # with the seq of the record that it comes from
 
 
 class _Share:
-    """Room that is given out from the newest entry back: whole, then clipped, then none."""
+    """Room for entries, given out newest first: whole ones, then clipped ones, then none."""
 
     def __init__(self, words: Words, room: float) -> None:
         self._sizes, self._room = words.sizes, room
@@ -65,7 +65,7 @@ def _left_out_before(words: Words, entry: Entry) -> int:
 
 
 def _dialogue(words: Words, skipped: set[int]) -> tuple[list[Placed], bool]:
-    """As much of it as fits its share of the window, and whether that is all."""
+    """As much of the dialogue as fits its share of the window, and whether all of it fits."""
     state, sizes, cut = words.state, words.sizes, words.thread.cut
     isolated = words.thread.collapsed.isolated
     room = min(sizes.dialogue, state.window * sizes.dialogue_per_token)
@@ -84,7 +84,7 @@ def _dialogue(words: Words, skipped: set[int]) -> tuple[list[Placed], bool]:
                 if not past.is_session_agent or latest or not isolated:
                     placed += rest.take(ended.seq, _finished(words, past, ended, size))
                 latest = False
-            case Unit():  # an eviction cut it in two
+            case Unit():  # an eviction removed only the unit's first turns
                 placed += _unfinished(words, past)
             case e.UserSaid() if not isolated and past.seq not in skipped:
                 size = min(size, words.scaled(sizes.attachment))
@@ -106,7 +106,10 @@ def _user_words(words: Words) -> Iterator[e.UserSaid | e.Observed]:
 
 
 def _fitted(words: Words, said: list[e.UserSaid | e.Observed], room: float) -> list[Placed]:
-    """Each gets a few lines, and then the newest become whole. Of too many, the middle goes."""
+    """Each message gets a few lines, and the newest get any room that is left.
+
+    If there are too many messages, those in the middle are dropped.
+    """
     sizes, given = words.sizes, {}
     for order, keep in (said, room * (1 - sizes.opening_share)), (said[::-1], 0):
         for record in (record for record in order if record.seq not in given):

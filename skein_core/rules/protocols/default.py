@@ -119,7 +119,7 @@ def _can_hand_over(unit: Unit, visit: Visit, tool: e.ToolSpec, wanted: str) -> b
 
 
 def between_states(state: State, unit: Unit) -> Effect | None:
-    """Choose where the model did not, and take changed files through Patch."""
+    """Choose the next state if the model did not. Work that changed files always visits Patch."""
     if not unit.visits:
         return None if unit.move else Append(e.Moved(OPERATIONS[unit.operation].default_state))
     last = unit.visits[-1]
