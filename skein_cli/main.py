@@ -147,10 +147,12 @@ def main() -> None:
 
 
 def _run() -> int:
+    from skein_cli import libraries
     from skein_core import JournalError
     from skein_runtime import SkeinError
     from skein_runtime.shell.output import plain
 
+    libraries.configure()
     try:
         return skein.main(prog_name="skein", standalone_mode=False) or 0
     except click.Abort:

@@ -1,6 +1,6 @@
 """The models that a provider offers."""
 
-import httpx
+import httpx2
 import msgspec
 
 from skein_core import advice
@@ -51,7 +51,7 @@ async def _fetch(connection: Connection) -> bytes:
     async with open_client(connection, TIMEOUT) as client:
         try:
             response = await client.get(url, headers=headers)
-        except httpx.RequestError as error:
+        except httpx2.RequestError as error:
             raise network_failure(error, connection) from None
     if not response.is_success:
         raise judge(error_in(response), connection)

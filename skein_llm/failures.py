@@ -213,7 +213,7 @@ def _rejected(message: str, text: str, tools: Sequence[str]) -> ModelError:
 
 def _about_the_proxy(connection: Connection) -> str | None:
     """Over plain HTTP, a proxy's own error page arrives where the server's answer would."""
-    from httpx import URL  # not before the first request needs it
+    from httpx2 import URL  # not before the first request needs it
 
     from skein_runtime.config.proxies import proxy_for
 

@@ -1,7 +1,6 @@
 """A provider's model as the engine's `Model`: attempts, waits and the price of a reply."""
 
 import random
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pkgutil import resolve_name
@@ -56,27 +55,12 @@ class Transport(Protocol):
 
 
 async def _open(connection: Connection, idle_timeout: float) -> Transport:
-    # Left alone, httpx imports click, rich and pygments for its own command line.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    if "httpcore" not in sys.modules:
-        _import_httpcore()
     if connection.transport == "litellm":  # its import must not count as a wait for the model
         from skein_llm.transports.through_litellm import load_litellm
 
         await load_litellm()
     transport: Transport = resolve_name(TRANSPORTS[connection.transport])(connection, idle_timeout)
     return transport
-
-
-def _import_httpcore() -> None:
-    """Without HTTP/2, which is slow to import. It still loads that when a client asks for it."""
-    unused = dict.fromkeys(("httpcore._async.http2", "httpcore._sync.http2"))
-    sys.modules.update(unused)  # type: ignore[arg-type]
-    try:
-        import httpcore  # noqa: F401
-    finally:
-        for name in unused:
-            del sys.modules[name]
 
 
 class ProviderModel:

@@ -1,19 +1,25 @@
 """The HTTP client that every transport uses, and what its failures mean."""
 
+import os
 import re
 import ssl
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 
 import anyio
-import httpx
+import httpx2
 
 from skein_core import advice
 from skein_llm.connection import Connection
 from skein_llm.failures import ProviderError, Transient, quote, unavailable
-from skein_llm.routes import CONNECT_TIMEOUT, Routes, causes, connect_reason
 from skein_runtime.config.proxies import Proxy, proxy_for
 from skein_runtime.model import ModelError
+from skein_runtime.routing import CONNECT_TIMEOUT, ProxyFailure, Router, causes, connect_reason
 
+if TYPE_CHECKING:
+    import httpx
+
+KEEP_ALIVE = 90.0  # seconds; httpx2's own 5 would not outlast a test run between two turns
 DRAIN_TIMEOUT = 0.5  # seconds
 RESPONSE_LIMIT = 128_000_000  # bytes; 128,000 tokens take about a third of that as events
 _DONE = re.compile(rb"^data: ?\[DONE\]\r?\n", re.MULTILINE)
@@ -21,28 +27,46 @@ _ENDING = re.compile(rb'\ndata: ?\[(DONE)\]|"(?:finishReason|stop_reason)": ?"(\
 _OVERLAP = 64  # bytes; more than any match of that pattern
 
 
-def open_client(connection: Connection, idle_timeout: float) -> httpx.AsyncClient:
+def open_client(connection: Connection, idle_timeout: float) -> httpx2.AsyncClient:
     """Follows no redirect, since the key would go along. Any byte restarts the timeout."""
     if not (connection.key.isascii() and connection.key.isprintable()):
         hint = f"Run {advice.log_in(connection.provider)} and paste it again"
         raise unavailable("The key holds characters that no key has", hint)
     try:
-        url = httpx.URL(connection.url or "")
+        url = httpx2.URL(connection.url or "")
         if connection.url and (url.scheme not in ("http", "https") or not url.host):
-            raise httpx.InvalidURL("it must start with http:// or https://")
+            raise httpx2.InvalidURL("it must start with http:// or https://")
         if (url.port or 0) > 65535:
-            raise httpx.InvalidURL("no port is that high")
-    except httpx.InvalidURL as error:
+            raise httpx2.InvalidURL("no port is that high")
+    except httpx2.InvalidURL as error:
         cause = quote(f"{connection.url} is not a usable address: {error}", connection)
         raise unavailable(cause, advice.CHECK_URL) from None
-    return httpx.AsyncClient(
-        transport=Routes(connection),
-        timeout=httpx.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
+    return httpx2.AsyncClient(
+        transport=Router(_trust, KEEP_ALIVE),
+        timeout=httpx2.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
         event_hooks={"response": [_Body.install]},
     )
 
 
-class _Body(httpx.AsyncByteStream):
+def _trust() -> ssl.SSLContext:
+    """The authorities in SSL_CERT_FILE, or else the system's."""
+    if named := os.environ.get("SSL_CERT_FILE"):
+        try:
+            return ssl.create_default_context(cafile=named)
+        except OSError as error:
+            why = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
+            hint = "Name a PEM file of certificates in it, or unset it"
+            raise unavailable(f"Cannot use SSL_CERT_FILE: {why}", hint) from None
+    import certifi
+    import truststore
+
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not ssl.get_default_verify_paths().cafile:  # a small container may have no store
+        context.load_verify_locations(certifi.where())
+    return context
+
+
+class _Body(httpx2.AsyncByteStream):
     """A response of bounded size that ends just before `[DONE]`.
 
     LiteLLM would take that line for a finish reason, and would hang up on reading it, while only
@@ -52,12 +76,12 @@ class _Body(httpx.AsyncByteStream):
     own word, since LiteLLM turns many of those into a plain `stop`.
     """
 
-    def __init__(self, stream: httpx.AsyncByteStream, notes: dict[str, object]) -> None:
+    def __init__(self, stream: httpx2.AsyncByteStream, notes: dict[str, object]) -> None:
         self._stream, self._notes = stream, notes
 
     @classmethod
-    async def install(cls, response: httpx.Response) -> None:
-        assert isinstance(response.stream, httpx.AsyncByteStream)
+    async def install(cls, response: httpx2.Response) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = cls(response.stream, response.extensions)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -101,7 +125,7 @@ def anthropic_headers(connection: Connection) -> dict[str, str]:
     return headers if connection.provider == "anthropic" else headers | authorization(connection)
 
 
-def error_in(response: httpx.Response) -> ProviderError:
+def error_in(response: "httpx2.Response | httpx.Response") -> ProviderError:
     return ProviderError(response.status_code, response.text, response.headers)
 
 
@@ -110,13 +134,15 @@ def not_an_api(connection: Connection) -> ModelError:
     return unavailable(cause, f"{advice.CHECK_URL}, which often ends in /v1")
 
 
-def network_failure(error: httpx.RequestError, connection: Connection) -> ModelError | Transient:
+def network_failure(error: httpx2.RequestError, connection: Connection) -> ModelError | Transient:
+    if isinstance(error, ProxyFailure):
+        return unavailable(quote(str(error), connection), error.hint)
     place = _place(connection)
     if proxy := _proxy_of(error):
         place += f" through the proxy {quote(str(proxy), connection)} in {proxy.source}"
-    if isinstance(error, httpx.TimeoutException):
+    if isinstance(error, httpx2.TimeoutException):
         return Transient(f"{place} fell silent")
-    if not isinstance(error, httpx.ConnectError | httpx.ProxyError):
+    if not isinstance(error, httpx2.ConnectError | httpx2.ProxyError):
         return Transient(f"the connection to {place} dropped")
     for cause in causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
@@ -132,7 +158,7 @@ def network_failure(error: httpx.RequestError, connection: Connection) -> ModelE
     return unavailable(f"Cannot reach {place} ({reason})", hint)
 
 
-def _proxy_of(error: httpx.RequestError) -> Proxy | None:
+def _proxy_of(error: httpx2.RequestError) -> Proxy | None:
     try:
         return proxy_for(error.request.url)
     except RuntimeError:  # the error names no request

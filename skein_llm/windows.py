@@ -1,6 +1,5 @@
 """The window that a self-hosted server really gives a model, which may be far below the model's."""
 
-import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ from skein_llm.connection import Connection
 from skein_runtime.model import ModelError
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 ASK_TIMEOUT = 2.0  # seconds for one question
 LOAD_TIMEOUT = 300.0  # seconds for Ollama to load a model
@@ -36,15 +35,13 @@ async def real_window(connection: Connection) -> int | None:
     """
     if connection.window or connection.provider not in _HINTS or not connection.url:
         return None
-    # Left alone, httpx imports click, rich and pygments for its own command line.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    import httpx
+    import httpx2
 
     from skein_llm.network import authorization, open_client
 
     # A fault of the server or the settings is reported by the first request.
     unusable_answer = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
-    with suppress(ModelError, httpx.HTTPError, TimeoutError, *unusable_answer):
+    with suppress(ModelError, httpx2.HTTPError, TimeoutError, *unusable_answer):
         async with open_client(connection, LOAD_TIMEOUT) as client:
             client.headers.update(authorization(connection))
             window = await _Server(client, connection).window()
@@ -63,7 +60,7 @@ def too_small(connection: Connection, window: int) -> str | None:
 class _Server:
     """Each kind of server tells its window in a way of its own."""
 
-    def __init__(self, client: "httpx.AsyncClient", connection: Connection) -> None:
+    def __init__(self, client: "httpx2.AsyncClient", connection: Connection) -> None:
         self._client, self._connection, self._model = client, connection, connection.name
         self._url = connection.url or ""
         self._root = self._url.removesuffix("/v1")

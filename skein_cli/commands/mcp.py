@@ -1,6 +1,5 @@
 """`skein mcp`: the MCP servers that Skein starts."""
 
-import logging
 import shlex
 from pathlib import Path
 
@@ -130,7 +129,6 @@ def _remote(name: str, directory: Path) -> mcp_config.Server:
         raise SkeinError(f"There is no server {name!r}. See `skein mcp list`.")
     if not entries[name].server.url:
         raise SkeinError(f"{name} is a command. Only a server with a URL has a sign-in.")
-    logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # or it writes to the screen
     try:
         return entries[name].resolved()
     except ValueError as error:

@@ -25,7 +25,7 @@ class Subscription:
 
     def sign_in(self) -> None:
         """Prints a page and a code, and waits until the user has entered it there."""
-        from skein_llm.transports.through_litellm import import_litellm
+        from skein_llm.litellm_setup import import_litellm
 
         import_litellm()
         module = importlib.import_module(f"litellm.llms.{self.id}.authenticator")

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 
-import httpx
+import httpx2
 import msgspec
 
 from skein_core.tape.messages import Json
@@ -34,10 +34,8 @@ class HttpTransport:
                     await response.aread()
                     raise error_in(response)
                 done = await self._read(_lines(response.aiter_bytes()), take)
-            # The two refer to each other, which would keep each request until the collector runs.
-            del response.stream
             return done or "done" in response.extensions
-        except httpx.RequestError as error:
+        except httpx2.RequestError as error:
             raise network_failure(error, self._connection) from None
 
     async def aclose(self) -> None:
@@ -77,7 +75,7 @@ class HttpTransport:
 
 
 async def _lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """httpx's own lines also end at U+2028 and its kin, which JSON may hold unescaped."""
+    """httpx2's own lines also end at U+2028 and its kin, which JSON may hold unescaped."""
     line = bytearray()
     async for piece in pieces:
         *ends, rest = piece.split(b"\n")

@@ -1,33 +1,24 @@
 """The LiteLLM transport: any provider's own format, turned into OpenAI-shaped chunks."""
 
-import gc
-import logging
-import os
-import warnings
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
 import anyio.to_thread
 import httpx
+import httpx2
 
 from skein_core.tape.messages import Json, Tape
 from skein_llm.connection import Connection
 from skein_llm.failures import ProviderError, Transient, quote, unavailable
+from skein_llm.litellm_setup import import_litellm, without_banner
 from skein_llm.network import address, error_in, network_failure, not_an_api, open_client
 from skein_llm.quirks import Quirks
 from skein_llm.request import litellm_request
-from skein_llm.routes import causes
 from skein_llm.stream import ChatReader
+from skein_llm.transports.httpx_bridge import as_httpx, as_httpx2_error
 from skein_runtime.model import ModelError
+from skein_runtime.routing import causes
 
-# Without these, the import fetches tables and loads a `.env`.
-_SWITCHES = {
-    "LITELLM_OFFLINE_MODE": "true",
-    "LITELLM_MODE": "PRODUCTION",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-}
 # LiteLLM takes a client in one of two wrappings, by provider. Other providers keep its own client.
 _OVER_OPENAI_SDK = ("openai", "cerebras")
 _OVER_HANDLER = ("anthropic", "deepseek", "gemini", "groq", "mistral", "openrouter")
@@ -42,7 +33,7 @@ class ThroughLiteLLM:
     def __init__(self, connection: Connection, idle_timeout: float) -> None:
         self._connection = connection
         self._idle_timeout = idle_timeout
-        self._client = open_client(connection, idle_timeout)
+        self._client = as_httpx(open_client(connection, idle_timeout))
         self._client.event_hooks["response"].append(_keep)
         self._client.headers["Accept-Encoding"] = "identity"  # so that endings can be read
         self._quirks = Quirks()
@@ -54,19 +45,11 @@ class ThroughLiteLLM:
         responses: list[httpx.Response] = []
         _responses.set(responses)
         try:
-            stream = await litellm.acompletion(
-                **arguments, timeout=self._idle_timeout, max_retries=0, drop_params=True
-            )
-            async with stream:
-                async for chunk in stream:
-                    raw = chunk.model_dump(exclude_none=True, warnings=False)
-                    # LiteLLM makes up a finish reason for a stream that merely ends.
-                    if not (stream.received_finish_reason or stream.intermittent_finish_reason):
-                        for choice in raw["choices"]:
-                            choice.pop("finish_reason", None)
-                    reader.add(raw)
-                    if "usage" in raw and stream.sent_stream_usage:
-                        break  # all that follows is LiteLLM's own logging, in stray tasks
+            with without_banner(litellm), litellm.utils.without_huggingface_tokenizer_downloads():
+                stream = await litellm.acompletion(
+                    **arguments, timeout=self._idle_timeout, max_retries=0, drop_params=True
+                )
+                await _read(stream, reader)
             if responses:
                 reader.stopped(responses[-1].extensions.get("stop_reason"))
             if not reader.finish:  # raised here, since the response may tell why
@@ -120,8 +103,10 @@ class ThroughLiteLLM:
                 return link
             if isinstance(link, httpx.HTTPStatusError) and link.response.is_closed:
                 return error_in(link.response)
-            if isinstance(link, httpx.RequestError):
+            if isinstance(link, httpx2.RequestError):
                 return network_failure(link, connection)
+            if isinstance(link, httpx.RequestError):
+                return network_failure(as_httpx2_error(link), connection)
         original = getattr(error, "original_exception", None) or error
         words = str(getattr(original, "message", original))
         if "LLM Provider NOT provided" in words:
@@ -135,6 +120,31 @@ class ThroughLiteLLM:
         return ProviderError(getattr(original, "status_code", None), words, headers)
 
 
+async def _read(stream: Any, reader: ChatReader) -> None:
+    """Pass on what the provider sent, without what LiteLLM makes up."""
+    usage_is_estimated = False
+
+    def count_prompt_tokens() -> int:
+        """LiteLLM calls this if the provider gave no usage, and would else count the whole tape."""
+        nonlocal usage_is_estimated
+        usage_is_estimated = True
+        return 0
+
+    stream.count_prompt_tokens = count_prompt_tokens
+    async with stream:
+        async for chunk in stream:
+            if usage_is_estimated:
+                break
+            raw = chunk.model_dump(exclude_none=True, warnings=False)
+            # LiteLLM makes up a finish reason for a stream that merely ends.
+            if not (stream.received_finish_reason or stream.intermittent_finish_reason):
+                for choice in raw["choices"]:
+                    choice.pop("finish_reason", None)
+            reader.add(raw)
+            if "usage" in raw and stream.sent_stream_usage:
+                break  # all that follows is LiteLLM's own logging, in stray tasks
+
+
 async def _keep(response: httpx.Response) -> None:
     _responses.get([]).append(response)
     if not response.is_success:
@@ -143,21 +153,3 @@ async def _keep(response: httpx.Response) -> None:
 
 async def load_litellm() -> Any:
     return await anyio.to_thread.run_sync(import_litellm, abandon_on_cancel=True)
-
-
-@cache
-def import_litellm() -> Any:
-    for name, value in _SWITCHES.items():
-        os.environ.setdefault(name, value)
-    logging.getLogger("LiteLLM").disabled = True
-    warnings.filterwarnings("ignore", module="litellm|pydantic")
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)  # the import makes no garbage, and the search for it takes a second
-    try:
-        import litellm
-    finally:
-        gc.set_threshold(*thresholds)
-    litellm.suppress_debug_info = True
-    litellm.disable_token_counter = True  # or it counts the whole tape where usage is missing
-    litellm.disable_aiohttp_transport = True  # whose sessions complain at exit
-    return litellm

@@ -3,21 +3,10 @@
 import os
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
-from typing import Protocol
 from urllib.request import getproxies
 
 from attrs import field, frozen
-
-
-class Address(Protocol):
-    """A URL, as httpx or httpx2 has parsed it."""
-
-    @property
-    def scheme(self) -> str: ...
-    @property
-    def host(self) -> str: ...
-    @property
-    def port(self) -> int | None: ...
+from httpx2 import URL
 
 
 @frozen
@@ -30,7 +19,7 @@ class Proxy:
         return f"{scheme}://{rest.rpartition('@')[2]}"
 
 
-def proxy_for(url: Address) -> Proxy | None:
+def proxy_for(url: URL) -> Proxy | None:
     """Unlike curl, it never sends a request for this machine through a proxy."""
     proxies = getproxies()
     entries = proxies.get("no", "").lower().replace(",", " ").split()
@@ -46,7 +35,7 @@ def proxy_for(url: Address) -> Proxy | None:
     return None
 
 
-def _covers(entry: str, url: Address) -> bool:
+def _covers(entry: str, url: URL) -> bool:
     """Whether an entry of no_proxy, a domain, an address or a range, stands for this URL."""
     host = url.host.rstrip(".")
     with suppress(ValueError):

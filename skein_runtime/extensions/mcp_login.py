@@ -12,9 +12,9 @@ from skein_runtime.config.folders import data_dir, mcp_logins_dir
 from skein_runtime.disk import make_private_folder
 from skein_runtime.errors import SkeinError
 from skein_runtime.extensions.mcp_config import Server
+from skein_runtime.routing import Router
 from skein_runtime.shell.output import plain
 from skein_runtime.store.secrets import Secrets
-from skein_runtime.tools.routing import ByProxySettings
 
 
 def has_own_login(server: Server) -> bool:
@@ -74,7 +74,7 @@ def _auth(server: Server, secrets: Secrets) -> oauth.UserAuth:
     app = oauth.OAuthApp(
         "Skein",
         store=_MaskingStore(secrets),
-        http_client_factory=lambda: httpx2.AsyncClient(transport=ByProxySettings()),
+        http_client_factory=lambda: httpx2.AsyncClient(transport=Router()),
     )
     return app.auth(server.url, user_id="local")
 

@@ -2,7 +2,6 @@
 
 import atexit
 import json
-import logging
 import re
 from collections.abc import Container, Mapping
 from contextlib import ExitStack
@@ -35,8 +34,6 @@ class Servers:
         self._stack = ExitStack()
         self._portal = self._stack.enter_context(start_blocking_portal())
         atexit.register(self.close)
-        for name in ("mcp", "client"):  # the package's loggers, which would write to the screen
-            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
     async def catalog(self, wanted: Mapping[str, Server]) -> Catalog:
         """Start what is new or has died, stop what is no longer wanted, and offer the tools."""

@@ -15,10 +15,10 @@ from mcp.shared.message import SessionMessage
 
 from skein_runtime.extensions import mcp_login
 from skein_runtime.extensions.mcp_config import Server
+from skein_runtime.routing import Router
 from skein_runtime.shell import watchdog
 from skein_runtime.shell.output import Output
 from skein_runtime.store.secrets import Secrets
-from skein_runtime.tools.routing import ByProxySettings
 from skein_runtime.workspace import Workspace
 
 CONNECT_TIMEOUT, EXIT_TIMEOUT = 30, 1  # seconds
@@ -49,7 +49,7 @@ async def http(
         headers=headers | {"Accept-Encoding": "identity"},
         timeout=httpx2.Timeout(CONNECT_TIMEOUT, read=None),
         event_hooks={"response": [watch]},
-        transport=ByProxySettings(),
+        transport=Router(),
         auth=await mcp_login.stored_login(server, secrets),
     )
     async with (

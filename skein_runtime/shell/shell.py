@@ -313,7 +313,7 @@ class Shell:
         return {
             name: value
             for name, value in environment.for_commands(as_judged=as_judged).items()
-            if name in self._inherited or not name.startswith("LITELLM_")  # Skein's own switches
+            if name in self._inherited or not name.startswith("LITELLM_")  # set while LiteLLM loads
             if value.strip() != key and in_use.mask(value) == value
         }
 

@@ -14,7 +14,7 @@ from attrs import frozen
 
 from skein_core.clips import one_line
 from skein_runtime.config.proxies import proxy_for
-from skein_runtime.tools.routing import ByProxySettings
+from skein_runtime.routing import Router
 from skein_runtime.tools.tool import Refusal
 
 DOWNLOAD_TIMEOUT, CONVERSION_TIMEOUT = 20, 15  # seconds
@@ -72,7 +72,7 @@ async def download(url: httpx2.URL, may_visit: Callable[[str], bool]) -> Documen
     try:
         with anyio.fail_after(DOWNLOAD_TIMEOUT):
             # A bare transport keeps no cookie, reads no .netrc and follows no redirect.
-            async with ByProxySettings() as transport:
+            async with Router() as transport:
                 for _ in range(MAX_REDIRECTS + 1):
                     request = httpx2.Request("GET", url, headers=HEADERS)
                     async with aclosing(await transport.handle_async_request(request)) as response:

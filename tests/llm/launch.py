@@ -13,11 +13,15 @@ async def main(url, transport):
     ports = set()
     sys.addaudithook(lambda name, args: name == "socket.connect" and ports.add(args[1][1]))
     model = connect(Connection("custom", "mock", url, transport=transport, max_tokens=1))
-    assert not {"httpx", "litellm"} & sys.modules.keys()
+    assert not {"httpx", "httpx2", "litellm"} & sys.modules.keys()
     await model.info()
     await model.reply(tape(), lambda _: None)
     await model.aclose()
-    print(json.dumps([sorted(ports), sorted({"click", "litellm", "rich"} & sys.modules.keys())]))
+    print(
+        json.dumps(
+            [sorted(ports), sorted({"click", "httpx", "litellm", "rich"} & sys.modules.keys())]
+        )
+    )
 
 
 if __name__ == "__main__":

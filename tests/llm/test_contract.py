@@ -142,7 +142,7 @@ async def test_a_refusal_ends_in_one_line_and_its_calls_are_not_run(start, trans
     run = start(Turn(calls=(X,), stop=VENDORS[transport].DECLINED))
     error = await failure_of(run)
     assert (error.kind, len(run.server.requests)) == ("refusal", 1)
-    assert "declined to answer" in str(error) and "another --model" in str(error)
+    assert "declined to answer" in str(error) and "another model (--model" in str(error)
     assert ("Not that." in str(error)) == (VENDORS[transport] is not Chat)
 
 
@@ -151,7 +151,7 @@ async def test_a_refusal_ends_in_one_line_and_its_calls_are_not_run(start, trans
     [
         ({"api_key": "sk-wrong-0123456789"}, "refused the key", "skein auth login"),
         ({"model": "nobody"}, "has no model nobody", "skein models"),
-        ({}, "out of credit or quota", "another --provider"),
+        ({}, "out of credit or quota", "another provider (--provider"),
     ],
 )
 async def test_a_lasting_fault_names_its_cause_and_hint_at_once(start, settings, cause, cure):

@@ -8,12 +8,13 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
+import httpx2
 import pytest
 import trustme
 
-from skein_llm import Connection, connect, routes
+from skein_llm import Connection, connect
 from skein_llm.transport_names import TRANSPORTS
+from skein_runtime import routing
 from skein_runtime.config.proxies import proxy_for
 from skein_runtime.model import ModelError
 from tests.llm.detours import Proxy
@@ -107,7 +108,7 @@ async def outcome(url, transport="direct", provider="custom"):
 )
 def test_no_proxy_takes_domains_addresses_and_ranges(setenv, address, no_proxy, proxied):
     setenv(ALL_PROXY="proxy.invalid:1", no_proxy=no_proxy)
-    assert bool(proxy_for(httpx.URL(address))) == proxied
+    assert bool(proxy_for(httpx2.URL(address))) == proxied
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
@@ -155,7 +156,7 @@ async def test_a_wrong_proxy_is_named_with_the_hint(
     setenv, started, monkeypatch, scheme, kind, answer, words
 ):
     if not answer:
-        monkeypatch.setattr(routes, "CONNECT_TIMEOUT", 0.1)
+        monkeypatch.setattr(routing, "CONNECT_TIMEOUT", 0.1)
     proxy = started(Proxy(answer))
     setenv(ALL_PROXY=f"{kind}://me:hunter2@{proxy.address}")
     message = await outcome(f"{scheme}://model.invalid/v1")

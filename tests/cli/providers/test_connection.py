@@ -238,4 +238,4 @@ def test_every_key_in_sight_is_known_for_masking(given, tmp_path):
 def test_resolving_imports_nothing_heavy():
     code = "import sys, skein_cli.providers.connection; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"litellm", "httpx", "rich", "dotenv"} & set(loaded)
+    assert not {"litellm", "httpx", "httpx2", "rich", "dotenv"} & set(loaded)

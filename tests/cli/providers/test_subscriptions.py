@@ -12,7 +12,7 @@ from skein_cli.commands.auth import auth
 from skein_cli.commands.doctor import doctor
 from skein_cli.providers.connection import NotSetUp, resolve
 from skein_cli.providers.subscriptions import SUBSCRIPTIONS
-from skein_llm.transports.through_litellm import import_litellm
+from skein_llm.litellm_setup import import_litellm
 from skein_runtime.config.settings import config_path, load
 from skein_runtime.errors import SkeinError
 

@@ -289,7 +289,7 @@ def test_the_proxy_settings_hold_except_for_this_machine(get, site, monkeypatch,
         proxy.shutdown()
     monkeypatch.setenv("http_proxy", "gopher://me:secret@proxy.test")
     result = get(site.add("/", host="docs.test"))
-    assert "http_proxy is not a usable proxy" in result.text and "secret" not in result.text
+    assert "http_proxy is not a usable address" in result.text and "secret" not in result.text
 
 
 def test_https_needs_a_trusted_certificate(get, tmp_path, monkeypatch):
