@@ -9,13 +9,12 @@ import shutil
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from subprocess import CompletedProcess
 
 import anyio
 
 from skein_core import prompts
 from skein_runtime.permissions.deny import Denials
-from skein_runtime.shell.git import run_git
+from skein_runtime.shell import git
 from skein_runtime.shell.jobs import Job
 from skein_runtime.shell.output import visible
 from skein_runtime.workspace import Workspace
@@ -61,7 +60,7 @@ async def describe_folder(root: Path, denials: Denials | None = None) -> str:
 async def _version_control(root: Path) -> str:
     if not any(os.path.exists(folder / ".git") for folder in (root, *root.parents)):
         return "no git repository"
-    if not shutil.which("git"):
+    if not git.is_installed():
         return "git, which is not installed"
     branch, changes = "", "changes not looked at"
     readable = True
@@ -84,10 +83,9 @@ async def _version_control(root: Path) -> str:
     return ", ".join(filter(None, ("git", branch, changes)))
 
 
-async def _git(root: Path, *words: str) -> CompletedProcess[bytes]:
+async def _git(root: Path, *words: str) -> git.Finished:
     # A repository of another owner is safe to ask, since none of its programs is run.
-    settings = ("-c", "core.fsmonitor=", "-c", "safe.directory=*")
-    return await run_git("-C", root, *settings, *words)
+    return await git.Git().run_async("-C", root, "-c", "safe.directory=*", *words)
 
 
 def _top_level(root: Path, denials: Denials) -> str:

@@ -1,17 +1,15 @@
 """The user's repository: its commits, and a comparison between one of them and the workspace."""
 
 import os
-import subprocess
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-
-import anyio
 
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.comparison import Comparison, file_at
 from skein_runtime.history.paths import join_names, lineage, split_names
 from skein_runtime.history.snapshots import is_junk
+from skein_runtime.shell.git import Git, output_of
 from skein_runtime.shell.side_copy import File
 from skein_runtime.shell.temporary import TemporaryFolder
 
@@ -84,21 +82,9 @@ class Repository:
         return Comparison(self.top, sorted(paths - nested), read_start, starting, nested)
 
     async def git(self, *arguments: str, feed: bytes = b"", index: Path | None = None) -> bytes:
-        variables = {"GIT_OPTIONAL_LOCKS": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
-        try:
-            done = await anyio.run_process(
-                ["git", "-c", "core.splitIndex=false", *arguments],
-                input=feed or None,
-                stdin=None if feed else subprocess.DEVNULL,
-                cwd=self.top,
-                env=os.environ | variables,
-                check=False,
-            )
-        except FileNotFoundError:
-            raise SkeinError("git is not on PATH. Install it.") from None
-        if done.returncode:
-            raise SkeinError(" ".join(["git:", *done.stderr.decode(errors="replace").split()]))
-        return done.stdout
+        variables = {"GIT_INDEX_FILE": str(index)} if index else {}
+        git = Git(self.top, inherits="everything", variables=variables)
+        return output_of(await git.run_async("-c", "core.splitIndex=false", *arguments, feed=feed))
 
     async def _line(self, *arguments: str) -> str:
         return (await self.git(*arguments)).decode().strip()

@@ -7,7 +7,7 @@ from itertools import pairwise
 from attrs import frozen
 
 from skein_runtime.evidence.source import Source
-from skein_runtime.shell.git import diff_contents
+from skein_runtime.shell.compare import diff_contents
 
 DIFF_SECONDS = 5
 _HEAD = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")

@@ -21,7 +21,7 @@ from skein_runtime.history.contents import Contents
 from skein_runtime.history.ledger import Ledger
 from skein_runtime.history.pairs import NO_COPY, Recorded, Step, pairs_of, touched_paths
 from skein_runtime.history.snapshots import Snapshots
-from skein_runtime.shell.git import diff_contents
+from skein_runtime.shell.compare import diff_contents
 from skein_runtime.store import sessions
 from skein_runtime.store.blobs import Blobs, digest
 from skein_runtime.tools import files

@@ -18,7 +18,7 @@ from skein_core.events import Version
 from skein_runtime.config.folders import data_dir
 from skein_runtime.disk import make_private_folder, replacing, wait_for_lock
 from skein_runtime.errors import SkeinError
-from skein_runtime.shell.git import run_git
+from skein_runtime.shell.git import Git, NotInstalled, output_of
 
 MANY = 200  # this many new objects go into one pack: a file for each is slow and wastes the disk
 LARGE_BYTES = 32 * 2**10  # the versions of a file that takes this much are kept as differences
@@ -39,7 +39,7 @@ _PACKED_KINDS = {b"commit": 1, b"tree": 2, b"blob": 3}
 
 
 class NoSnapshots(SkeinError):
-    """None can be taken here, and trying again would not help."""
+    """No snapshot can be taken here, and trying again would not help."""
 
 
 def object_name(content: bytes, kind: bytes = b"blob") -> str:
@@ -94,14 +94,13 @@ class GitStore:
     ) -> bytes:
         variables = {"GIT_DIR": str(self.folder), "GIT_FLUSH": "0", **variables}
         try:
-            done = await run_git(*arguments, cwd=cwd or self.folder, feed=feed, variables=variables)
-        except FileNotFoundError as error:
-            if error.filename == "git":
-                raise NoSnapshots("git is not on PATH. Install it.") from None
-            raise
-        if done.returncode and not (done.returncode == 1 and "check-ignore" in arguments):
-            raise SkeinError(" ".join(["git:", *done.stderr.decode(errors="replace").split()]))
-        return done.stdout
+            done = await Git(cwd or self.folder, variables=variables).run_async(
+                *arguments, feed=feed
+            )
+        except NotInstalled as error:
+            raise NoSnapshots(str(error)) from None
+        is_none_ignored = done.returncode == 1 and "check-ignore" in arguments
+        return done.stdout if is_none_ignored else output_of(done)
 
     def save(self, name: str | Path, content: bytes) -> None:
         with replacing(self.folder / name) as draft:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from skein_runtime.history.git_store import GitStore
-from skein_runtime.history.paths import change_time, folders_over, split_names
+from skein_runtime.history.paths import change_time, folders_over
 from skein_runtime.shell.commits import git_folders
-from skein_runtime.shell.git import run_git
+from skein_runtime.shell.git import tracked_files
 
 MAX_RULES_BYTES = 2**20  # of one file; a change past that goes unnoticed
 
@@ -63,11 +63,7 @@ class IgnoreRules:
         if self._tracked is None:
             names = []
             if self._git_folder:
-                # The repository's settings could name a program for git to run.
-                where = f"--git-dir={self._git_folder}", f"--work-tree={self._top}"
-                command = *where, "-c", "core.fsmonitor=", "ls-files", "-z"
-                done = await run_git(*command, cwd=self._root, variables={"GIT_ALLOW_PROTOCOL": ""})
-                names = split_names(done.stdout)
+                names = await tracked_files(self._root, self._top, self._git_folder)
             self._tracked = {os.fsencode(p.rstrip("/")) for p in (*names, *folders_over(names))}
         return self._tracked
 

@@ -21,7 +21,7 @@ from skein_runtime.history.ledger import Direction, Ledger, Work
 from skein_runtime.history.pairs import NO_COPY, Recorded, by_path, changed_paths, pairs_of
 from skein_runtime.history.restore import CHANGED, Move, Outcome, Restore, is_on_disk, same
 from skein_runtime.history.snapshots import GONE, Snapshots
-from skein_runtime.shell.git import merge_contents
+from skein_runtime.shell.compare import merge_contents
 from skein_runtime.store.blobs import Blobs
 
 TANGLED = "somebody else changed it too while the unit ran, and the two changes cannot be parted"

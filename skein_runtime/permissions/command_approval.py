@@ -20,6 +20,7 @@ from skein_runtime.permissions import bash_syntax, read_only
 from skein_runtime.permissions.bash_syntax import Redirect, SimpleCommand, Step, Unclear, Word
 from skein_runtime.permissions.paths import OUTSIDE, SECRET, in_git_folder
 from skein_runtime.permissions.read_only import READERS, Reader
+from skein_runtime.shell import environment
 from skein_runtime.shell.processes import capture
 from skein_runtime.store.secret_files import is_secret_file
 
@@ -309,10 +310,8 @@ class Place:
 
     def _listed_by(self, command: list[str]) -> list[str]:
         """Runs a read-only command in a form that only names the files that it would show."""
-        needed = ("HOME", "PATH", "XDG_CONFIG_HOME", "GIT_CONFIG_", "RIPGREP_")
-        kept = {name: value for name, value in os.environ.items() if name.startswith(needed)}
         try:
-            done = capture(command, kept, self._seconds_left(), self.folder)
+            done = capture(command, environment.for_settings(), self._seconds_left(), self.folder)
         except (FileNotFoundError, NotADirectoryError):
             return []  # the command itself will fail too
         except (OSError, subprocess.TimeoutExpired) as error:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skein_runtime.disk import real_path
-from skein_runtime.shell.processes import capture
+from skein_runtime.shell.git import Git
 
 GIT_SECONDS = 3
-_NEEDED = ("HOME", "PATH", "XDG_CONFIG_HOME", "GIT_CONFIG_", "DEVELOPER_DIR")
 
 
 def role_of(path: Path, root: Path) -> str | None:
@@ -38,10 +37,10 @@ def role_of(path: Path, root: Path) -> str | None:
 
 def _settings(top: Path) -> Iterator[tuple[Path, str, str]]:
     """The file, key and value of each setting, the user's global ones included."""
-    kept = {name: value for name, value in os.environ.items() if name.startswith(_NEEDED)}
     # With --git-dir, git also reads a repository that belongs to another user.
-    command = ["git", "--git-dir=.git", "config", "--list", "--show-origin", "--null"]
-    fields = os.fsdecode(capture(command, kept, GIT_SECONDS, top).stdout).split("\0")
+    command = ["--git-dir=.git", "config", "--list", "--show-origin", "--null"]
+    listed = Git(top, inherits="settings").run(*command, timeout=GIT_SECONDS)
+    fields = os.fsdecode(listed.stdout).split("\0")
     for origin, setting in zip(fields[::2], fields[1::2], strict=False):
         key, _, value = setting.partition("\n")
         yield top / origin.removeprefix("file:"), key, value

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skein_core import events as e
 from skein_core.journal.codec import map_text
-from skein_runtime.shell.processes import own_environment
+from skein_runtime.shell.git import Git
 from skein_runtime.store import secret_values
 from skein_runtime.store.secret_files import is_secret_file, values_in
 from skein_runtime.store.secrets import Secrets
@@ -24,7 +24,7 @@ _FROM_OUTSIDE = (
 
 
 class SecretSearch:
-    """It adds what it finds to `secrets`, starting with the environment."""
+    """Adds the secrets that it finds to `secrets`, starting with the environment."""
 
     def __init__(self, root: Path, secrets: Secrets) -> None:
         self._root, self._secrets, self._started = root, secrets, int(time.time())
@@ -83,17 +83,10 @@ class SecretSearch:
         return text
 
     def _is_in_source(self, value: str) -> bool:
-        """In what was committed when the session began, so that no later commit can free it."""
-        command = "git", "grep", "-lzFf", "-", f"HEAD@{{{self._started - 1}}}", "--", ":/"
+        """Whether the value was committed before the session. A later commit cannot unmask it."""
+        command = "grep", "-lzFf", "-", f"HEAD@{{{self._started - 1}}}", "--", ":/"
         with suppress(OSError, subprocess.TimeoutExpired, UnicodeError):
-            found = subprocess.run(
-                command,
-                input=os.fsencode(value),
-                cwd=self._root,
-                env=own_environment() | {"GIT_ALLOW_PROTOCOL": ""},
-                capture_output=True,
-                timeout=GREP_SECONDS,
-            )
+            found = Git(self._root).run(*command, feed=os.fsencode(value), timeout=GREP_SECONDS)
             names = (name.partition(":")[2] for name in os.fsdecode(found.stdout).split("\0")[:-1])
             return any(not is_secret_file(self._root / name) for name in names)
         return False

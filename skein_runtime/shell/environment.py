@@ -39,6 +39,12 @@ def for_commands(*, as_judged: bool = False) -> dict[str, str]:
     } | _UNATTENDED
 
 
+def for_settings() -> dict[str, str]:
+    """Only the variables with which git and rg find the user's settings."""
+    needed = ("HOME", "PATH", "XDG_CONFIG_HOME", "DEVELOPER_DIR", "GIT_CONFIG_", "RIPGREP_")
+    return {name: value for name, value in os.environ.items() if name.startswith(needed)}
+
+
 def defines_commands() -> bool:
     """Whether `as_judged` makes any difference."""
     return any(map(_defines_commands, os.environ))

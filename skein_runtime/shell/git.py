@@ -1,72 +1,108 @@
-"""Running git for Skein's own purposes, untouched by the user's settings and variables."""
+"""The one place that starts git for Skein's own purposes."""
 
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import anyio
+from attrs import frozen
 
-from skein_runtime.shell.line_diff import unified_diff
-from skein_runtime.shell.processes import capture, own_environment
+from skein_runtime.errors import SkeinError
+from skein_runtime.shell import environment
+from skein_runtime.shell.processes import own_environment
 
+Finished = subprocess.CompletedProcess[bytes]
+Inherits = Literal["nothing", "settings", "as_a_command", "everything"]
 
-async def run_git(
-    *arguments: str | Path,
-    cwd: Path | None = None,
-    feed: bytes = b"",
-    variables: Mapping[str, str] = {},
-) -> subprocess.CompletedProcess[bytes]:
-    """`feed` is its standard input. The caller judges the exit code."""
-    # A file and no pipe, which would break if git gave up before it had read everything.
-    with tempfile.TemporaryFile() if feed else open(os.devnull, "r+b") as stdin:
-        stdin.write(feed)
-        stdin.seek(0)
-        return await anyio.run_process(
-            ["git", *arguments],
-            stdin=stdin,
-            check=False,
-            cwd=cwd,
-            env={**own_environment(), **variables},
-            start_new_session=True,  # Ctrl-C is for Skein to handle
-        )
+# What git gets of the user's environment, and so of the user's settings.
+_ENVIRONMENTS: dict[Inherits, Callable[[], dict[str, str]]] = {
+    # With no protocol, a repository's settings cannot name a program that fetches objects.
+    "nothing": lambda: own_environment() | {"GIT_ALLOW_PROTOCOL": ""},
+    "settings": environment.for_settings,
+    "as_a_command": environment.for_commands,
+    # With the GIT_DIR and GIT_INDEX_FILE of a git hook that runs Skein.
+    "everything": lambda: os.environ | {"GIT_OPTIONAL_LOCKS": "0"},
+}
 
 
-def diff_contents(
-    before: bytes, after: bytes, *options: str, timeout: float | None = None
-) -> subprocess.CompletedProcess[bytes]:
-    """A unified diff. git makes it, because difflib takes quadratic time on large files.
-
-    Without git, the only option that counts is `--unified=0`.
-    """
-    if not shutil.which("git"):
-        return _diff_without_git(before, after, 0 if "--unified=0" in options else 3, timeout)
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "before").write_bytes(before)
-        Path(folder, "after").write_bytes(after)
-        command = ["git", "diff", "--no-index", "--text", *options, "before", "after"]
-        return capture(command, own_environment(), timeout, Path(folder))
+class NotInstalled(SkeinError, FileNotFoundError):
+    """git is not on PATH."""
 
 
-def _diff_without_git(
-    before: bytes, after: bytes, context: int, timeout: float | None
-) -> subprocess.CompletedProcess[bytes]:
-    hunks = unified_diff(before, after, context)
-    if hunks is None and timeout:
-        raise subprocess.TimeoutExpired("diff", timeout)
-    if hunks is None:
-        return subprocess.CompletedProcess("diff", 2, b"", b"so many changes need git on PATH")
-    header = b"diff --git a/before b/after\nindex\n--- a/before\n+++ b/after\n"
-    return subprocess.CompletedProcess("diff", 1 if hunks else 0, hunks and header + hunks, b"")
+@frozen
+class Git:
+    """git in one folder. By default, no setting or variable of the user's reaches it."""
+
+    folder: Path | None = None
+    inherits: Inherits = "nothing"
+    variables: Mapping[str, str] = {}
+
+    def run(
+        self, *arguments: str | Path, feed: bytes = b"", timeout: float | None = None
+    ) -> Finished:
+        """`feed` is the standard input. The caller judges the exit code, as with `output_of`."""
+        with _needing_git():
+            return subprocess.run(
+                self._command(arguments),
+                input=feed,
+                capture_output=True,
+                cwd=self.folder,
+                env=self._environment(),
+                timeout=timeout,
+            )
+
+    async def run_async(self, *arguments: str | Path, feed: bytes = b"") -> Finished:
+        """Like `run`. Cancelling the call ends git."""
+        # The input is a file, since a pipe would break if git gave up before reading all of it.
+        with _needing_git(), tempfile.TemporaryFile() if feed else open(os.devnull, "r+b") as stdin:
+            stdin.write(feed)
+            stdin.seek(0)
+            return await anyio.run_process(
+                self._command(arguments),
+                stdin=stdin,
+                check=False,
+                cwd=self.folder,
+                env=self._environment(),
+                # Ctrl-C is for Skein to handle, but the user's filters may need the terminal.
+                start_new_session=self.inherits == "nothing",
+            )
+
+    def _command(self, arguments: tuple[str | Path, ...]) -> list[str | Path]:
+        no_monitor = ["-c", "core.fsmonitor="] if self.inherits == "nothing" else []
+        return ["git", *no_monitor, *arguments]
+
+    def _environment(self) -> dict[str, str]:
+        return {**_ENVIRONMENTS[self.inherits](), **self.variables}
 
 
-def merge_contents(ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
-    """`ours` with the change from `base` to `theirs`. None where they conflict, or are binary."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in {"ours": ours, "base": base, "theirs": theirs}.items():
-            Path(folder, name).write_bytes(content)
-        command = ["git", "merge-file", "--stdout", "ours", "base", "theirs"]
-        done = capture(command, own_environment(), None, Path(folder))
-    return None if done.returncode else done.stdout
+def is_installed() -> bool:
+    return shutil.which("git") is not None
+
+
+def output_of(finished: Finished) -> bytes:
+    """Raises `SkeinError`, with git's own message, if git failed."""
+    if finished.returncode:
+        raise SkeinError(" ".join(["git:", *finished.stderr.decode(errors="replace").split()]))
+    return finished.stdout
+
+
+async def tracked_files(folder: Path, top: Path, git_folder: Path) -> list[str]:
+    """The index's paths under `folder`, relative to it. Empty if git cannot read the index."""
+    where = f"--git-dir={git_folder}", f"--work-tree={top}"
+    finished = await Git(folder).run_async(*where, "ls-files", "-z")
+    return os.fsdecode(finished.stdout).split("\0")[:-1]
+
+
+@contextmanager
+def _needing_git() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        if error.filename == "git":
+            raise NotInstalled("git is not on PATH. Install it.") from None
+        raise

@@ -9,8 +9,7 @@ from pathlib import Path
 from attrs import frozen
 
 from skein_runtime.disk import real_path
-from skein_runtime.shell import environment
-from skein_runtime.shell.processes import capture
+from skein_runtime.shell.git import Git
 
 TIMEOUT = 5  # seconds
 
@@ -60,7 +59,7 @@ def settings_files(root: Path) -> list[Path]:
 
 
 def _belongs(found: Repository) -> bool:
-    """Anyone who can write in a workspace can name any repository in its `.git`."""
+    """Whether the git folder is this work tree's own. A `.git` file can name any repository."""
     if found.own == found.shared:  # a submodule's lies in the `.git` of a folder above
         return any(found.own.is_relative_to(up / ".git") for up in (found.top, *found.top.parents))
     with suppress(OSError):
@@ -71,9 +70,9 @@ def _belongs(found: Repository) -> bool:
 
 
 def _git(root: Path, *arguments: str) -> str:
-    """With the user's settings, since they too can name the hooks."""
+    """The output, or nothing on failure. The user's settings apply: they too can name hooks."""
     with suppress(OSError, subprocess.TimeoutExpired):
-        ran = capture(["git", *arguments], environment.for_commands(), TIMEOUT, root)
+        ran = Git(root, inherits="as_a_command").run(*arguments, timeout=TIMEOUT)
         if ran.returncode == 0:
             return os.fsdecode(ran.stdout)
     return ""

@@ -7,15 +7,13 @@ checkpoints would find them, and in Skein's data folder the sandbox would hide t
 import os
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 from attrs import frozen
 
 from skein_runtime.disk import real_path
 from skein_runtime.errors import SkeinError
-from skein_runtime.shell import environment, repository
-from skein_runtime.shell.processes import capture
+from skein_runtime.shell import git, repository
 
 SUFFIX = ".worktrees"
 _NAME = re.compile(r"(?!.*\.\.)\w[\w.-]{0,59}(?<!\.)(?<!\.lock)")
@@ -42,7 +40,7 @@ class Checkout:
         return _git(self.top, "-c", f"core.hooksPath={os.devnull}", *off, *arguments)
 
     def own_filters(self) -> list[str]:
-        """The settings of filters that are the repository's alone, unlike Git LFS's as a rule."""
+        """The filter settings that only the repository has. Git LFS's are usually global."""
         fields = _git(self.top, "config", "--list", "--show-scope", "-z").split("\0")
         listed = list(zip(fields[::2], fields[1::2], strict=False))
         users = {setting for scope, setting in listed if scope not in ("local", "worktree")}
@@ -58,7 +56,7 @@ class Checkout:
         return _git(self.top, "branch", "--show-current").strip("\n")
 
     def git_folder(self) -> Path:
-        """The one that all work trees of the repository share."""
+        """The git folder that all work trees of the repository share."""
         return real_path(self.top / _git(self.top, "rev-parse", "--git-common-dir")[:-1])
 
     def uncommitted(self) -> dict[str, bool]:
@@ -168,7 +166,7 @@ class Worktree(Checkout):
 def checkout_of(folder: Path) -> Checkout:
     if found := repository.around(folder):
         return Checkout(found.top)
-    if not shutil.which("git"):
+    if not git.is_installed():
         raise SkeinError("--worktree needs git, which is not on PATH. Install it.")
     raise SkeinError(
         f"--worktree needs a git repository, and {folder} is in none that Skein can use. "
@@ -177,14 +175,14 @@ def checkout_of(folder: Path) -> Checkout:
 
 
 def existing(here: Checkout) -> list[Worktree]:
-    """Those of Skein's kind that git knows, whether or not their folders are still there."""
+    """Skein's worktrees that git lists, whether or not their folders still exist."""
     main, *linked = here.listed()
     ours = (top for top in linked if top.parent.name.endswith(SUFFIX))
     return [Worktree(top, Checkout(main) if top == here.top else here) for top in ours]
 
 
 def named(here: Checkout, name: str) -> Worktree:
-    """It need not exist yet. With no name, one is made up."""
+    """The worktree of this name, which need not exist yet. An empty name gets a random one."""
     if not _NAME.fullmatch(name := name or f"work-{os.urandom(3).hex()}"):
         raise SkeinError(
             f"{name!r} cannot name a worktree and its branch. "
@@ -198,7 +196,7 @@ def named(here: Checkout, name: str) -> Worktree:
 
 
 def git_command(folder: Path, *arguments: str | Path) -> str:
-    """As the user can paste it into a shell, in any folder."""
+    """A git command that the user can paste into a shell, in any folder."""
     return " ".join(map(quoted, ["git", "-C", folder, *arguments]))
 
 
@@ -217,8 +215,7 @@ def _git(folder: Path, *arguments: str | Path) -> str:
     # With no protocol, git cannot start a program to fetch objects.
     variables = {"SKEIN_EMPTY": "", "GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"}
     variables["LANGUAGE"] = "C"  # or git would translate the reason of a new work tree's lock
-    command = ["git", "-C", *map(str, (folder, *arguments))]
-    ran = capture(command, environment.for_commands() | variables, None)
+    ran = git.Git(inherits="as_a_command", variables=variables).run("-C", folder, *arguments)
     if ran.returncode:
         raise SkeinError(f"git failed in {folder}: {os.fsdecode(ran.stderr).strip()}")
     return os.fsdecode(ran.stdout)

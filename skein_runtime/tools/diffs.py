@@ -6,7 +6,7 @@ from collections import deque
 from itertools import takewhile
 from operator import eq
 
-from skein_runtime.shell.git import diff_contents
+from skein_runtime.shell.compare import diff_contents
 from skein_runtime.store.secrets import Secrets
 from skein_runtime.tools import files
 

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +14,7 @@ from pathlib import Path
 from anyio import to_thread
 
 from skein_runtime.disk import real_path
-from skein_runtime.shell.git import run_git
+from skein_runtime.shell import git
 from skein_runtime.tools.tool import Refusal
 
 MAX_GLOB_FORMS = 256  # alternatives that the braces of one glob may expand to
@@ -26,7 +25,7 @@ async def walk(folder: Path, root: Path) -> list[str]:
     repositories = (path for path in (folder, *folder.parents) if os.path.exists(path / ".git"))
     top = next(repositories, root if folder.is_relative_to(root) else folder)
     # A folder that is ignored as a whole, but was asked for, goes by its own rules alone.
-    if not shutil.which("git"):
+    if not git.is_installed():
         return await to_thread.run_sync(lambda: _by_rules(folder, top) or _by_rules(folder, folder))
     # With an empty repository every file is untracked, and no repository's settings run anything.
     with tempfile.TemporaryDirectory() as empty:
@@ -107,10 +106,7 @@ async def _with_tracked(names: list[str], folder: Path, top: Path) -> list[str]:
     """Adds the files that git tracks in spite of an ignore rule, if there is a repository."""
     if not (top / ".git").exists():
         return names
-    # Its settings could name a program for git to run, as a monitor or to fetch objects.
-    where = f"--git-dir={top / '.git'}", f"--work-tree={top}", "-c", "core.fsmonitor="
-    done = await run_git(*where, "ls-files", "-z", cwd=folder, variables={"GIT_ALLOW_PROTOCOL": ""})
-    more = set(os.fsdecode(done.stdout).split("\0")[:-1]).difference(names)
+    more = set(await git.tracked_files(folder, top, top / ".git")).difference(names)
     return names + await to_thread.run_sync(_present, folder, sorted(more))
 
 
@@ -125,7 +121,7 @@ def _present(folder: Path, names: list[str]) -> list[str]:
 
 
 async def _git(folder: Path, *arguments: str) -> str:
-    done = await run_git(*arguments, cwd=folder)
+    done = await git.Git(folder).run_async(*arguments)
     if done.returncode:
         raise Refusal(f"git could not list the files: {done.stderr.decode(errors='replace')}")
     return os.fsdecode(done.stdout)
