@@ -1,11 +1,11 @@
 """The files that the user has forbidden the agent to change."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from skein_runtime.errors import SkeinError
+from skein_runtime.globs import from_parent, parse
 
 MAX_LOOKED_AT = 20_000  # files, in search of one that a glob fits
 
@@ -17,10 +17,8 @@ class Protection:
         self._root = root
         self.globs = tuple(_from_root(root, glob) for glob in globs)
         if self.globs:
-            from pathspec import GitIgnoreSpec  # launch does without it
-
             try:
-                self._spec = GitIgnoreSpec.from_lines(self.globs)
+                self._spec = parse(self.globs)
             except ValueError as error:
                 raise SkeinError(f"That cannot be protected: {error}") from None
 
@@ -44,14 +42,10 @@ class Protection:
 
     def seen_from(self, top: Path) -> "Protection":
         """The same files, counted from a folder further up."""
-        folder = re.sub(r"[*?[\\]", r"\\\g<0>", str(self._root.relative_to(top)))
-
-        def moved(glob: str) -> str:
-            if glob.startswith("!"):
-                return f"!{moved(glob[1:])}"
-            return f"/{folder}/{'' if '/' in glob.rstrip('/') else '**/'}{glob.lstrip('/')}"
-
-        return self if top == self._root else Protection(top, map(moved, self.globs))
+        if top == self._root:
+            return self
+        folder = self._root.relative_to(top)
+        return Protection(top, (from_parent(glob, folder) for glob in self.globs))
 
 
 def _from_root(root: Path, glob: str) -> str:

@@ -15,10 +15,10 @@ from skein_runtime.disk import read_text, real_path
 from skein_runtime.errors import Refusal, SkeinError
 from skein_runtime.extensions import front_matter, imports
 from skein_runtime.extensions.instruction_text import InstructionFile, fitted, without_repeats
+from skein_runtime.globs import for_search
 from skein_runtime.permissions.deny import Denials
 from skein_runtime.permissions.paths import in_git_folder
 from skein_runtime.store.secret_files import is_secret_file
-from skein_runtime.tools.walk import matcher
 
 MAX_TEXT = 4 * MAX_RESULT  # characters after the base prompt: what the tape shows unclipped
 MAX_SUBFOLDER_TEXT = 2 * MAX_RESULT  # the same, for a file that arrives with a result
@@ -187,7 +187,7 @@ class _Collection:
         for glob in globs:  # the last that fits decides, so that `!` can make an exception
             pattern = glob.removeprefix("!")
             try:
-                if matcher(f".{pattern}" if pattern.startswith("/") else pattern)(name):
+                if for_search(f".{pattern}" if pattern.startswith("/") else pattern)(name):
                     fits = not glob.startswith("!")
             except Refusal as why:
                 self._reader.warn(f"Skipped `{glob}` in {rule.path}: {why}")

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from attrs import evolve, frozen
 
 from skein_core import prompts
+from skein_runtime import globs
 from skein_runtime.disk import real_path
 from skein_runtime.errors import Refusal, SkeinError
-from skein_runtime.permissions.rules import parse_rule, seen_from
+from skein_runtime.permissions.rules import parse_rule
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -50,7 +51,7 @@ class DenyRule:
         return any(fnmatchcase(tool.lower(), self.tools) for tool in tools)
 
     def covers(self, path: Path, is_folder: bool = False) -> bool:
-        """In any letter case, since many file systems know none."""
+        """Letter case is ignored, as many file systems ignore it."""
         name = f"{path}/{_ANY_NAME}" if is_folder else str(path)
         return self._spec.match_file(name.lower().lstrip("/"))
 
@@ -61,7 +62,7 @@ class DenyRule:
             if at.is_relative_to(root):
                 yield evolve(self, pattern=f"./{rest}", base=copy / at.relative_to(root))
             elif root.is_relative_to(at):
-                forms = seen_from(root.relative_to(at).parts, f"/{rest}")
+                forms = globs.from_subfolder(f"/{rest}", root.relative_to(at).parts)
                 yield from (evolve(self, pattern=f"./{f.lstrip('/')}", base=copy) for f in forms)
 
     @cached_property
@@ -79,11 +80,9 @@ class DenyRule:
 
     @cached_property
     def _spec(self) -> "GitIgnoreSpec":
-        from pathspec import GitIgnoreSpec  # launch does without it
-
         start, rest = self.place
-        folders = {re.sub(r"[*?[\]\\]", r"\\\g<0>", str(at)) for at in (start, real_path(start))}
-        return GitIgnoreSpec.from_lines(f"{at.rstrip('/')}/{rest}".lower() for at in folders)
+        folders = {globs.escape(at) for at in (start, real_path(start))}
+        return globs.parse(f"{at.rstrip('/')}/{rest}".lower() for at in folders)
 
 
 class Denials:
@@ -94,7 +93,7 @@ class Denials:
         self.rules: list[DenyRule] = []
 
     def add(self, rules: Iterable[DenyRule]) -> None:
-        """None is ever taken away, or the agent could free itself by editing a file."""
+        """No rule is ever removed, or the agent could free itself by editing a file."""
         self.rules = list(dict.fromkeys([*self.rules, *rules]))
 
     def against(self, tool: str, path: Path) -> DenyRule | None:
@@ -136,7 +135,8 @@ class Denials:
             start, rest = rule.place
             depth = len(start.parts) + rest.rstrip("/").count("/")
             if rule.covers(start, is_folder=True):
-                yield from [start] * (start.is_dir() and not self._root.is_relative_to(start))
+                if start.is_dir() and not self._root.is_relative_to(start):
+                    yield start
                 continue
             for top, folders, files in os.walk(start):
                 place = Path(top)

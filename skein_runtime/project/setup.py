@@ -18,7 +18,7 @@ from skein_runtime.extensions import mcp_config
 from skein_runtime.extensions.instructions import Warn, project_folders, read_unasked
 from skein_runtime.extensions.mcp_config import ServerFile
 from skein_runtime.extensions.new_warnings import NewWarnings
-from skein_runtime.permissions.rules import seen_from
+from skein_runtime.globs import from_subfolder
 from skein_runtime.workspace import Workspace
 
 if TYPE_CHECKING:  # without a file of settings, launch imports no more of this folder
@@ -82,7 +82,7 @@ def protected(parts: Iterable[Part], root: Path) -> Iterator[str]:
     """The globs of `protect`, counted from the workspace."""
     for part in parts:
         inside = root.relative_to(part.base).parts
-        yield from (form for glob in part.protect for form in seen_from(inside, glob))
+        yield from (form for glob in part.protect for form in from_subfolder(glob, inside))
 
 
 @define

@@ -22,11 +22,12 @@ from skein_core.analysis.text import counted
 from skein_core.arguments import about
 from skein_core.events import ApprovalAsked, Observed
 from skein_core.rules.patterns import linear_regex
+from skein_runtime import globs
 from skein_runtime.shell.processes import own_environment
 from skein_runtime.store.secret_files import is_secret_file
 from skein_runtime.tools import files
 from skein_runtime.tools.tool import Context, Refusal, typed_tool
-from skein_runtime.tools.walk import left_out, matcher, walk
+from skein_runtime.tools.walk import left_out, walk
 
 SEARCH_SECONDS = 20.0
 MAX_ROWS = 300
@@ -111,7 +112,7 @@ async def _files_for(call: List | Grep, context: Context) -> tuple[Path, list[st
         return path.parent, [path.name], []
     every = await walk(path, context.root)
     # A model means the glob from `path` as often as from the workspace.
-    fits, prefix = matcher(call.glob or "*"), files.relative(path, context.root) + "/"
+    fits, prefix = globs.for_search(call.glob or "*"), files.relative(path, context.root) + "/"
     either = all if call.glob.startswith("!") else any
 
     def wanted(name: str) -> bool:

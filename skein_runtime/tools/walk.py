@@ -1,23 +1,21 @@
 """The files under a folder that are tracked or not ignored. git applies the rules in any folder."""
 
-import math
 import os
-import re
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import cache
-from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from anyio import to_thread
 
+from skein_runtime import globs
 from skein_runtime.disk import real_path
 from skein_runtime.shell import git
 from skein_runtime.tools.tool import Refusal
 
-MAX_GLOB_FORMS = 256  # alternatives that the braces of one glob may expand to
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 
 async def walk(folder: Path, root: Path) -> list[str]:
@@ -36,14 +34,13 @@ async def walk(folder: Path, root: Path) -> list[str]:
 
 def _by_rules(folder: Path, top: Path) -> list[str]:
     """For a machine without git. pathspec is ten times slower, and knows no tracked files."""
-    from pathspec import GitIgnoreSpec  # launch does without it
 
     @cache
-    def rules(file: Path) -> GitIgnoreSpec:
+    def rules(file: Path) -> "GitIgnoreSpec":
         with suppress(OSError, ValueError):
             if file.is_file():
-                return GitIgnoreSpec.from_lines(os.fsdecode(file.read_bytes()).splitlines())
-        return GitIgnoreSpec([])
+                return globs.parse(os.fsdecode(file.read_bytes()).splitlines())
+        return globs.parse([])
 
     def is_kept(path: Path, slash: str) -> bool:
         files = [(up, up / ".gitignore") for up in path.parents if up.is_relative_to(top)]
@@ -125,31 +122,3 @@ async def _git(folder: Path, *arguments: str) -> str:
     if done.returncode:
         raise Refusal(f"git could not list the files: {done.stderr.decode(errors='replace')}")
     return os.fsdecode(done.stdout)
-
-
-def matcher(glob: str) -> Callable[[str], bool]:
-    """Globs such as `*.py` (at any depth), `src/*.py`, `src/**/*.{c,h}` and `!*.md`."""
-    if glob.startswith("!"):
-        excluded = matcher(glob.lstrip("!"))
-        return lambda name: not excluded(name)
-    if glob.endswith("/"):
-        glob += "**"
-    if "/" not in glob:
-        forms = _expanded(glob)
-        return lambda name: any(fnmatchcase(name.rpartition("/")[2], form) for form in forms)
-    forms = _expanded(glob.removeprefix("./").replace("**/", "{**/,}"))
-    # To fnmatch a `*` crosses folders, so the depth is compared as well.
-    return lambda name: any(
-        fnmatchcase(name, form) and ("**" in form or form.count("/") == name.count("/"))
-        for form in forms
-    )
-
-
-def _expanded(glob: str) -> list[str]:
-    parts = re.split(r"\{([^{}]*,[^{}]*)\}", glob)
-    choices = [part.split(",") if index % 2 else [part] for index, part in enumerate(parts)]
-    if math.prod(map(len, choices)) > MAX_GLOB_FORMS:
-        raise Refusal(f"The glob has over {MAX_GLOB_FORMS} alternatives. Give a simpler one.")
-    forms = ["".join(form) for form in product(*choices)]
-    # Brackets are as often part of a name, as in `app/[id]/*.tsx`.
-    return forms + [form.replace("[", "[[]") for form in forms if "[" in form]
