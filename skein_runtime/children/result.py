@@ -14,13 +14,13 @@ from skein_core import events as e
 from skein_core.evidence import inline
 from skein_core.evidence.conventions import role_of
 from skein_core.evidence.trial_files import is_compiled
-from skein_core.evidence.untestable import is_by_product, is_only_prose
+from skein_core.evidence.untestable import is_only_prose
 from skein_core.journal.codec import disk_path, journal_path
 from skein_core.journal.reading import JournalError, read_journal
 from skein_runtime.children.copies import Copy
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import scan
-from skein_runtime.history.by_products import is_built, is_in_a_cache, is_installed, is_log
+from skein_runtime.history.by_products import is_by_product
 from skein_runtime.history.git_store import Objects
 from skein_runtime.history.ignored import folded
 from skein_runtime.history.paths import change_time, folders_over
@@ -118,11 +118,11 @@ class _Reader:
         """Whether it is part of the project, and not ignored."""
         if path in self.start.files or (self.end and path in self.end.files):
             return True
-        is_junk = is_installed(path) or is_in_a_cache(path)
+        is_junk = is_by_product(path, "installed", "in_a_cache")
         return not (self.end or is_junk) and self.start.covers(path)
 
     def code_lines(self, path: str, lines: int) -> int:
-        if role_of(path) != "code" or is_only_prose([path]) or is_by_product(path):
+        if role_of(path) != "code" or is_only_prose([path]) or is_by_product(path, "test_output"):
             return 0
         blobs = (side[path].blob for side in (self.old, self.new) if path in side)
         texts = (self.objects[b][1].decode(errors="replace") for b in blobs if b in self.objects)
@@ -152,20 +152,23 @@ class _Reader:
         place, real = self._places[path], self.root / path
         if path in self.written or self.is_held(path):
             return True
-        if is_installed(path) or self._comes_with_a_run(path):
+        if is_by_product(path, "installed") or self._comes_with_a_run(path):
             return False
         if not place:
             return True
         is_special = not (place.is_symlink() or place.is_dir() or place.is_file())
-        is_in_use = is_log(path) or _first_bytes(real).startswith(b"SQLite format 3\0")
+        is_log = is_by_product(path, "log")
+        is_in_use = is_log or _first_bytes(real).startswith(b"SQLite format 3\0")
         return not (is_special or (is_in_use and real.is_file()))
 
     def _comes_with_a_run(self, path: str) -> bool:
         """Of tests or of a build, so that nobody misses it."""
         place, real = self._places.get(path), self.root / path
-        is_output = place and (is_compiled(_first_bytes(place)) or (is_log(path) and real.exists()))
+        is_output = place and (
+            is_compiled(_first_bytes(place)) or (is_by_product(path, "log") and real.exists())
+        )
         is_journal = place and scan.is_sqlite_journal(bytes(place))
-        return bool(is_in_a_cache(path) or is_built(path) or is_output or is_journal)
+        return bool(is_by_product(path, "in_a_cache", "built") or is_output or is_journal)
 
     def _moved_among(self, skipped: set[str]) -> Iterator[str]:
         """Those with the content of a file that the attempt deleted or replaced."""

@@ -13,9 +13,9 @@ from attrs import frozen
 from skein_core import events as e
 from skein_core.evidence.runs import Trial, put_back
 from skein_core.evidence.trial_files import Reader, altered, content_for
-from skein_core.evidence.untestable import is_by_product
 from skein_core.journal.codec import journal_path
 from skein_runtime.evidence.protection import Protection
+from skein_runtime.history.by_products import is_by_product
 from skein_runtime.history.scan import MAX_FILE_BYTES
 from skein_runtime.shell.side_copy import File, Swaps
 
@@ -43,7 +43,7 @@ class Comparison:
                 unsaved.add(name)
                 differing.add(name)
                 continue
-            if old == new or (old is None and is_by_product(path)):
+            if old == new or (old is None and is_by_product(path, "test_output")):
                 continue
             differing.add(name)
             change = reader.change(name, *(file.content if file else None for file in (old, new)))
@@ -117,4 +117,4 @@ def file_at(path: Path) -> File | None:
 
 def _is_output(change: e.Change) -> bool:
     made = change.how == "added" and (change.role != "setup" or change.named)
-    return change.role == "code" or made or is_by_product(change.path)
+    return change.role == "code" or made or is_by_product(change.path, "test_output")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.comparison import Comparison, file_at
+from skein_runtime.history.by_products import is_by_product
 from skein_runtime.history.paths import join_names, lineage, split_names
-from skein_runtime.history.snapshots import is_junk
 from skein_runtime.shell.git import Git, output_of
 from skein_runtime.shell.side_copy import File
 from skein_runtime.shell.temporary import TemporaryFolder
@@ -54,7 +54,7 @@ class Repository:
 
     async def untracked(self) -> list[str]:
         others = split_names(await self.git("ls-files", "-z", "--others", "--exclude-standard"))
-        return [path for path in others if not any(map(is_junk, lineage(path)))]
+        return [path for path in others if not _is_never_saved(path)]
 
     async def edited(self, commit: str) -> dict[str, str]:
         """The tracked paths that may differ from the commit, each with its old and new mode."""
@@ -63,7 +63,7 @@ class Repository:
 
     async def uncommitted(self) -> tuple[str, ...]:
         rows = split_names(await self.git("status", "--porcelain", "-z", "--no-renames"))
-        return tuple(row[3:] for row in rows if not any(map(is_junk, lineage(row[3:].rstrip("/")))))
+        return tuple(row[3:] for row in rows if not _is_never_saved(row[3:].rstrip("/")))
 
     async def since(self, commit: str) -> Comparison:
         edited = await self.edited(commit)
@@ -88,6 +88,10 @@ class Repository:
 
     async def _line(self, *arguments: str) -> str:
         return (await self.git(*arguments)).decode().strip()
+
+
+def _is_never_saved(path: str) -> bool:
+    return any(is_by_product(each, "never_saved") for each in lineage(path))
 
 
 def _as_git_has_it(start: Path, final: Path) -> File | None:

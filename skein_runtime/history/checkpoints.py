@@ -16,12 +16,12 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.clips import listing
-from skein_core.evidence.untestable import is_by_product
 from skein_core.journal.codec import journal_path
 from skein_core.state import Unit, may_change_files
 from skein_runtime.diagnostics import log
 from skein_runtime.errors import SkeinError
 from skein_runtime.history import branches, crashes, diff, other_sessions
+from skein_runtime.history.by_products import is_by_product
 from skein_runtime.history.change_set import ChangeSet
 from skein_runtime.history.contents import Contents
 from skein_runtime.history.ignored import folded
@@ -131,7 +131,7 @@ class Checkpoints:
                 self._failure = error
             else:
                 edited = (pair.path for pair in pairs if pair.before and pair.path[-1] != "/")
-                names = tuple(name for name in edited if not is_by_product(name))
+                names = tuple(name for name in edited if not is_by_product(name, "test_output"))
                 own = self._of_the_command(unit, pairs)
                 return Watched(after.commit, after.tree, own, names, put_back)
         return Watched()
@@ -278,7 +278,7 @@ class Checkpoints:
         gone = {pair.before.blob for pair in left if pair.before and not pair.after} - {""}
         left += (p for p in pairs if not p.before and p.after and p.after.blob in gone)  # renamed
         paths = {pair.path for pair in left}
-        if names := tuple(sorted(name for name in paths if not is_by_product(name))):
+        if names := tuple(sorted(name for name in paths if not is_by_product(name, "test_output"))):
             self._warn(LEFT_TO_THE_USER.format(listing(names), what))
         return tuple(pair for pair in pairs if pair.path not in paths)
 

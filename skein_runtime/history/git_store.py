@@ -18,21 +18,18 @@ from skein_core.events import Version
 from skein_runtime.config.folders import data_dir
 from skein_runtime.disk import make_private_folder, replacing, wait_for_lock
 from skein_runtime.errors import SkeinError
+from skein_runtime.history.by_products import NEVER_SAVED
 from skein_runtime.shell.git import Git, NotInstalled, output_of
 
 MANY = 200  # this many new objects go into one pack: a file for each is slow and wastes the disk
 LARGE_BYTES = 32 * 2**10  # the versions of a file that takes this much are kept as differences
 MAX_RECENT_BYTES = 16 * 2**20  # the pack of those is written anew each time, up to this size
 
-JUNK = (
-    "__pycache__/ *.pyc .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .tox/ .nox/ "
-    ".venv/ venv/ node_modules/ .DS_Store"
-)
 _SETTINGS = {
     "config": "[core]\nrepositoryFormatVersion = 0\ncompression = 1\nquotePath = false\n"
     "protectNTFS = false\n[gc]\nauto = 0\n",
     "info/attributes": "* -text -filter -ident -working-tree-encoding !eol !diff\n",
-    "info/exclude": JUNK.replace(" ", "\n"),
+    "info/exclude": "\n".join(NEVER_SAVED),
     "HEAD": "ref: refs/heads/unused\n",  # last: it marks the store as complete
 }
 _PACKED_KINDS = {b"commit": 1, b"tree": 2, b"blob": 3}

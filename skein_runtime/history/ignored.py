@@ -10,7 +10,7 @@ from itertools import islice
 from anyio.from_thread import check_cancelled
 from attrs import Factory, define
 
-from skein_runtime.history.by_products import is_built, is_cache, is_installed, is_log
+from skein_runtime.history.by_products import is_by_product
 from skein_runtime.history.paths import lineage, parent
 from skein_runtime.history.scan import BUSY, is_sqlite_journal
 from skein_runtime.history.snapshot import Snapshot
@@ -53,9 +53,10 @@ class Listing:
         """Returns the folders among them."""
         folders = []
         for path in paths:
-            folder, _, name = path.rpartition("/")
-            place = f"{self.root}/{path}"
-            if is_cache(name, folder) or (not self.with_packages and is_installed(path)):
+            name, place = path.rpartition("/")[2], f"{self.root}/{path}"
+            if is_by_product(path, "cache") or (
+                not self.with_packages and is_by_product(path, "installed")
+            ):
                 continue
             if name.endswith(("-journal", "-shm")) and is_sqlite_journal(os.fsencode(place)):
                 continue
@@ -100,9 +101,13 @@ class Changes:
         ]
         arrived = {new.files[path] for path in added}
         return cls(
-            [path for path in added if not (is_built(path) or is_log(path) or path[-1] == "/")],
-            [path for path in overwritten if not is_log(path)],
-            [path for path in deleted if not is_built(path)],
+            [
+                path
+                for path in added
+                if not (is_by_product(path, "built", "log") or path[-1] == "/")
+            ],
+            [path for path in overwritten if not is_by_product(path, "log")],
+            [path for path in deleted if not is_by_product(path, "built")],
             {path for path in deleted if old.files[path] in arrived},
             {folder for folder in old.folders - new.folders if _is_gone(f"{root}/{folder}")},
         )

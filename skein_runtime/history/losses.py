@@ -9,7 +9,7 @@ from skein_core import events as e
 from skein_core.clips import listing
 from skein_core.journal.codec import journal_path
 from skein_runtime.history import ignored
-from skein_runtime.history.by_products import is_built, is_installed
+from skein_runtime.history.by_products import is_by_product
 from skein_runtime.history.ignored import Changes, Listing, folded
 from skein_runtime.history.paths import lineage
 from skein_runtime.history.scan import IGNORED
@@ -53,7 +53,9 @@ class Losses:
         def losses(paths: list[str]) -> list[str]:
             kept = self._made | changes.moved
             return [
-                path for path in paths if not (path in kept or is_installed(path) or is_built(path))
+                path
+                for path in paths
+                if not (path in kept or is_by_product(path, "installed", "built"))
             ]
 
         def named(paths: list[str]) -> tuple[str, ...]:

@@ -16,8 +16,7 @@ from pathlib import Path
 from attrs import Factory, define
 
 from skein_runtime.disk import remove_tree
-from skein_runtime.history.by_products import is_built, is_cache, is_installed, is_log
-from skein_runtime.history.paths import parent
+from skein_runtime.history.by_products import is_by_product
 from skein_runtime.history.snapshot import Snapshot
 from skein_runtime.store.sessions import SPARE
 
@@ -90,7 +89,7 @@ class Safekeeping:
             if stat.S_ISDIR(copy.st_mode):
                 continue
             if database in harm.kept or (now and _stamp(now) != _stamp(copy)):
-                has_grown = now and is_log(path) and now.st_size >= copy.st_size
+                has_grown = now and is_by_product(path, "log") and now.st_size >= copy.st_size
                 if not (has_grown or self._changed.get(path) == _stamp(copy)):
                     self._keep(path, harm)
             elif now or (was and _identity(was) in moved):
@@ -110,7 +109,9 @@ class Safekeeping:
         """By each file or folder that the snapshot leaves out. Only its own name can exempt it."""
         tops = (path for path in snapshot.left_out if path not in self._own)
         tops = (path for path in tops if not path.endswith("-shm"))
-        kept = (path for path in tops if not (is_built(path) or _can_be_made_again(path)))
+        kept = (
+            path for path in tops if not (is_by_product(path, "built") or _can_be_made_again(path))
+        )
         return {top: dict(islice(_walk(self._root, top), MOST_FILES + 1)) for top in kept}
 
     def _is_the_agents(self, path: str, about: os.stat_result) -> bool:
@@ -168,12 +169,12 @@ def _walk(top: Path, start: str) -> Iterator[tuple[str, os.stat_result]]:
 
 def _can_be_made_again(path: str) -> bool:
     is_a_log = path.endswith(_OF_A_DATABASE)
-    return is_installed(path) or (is_cache(Path(path).name, parent(path)) and not is_a_log)
+    return is_by_product(path, "installed") or (is_by_product(path, "cache") and not is_a_log)
 
 
 def _is_generated(path: str) -> bool:
     """Within a folder of data, where `target` or `build` may be data too."""
-    return is_installed(path) or path.endswith(("__pycache__", "-shm"))
+    return is_by_product(path, "installed") or path.endswith(("__pycache__", "-shm"))
 
 
 def _is_repository(path: str, about: os.stat_result) -> bool:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from skein_core.events import Version
 from skein_runtime.config.folders import home, private_dirs
 from skein_runtime.errors import SkeinError
-from skein_runtime.history.git_store import JUNK, MANY, GitStore, NoSnapshots, Objects, object_name
+from skein_runtime.history.git_store import MANY, GitStore, NoSnapshots, Objects, object_name
 from skein_runtime.history.ignore_rules import IgnoreRules
 from skein_runtime.history.places import store_of
 from skein_runtime.history.progress import with_progress
@@ -35,11 +35,6 @@ GONE = "Its checkpoints are gone from {}, as after `skein prune`. No file was to
 HOLDS_HOME = "the workspace is your home folder, or holds it. Start Skein in a project's folder"
 
 _FILE_LIST = "files.msgpack"  # the folders of a recent scan, for the next session to start from
-
-
-def is_junk(path: str) -> bool:
-    """Whether it is a cache or the like, which is left out even with no .gitignore."""
-    return any(Path(path).match(pattern) for pattern in JUNK.split())
 
 
 class Snapshots:
