@@ -84,7 +84,7 @@ class Turn(Struct, frozen=True):
     running: e.ActionStarted | None = None
     failure: e.ModelFailed | None = None
     cut_off_text: str = ""  # from the replies before this one that were cut off
-    owes_answer: bool = False  # the user spoke, so the next text is an answer and closes nothing
+    owes_answer: bool = False  # the user spoke in the middle of the work, and has had no answer
 
 
 class Counts(Struct, frozen=True):

@@ -6,7 +6,9 @@ lines that changed need to be told again.
 
 import os
 import shutil
+import sys
 from contextlib import suppress
+from datetime import date
 from itertools import islice
 from pathlib import Path
 
@@ -28,6 +30,7 @@ COMMAND_LENGTH = 80
 MAX_RULES = 12
 MAX_ENDED = 3  # background commands that are still named after their end
 
+SYSTEMS = {"linux": "Linux", "darwin": "macOS"}
 _BUILD_TOOLS = (
     *("python", "python3", "uv", "pytest", "node", "npm", "pnpm", "cargo", "go"),
     *("java", "mvn", "gradle", "dotnet", "ruby", "make", "cmake", "cc"),
@@ -41,6 +44,8 @@ async def describe(workspace: Workspace, read_only: bool) -> str:
     tools = ", ".join(filter(shutil.which, _BUILD_TOOLS))
     return (
         f"{await describe_folder(workspace.root, workspace.permissions.denials)}\n"
+        f"System: {SYSTEMS.get(sys.platform, sys.platform)} on {os.uname().machine}\n"
+        f"Date: {date.today()}\n"
         f"On PATH: {tools or 'no common build tools'}\n"
         f"Sandbox: {await _sandbox_policy(workspace, read_only)}\n"
         f"Background commands: {_jobs(workspace.shell.jobs)}"

@@ -72,6 +72,9 @@ def _topics(state: State, thread: Thread, unit: Unit) -> Iterator[Topic]:
     elif (told := thread.told.get("mode")) and told.seq >= thread.cut:
         yield Topic("mode", prompts.NOT_READ_ONLY)
     yield from _of_the_check(state, thread, unit)
+    if unit.turn.owes_answer and not protocol_of(state).is_an_aside(unit):
+        said = (kept.seq for kept in unit.context.kept if isinstance(kept, e.UserSaid))
+        yield Topic("steered", prompts.STEERED, max(said, default=0))
     if visit := unit.visit:
         opened = max(visit.opened, visit.reopened)
         yield Topic("state", _opening(state, unit, visit), opened)

@@ -14,7 +14,7 @@ from skein_core.rules.effects import Append, Effect, RunTool
 from skein_core.rules.protocols import protocol_of
 from skein_core.state import State, Unit
 from skein_core.tape.render import OFFERED
-from skein_core.transitions import MOVE, OPERATIONS, STATES, successors
+from skein_core.transitions import DELEGATED, MOVE, OPERATIONS, STATES, successors
 
 MCP_CALL = "mcp_call"
 MAX_UNUSABLE = 3  # replies in a row that miss the protocol
@@ -47,7 +47,7 @@ def answer_text(state: State, unit: Unit, reply: e.ModelReplied) -> Append:
         return Append(told, e.Halted("stopped", CALLS_AS_TEXT.format(count=MAX_UNUSABLE)))
     if not unit.visit:
         return Append(e.Noted("stray", _only_move(unit)))
-    if unit.turn.owes_answer:
+    if protocol_of(state).is_an_aside(unit):
         return Append(e.Noted("aside", prompts.ASIDE))
     if unit.document.outline and unit.document.saved_sections == len(unit.document.sections):
         return Append(e.SectionWritten(unit.document.saved_sections))
@@ -77,12 +77,8 @@ def answer_call(state: State, unit: Unit, reply: e.ModelReplied) -> Effect:
         if reply.cut_off and unit.turn.answered_calls == len(reply.calls) - 1:
             raise ArgumentError(prompts.CUT_CALL)
         call = _through_mcp_call(call, _offered(state, unit))
-        is_offered = call.name in _offered(state, unit)
-        if (
-            unit.visit
-            and is_offered
-            and (step := protocol.before_call(state, unit, unit.visit, call))
-        ):
+        visit = unit.visit if _can_be_called(state, unit, call.name) else None
+        if visit and (step := protocol.before_call(state, unit, visit, call)):
             return step
         _must_be_allowed(state, unit, call.name, groups)
         if protocol.STEERING_CALL_MUST_BE_ALONE and steers and len(reply.calls) > 1:
@@ -144,21 +140,30 @@ def _offered(state: State, unit: Unit) -> tuple[str, ...]:
     return state.toolsets[OFFERED if state.thread else unit.operation]
 
 
+def _can_be_called(state: State, unit: Unit, name: str) -> bool:
+    is_hidden = name in protocol_of(state).HIDDEN_TOOLS and unit.operation != DELEGATED
+    return name in _offered(state, unit) or (is_hidden and name in state.tools)
+
+
 def _must_be_allowed(state: State, unit: Unit, name: str, groups: frozenset[str]) -> None:
     offered = _offered(state, unit)
-    if name in offered and state.tools[name].group in groups:
+    if _can_be_called(state, unit, name) and state.tools[name].group in groups:
         return
     if not unit.visit:
         raise ArgumentError(_only_move(unit))
     if not STATES[unit.visit.state].tools:
         raise ArgumentError(prompts.TEXT_ONLY)
     usable = [other for other in offered if state.tools[other].group in groups]
-    if name not in offered:
+    if not _can_be_called(state, unit, name):
         names = ", ".join(offered if protocol_of(state).SUGGESTS_TOOLS_OF_OTHER_STATES else usable)
         raise ArgumentError(prompts.UNKNOWN_TOOL.format(name=one_line(name, 64), names=names))
     ways = [other for other in successors(unit) if state.tools[name].group in STATES[other].tools]
     advice = prompts.AVAILABLE.format(names=", ".join(usable))
-    advice = prompts.MOVE_FOR_IT.format(states=" or ".join(ways)) if ways else advice
+    advice = (
+        prompts.MOVE_FOR_IT.format(states=" or ".join(ways))
+        if ways and "move" in offered
+        else advice
+    )
     raise ArgumentError(
         prompts.WRONG_STATE.format(name=name, state=unit.visit.state, advice=advice)
     )

@@ -22,6 +22,7 @@ def reworded(
     if only_reads:
         groups = {*STATES[OPERATIONS[DELEGATED].default_state].tools}
         protocol = prompts.READING_PROTOCOL
+    groups -= protocol_of(state).HIDDEN_TOOLS  # each of those is a group of its own
     offered = tuple(name for name, spec in specs.items() if spec.group in groups)
     phrases = prompts.PHRASES | {
         "base": prompts.BASE.format(protocol=protocol),

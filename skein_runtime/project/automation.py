@@ -14,6 +14,7 @@ from skein_core import arguments, prompts
 from skein_core import events as e
 from skein_core.analysis.display import speaks_to_user
 from skein_core.rules.effects import RunTool
+from skein_core.rules.protocols import protocol_of
 from skein_core.rules.replies import subject_of
 from skein_core.transitions import WRITES
 from skein_runtime.disk import real_path
@@ -145,7 +146,8 @@ class Automation:
         unit = state.unit
         if not (unit and (reply := unit.reply) and speaks_to_user(state)):
             return
-        if reply.calls or reply.cut_off or not reply.text.strip() or unit.turn.owes_answer:
+        is_an_aside = protocol_of(state).is_an_aside(unit)
+        if reply.calls or reply.cut_off or not reply.text.strip() or is_an_aside:
             return
         sent_back = sum(isinstance(r, e.Noted) and r.reason == "hook" for r in unit.records)
         watched = unit.files.checkpointed_at and self.hooks.watch("Stop")  # one may format the work

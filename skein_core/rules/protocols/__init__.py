@@ -21,6 +21,7 @@ class Rules(Protocol):
 
     PROMPT: str  # explains the protocol to the model
     BRIEFS: Mapping[str, Brief]  # for each state
+    HIDDEN_TOOLS: frozenset[str]  # not offered to a model. A program's script may still call them.
     SESSION_AGENT_SEES_WORKSPACE: bool
     STEERING_CALL_MUST_BE_ALONE: bool  # in its reply
     MOVE_NEEDS_STOP: bool
@@ -40,6 +41,9 @@ class Rules(Protocol):
 
     def allowed_groups(self, state: State, row: StateRow) -> frozenset[str]:
         """The groups of the tools that may be called in a state."""
+
+    def is_an_aside(self, unit: Unit) -> bool:
+        """Whether a reply of text would now only answer the user, and leave the state open."""
 
     def chooses_next_state(self, call: e.Call) -> bool:
         """Whether a call between two states counts as the model's choice of the next."""

@@ -14,6 +14,7 @@ from skein_core.rules.boundaries import close, open_unit
 from skein_core.rules.effects import Append, Effect
 from skein_core.state import State, Unit, Visit, user_check
 from skein_core.transitions import (
+    CHOICES,
     COMMANDS,
     FULL_OPERATION,
     IMPLIED_OPERATIONS,
@@ -26,6 +27,7 @@ from skein_core.transitions import (
 
 PROMPT = prompts.PROTOCOL
 BRIEFS: Mapping[str, prompts.Brief] = {name: row.brief for name, row in STATES.items()}
+HIDDEN_TOOLS = CHOICES | {"move", "escalate"}
 SESSION_AGENT_SEES_WORKSPACE = True  # its first reply may start the work
 STEERING_CALL_MUST_BE_ALONE = False
 MOVE_NEEDS_STOP = False
@@ -59,6 +61,12 @@ def allowed_groups(state: State, row: StateRow) -> frozenset[str]:
     if state.paused:
         groups |= COMMANDS
     return groups
+
+
+def is_an_aside(unit: Unit) -> bool:
+    """Where text can end the work, the answer to a message does."""
+    row = unit.visit and STATES[unit.visit.state]
+    return unit.turn.owes_answer and not (row and row.text_stops)
 
 
 def chooses_next_state(call: e.Call) -> bool:

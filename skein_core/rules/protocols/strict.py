@@ -17,6 +17,7 @@ PROMPT = prompts.STRICT_PROTOCOL
 BRIEFS: Mapping[str, prompts.Brief] = {
     name: prompts.STRICT_BRIEFS.get(name, row.brief) for name, row in STATES.items()
 }
+HIDDEN_TOOLS: frozenset[str] = frozenset()
 SESSION_AGENT_SEES_WORKSPACE = False
 STEERING_CALL_MUST_BE_ALONE = True
 MOVE_NEEDS_STOP = True
@@ -40,6 +41,10 @@ def opening_lines(unit: Unit, row: StateRow) -> list[str]:
 
 def allowed_groups(state: State, row: StateRow) -> frozenset[str]:
     return row.tools
+
+
+def is_an_aside(unit: Unit) -> bool:
+    return unit.turn.owes_answer
 
 
 def chooses_next_state(call: e.Call) -> bool:
