@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from skein_core import events as e
 from skein_core.journal.codec import map_text
 from skein_core.rules.wording import reworded
+from skein_core.state import user_check
 from skein_runtime.engine import Engine
 from skein_runtime.tools import bash, delegate, fetch, patch
 from skein_runtime.tools.edit import EDIT
@@ -69,7 +70,8 @@ def record_choices(engine: Engine, config: e.Configured | None = None) -> None:
         model_chosen=choices.model_name,
         name=known.name,
     )
-    engine.driver.actions.checker.remember(config.check or config.default_check or "")
+    check = user_check(config, changes_files=True)
+    engine.driver.actions.checker.remember(check.command if check else "")
     config = map_text(config, engine.workspace.secrets.mask)
     if replace(config, seq=known.seq, at=known.at) != known:
         engine.append(config)

@@ -17,6 +17,7 @@ from skein_core import events as e
 from skein_core.analysis.receipt import Spending
 from skein_core.headlines import CUT_SHORT
 from skein_core.journal.codec import map_text
+from skein_core.state import user_check
 from skein_runtime.children import copies, launch, link, result, spawning
 from skein_runtime.children.child import folder_for, options_from
 from skein_runtime.children.copies import Copy
@@ -129,8 +130,8 @@ class _Attempt:
             stack.callback(remove_tree, tmp)
             stack.callback(overlays.tidy, copy.views.values())
             guard, state = workspace.shell.copies.guard, self._parent.state
-            check = state.config.check or state.config.default_check
-            request = f"{state.unit and state.unit.request} {check}"
+            check = user_check(state.config, changes_files=True)
+            request = f"{state.unit and state.unit.request} {check and check.command}"
             confined = await run_sync(launch.confinement, copy, workspace.root, guard, tmp, request)
             line, far_end = map(stack.enter_context, Pipe())
             order = self._order(far_end, watchdog)

@@ -76,7 +76,7 @@ async def test_an_action_is_on_disk_before_it_runs(workspace, home):
 
 async def test_an_interrupt_ends_the_command_and_a_message_goes_on_from_there(workspace):
     slow = [call("bash", command="echo so far; sleep 60"), call("write", path="no", content="")]
-    model = ScriptedModel([slow, "I stopped.", "Done."])
+    model = ScriptedModel([slow, "Done."])
     async with Agent(model, workspace, yes=True) as agent:
         agent.listen(lambda item: item == Fragment("output", "so far\n") and agent.interrupt())
         assert (await agent.run("Wait.", operation="revision")).outcome == "interrupted"
@@ -99,13 +99,24 @@ async def test_a_message_reaches_a_working_unit_at_its_next_turn_but_not_its_rep
     def saying(message, reply):
         return lambda tape: agent.steer(message) or reply
 
-    steps = [saying("Mind b.", call("list")), "I will.", saying("Next!", "Report.")]
+    steps = [saying("Mind b.", call("list")), ["I will.", call("list")], saying("Next!", "Report.")]
     model = ScriptedModel([*steps, "Answer to next."])
     async with Agent(model, workspace) as agent:
         assert (await agent.run("Look.")).report == "Answer to next."
     assert ["Mind b." in text(tape) for tape in model.tapes] == [False, True, True, True]
     assert ["Next!" in text(tape) for tape in model.tapes] == [False, False, False, True]
     assert [ended.report for ended in of(agent, e.UnitEnded)] == ["Report.", "Answer to next."]
+
+
+@pytest.mark.parametrize(("strict", "count"), [(False, 15), (True, 23)])
+async def test_only_strict_mode_offers_the_tools_that_choose(workspace, strict, count):
+    (workspace / ".agents/skills/a").mkdir(parents=True)
+    (workspace / ".agents/skills/a/SKILL.md").write_text("Do a.")
+    async with Agent(model := ScriptedModel([]), workspace, strict=strict) as agent:
+        await agent.run("Look.")
+    names = {tool.name for tool in model.tapes[0].tools}
+    assert len(names) == count and {"skill", "submit_plan", "outline"} <= names
+    assert ("task" in names, "move" in names) == (strict, strict)
 
 
 async def test_a_message_that_an_interrupt_overtook_is_in_the_journal(workspace):

@@ -1,5 +1,6 @@
 import subprocess
 from contextlib import ExitStack
+from datetime import date
 
 import pytest
 
@@ -45,6 +46,8 @@ def sh(workspace, monkeypatch):
 async def test_the_note_says_where_the_model_works(workspace, sh, opened):
     lines = await lines_of(opened())
     del lines["On PATH"]
+    assert abs(date.fromisoformat(lines.pop("Date")) - date.today()).days <= 1
+    assert lines.pop("System").startswith(("Linux on ", "macOS on "))
     assert lines == {
         "Workspace": str(workspace),
         "Version control": "git, branch trunk, tracked files unchanged",

@@ -1,6 +1,7 @@
 import pytest
 
 from skein_core import events as e
+from skein_core import prompts
 from tests.core.simulation import Simulation, call, move, reply
 
 
@@ -90,12 +91,19 @@ def test_calls_that_an_interrupt_left_get_a_result_and_do_not_run():
     assert len(run.of(e.ActionStarted)) == 1
 
 
-def test_an_answer_to_the_user_is_no_stop():
-    run = Simulation(check="make").run(call("read"))
+def test_in_strict_mode_an_answer_to_the_user_is_no_stop():
+    run = Simulation(operation="revision", strict=True).run(call("read"))
     run.append(e.UserSaid("Which file is it?"))
     run.run("It is a.py.", call("ask", question="Colour?"), call("edit"), "Patched.")
     assert run.ended.report == "Patched."
     assert "Which file is it?" in run.text() and "Blue." in run.text()
+
+
+def test_the_answer_to_a_steering_message_ends_the_work_and_the_model_is_told_so():
+    run = Simulation(check="make").run(call("edit"))
+    run.append(e.UserSaid("That is enough."))
+    assert run.run("Stopped there.").ended.report == "Stopped there."
+    assert prompts.STEERED in run.text() and len(run.of(e.CheckFinished)) == 1
 
 
 def test_the_work_never_goes_back_twice_on_the_same_files():
