@@ -32,8 +32,9 @@ campaign: .venv/.developing
 evidence-cases: .venv/.developing
 	$(BIN)/python -m bench.evidence $(ARGS)
 
-# The state diagram and the journal's schema.
+# The reference's flags, the state diagram and the journal's schema.
 generated: .venv/.developing
+	$(BIN)/python docs/flags.py
 	$(BIN)/python docs/diagram.py
 	$(BIN)/python docs/schema.py
 

@@ -1,11 +1,11 @@
-"""Writes the state diagram in protocol.md from the transition table."""
+"""Writes the state diagram in architecture.md from the transition table."""
 
 import re
 from pathlib import Path
 
 from skein_core.transitions import OPERATIONS, STATES, states_of
 
-PAGE = Path(__file__).with_name("protocol.md")
+PAGE = Path(__file__).with_name("architecture.md")
 
 
 def diagram() -> str:

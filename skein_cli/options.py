@@ -76,9 +76,9 @@ _WORK = (
     click.option(
         "--op",
         type=click.Choice(CHOICES, case_sensitive=False),
-        help="Skip the session agent's choice of operation.",
+        help="The kind of work, in place of Skein's own choice.",
     ),
-    click.option("--strict", is_flag=True, help="Isolate units, and ask the model for every move."),
+    click.option("--strict", is_flag=True, help="Isolate tasks, and ask the model for every move."),
     click.option(
         "--mode",
         type=click.Choice(list(MODES), case_sensitive=False),
@@ -98,7 +98,7 @@ _WORK = (
         "--resume", metavar="SESSION", help="An id or its start, a name, a path or `last`."
     ),
     click.option(
-        "--max-turns", type=click.IntRange(min=1), help="Model calls a unit. [default: 200]"
+        "--max-turns", type=click.IntRange(min=1), help="Model calls for one task. [default: 200]"
     ),
     click.option(
         "--max-cost",

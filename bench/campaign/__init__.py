@@ -1,1 +1,1 @@
-"""Tasks times repeats times agents, on one model. docs/campaign.md is the manual."""
+"""Tasks times repeats times agents, on one model. README.md here is the manual."""

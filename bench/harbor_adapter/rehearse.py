@@ -1,4 +1,4 @@
-"""Try the adapter in the real `harbor` package, with no Docker and no key: see docs/campaign.md.
+"""Try the adapter in the real `harbor`, with no Docker and no key: see bench/campaign/README.md.
 
 bubblewrap stands in for the container, and a script for the model. The argument is the source.
 """

@@ -13,7 +13,7 @@ from skein_runtime.history.blame import blame as trace
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 def blame(file: Path) -> None:
-    """Show the session, unit, state and turn that wrote each line of FILE.
+    """Show the session, task, state and turn that wrote each line of FILE.
 
     A ~ marks a line that appeared while that turn's command ran.
     """

@@ -27,7 +27,7 @@ UNFINISHED = (
 
 @click.command()
 @click.argument("session", default="last")
-@click.option("--unit", type=click.IntRange(min=1), metavar="N", help="That unit's changes alone.")
+@click.option("--unit", type=click.IntRange(min=1), metavar="N", help="That task's changes alone.")
 def diff(session: str, unit: int | None) -> None:
     """Print SESSION's changes as a patch that `git apply` takes.
 

@@ -49,7 +49,7 @@ def run(
 
     A - after the request attaches standard input: git diff | skein run "review this" -
 
-    With --continue or --resume and no REQUEST, finish the unit that was cut short. Exits 0 if the
+    With --continue or --resume and no REQUEST, finish the task that was cut short. Exits 0 if the
     outcome is verified or unchecked, 1 if failed, 3 if stopped and 130 if interrupted.
     """
     attempts = _attempts(*map(flags.pop, ("attempts", "until_proved", "serial_checks")))

@@ -34,11 +34,11 @@ def sessions(directory: Path | None, limit: int) -> None:
 
 @click.command()
 @click.argument("session", default="last")
-@click.option("--unit", type=click.IntRange(min=1), metavar="N", help="That unit, and no other.")
+@click.option("--unit", type=click.IntRange(min=1), metavar="N", help="That task, and no other.")
 @click.option("--redo", is_flag=True, help="Bring back what an undo took.")
 @click.option("--dry-run", is_flag=True, help="List what would happen, and change nothing.")
 def undo(session: str, unit: int | None, redo: bool, dry_run: bool) -> None:
-    """Take back the file changes of SESSION's last unit that made any.
+    """Take back the file changes of SESSION's last task that made any.
 
     SESSION is by default the last one in this folder, or in a folder above it.
     Exits 1 if a file was refused, as when somebody else changed it too.

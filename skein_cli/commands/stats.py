@@ -19,7 +19,7 @@ HEAD = ("Turns", "Tools", "In", "Cached", "Out", "Cost", "Seconds")
 @click.command()
 @click.argument("names", nargs=-1, metavar="[SESSION]...")
 def stats(names: tuple[str, ...]) -> None:
-    """Turns, tokens, cost and time, by state and by unit. With no SESSION, of all sessions."""
+    """Turns, tokens, cost and time, by state and by task. With no SESSION, of all sessions."""
     paths = dict.fromkeys(session_path(sessions.find(name)) for name in names) or sessions.folders()
     if not paths:
         raise SkeinError("There is no session yet. Start one with `skein` or `skein run`.")

@@ -23,7 +23,7 @@ from skein_core.tape.messages import message_text
 from skein_runtime import Agent, ModelError, ScriptedModel, call
 from skein_runtime.store.sessions import find
 
-DOCS = Path(__file__).parents[3] / "docs" / "export.md"
+DOCS = Path(__file__).parents[3] / "docs" / "history.md"
 MARKUP = '</script><script>document.title="ran"</script><!-- <img src=x> ``` a|b $data [x](y)'
 
 

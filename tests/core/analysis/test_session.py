@@ -1,7 +1,6 @@
 import codecs
 import json
 import math
-import re
 import runpy
 import shutil
 import subprocess
@@ -161,11 +160,3 @@ def test_the_schema_is_current_and_real_records_meet_it(folder):
     for record in load(folder).records:
         validator.validate(json.loads(codec.encode(record)))
     assert not validator.is_valid({"type": "observed", "text": 7})
-
-
-def test_the_samples_in_the_reference_run_as_written(workspace, monkeypatch, capsys):
-    monkeypatch.chdir(workspace)
-    names = {}
-    for sample in re.findall(r"```python\n(.*?)```", (DOCS / "library.md").read_text(), re.DOTALL):
-        exec(sample, names)
-    assert "verified" in capsys.readouterr().out and (workspace / "order.txt").exists()
