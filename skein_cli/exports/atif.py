@@ -1,4 +1,10 @@
-"""A session in Harbor's Agent Trajectory Interchange Format, as one flat list of steps."""
+"""A session in Harbor's Agent Trajectory Interchange Format, as one flat list of steps.
+
+A message is a `user` step, and a reply is an `agent` step with its calls and their results. All
+that the engine did is a `system` step; the one of a report has the receipt's facts in `extra`.
+The calls of children are no steps: they are in the totals, and in `final_metrics.extra.children`.
+The steps are what happened, not what the model saw.
+"""
 
 import json
 from collections.abc import Iterator

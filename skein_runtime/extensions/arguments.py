@@ -1,7 +1,14 @@
 """Filling what the user typed into a command or a skill.
 
 `$1` is also a price, and a variable of shell, awk and SQL. So numbers are filled in only where a
-file was written for them.
+file was written for them:
+
+- A file with no `$ARGUMENTS` or named argument: a command always, and a skill if it has an
+  `argument-hint` or its numbers count up from 0 or 1.
+- A file with one: if its numbers count up. A skill also needs a hint of two or more arguments.
+- A file with `$ARGUMENTS[N]`: always.
+
+A price, SQL's own parameter and a field in a quoted awk, perl or sed program always stay.
 """
 
 import re
