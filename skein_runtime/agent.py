@@ -297,7 +297,7 @@ class Agent:
         if unit is None:
             raise SkeinError("There is no work to finish in this session. Give a request.")
         if unit.ended is None:
-            raise SkeinError("The unit has not ended yet. `run()` finishes it.")
+            raise SkeinError("The task has not ended yet. `run()` finishes it.")
         return Result(unit.ended.outcome, self.session, unit.ended.report, receipt(unit))
 
     # The files

@@ -30,7 +30,7 @@ from skein_runtime.store.journal import Journal
 from skein_runtime.workspace import Workspace
 
 INTERRUPTED = "The user interrupted the work."
-CRASHED = "Skein ended while the unit was at work."
+CRASHED = "Skein ended while the task was at work."
 GIVEN_UP = "The user gave up the work."
 
 

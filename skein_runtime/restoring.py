@@ -89,7 +89,7 @@ def _restore(plan: undo.Plan, journal: Journal, append: Callable[[e.Record], obj
             append(restored)
         except SkeinError:
             raise SkeinError(
-                f"The files of unit {plan.unit} were changed, but the journal in {journal.folder} "
+                f"The files of task {plan.unit} were changed, but the journal in {journal.folder} "
                 f"cannot be written. Mend that, and repeat the {plan.direction} to finish it."
             ) from None
     return restored

@@ -31,7 +31,7 @@ OWN_COMMANDS = {
     "/login": "Set up a provider",
 }
 KEYS = OTHER_INPUT | {
-    "Enter": "Send; while a unit works, steer it",
+    "Enter": "Send; while a task works, steer it",
     "Ctrl-J": "Add a line, as does Alt-Enter",
     "Ctrl-G": "Write the draft in $EDITOR",
     "Ctrl-R": "Search the history",
@@ -39,7 +39,7 @@ KEYS = OTHER_INPUT | {
     "↑ ↓": "History, completions, or the answers to a question. ↑ takes back a waiting message",
     "Esc": "Close a menu, or interrupt the work. Twice at rest: /rewind",
     "Tab": "Complete, or go to the next pane. There ↑ ↓ Home End move, and Enter unfolds",
-    "Tab, at work": "Queue the draft for after the unit",
+    "Tab, at work": "Queue the draft for after the task",
     "Ctrl-B": "Send the running command to the background",
     "Shift-Tab": "Go to the next permission mode",
     "PgUp PgDn": "Scroll",
@@ -233,7 +233,7 @@ class Conversation:
         if word not in ("/sessions", "/model", "/login"):
             return line
         if self.working:
-            raise SkeinError(f"{line} has to wait while a unit works. Esc interrupts it.")
+            raise SkeinError(f"{line} has to wait while a task works. Esc interrupts it.")
         from skein_tui import dialogs
 
         if word == "/sessions":

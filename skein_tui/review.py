@@ -186,7 +186,7 @@ class Review(Screen[None]):
     def _show_keys(self) -> None:
         verb = "brings" if self._file and self._file.taken_back else "takes"
         keys = faint(
-            f"↑ ↓ file · PgUp PgDn scroll · ← → unit · u {verb} the file back · Esc closes"
+            f"↑ ↓ file · PgUp PgDn scroll · ← → task · u {verb} the file back · Esc closes"
         )
         if self._asked:
             keys = Text(

@@ -56,7 +56,7 @@ def diff(session: str, unit: int | None) -> None:
     if cut_short:
         say(f"warning: {UNFINISHED}", err=True, fg="yellow")
     elif not (text or left_out):
-        whose = f"Unit {unit} of session" if unit else "Session"
+        whose = f"Task {unit} of session" if unit else "Session"
         say(f"{whose} {folder.name} has no change to show.", err=True)
     sys.exit(1 if left_out.keys() - {IGNORED} else 0)
 

@@ -50,7 +50,7 @@ def _recap(agent: Agent) -> None:
         text = f"> {as_typed(record)}" if isinstance(record, e.UserSaid) else record.report
         say(one_line(text, 200), dim=True)
     if agent.engine.unfinished:
-        say(f"A unit was cut short. {how_to_go_on(agent.engine.unfinished)}", bold=True)
+        say(f"A task was cut short. {how_to_go_on(agent.engine.unfinished)}", bold=True)
 
 
 class _Repl:

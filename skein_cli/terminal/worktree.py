@@ -117,7 +117,7 @@ def _closing(tree: Worktree, root: Path) -> Iterator[str]:
     held += [f"{counted(commits, 'commit')} to merge"] if commits else []
     yield f"The worktree {tree.name} has {' and '.join(held)}, on {_place(tree)}."
     for session in (quoted(folder.name) for folder in latest):
-        yield f"To see the session's changes, or to undo its last unit:\n  skein diff {session}"
+        yield f"To see the session's changes, or to undo its last task:\n  skein diff {session}"
         yield f"  skein undo {session}"
     if any(changes.values()):
         yield f"It has conflicts to resolve before it can be merged:\n  {there('status')}"

@@ -295,7 +295,7 @@ def _note(record: e.Record, before: State) -> Item | None:
         case e.Warned():
             return Item("note", "Warning", record.text, variant="warning")
         case e.Collapsed():
-            text = "closed turns collapsed to their summaries"
+            text = "finished work was summarised, to make room in the context"
             # Strict mode collapses after every state, which is not worth a line on the screen.
             variant = "routine collapse" if before.config.strict else "collapse"
             return Item("note", "Collapse", text, variant=variant)
@@ -303,7 +303,7 @@ def _note(record: e.Record, before: State) -> Item | None:
             variant, text = _eviction(record, before)
             return Item("note", "Eviction", text, variant=variant)
         case e.Restored():
-            label = f"{record.direction.title()} of unit {record.target}"
+            label = f"{record.direction.title()} of task {record.target}"
             status = "refused" if record.refused else ""
             return Item("note", label, restored_text(record), status=status, variant="undo")
         case e.Configured(mode=str(mode)) if before.config.mode not in (None, mode):
@@ -321,9 +321,9 @@ def _eviction(new: e.Evicted, before: State) -> tuple[str, str]:
     marks = "results_before", "turns_before", "summaries", "summaries_before", "words_before"
     growth = [getattr(new, mark) - getattr(old, mark) for mark in marks]
     if before.unit and before.unit.turn.failure and before.unit.turn.failure.kind != "overflow":
-        return "rebuilt", "the tape was made anew after a refusal"  # a warning says without what
+        return "rebuilt", "the context was rebuilt after a refusal"  # a warning says without what
     if max(growth) > 0:
-        return "eviction", "older turns left the tape to make room"
+        return "eviction", "older messages left the context to make room"
     if min(growth) < 0:
-        return "rebuilt", "turns that had left are back on the tape"
-    return "rebuilt", "the tape was made anew, and no turn left it"
+        return "rebuilt", "messages that had left are back in the context"
+    return "rebuilt", "the context was rebuilt, and no message left it"

@@ -16,16 +16,16 @@ def dollars(cost: float | None) -> str:
 
 def restored_text(record: e.Restored) -> str:
     verb = "Took back" if record.direction == "undo" else "Brought back"
-    first = f"{verb} the changes of unit {record.target}: {listing(record.paths)}"
+    first = f"{verb} the changes of task {record.target}: {listing(record.paths)}"
     if not record.paths:
-        first = f"The {record.direction} of unit {record.target} changed no file."
+        first = f"The {record.direction} of task {record.target} changed no file."
     refusals = (f"Refused {listing((path,))}: {why}" for path, why in record.refused.items())
     return "\n".join([first, *already_lines(record), *refusals])
 
 
 def already_lines(record: e.Restored) -> list[str]:
     how = "found" if record.direction == "undo" else "left"
-    text = f"Already as unit {record.target} {how} them: {listing(record.already)}"
+    text = f"Already as task {record.target} {how} them: {listing(record.already)}"
     return [text] if record.already else []
 
 

@@ -23,7 +23,7 @@ NO_CHANGED_TEST = "the changed tests do not notice if this is taken back; no oth
 NO_MUTATION = "no mutation of this is noticed"
 NO_LOAD = "no test loads this file"
 NO_PROOF = "there is no proof to start from"
-NO_TIME = "the probes ran out of time"
+NO_TIME = "there was no time left to try this"
 DOES_NOT_LOAD = "without this, the tests do not build or load"
 
 Group = tuple[e.Alteration, ...]  # those of one trial

@@ -9,7 +9,7 @@ from skein_core import events as e
 from skein_core.evidence.run import Run
 from skein_core.evidence.runs import Runs, Unknown, all_tests_in, tests_of
 
-FAILS_IN_ANY_COPY = "even the final files fail in a side copy, which has no network"
+FAILS_IN_ANY_COPY = "even the final files fail in a copy of the workspace, which has no network"
 DISAGREES = "its output and its exit code disagree"
 FLAKY = "with the starting code, the check failed once and passed once"
 

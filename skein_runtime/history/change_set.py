@@ -75,7 +75,7 @@ class ChangeSet:
     ) -> "ChangeSet":
         """Of a session, or of one of its units."""
         if unit is not None and not (unit and any(record.unit == unit for record in records)):
-            raise SkeinError(f"This session has no unit {unit}.")
+            raise SkeinError(f"This session has no task {unit}.")
         works, pairs, taken_back = Ledger(records).works, list[Recorded](), set[tuple[int, str]]()
         for work in (work for work in works if unit in (None, work.unit)):
             for step in work.steps:

@@ -52,7 +52,7 @@ ANOTHER_SKEIN = (
     "Another Skein has session {} open on these files. Undo refuses a change that either of you "
     "could have made. --worktree gives each its own files."
 )
-SWITCHED = "While the unit ran, {}. Undo carries no file from one to the other."
+SWITCHED = "While the task ran, {}. Undo carries no file from one to the other."
 LEFT_TO_THE_USER = "{} changed while your {} ran. Undo leaves that to you."
 PUT_BACK = "A command in the sandbox deleted {}, which no snapshot holds. Skein put that back."
 KEPT_SAFE = "No snapshot holds {}, which changed in the sandbox. The earlier content is in {}."

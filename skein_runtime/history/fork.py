@@ -27,7 +27,7 @@ from skein_runtime.store.secrets import Secrets
 
 MOVED_NOTE = "Earlier turns worked in {root}. The workspace is now {new}: work only there."
 BEHIND_NOTE = "The files are as they were at #{seq}. What was changed after that is not in them."
-OTHER_UNIT_NOTE = "They lack what you changed yourself between unit {unit} and that record."
+OTHER_UNIT_NOTE = "They lack what you changed yourself between task {unit} and that record."
 
 
 @frozen

@@ -78,19 +78,19 @@ class Ledger:
             why = {"undo": "no change by the agent is left", "redo": "nothing is undone"}[direction]
             return f"Nothing to {direction}: {why} in this session."
         if unit not in self._units:
-            return f"This session has no unit {unit}."
+            return f"This session has no task {unit}."
         if all(work.unit != unit for work in self._works):
-            return f"Unit {unit} changed no file."
-        return f"Unit {unit} is {'undone already' if direction == 'undo' else 'not undone'}."
+            return f"Task {unit} changed no file."
+        return f"Task {unit} is {'undone already' if direction == 'undo' else 'not undone'}."
 
     def in_the_way(self, work: Work, name: str) -> str:
         """What another unit did to this file of the work, with the hint, or nothing."""
         earlier, later = self.around(work)
         if units := [other.unit for other in later if other.stands_in(name)]:
-            return f"unit {units[-1]} has changed it since. Undo unit {units[-1]} first"
+            return f"task {units[-1]} has changed it since. Undo task {units[-1]} first"
         undone_since = (other for other in earlier if other.undone_at > work.undone_at > 0)
         if units := [other.unit for other in undone_since if name in other.taken_back]:
-            return f"the undo of unit {units[0]} has changed it since. Redo unit {units[0]} first"
+            return f"the undo of task {units[0]} has changed it since. Redo task {units[0]} first"
         return ""
 
     def before(self, unit: int) -> int | None:

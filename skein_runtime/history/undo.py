@@ -24,7 +24,7 @@ from skein_runtime.history.snapshots import GONE, Snapshots
 from skein_runtime.shell.compare import merge_contents
 from skein_runtime.store.blobs import Blobs
 
-TANGLED = "somebody else changed it too while the unit ran, and the two changes cannot be parted"
+TANGLED = "somebody else changed it too while the task ran, and the two changes cannot be parted"
 
 
 @frozen
@@ -114,7 +114,7 @@ async def plan(
     ignored = {name for step in work.steps if step.end for name in step.end.ignored}
     beyond = tuple(sorted(ignored - changes.keys()))
     if beyond and not changes:
-        why = f"Unit {work.unit} changed only files that no checkpoint holds: {listing(beyond)}."
+        why = f"Task {work.unit} changed only files that no checkpoint holds: {listing(beyond)}."
         raise _refusal(why, earlier)
 
     moves, refused = [], {}
@@ -193,7 +193,7 @@ async def _changes(
             why = switches[0]
             if not all(switches):
                 why = (
-                    f"{branches.switch_between(step.start.head, step.end.head)} while the unit ran"
+                    f"{branches.switch_between(step.start.head, step.end.head)} while the task ran"
                 )
             reasons |= {journal_path(pair.path): why for pair in own}
             elsewhere.update(pair.path for pair in own if all(switches))
@@ -258,11 +258,11 @@ def _why_unknown(work: Work) -> str:
     for step in work.steps:
         if step.end is None:
             return (
-                f"Unit {work.unit} was cut short before a checkpoint of its changes. "
+                f"Task {work.unit} was cut short before a checkpoint of its changes. "
                 "Continue or cancel it first."
             )
         if not (step.start and step.end.commit):
-            why = f"Undo was off during unit {work.unit}, so it cannot be taken back."
+            why = f"Undo was off during task {work.unit}, so it cannot be taken back."
             if start := work.steps[0].start:
                 fork = f"skein fork SESSION --at {start.seq} --into DIR"
                 why += f" `{fork}` gives the files from before it."
@@ -271,5 +271,5 @@ def _why_unknown(work: Work) -> str:
 
 
 def _refusal(why: str, earlier: int | None) -> SkeinError:
-    further = f" To go past it, name a unit: `/undo {earlier}`, or `skein undo --unit {earlier}`."
+    further = f" To go past it, name a task: `/undo {earlier}`, or `skein undo --unit {earlier}`."
     return SkeinError(f"{why} No file was touched.{further if earlier else ''}")

@@ -23,7 +23,7 @@ def proposal(plan: Plan) -> str:
     would = plan.preview()
     moves = {journal_path(move.path): move for move in plan.restore.moves}
     marked = plan.by_commands.intersection(would.paths)
-    lines = [f"{plan.direction.title()} of unit {plan.unit} in {plan.restore.root} would:"]
+    lines = [f"{plan.direction.title()} of task {plan.unit} in {plan.restore.root} would:"]
     for name in would.paths:
         lines.append(f"  {_verb(moves[name]):9} {'~' if name in marked else ' '} {_shown(name)}")
     lines += (f"  {'refuse':11} {_shown(name)}: {why}" for name, why in would.refused.items())
@@ -46,7 +46,7 @@ def nothing_moved(restored: e.Restored) -> str:
     verb = "taken" if restored.direction == "undo" else "brought"
     lines = (f"Refused {_shown(name)}: {why}" for name, why in restored.refused.items())
     return "\n".join(
-        [f"Nothing of unit {restored.target} was {verb} back.", *already_lines(restored), *lines]
+        [f"Nothing of task {restored.target} was {verb} back.", *already_lines(restored), *lines]
     )
 
 
@@ -65,7 +65,7 @@ def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -
     if restored.refused and plan.named:
         lines.append(f"Fix that, and repeat `{spell(plan.direction, unit)}`.")
     elif restored.refused:
-        lines.append(f"Unit {unit} stays the next to {plan.direction}: fix that, and try again.")
+        lines.append(f"Task {unit} stays the next to {plan.direction}: fix that, and try again.")
     if restored.refused and undoing:
         fork = f"skein fork {session} --at {plan.start} --into DIR"
         lines.append(f"`{fork}` gives the files from before it.")

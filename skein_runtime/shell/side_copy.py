@@ -145,4 +145,4 @@ class SideCopies:
 
 
 def not_made(error: OSError) -> str:
-    return f"No side copy could be made: {str(error).rstrip('.')}."
+    return f"The workspace could not be copied: {str(error).rstrip('.')}."

@@ -139,7 +139,7 @@ def to_change(name: str | Path) -> Path:
     is_prefix = folder.name.startswith(text) and _name_of(folder).lower() != text
     if is_prefix and len(text) < min(SHORTEST_PREFIX, len(folder.name)):
         unit = (
-            f" For unit {text} of the last session, give --unit {text}." if text.isdecimal() else ""
+            f" For task {text} of the last session, give --unit {text}." if text.isdecimal() else ""
         )
         raise SkeinError(
             f"{text!r} is only the start of the id {folder.name}, a session in "

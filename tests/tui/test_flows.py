@@ -50,7 +50,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         assert seat.screen.count("● The sum is right now.") == 1
         assert "waiting:" not in seat.screen
         seat.type("/undo\n")
-        await seat.sees("Took back the changes of unit 1: calc.py", "Proved · taken back")
+        await seat.sees("Took back the changes of task 1: calc.py", "Proved · taken back")
         assert (workspace / "calc.py").read_text() == "total = 1 - 1\n"
         await seat.rests()
         assert "`/redo 1` reverses this" in seat.screen

@@ -44,7 +44,7 @@ async def test_files_and_units_are_browsed_and_one_file_is_taken_back(workspace,
         await seat.press("u")
         await seat.sees("calc.py cannot be brought back: it has changed since")
         await seat.press("escape")
-        await seat.sees("Took back the changes of unit 1: calc.py")
+        await seat.sees("Took back the changes of task 1: calc.py")
         assert seat.app.prompt.text == ""
 
 

@@ -28,17 +28,17 @@ def test_on_a_branch_without_the_changes_undo_refuses(skein, session):
         ran = skein("undo", *words)
         assert ran.code == 1 and "calc: the branch changed from main to other" in ran.out
     user("git checkout -q main")
-    assert "unit 2: calc" in skein("undo").out and texts() == FIRST
+    assert "task 2: calc" in skein("undo").out and texts() == FIRST
 
 
 @pytest.mark.parametrize("words", [[], ["--unit", 2]])
 def test_a_stashed_change_is_not_claimed_and_is_undone_once_it_is_back(skein, session, words):
     user(f"{GIT} stash -q")
     for ran in (skein("undo", "--dry-run"), skein("undo", *words)):
-        assert ran.code == 0 and "Already as unit 2 found them: calc" in ran.out
+        assert ran.code == 0 and "Already as task 2 found them: calc" in ran.out
         assert "Took back" not in ran.out and "overwrite" not in ran.out
     user("git stash pop -q")
-    assert "unit 2: calc" in skein("undo", *words).out and texts() == FIRST
+    assert "task 2: calc" in skein("undo", *words).out and texts() == FIRST
     assert skein("undo", "--redo").code == 0 and texts() == BOTH
     assert [skein("undo").code for _ in range(3)] == [0, 0, 2] and texts() == {"calc": "broken"}
 
@@ -47,22 +47,22 @@ def test_a_unit_that_is_half_stashed_names_each_half(skein, session, workspace):
     work(workspace, edit("calc", "fixed", "best"), write("c", "c"), "Done.", session=session)
     user(f"sed s/best/fixed/ calc > ../calc; cp ../calc calc; git add calc; {GIT} commit -qm fix")
     user(f"echo best > calc; {GIT} stash -q")
-    assert "unit 3: c\nAlready as unit 3 found them: calc\n" in skein("undo").out
+    assert "task 3: c\nAlready as task 3 found them: calc\n" in skein("undo").out
     user("git stash pop -q")
-    assert "unit 3: calc\n" in skein("undo").out and texts() == BOTH
+    assert "task 3: calc\n" in skein("undo").out and texts() == BOTH
 
 
 def test_a_unit_that_was_reverted_by_hand_can_be_passed(skein, session):
     user("git checkout -q calc")
     assert skein("undo").code == 0 and texts() == FIRST
-    assert "unit 1: b" in skein("undo").out and texts() == {"calc": "broken"}
+    assert "task 1: b" in skein("undo").out and texts() == {"calc": "broken"}
 
 
 def test_a_redo_does_not_claim_what_is_there_already(skein, session):
     skein("undo")
     user("echo fixed > calc")
     ran = skein("undo", "--redo")
-    assert "Already as unit 2 left them: calc" in ran.out and "Brought back" not in ran.out
+    assert "Already as task 2 left them: calc" in ran.out and "Brought back" not in ran.out
 
 
 def test_a_change_that_is_back_after_its_undo_goes_again_if_its_unit_is_named(skein, session):
@@ -72,7 +72,7 @@ def test_a_change_that_is_back_after_its_undo_goes_again_if_its_unit_is_named(sk
     assert texts() == BOTH
     assert skein("undo", "--unit", 2).code == 0 and texts() == FIRST
     user("echo mine >> calc")
-    assert "unit 1: b" in skein("undo").out
+    assert "task 1: b" in skein("undo").out
 
 
 def test_what_other_units_did_does_not_pass_for_a_change_that_is_back(skein, workspace):

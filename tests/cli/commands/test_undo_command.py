@@ -86,7 +86,7 @@ def test_what_undo_took_comes_back_after_later_units(skein, workspace):
     work(workspace, edit("a", "zero", "two"), "Done.", session=folder)
     redo = re.search("`skein (.*)` reverses", ran.out)[1].split()
     assert skein(*redo).code == 1 and texts() == {"a": "two", "b": "made"}
-    assert "unit 2" in skein("undo", "--unit", 2).out
+    assert "task 2" in skein("undo", "--unit", 2).out
     assert skein(*redo).code == 0 and texts() == {"a": "one", "b": "made"}
 
 
@@ -97,10 +97,10 @@ def test_a_partly_undone_unit_is_still_the_target(skein, workspace):
     assert skein("undo").code == 1
     user("echo mine > a.txt")  # which is taken back already, and so is no concern of undo's
     ran = skein("undo")
-    assert ran.code == 1 and "Nothing of unit 2" in ran.out and "--unit 1` goes past" in ran.out
+    assert ran.code == 1 and "Nothing of task 2" in ran.out and "--unit 1` goes past" in ran.out
     user("printf b > b.txt")
     ran = skein("undo")
-    assert ran.code == 0 and "unit 2: b.txt\n" in ran.out
+    assert ran.code == 0 and "task 2: b.txt\n" in ran.out
     assert texts() == {"first": "1", "a.txt": "mine"}
     user("rm a.txt")
     assert skein("undo", "--redo").code == 0 and len(texts()) == 3
@@ -114,7 +114,7 @@ def test_a_unit_that_outgrew_the_checkpoints_is_named_and_not_passed(skein, work
     work(workspace, bash(fill), "Done.", session=folder)
     assert "Undo is off: the workspace holds over" in warnings(folder)[0]
     ran = skein("undo")
-    assert ran.code == 2 and "off during unit 2" in ran.err and texts()["first"] == "1"
+    assert ran.code == 2 and "off during task 2" in ran.err and texts()["first"] == "1"
     at = re.search(r"--at (\d+)", ran.err)[1]
     assert skein("fork", "--at", at, "--into", "../before").code == 0
     assert texts("../before")["old"] == "old"
@@ -160,7 +160,7 @@ def test_a_dry_run_lists_each_file_and_changes_nothing(skein, workspace, home):
     before = contents(workspace), contents(folder)
     ran = skein("undo", "--dry-run")
     assert [" ".join(line.split()) for line in ran.out.splitlines()[:5]] == [
-        f"Undo of unit 1 in {workspace} would:",
+        f"Undo of task 1 in {workspace} would:",
         "overwrite a",
         "remove ~ new",
         "create ~ old",
@@ -185,9 +185,9 @@ def test_a_unit_that_only_read_is_passed_by_undo_fork_and_blame(skein, workspace
     assert f"{folder.name} unit 2 " in skein("blame", "a").out
     assert skein("fork", "--into", tmp_path / "copy").code == 0
     assert texts(tmp_path / "copy") == {"a": "2"}
-    assert "unit 2: a" in skein("undo").out and texts() == {"a": "1"}
+    assert "task 2: a" in skein("undo").out and texts() == {"a": "1"}
     work(workspace, look, "Seen.", session=folder)
-    assert "unit 2: a" in skein("undo", "--redo").out and texts() == {"a": "2"}
+    assert "task 2: a" in skein("undo", "--redo").out and texts() == {"a": "2"}
 
 
 def test_undo_works_from_every_cut_of_a_journal(skein, workspace):
@@ -210,9 +210,9 @@ def test_a_unit_that_cannot_be_the_target_says_why(skein, workspace):
     folder = work(workspace, write("a", "1"), "Done.")
     work(workspace, call("read", path="a"), "Done.", session=folder)
     for words, why in [
-        (["--unit", 3], "no unit 3"),
-        (["--unit", 2], "Unit 2 changed no file"),
-        (["--unit", 1, "--redo"], "Unit 1 is not undone"),
+        (["--unit", 3], "no task 3"),
+        (["--unit", 2], "Task 2 changed no file"),
+        (["--unit", 1, "--redo"], "Task 1 is not undone"),
         (["--redo"], "Nothing to redo"),
     ]:
         ran = skein("undo", *words)
@@ -297,10 +297,10 @@ def test_a_refusal_names_the_unit_that_is_in_the_way(skein, workspace):
     folder = work(workspace, write("a", "one"), "Done.")
     work(workspace, edit("a", "one", "two"), "Done.", session=folder)
     ran = skein("undo", "--unit", 1)
-    assert "Refused a: unit 2 has changed it since. Undo unit 2 first" in ran.out
+    assert "Refused a: task 2 has changed it since. Undo task 2 first" in ran.out
     assert f"repeat `skein undo {folder.name} --unit 1`" in ran.out and "the next" not in ran.out
     assert [skein("undo").code for _ in range(2)] == [0, 0]
-    assert "Redo unit 1 first" in skein("undo", "--redo", "--unit", 2).out
+    assert "Redo task 1 first" in skein("undo", "--redo", "--unit", 2).out
     assert [skein("undo", "--redo").code for _ in range(2)] == [0, 0] and texts() == {"a": "two"}
 
 

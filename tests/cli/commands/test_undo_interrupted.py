@@ -130,7 +130,7 @@ def test_where_the_journal_cannot_grow_a_second_undo_records_the_first(workspace
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
     )
     assert done.returncode == 2 and "repeat the undo" in done.stderr
-    assert "unit 1: a" in skein("undo", cwd=workspace).stdout
+    assert "task 1: a" in skein("undo", cwd=workspace).stdout
     assert skein("undo", "--redo", cwd=workspace).returncode == 0
     assert (workspace / "a").read_text() == "1"
 

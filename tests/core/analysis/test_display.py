@@ -41,10 +41,10 @@ def test_every_result_follows_one_start_also_where_the_call_was_refused():
 @pytest.mark.parametrize(
     ("second", "words"),
     [
-        (e.Evicted(9, 8, 9_000), "older turns left the tape"),
-        (e.Evicted(8, 0, 9_000), "are back on the tape"),
-        (e.Evicted(0, 0, 9_000), "are back on the tape"),
-        (e.Evicted(8, 8, 9_000), "no turn left it"),
+        (e.Evicted(9, 8, 9_000), "older messages left the context"),
+        (e.Evicted(8, 0, 9_000), "are back in the context"),
+        (e.Evicted(0, 0, 9_000), "are back in the context"),
+        (e.Evicted(8, 8, 9_000), "no message left it"),
     ],
 )
 def test_an_eviction_says_what_it_changed_since_the_one_before(second, words):

@@ -46,7 +46,7 @@ async def test_a_number_names_a_unit(agent, workspace):
     await enter(agent, "/undo")
     await enter(agent, "/redo 1")
     assert names(workspace) == ["a"]
-    for line, why in [("/undo 9", "no unit 9"), ("/diff 0", "no unit 0"), ("/undo a", "Usage")]:
+    for line, why in [("/undo 9", "no task 9"), ("/diff 0", "no task 0"), ("/undo a", "Usage")]:
         with pytest.raises(SkeinError, match=why):
             await enter(agent, line)
     assert names(workspace) == ["a"]

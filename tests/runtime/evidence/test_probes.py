@@ -68,7 +68,7 @@ def test_probes_say_what_they_did_not_get_to(workspace, trials, monkeypatch):
     monkeypatch.setattr(probes.Probes, "_inspected", spending(probes.Probes._inspected))
     run = Run(workspace, [FIX, EXTRA, NEW_TEST], "Mended.", check=UNITTEST)
     assert run.result.verdict == "proved" and run.result.untested is None
-    assert "Untried  cart.py:2, cart.py:6: the probes ran out of time" in run.receipt
+    assert "Untried  cart.py:2, cart.py:6: there was no time left to try this" in run.receipt
 
 
 def spending(inspected):

@@ -413,7 +413,7 @@ async def test_a_snapshot_that_fails_once_turns_undo_off_for_that_unit_alone(ses
     assert "No space left" in session.warnings[0]
     await session.unit(bash("echo 4 > d"))
     assert (await session.undo()).paths == ("d",)
-    with pytest.raises(SkeinError, match="Undo was off during unit 1"):
+    with pytest.raises(SkeinError, match="Undo was off during task 1"):
         await session.undo()
 
 

@@ -77,7 +77,7 @@ async def test_the_copy_is_at_the_workspaces_path_and_changes_nothing(shell, wor
 
 @pytest.mark.parametrize("name", ["../out", "/etc/x", "a//b", "", "x" * 300])
 async def test_a_copy_that_cannot_be_made_is_no_exit_code(shell, name):
-    with pytest.raises(SkeinError, match="No side copy could be made"):
+    with pytest.raises(SkeinError, match="The workspace could not be copied"):
         await trial(shell, "true", {name: text("")})
 
 
