@@ -15,6 +15,8 @@ _MENTION = re.compile(
     rf"""(?<![^\s(])@(?:(?:"([^"\n]+)"|'([^'\n]+)')({LINES})?|(?P<bare>(?:\\[^\r\n]|\S)+))"""
 )
 _PUNCTUATION = r"""(?:['’]s|[.,;:!?)\]'"`。，；：！？）])\Z"""
+_PACKAGE = re.compile(r"(?P<name>(?P<scope>\w[\w.-]*)/[\w*][\w.*-]*)(?P<version>@\S+)?(/[\w./-]+)?")
+_EXTENSION = r"\.\w*[A-Za-z]\w*\Z"
 _DECORATED = re.compile(r"[ \t]*\r?\n\s*(?:def|async|class|export|public|private)\b")
 
 
@@ -66,7 +68,7 @@ def mentions(text: str, root: Path) -> list[Mention]:
             found.append(real)
         elif readings and not (fences % 2 or _DECORATED.match(text, match.end())):
             meant = readings[-1]
-            if not match["bare"] or _looks_like_a_path(meant):
+            if not match["bare"] or (_looks_like_a_path(meant) and not _is_package(meant, root)):
                 found.append(meant)
     return list(dict.fromkeys(found))
 
@@ -85,7 +87,19 @@ def _readings(word: str, bare: bool) -> Iterator[Mention]:
             return
 
 
+def _is_package(mention: Mention, root: Path) -> bool:
+    """As in `@types/node`. A file's extension, or a folder of the scope's name, makes it a path."""
+    if mention.first is not None or not (found := _PACKAGE.fullmatch(mention.name)):
+        return False
+    has_extension = re.search(_EXTENSION, mention.name)
+    if os.path.isdir(root / "node_modules" / f"@{found['name']}"):
+        return True
+    if os.path.lexists(root / found["scope"]):
+        return bool(found["version"]) and not has_extension  # unlike img/logo@2x.png
+    return bool(found["version"]) or not has_extension
+
+
 def _looks_like_a_path(mention: Mention) -> bool:
     is_call = re.match(r"[\w.]+\(", mention.name)  # as in @app.route("/")
-    has_marks = re.search(r"/\S|\w/|\.\w*[A-Za-z]\w*\Z", mention.name)
+    has_marks = re.search(rf"/\S|\w/|{_EXTENSION}", mention.name)
     return not is_call and bool(has_marks or mention.first is not None)

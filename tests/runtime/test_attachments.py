@@ -144,7 +144,7 @@ def test_words_decorators_and_diffs_are_no_paths(say):
 def test_a_flood_of_paths_gets_few_warnings_and_few_files(say, workspace):
     for number in range(22):
         (workspace / f"f{number}").touch()
-    attached, warnings = say(" ".join(f"@f{n} @no/{n}" for n in range(22)))
+    attached, warnings = say(" ".join(f"@f{n} @no/{n}.py" for n in range(22)))
     assert (len(attached), len(warnings)) == (20, 11)
     assert "f21" in warnings[-1] and "no/21" in warnings[-1]
 
@@ -154,6 +154,22 @@ def test_an_image_attaches_by_any_spelling_of_its_path(say, tmp_path):
     for mention in f"'{image}'", f'"{image}"', str(image).replace(" ", "\\ "), image.as_uri():
         attached, warnings = say(f"Like @{mention}.")
         assert (attached[str(image)].name, warnings) == ("a shot.png", [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["@types/node", "(@angular/core@17).", "@socket.io/x@^1.2.x", "@babel/core/lib", "@types/*"],
+)
+def test_a_package_is_no_failed_attachment(say, text):
+    assert say(f"Install {text}") == ({}, [])
+
+
+def test_a_folder_of_the_scopes_name_makes_a_path_of_all_but_known_packages(say, workspace):
+    (workspace / "node_modules/@src/chart.js").mkdir(parents=True)
+    assert say("@src/chart.js @src/core@17") == ({}, [])
+    for mistyped in "src/utils", "src/logo@2x.png", "scr/app.py", "scr/app:3":
+        (warning,) = say(f"@{mistyped}")[1]
+        assert "is not attached. There is no such file" in warning
 
 
 @given(st.text("a \"'\\:1#.,)(@é\u202f", max_size=6))
