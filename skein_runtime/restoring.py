@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from attrs import evolve
 from msgspec.structs import replace
 
 from skein_core import events as e
@@ -32,11 +33,16 @@ if TYPE_CHECKING:  # the first paint does without the history
 MAX_VERSIONS = 2_000_000  # bytes, before and after together
 
 
+async def wind_up_after_crash(engine: Engine) -> None:
+    """Give a unit that a crash left open its last checkpoint. It can still be resumed."""
+    if engine.unfinished and not engine.unfinished.ended:
+        await engine.wind_up(CRASHED, resumable=True)
+
+
 async def plan(engine: Engine, direction: Direction, unit: int | None) -> undo.Plan:
     from skein_runtime.history import undo
 
-    if engine.unfinished and not engine.unfinished.ended:  # a crash left it with no checkpoint
-        await engine.wind_up(CRASHED, resumable=True)
+    await wind_up_after_crash(engine)
     snapshots = engine.workspace.checkpoints.snapshots
     return await undo.plan(direction, engine.records, snapshots, engine.folder, unit)
 
@@ -64,6 +70,13 @@ async def plan_stored(
     return await undo.plan(
         direction, list(state.records), checkpoints.snapshots, journal.folder, unit
     )
+
+
+def without(plan: undo.Plan, names: Collection[str]) -> undo.Plan:
+    """The plan, less the files with these names. `restore` is then to be told `partial`."""
+    moves = [move for move in plan.restore.moves if codec.journal_path(move.path) not in names]
+    refused = {name: why for name, why in plan.refused.items() if name not in names}
+    return evolve(plan, restore=evolve(plan.restore, moves=moves), refused=refused)
 
 
 def restore(engine: Engine, plan: undo.Plan, partial: bool = False) -> e.Restored:

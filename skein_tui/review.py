@@ -23,8 +23,8 @@ from skein_runtime.dialogue.diffing import (
     fate,
     shown_name,
     summary,
+    unit_number,
 )
-from skein_runtime.dialogue.slash import unit_number
 from skein_runtime.history.change_set import ChangeSet, FileChange
 from skein_runtime.history.diff import for_people
 from skein_tui.diff import Diff, counts, in_pieces

@@ -11,7 +11,7 @@ from skein_core.rules import checks
 from skein_core.rules.briefing import brief_of, goal_of
 from skein_core.state import Unit
 from skein_core.transitions import STATES
-from skein_runtime.dialogue.slash import checklist
+from skein_runtime.dialogue.controls import checklist
 from skein_tui.entries import Entry, faint, grid, styled
 from skein_tui.story import Story, unit_name
 

@@ -5,11 +5,17 @@ from skein_core.state import State
 
 
 def window_used(state: State) -> float | None:
-    """The share that the latest call and its reply took. None before one, and after `/clear`."""
+    """The share that the latest call and its reply took.
+
+    None before one, and after `/clear` or `/compact`.
+    """
     for record in reversed(state.records):
-        if isinstance(record, e.Cleared):
-            break
-        if isinstance(record, e.ModelReplied):
-            sent = record.usage.input or record.size * state.tokens_per_character
-            return (sent + record.usage.output) / state.window
+        match record:
+            case e.Cleared():
+                break
+            case e.Collapsed(before=end) | e.Evicted(results_before=end) if end == record.seq:
+                break
+            case e.ModelReplied():
+                sent = record.usage.input or record.size * state.tokens_per_character
+                return (sent + record.usage.output) / state.window
     return None

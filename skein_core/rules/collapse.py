@@ -1,8 +1,13 @@
-"""When the turns of closed states are replaced by summaries: only as a state or a unit opens."""
+"""When the turns of closed states are replaced by summaries.
+
+The engine does it only as a state or a unit opens. The user can ask for it at any rest.
+"""
+
+from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.rules import checks
-from skein_core.rules.eviction import tape_after
+from skein_core.rules.eviction import current, tape_after
 from skein_core.state import State, Thread, Unit
 from skein_core.tape.messages import Tape
 from skein_core.transitions import STATES
@@ -36,10 +41,35 @@ def _fresh_boundary(state: State, unit: Unit) -> int:
     return unit.visit.opened if handed_over and unit.visit else 0
 
 
+def on_request(state: State, tape: Tape) -> e.Collapsed | e.Evicted | None:
+    """Collapse every turn. If summaries have no room for the user's words, evict only results.
+
+    None if neither makes the tape smaller.
+    """
+    assert state.thread and state.unit, "there is a tape"
+    end, isolated = state.seq + 1, state.thread.collapsed.isolated and state.unit.resumable
+    words = _users_words(state, tape)
+    eviction = replace(current(state, state.thread), results_before=end)
+    for rewrite in e.Collapsed(end, isolated), eviction:
+        after = tape_after(state, rewrite)
+        if after.size < tape.size and words <= _users_words(state, after):
+            return rewrite
+    return None
+
+
+def _users_words(state: State, tape: Tape) -> set[str]:
+    """The messages, answers and reasons for refusals that stand whole on the tape."""
+    said = {record.text for record in state.records if isinstance(record, e.UserSaid)}
+    said |= {record.from_user for record in state.records if isinstance(record, e.Observed)}
+    text = "\n".join(message.text for message in tape.messages if message.role != "assistant")
+    return {words for words in said if words in text}
+
+
 def at_every_boundary(state: State, thread: Thread, unit: Unit, tape: Tape) -> e.Collapsed | None:
     last = unit.visits[-1] if not unit.is_session_agent and unit.visits else None
     before = (last.closed.seq + 1 if last.closed else last.opened) if last else unit.opened
     now, isolated = thread.collapsed, not unit.is_session_agent
+    before = max(before, now.before)  # the user may have asked for more
     if (before, isolated) == (now.before, now.isolated):
         return None
     if before > now.before and isolated == now.isolated:

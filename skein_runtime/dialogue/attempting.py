@@ -25,7 +25,7 @@ async def attempts(dialogue: Dialogue, argument: str) -> Response:
     if not wanted or (options := set(wanted[2].lower().split())) - _OPTIONS:
         raise SkeinError(USAGE + f". /attempt {argument} shows that one." * argument.isdecimal())
     if dialogue.agent.working:
-        raise SkeinError("New attempts have to wait while a unit works. /pause it first.")
+        raise SkeinError("New attempts have to wait while a task runs. /pause it first.")
     how = e.Attempts(int(wanted[1]), "--until-proved" in options, "--serial-checks" in options)
     dialogue.agent.steer(wanted[3], operation=dialogue.operation, attempts=how)
     return Response(then="work")

@@ -26,7 +26,7 @@ def units(agent: Agent) -> list[Unit]:
 def rework(agent: Agent, correction: str) -> None:
     """Have the next `run` do the last unit again."""
     if not (earlier := units(agent)):
-        raise SkeinError("No unit has run yet, so there is nothing to rework.")
+        raise SkeinError("No task has run yet, so there is nothing to rework.")
     unit = earlier[-1]
     if any(said.choice for said in unit.origin.said):  # the request is that of the attempts
         unit = next(
@@ -48,6 +48,17 @@ def current_plan(agent: Agent) -> Plan:
     return agent.state.plan
 
 
+def checklist(plan: Plan) -> str:
+    marks = ["x"] * plan.done + [">"] * plan.running + [" "] * len(plan.items)
+    rows = enumerate(zip(marks, plan.items, strict=False), 1)
+    return "\n".join(f"[{mark}] {n}. {one_line(item.title, 100)}" for n, (mark, item) in rows)
+
+
+def current_check(agent: Agent) -> str | None:
+    engine = agent.engine
+    return engine.choices.check or engine.default_check
+
+
 async def start_plan(agent: Agent) -> None:
     """Have the next `run` work on the plan's open items."""
     plan = current_plan(agent)
@@ -55,19 +66,21 @@ async def start_plan(agent: Agent) -> None:
         raise SkeinError("Every item of the plan is done. /plan REQUEST makes a new one.")
     if agent.mode == "read-only":
         raise SkeinError("A plan cannot run while the mode is read only. /mode changes it.")
-    if not (agent.engine.unfinished and agent.engine.unfinished.origin.plan_item is not None):
-        await agent.engine.wind_up("The user started the plan.", resumable=False)
-        agent.engine.append(e.PlanStarted())
+    engine = agent.engine
+    if not (engine.unfinished and engine.unfinished.origin.plan_item is not None):
+        await engine.wind_up("The user started the plan.", resumable=False)
+        engine.append(e.PlanStarted())
 
 
 async def give_up(agent: Agent) -> None:
     """End the unfinished unit for good, and drop the messages that wait for it."""
-    agent.engine.waiting.clear()
-    agent.engine.queued.replace(())
+    engine = agent.engine
+    engine.waiting.clear()
+    engine.queued.replace(())
     if agent.working:
-        agent.engine.driver.interrupt(for_good=True)
+        engine.driver.interrupt(for_good=True)
     else:
-        await agent.engine.wind_up(GIVEN_UP, resumable=False)
+        await engine.wind_up(GIVEN_UP, resumable=False)
 
 
 async def change_model(agent: Agent, model: Model) -> None:

@@ -1,6 +1,7 @@
 """/diff and /revert: the session's changes, and taking back those to one file."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,7 +12,7 @@ from skein_core.analysis.text import counted
 from skein_core.journal.codec import journal_path
 from skein_runtime import restoring
 from skein_runtime.agent import Agent
-from skein_runtime.dialogue.slash import Dialogue, Response, unit_number
+from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.change_set import ChangeSet, FileChange
 from skein_runtime.history.diff import for_people
@@ -26,7 +27,7 @@ BY_A_COMMAND = "It changed while a command ran. What you saved then would go bac
 
 
 def summary(changes: ChangeSet) -> str:
-    whose = f"Unit {changes.unit}" if changes.unit else "This session"
+    whose = f"Task {changes.unit}" if changes.unit else "This session"
     if not changes.files:
         return f"{whose} has changed no file."
     kinds = Counter(map(fate, changes.files))
@@ -43,6 +44,12 @@ def shown_name(file: FileChange) -> str:
     return visible(file.name).replace("\n", r"\n")
 
 
+def unit_number(command: str, argument: str) -> int | None:
+    if argument and not re.fullmatch("[0-9]{1,9}", argument):
+        raise SkeinError(f"Usage: /{command} [N], where N is a task's number. /tasks lists them.")
+    return int(argument) if argument else None
+
+
 async def diff(dialogue: Dialogue, argument: str) -> Response:
     agent = dialogue.agent
     changes = await restoring.changes(agent.engine, unit_number("diff", argument))
@@ -53,13 +60,11 @@ async def diff(dialogue: Dialogue, argument: str) -> Response:
 
 async def diff_lines(agent: Agent, changes: ChangeSet, command: str) -> list[str]:
     """Each file under its name. `command` prints what there is no room for."""
-    lines, unshown = list[str](), False
+    lines, unshown, secrets = list[str](), False, agent.engine.workspace.secrets
     for number, file in enumerate(changes.files):
         lines += ["", f"{fate(file).capitalize()}: {shown_name(file)}"][unshown:]
         if not (unshown or file.taken_back):
-            rows = (await for_people(changes, file, agent.engine.workspace.secrets)).split("\n")[
-                :-1
-            ]
+            rows = (await for_people(changes, file, secrets)).split("\n")[:-1]
             room = max(MAX_LINES - len(lines), 0) if number < MAX_FILES else 0
             lines, unshown = lines + rows[:room], len(rows) > room
     if unshown:
@@ -94,7 +99,7 @@ class Reversal:
     async def of(cls, agent: Agent, file: FileChange) -> "Reversal":
         """It changes nothing yet, and raises `SkeinError` unless the file can go all the way."""
         if agent.working:
-            raise SkeinError("That has to wait while a unit works.")
+            raise SkeinError("That has to wait while a task runs.")
         direction: Direction = "redo" if file.taken_back else "undo"
         plans = []
         for unit in file.units if file.taken_back else reversed(file.units):
@@ -105,16 +110,15 @@ class Reversal:
             if not moves:
                 raise _refusal(file, file.withheld or f"the next /{direction} {unit} lacks it")
             partial = bool(whole.refused) or moves != whole.restore.moves
-            plans.append(
-                (evolve(whole, restore=evolve(whole.restore, moves=moves), refused={}), partial)
-            )
+            restore = evolve(whole.restore, moves=moves)
+            plans.append((evolve(whole, restore=restore, refused={}), partial))
         if why := plans[0][0].preview().refused.get(file.name):
             raise _refusal(file, why)
         for (one, _), (other, _) in pairwise(plans):
             if not same(one.restore.moves[0].to, other.restore.moves[0].expected):
                 raise _refusal(
                     file,
-                    f"somebody else changed it between units {min(one.unit, other.unit)} and "
+                    f"somebody else changed it between tasks {min(one.unit, other.unit)} and "
                     f"{max(one.unit, other.unit)}. `/{direction} {one.unit}` goes only that far",
                 )
         return cls(agent, file, plans)
@@ -132,9 +136,8 @@ class Reversal:
     def carry_out(self) -> str:
         """Returns where the copy is of what it replaced, if it replaced anything."""
         for plan, partial in self._plans:
-            if why := restoring.restore(self._agent.engine, plan, partial).refused.get(
-                self._file.name
-            ):
+            restored = restoring.restore(self._agent.engine, plan, partial)
+            if why := restored.refused.get(self._file.name):
                 raise _refusal(self._file, why)
         kept = self._plans[0][0].kept
         return f"A copy of the file as it was is in {kept}" if kept.is_dir() else ""

@@ -9,13 +9,13 @@ USAGE = "/permissions remove N removes one, and /permissions remove all every on
 
 
 async def mode(dialogue: Dialogue, name: str) -> Response:
-    permissions = dialogue.agent.engine.workspace.permissions
+    agent = dialogue.agent
     if name:
-        dialogue.agent.mode = mode_named(name)
-        now = MODES[permissions.mode]
+        agent.mode = mode_named(name)
+        now = MODES[agent.mode]
         return Response(f"The mode is: {now.label}. {now.meaning}")
     rows = (
-        f"{'>' if each == permissions.mode else ' '} {each:10} {described.meaning}"
+        f"{'>' if each == agent.mode else ' '} {each:10} {described.meaning}"
         for each, described in MODES.items()
     )
     return Response("\n".join([*rows, "/mode NAME changes it."]))

@@ -20,16 +20,14 @@ ALL_WITHHELD = "Nothing can be reviewed: each changed file may hold secrets, or 
 
 
 async def review(dialogue: Dialogue, argument: str) -> Response:
-    agent = dialogue.agent
+    agent, engine = dialogue.agent, dialogue.agent.engine
     if not (given := _ARGUMENT.fullmatch(argument)):
         raise SkeinError(USAGE)
-    if agent.engine.unfinished and not agent.engine.unfinished.is_session_agent:
-        raise SkeinError("A unit was cut short. /resume or /cancel it first.")
+    if engine.unfinished and not engine.unfinished.is_session_agent:
+        raise SkeinError("A task was cut short. /resume or /cancel it first.")
     base, _, branch = (given["range"] or "").partition("...")
     repository = Repository(agent.root)  # so that paths are as the tools take them
-    changes = await _changes(
-        repository, await _ends(repository, base, branch), agent.engine.workspace
-    )
+    changes = await _changes(repository, await _ends(repository, base, branch), engine.workspace)
     if not changes:
         raise SkeinError(_nothing(base, branch))
     what = prompts.REVIEW_BRANCH if branch else prompts.REVIEW_SINCE if base else prompts.REVIEW_NOW

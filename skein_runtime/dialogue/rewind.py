@@ -12,14 +12,13 @@ from skein_core.analysis.text import counted
 from skein_core.clips import listing, one_line
 from skein_runtime import restoring
 from skein_runtime.agent import Agent
-from skein_runtime.dialogue.branching import go_over, record_name
+from skein_runtime.dialogue.sessions import go_over, record_name
 from skein_runtime.dialogue.slash import Dialogue, Response
-from skein_runtime.driver import CRASHED
+from skein_runtime.dialogue.undoing import files_to_keep
 from skein_runtime.errors import SkeinError
 from skein_runtime.history.fork import fork
 from skein_runtime.history.ledger import Ledger, Work
-from skein_runtime.history.wording import BY_COMMANDS, beyond_reach
-from skein_runtime.shell.output import visible
+from skein_runtime.history.wording import BY_COMMANDS, beyond_reach, listed
 
 SCOPES = {
     "both": "Both: the conversation and the files",
@@ -40,10 +39,7 @@ class _Undone:
 
 async def rewind(dialogue: Dialogue, argument: str) -> Response:
     agent = dialogue.agent
-    if (
-        agent.engine.unfinished and not agent.engine.unfinished.ended
-    ):  # a crash left it with no checkpoint
-        await agent.engine.wind_up(CRASHED, resumable=True)
+    await restoring.wind_up_after_crash(agent.engine)
     # A message that steered a unit has no checkpoint of its own to go back to.
     said = [
         record for record in agent.records if isinstance(record, e.UserSaid) and not record.unit
@@ -85,7 +81,7 @@ async def _ask_scope(dialogue: Dialogue, message: e.UserSaid, works: list[Work])
         return "conversation"
     if not dialogue.choose:
         raise SkeinError(f"Files have changed since, so say what goes back: {USAGE}")
-    changed = f"Changed since: {_listed(_paths(works))}" if _paths(works) else ""
+    changed = f"Changed since: {listed(_paths(works))}" if _paths(works) else ""
     note = f"Before: {one_line(as_typed(message), 200)}\n{changed}".strip()
     return await dialogue.choose("What goes back?", note, SCOPES) or ""
 
@@ -95,44 +91,47 @@ async def _carry_out(
 ) -> Response:
     agent, undone = dialogue.agent, _Undone()
     if scope != "conversation":
-        if not await _confirmed(dialogue, number, works):
+        if (left_out := await _files_to_keep(dialogue, number, works)) is None:
             return Response("Nothing was rewound.")
-        undone = await _undo(agent, message, works)
+        undone = await _undo(agent, message, works, left_out)
     if undone.refused:
-        lines = [f"Refused {_listed([path])}: {why}" for path, why in undone.refused.items()]
+        lines = [f"Refused {listed([path])}: {why}" for path, why in undone.refused.items()]
         lines.append(f"The conversation stays. Mend that, and repeat /rewind {number} {scope}.")
         if scope == "both":
             lines.append(f"/rewind {number} conversation goes back with the files as they are.")
         return Response("\n".join(undone.notes + lines))
+    kept = _paths(_works_after(agent, message))
+    kept_lines = [f"Left as they are: {listed(kept)}"] if kept else []
     if scope == "files":
         done = f"The agent's changes since message {number} are taken back. "
-        done += "/redo brings them back, a unit at a time."
+        done += "/redo brings them back, a task at a time."
         nothing = f"No change by the agent since message {number} is left to take back."
-        return Response("\n".join([done if undone.units else nothing, *undone.notes]))
+        return Response("\n".join([done if undone.units else nothing, *kept_lines, *undone.notes]))
 
-    original, kept = agent.session, _paths(_works_after(agent, message))
+    original = agent.session
     await _fork_before(agent, message, kept)
     what = "conversation and the files are" if undone.units else "conversation is"
     lines = [f"The {what} back before message {number}, in session {agent.session}."]
-    lines += [f"Left as they are: {_listed(kept)}"] if kept else []
+    lines += kept_lines
     way_back = f"/resume {original} has all that followed"
     lines.append(f"{way_back}, and /redo there the files." if undone.units else f"{way_back}.")
     return Response("\n".join(lines + undone.notes), "redraw", draft=as_typed(message))
 
 
-async def _confirmed(dialogue: Dialogue, number: str, works: list[Work]) -> bool:
+async def _files_to_keep(dialogue: Dialogue, number: str, works: list[Work]) -> set[str] | None:
     """Every undo is planned first, so that one that is impossible stops them all."""
     agent, marked = dialogue.agent, set[str]()
     for work in filter(_has_files, works):
         marked |= (await restoring.plan(agent.engine, "undo", work.unit)).by_commands
-    if not (marked and dialogue.confirm):
-        return True
-    rows = [f"  {'~' if path in marked else ' '} {_listed([path])}" for path in _paths(works)]
+    if not marked:
+        return set()
+    rows = [f"  {'~' if path in marked else ' '} {listed([path])}" for path in _paths(works)]
     details = "\n".join(["These go back to how they were, or are removed:", *rows, BY_COMMANDS])
-    return await dialogue.confirm(f"Take back the changes since message {number}?", details)
+    question = f"Take back the changes since message {number}?"
+    return await files_to_keep(dialogue, question, details, _paths(works))
 
 
-async def _undo(agent: Agent, message: e.UserSaid, works: list[Work]) -> _Undone:
+async def _undo(agent: Agent, message: e.UserSaid, works: list[Work], kept: set[str]) -> _Undone:
     undone = _Undone()
     for work in filter(_has_files, reversed(Ledger(agent.records).works)):
         if not _ends_after(work, message):
@@ -143,11 +142,14 @@ async def _undo(agent: Agent, message: e.UserSaid, works: list[Work]) -> _Undone
             if work.undone:  # and its changes have not come back
                 continue
             raise
-        restored = restoring.restore(agent.engine, plan)
+        rest = restoring.without(plan, kept)
+        if (is_partial := rest != plan) and not (rest.restore.moves or rest.refused):
+            continue
+        restored = restoring.restore(agent.engine, rest, is_partial)
         undone.units += [work.unit] if restored.paths else []
         undone.refused = restored.refused | undone.refused  # the latest unit's reason is the cause
         if (first := work.steps[0].end) and first.seq < message.seq:
-            undone.notes.append(f"Unit {work.unit} began before that, and is taken back whole.")
+            undone.notes.append(f"Task {work.unit} began before that, and is taken back whole.")
     ignored = {path for work in works for s in work.steps if s.end for path in s.end.ignored}
     undone.notes += beyond_reach(agent.root, sorted(ignored.difference(_paths(works))))
     return undone
@@ -160,13 +162,12 @@ async def _fork_before(agent: Agent, message: e.UserSaid, kept: list[str]) -> No
     first = next(record.text for record in agent.records if isinstance(record, e.UserSaid))
     record_name(agent, f"Before /rewind: {one_line(name or first, 40)}")
     go_over(agent, made.session, name)
-    agent.engine.append(
-        *(r for r in since if isinstance(r, e.Restored) and r.target <= agent.state.units)
-    )
+    news: list[e.Record] = [
+        r for r in since if isinstance(r, e.Restored) and r.target <= agent.state.units
+    ]
     if kept and agent.state.unit:
-        agent.engine.append(
-            e.Prompted({"rewind": prompts.REWOUND.format(paths=listing(tuple(kept)))})
-        )
+        news.append(e.Prompted({"rewind": prompts.REWOUND.format(paths=listing(tuple(kept)))}))
+    agent.engine.append(*news)
 
 
 def _open_works(agent: Agent) -> list[Work]:
@@ -190,7 +191,3 @@ def _has_files(work: Work) -> bool:
 def _paths(works: list[Work]) -> list[str]:
     ends = ((work, step.end) for work in works for step in work.steps if step.end)
     return sorted({p for work, end in ends for p in end.changed if p not in work.taken_back})
-
-
-def _listed(paths: list[str]) -> str:
-    return visible(listing(tuple(paths))).replace("\n", r"\n")

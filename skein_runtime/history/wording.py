@@ -38,6 +38,10 @@ def _shown(name: str) -> str:
     return visible(name).replace("\n", "\\n")
 
 
+def listed(names: Sequence[str]) -> str:
+    return _shown(listing(tuple(names)))
+
+
 def _verb(move: Move) -> str:
     return "remove" if not move.to else "overwrite" if move.expected else "create"
 
@@ -85,4 +89,4 @@ def beyond_reach(root: Path, names: Sequence[str]) -> list[str]:
         "These are gone, and no checkpoint holds them to bring them back": gone,
         "No checkpoint holds these, so their changes stay": [n for n in names if n not in gone],
     }
-    return [f"{text}: {_shown(listing(tuple(each)))}" for text, each in groups.items() if each]
+    return [f"{text}: {listed(each)}" for text, each in groups.items() if each]

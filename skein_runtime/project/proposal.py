@@ -1,14 +1,18 @@
 """The config.toml that `skein init` proposes: the usual check, and the tools that are in use."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from attrs import frozen
 
 from skein_core.evidence import makefiles
+from skein_runtime.disk import real_path
+from skein_runtime.errors import SkeinError
 from skein_runtime.evidence.project_files import CI_FILES, Program, ProjectFiles
 from skein_runtime.evidence.usual_check import package_runner, usual_check
+from skein_runtime.project.setup import CONFIG
 
 _RECIPES = (*makefiles.NAMES, "[jJ]ustfile", ".pre-commit-config.yaml", *CI_FILES)
 _NO_CHECK = "No check was found. Set `check` to the command that tests this project."
@@ -151,6 +155,30 @@ def propose(folder: Path) -> Proposal:
             notes.append(f"{program.command} is not installed. Install it, or remove its table.")
     text = "\n\n".join([_HEADER, *blocks]) + "\n" if blocks else ""
     return Proposal(text, tuple(dict.fromkeys(notes)))
+
+
+def write_proposal(root: Path) -> tuple[Proposal, str]:
+    """Overwrites nothing. The text says what was done, and the caller ends it with how to trust."""
+    path, proposal = root / CONFIG, propose(root)
+    if not proposal.text:
+        raise SkeinError(
+            f"No check, formatter or linter was found in {root}. "
+            f'You can put a line such as check = "make test" into {CONFIG}.'
+        )
+    if os.path.lexists(path):
+        outcome = f"{CONFIG} exists, and stays as it is. Copy what you want from this proposal"
+    else:
+        if not real_path(path).is_relative_to(root):
+            raise SkeinError(f"{path.parent} leads outside the workspace, so nothing was written.")
+        try:
+            path.parent.mkdir(exist_ok=True)
+            with path.open("x", encoding="utf-8") as file:
+                file.write(proposal.text)
+        except OSError as error:
+            cause = f"{path.parent} is no folder" if os.path.isfile(path.parent) else error.strerror
+            raise SkeinError(f"Cannot write {path}: {cause}.") from None
+        outcome = f"Wrote {CONFIG}. None of it runs yet. Look it over"
+    return proposal, outcome
 
 
 def _in_use(project: ProjectFiles) -> Iterator[tuple[_Tool, str]]:

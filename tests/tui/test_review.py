@@ -27,7 +27,7 @@ async def test_files_and_units_are_browsed_and_one_file_is_taken_back(workspace,
         await seat.press("pagedown")
         await seat.until(lambda: " 1 + 1 " not in seat.screen)
         await seat.press("right")
-        await seat.sees("Unit 1, 1 file", "2 +     return a + b")
+        await seat.sees("Task 1, 1 file", "2 +     return a + b")
         await seat.press("left")
         await seat.sees("4 files")
 
@@ -54,7 +54,7 @@ async def test_a_review_during_work_changes_nothing_and_tells_of_a_question(work
         seat.type("/diff\n")
         await seat.sees("M calc.py", "2 +     return a + b", "Skein needs an answer")
         await seat.press("u")
-        await seat.sees("has to wait while a unit works")
+        await seat.sees("has to wait while a task runs")
         await seat.press("escape")
         await seat.sees("Which?")
         assert seat.app.talk.working
@@ -72,7 +72,7 @@ async def test_of_500_files_only_those_in_view_are_laid_out(workspace):
         await seat.sees("Done.")
         await seat.rests()
         seat.type("/diff 1\n")
-        await seat.sees("Unit 1, 500 files: 500 new", "text 100")
+        await seat.sees("Task 1, 500 files: 500 new", "text 100")
         await seat.press("end")
         await seat.sees("A f599", "text 599")
         entries = seat.app.screen.query_one("#files").entries

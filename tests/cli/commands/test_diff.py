@@ -90,7 +90,7 @@ def test_it_has_neither_the_users_own_files_nor_what_was_undone(workspace, start
     patch = diff(session)[1]
     assert b"first" in patch and b"second" not in patch and b"users" not in patch
     assert b"second" in diff(session, "--unit", 2)[1]
-    assert diff(session, "--unit", 3) == (2, b"", "skein: This session has no unit 3.\n")
+    assert diff(session, "--unit", 3) == (2, b"", "skein: This session has no task 3.\n")
 
 
 def test_below_the_top_of_a_repository_it_applies_from_either_folder(workspace):

@@ -111,7 +111,7 @@ def test_an_undo_of_a_commands_changes_asks_on_a_terminal_but_not_in_a_pipe(
             assert (workspace / "x").exists()
             terminal.send("/undo\r")
             terminal.expect_exact("remove    ~ x")
-            terminal.expect_exact("Undo unit 1?")
+            terminal.expect_exact("Undo task 1?")
             terminal.send(answer)
             terminal.expect_exact(said)
         terminal.send("/quit\r")

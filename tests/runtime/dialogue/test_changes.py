@@ -115,7 +115,7 @@ async def test_the_users_own_change_is_never_lost(agent, workspace):
     await work(agent, append("b", "more"))
     for name, why in [
         ("a", "it has changed since"),
-        ("b", "somebody else changed it between units 1 and 2"),
+        ("b", "somebody else changed it between tasks 1 and 2"),
         ("c", "no change to c"),
     ]:
         with pytest.raises(SkeinError, match=why):

@@ -119,7 +119,7 @@ async def test_a_unit_that_was_paused_at_the_message_goes_back_whole(talk, works
     assert (await talk.say("Fourth", edit("three", "four"), pause)).outcome == "interrupted"
     await talk.say("Fifth", edit("four", "five"))
     answer = await talk.enter("/rewind 5 both")
-    assert files(workspace) == LATEST and "Unit 4 began before" in answer.text
+    assert files(workspace) == LATEST and "Task 4 began before" in answer.text
     await talk.say("Anew", edit("three", "six"))
     assert "took back the changes of unit 4" in talk.tapes[-1]
     assert files(workspace)["a.txt"] == "six"
@@ -127,6 +127,8 @@ async def test_a_unit_that_was_paused_at_the_message_goes_back_whole(talk, works
 
 async def test_changes_by_commands_go_back_only_after_a_yes(talk, workspace):
     async def confirm(question, details):
+        if question == "Choose file by file?":
+            return False
         assert "~ made" in details
         return answers.pop(0)
 

@@ -1,14 +1,27 @@
-"""/fork and /rename."""
+"""/new, /clear, /fork, /rename and /quit."""
 
 from msgspec.structs import replace
 
+from skein_core import events as e
 from skein_runtime.agent import Agent
 from skein_runtime.configuration import record_choices
+from skein_runtime.dialogue import controls
 from skein_runtime.dialogue.slash import Dialogue, Response
 from skein_runtime.errors import SkeinError
 from skein_runtime.shell.output import plain
 
 LONGEST_NAME = 60  # characters, as many as a list of sessions shows
+
+
+async def new(dialogue: Dialogue, _: str) -> Response:
+    dialogue.agent.switch(None)
+    return Response("This is a new session.", "redraw")
+
+
+async def clear(dialogue: Dialogue, _: str) -> Response:
+    await controls.give_up(dialogue.agent)
+    dialogue.agent.engine.append(e.Cleared())
+    return Response("The model has forgotten the dialogue. The journal keeps it.", "redraw")
 
 
 async def fork(dialogue: Dialogue, name: str) -> Response:
@@ -27,21 +40,22 @@ async def rename(dialogue: Dialogue, name: str) -> Response:
     return Response(f"The session is now called: {agent.state.config.name}")
 
 
+async def leave(dialogue: Dialogue, _: str) -> Response:
+    return Response(then="quit")
+
+
 def go_over(agent: Agent, session: str, name: str) -> None:
     """Go on in a fork, with the user's present choices and the messages that are still unread."""
-    check, model, waiting, queued = (
-        agent.engine.choices.check,
-        agent.engine.choices.model_name,
-        [*agent.engine.waiting],
-        agent.engine.queued,
-    )
-    agent.engine.waiting.clear()
+    engine = agent.engine
+    check, model = engine.choices.check, engine.choices.model_name
+    waiting, queued = [*engine.waiting], engine.queued
+    engine.waiting.clear()
     agent.switch(session)
-    agent.engine.choices.check, agent.engine.choices.model_name = check, model
-    agent.engine.waiting.extend(waiting)
-    agent.engine.queued.replace(queued.messages)
+    engine.choices.check, engine.choices.model_name = check, model
+    engine.waiting.extend(waiting)
+    engine.queued.replace(queued.messages)
     queued.replace(())
-    record_choices(agent.engine)
+    record_choices(engine)
     record_name(agent, name)
 
 
