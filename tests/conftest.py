@@ -1,4 +1,9 @@
+import compileall
+import gc
 import os
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +14,25 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Keep bytecode despite PYTHONDONTWRITEBYTECODE, or each process would compile Skein anew."""
+    sys.dont_write_bytecode = False
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        for package in config.rootpath.glob("skein_*"):
+            compileall.compile_dir(package, quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imported modules stay to the end, so the garbage collector need not search them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
@@ -17,7 +41,8 @@ def anyio_backend():
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """No test sees the settings, keys or sessions of whoever runs it, or the make around it."""
-    folder = tmp_path_factory.mktemp("home")
+    # Unlike `mktemp`, this does not list the folders of all earlier tests.
+    folder = Path(tempfile.mkdtemp(prefix="home", dir=tmp_path_factory.getbasetemp()))
     for name in list(os.environ):
         if name.startswith(("SKEIN_", "XDG_", "MAKE")) or name.endswith(("_API_KEY", "_TOKEN")):
             monkeypatch.delenv(name)
