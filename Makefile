@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One worker more than there are cores, since many tests wait for processes.
+PYTEST = $(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --maxprocesses 8 --dist worksteal
 
-.PHONY: install demo test lint test-local bench campaign evidence-cases generated picture lock
+.PHONY: install demo test test-slow lint test-local bench campaign evidence-cases generated picture lock
 
 install: .venv/.installed
 
 demo: .venv/.installed
 	@$(BIN)/skein demo
 
-# One worker more than there are cores, since many tests wait for processes.
 test: .venv/.developing .venv/templates
-	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --maxprocesses 8 --dist worksteal
+	$(PYTEST) -m 'not slow and not local'
+
+test-slow: .venv/.developing .venv/templates
+	$(PYTEST) -m 'slow and not local'
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -28,6 +28,7 @@ def test_the_frontend_runs_a_command_only_if_it_is_approved(workspace, typed, ch
     assert f"Changed  {changed}" in shown
 
 
+@pytest.mark.slow
 def test_the_frontend_has_commands_a_diff_and_undo(workspace):
     shown = run("frontend.py", workspace, "Greet.\ny\n/diff\n/undo\n/diff\n/nothing\n/new\n/quit\n")
     before, after = shown.split("+hello")
@@ -40,6 +41,7 @@ def outputs(notebook, kind):
     return [output for output in found if kind in output or kind in output.get("data", ())]
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_its_saved_outputs_are_of_the_shipped_journal():
     saved, fresh = (nbformat.read(EXAMPLES / "replay.ipynb", 4) for _ in range(2))
     nbclient.NotebookClient(fresh, resources={"metadata": {"path": EXAMPLES}}).execute()

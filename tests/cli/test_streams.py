@@ -25,6 +25,7 @@ def wait_for(path):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closed", [">&-", "2>&-", ">&- 2>&- <&-"])
 def test_a_closed_stream_is_as_one_that_is_thrown_away(workspace, home, closed):
     with Endpoint(call("write", path="a.md", content="a"), "Written.") as endpoint:
@@ -33,6 +34,7 @@ def test_a_closed_stream_is_as_one_that_is_thrown_away(workspace, home, closed):
     assert (done.returncode, outcome(home)) == (0, "unchecked") and b"Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_interrupts_the_work_with_141(workspace, home):
     pipe = subprocess.PIPE
 
@@ -53,6 +55,7 @@ def test_a_reader_that_leaves_interrupts_the_work_with_141(workspace, home):
         assert skein(*words, "--continue").returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hangs_up", [True, False])
 def test_a_terminal_that_closes_interrupts_the_work_with_130(workspace, home, hangs_up):
     """Only a controlling terminal sends a signal. Any other is missed at the next line."""

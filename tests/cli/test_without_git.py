@@ -49,6 +49,7 @@ def test_a_task_is_done_with_every_file_tool_and_says_once_that_undo_is_off(proj
     assert (project / "notes.txt").read_text() == "Fixed.\n"
 
 
+@pytest.mark.slow
 def test_a_diff_is_refused_for_the_right_reason(project):
     with Endpoint(
         call("write", path="notes.txt", content="Noted.\n"), lambda _: "Done."

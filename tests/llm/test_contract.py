@@ -83,6 +83,7 @@ async def test_a_reply_streams_and_arrives_whole(start):
     assert reply.usage == Usage(served.tokens, 0, 10, served.written) and reply.cost > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [0, 1])
 async def test_reasoning_goes_back_and_the_cache_serves_the_request_before(start, transport, model):
     many = Turn(calls=(X,) * 25)  # more blocks than a cache mark looks back over

@@ -134,6 +134,7 @@ async def test_a_failed_listing_names_the_hint(serve, response, words):
         await list_models(Connection("groq", "", serve(response).url, KEY))
 
 
+@pytest.mark.slow
 def test_a_direct_call_imports_nothing_heavy(serve, pytestconfig):
     server = serve(said())
     command = [sys.executable, "-m", "tests.llm.launch", server.url, "direct"]

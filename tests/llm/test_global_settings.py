@@ -8,6 +8,8 @@ import pytest
 
 from tests.llm.wire import DONE, answer, chunk
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("first", ["skein", "litellm"])
 def test_a_request_changes_no_setting_fetches_nothing_and_loads_no_dotenv(

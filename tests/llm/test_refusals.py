@@ -65,6 +65,7 @@ async def test_a_faulty_image_costs_only_itself(serve, workspace):
     assert "without the image tallest." in warnings(agent)[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", ["count", "bytes"])
 async def test_of_too_many_images_the_old_ones_go_and_nothing_else(
     serve, workspace, limit, monkeypatch
@@ -108,6 +109,7 @@ async def test_a_tool_whose_schema_is_refused_costs_only_itself(serve, workspace
     assert len(vendor.refused) == 1 and f"without {told}" in warnings(agent)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["direct", "litellm"])
 async def test_a_thinking_model_at_any_address_gets_its_reasoning(serve, workspace, transport):
     class Thinking(Chat):

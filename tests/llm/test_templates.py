@@ -76,6 +76,7 @@ def rendered(source, bodies, **switches):
         )
 
 
+@pytest.mark.slow
 async def test_open_models_templates_take_every_request(serve, workspace, wheel):
     vendor = Local()
     await converse(vendor, serve(vendor).url, "direct", workspace)

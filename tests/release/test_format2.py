@@ -25,6 +25,7 @@ def but_the_moved_in_file(steps):
     ]
 
 
+@pytest.mark.slow
 @each_session
 def test_undo_and_redo_give_the_same_files_and_exit_codes(name, folder, workspace):
     steps = format2.undone(name, folder, workspace)
@@ -41,16 +42,19 @@ def test_the_only_copy_of_a_moved_in_file_survives_undo_and_redo(folder, workspa
         ]
 
 
+@pytest.mark.slow
 @each_session
 def test_its_patches_give_the_same_files(name, source, folder, workspace):
     assert format2.patched(source, folder, workspace) == RELEASE[name]["patched"]
 
 
+@pytest.mark.slow
 @each_session
 def test_blame_gives_each_line_to_the_same_turn(name, folder, workspace):
     assert stored.blamed(workspace) == RELEASE[name]["blamed"]
 
 
+@pytest.mark.slow
 @each_session
 def test_it_goes_on_and_undo_then_passes_from_new_work_to_old(name, folder, workspace):
     before, expected = skein_core.load(folder), copy.deepcopy(RELEASE[name]["continued"])

@@ -26,6 +26,7 @@ def run(name, workspace, typed=""):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_samples_of_its_reference(workspace):
     shown = run("library", workspace)
     assert shown.startswith("verified Ordered.\n")
@@ -38,6 +39,7 @@ def test_its_embedded_agent(workspace):
     assert "Observed '12'" in shown and "ModelReplied '12 nuts are left.'" in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("typed", "changed"), [("y\n", "hello.txt"), ("\n", "nothing")])
 def test_its_frontend(workspace, typed, changed):
     shown = run("frontend", workspace, typed)
@@ -45,6 +47,7 @@ def test_its_frontend(workspace, typed, changed):
     assert re.search(rf"Changed +{changed}", shown)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLAYED)
 def test_in_strict_mode_a_script_means_what_it_meant(name, workspace):
     assert play(name, workspace, strict=True) == PLAYED[name]

@@ -86,6 +86,7 @@ def test_every_tape_replays(name, folder):
         assert f"{calls} of {calls}" in command("replay", session.name)
 
 
+@pytest.mark.slow
 @of_both_formats
 def test_a_fork_into_a_folder_gets_the_same_files(name, folder, workspace):
     *earlier, last = RELEASE[name]["forked"]
@@ -112,6 +113,7 @@ def test_a_script_takes_it_to_the_same_end(name, folder, workspace):
     assert_it_went_on(folder, before)
 
 
+@pytest.mark.slow
 @of_format_1
 def test_a_fork_of_the_untouched_session_goes_on_in_the_moved_workspace(
     source, name, workspace, home
@@ -125,6 +127,7 @@ def test_a_fork_of_the_untouched_session_goes_on_in_the_moved_workspace(
     assert stored.undone(fork, workspace)[0] != files(workspace)
 
 
+@pytest.mark.slow
 @of_format_1
 def test_the_command_takes_it_to_a_proper_end(name, folder, workspace):
     before, release = skein_core.load(folder), continued_today(name)

@@ -91,6 +91,7 @@ def is_harmless(node):
     )
 
 
+@pytest.mark.slow
 def test_no_number_of_layout_1_can_go_up_or_down_unnoticed(caught):
     assert all(text in SOURCE for text in HARMLESS)
     missed = []

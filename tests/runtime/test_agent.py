@@ -210,6 +210,7 @@ async def test_the_model_can_ask_and_is_told_when_nobody_is_there(workspace):
         assert told in text(model.tapes[1])
 
 
+@pytest.mark.slow
 async def test_a_plan_stops_at_the_first_item_that_fails_and_goes_on_from_there(workspace):
     items = [{"title": name, "check": f"test -e {name}"} for name in ("one", "two", "three")]
 

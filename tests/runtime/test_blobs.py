@@ -7,6 +7,7 @@ import pytest
 from skein_runtime.store.blobs import Blobs, digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("between", [b"\n", b"\r\n", b",", b""])
 def test_versions_of_a_large_text_share_their_blobs(tmp_path, between):
     noise = random.Random(2)

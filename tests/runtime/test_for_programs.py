@@ -65,6 +65,7 @@ def test_a_tool_is_asked_about_and_obeys_rules(
     assert (len(user.asked), run.statuses) == (asked, [status])
 
 
+@pytest.mark.slow
 def test_an_attempt_cannot_get_around_a_tools_approval(workspace, trials):
     own, user = tool(post, name="comment", reads_only=True, needs_approval=True), Answers("no")
     model = ScriptedModel([posting("a.py"), *["Done."] * 5])

@@ -8,6 +8,8 @@ import pytest
 from tests.command import SKEIN, flags
 from tests.endpoint import Endpoint, call
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("notify", ["desktop", "off"])
 @pytest.mark.parametrize("interface", [[], ["--plain"]])

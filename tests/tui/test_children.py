@@ -75,6 +75,7 @@ async def test_readers_go_by_their_requests(seat):
     await seat.sees("… Where is a1?  grep add", "✓ Where is b2?  Answered", "1 reader at work")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("count", [3, 16])
 async def test_a_reopened_session_ends_in_the_table(workspace, size, count):

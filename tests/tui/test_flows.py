@@ -102,6 +102,7 @@ async def test_a_providers_error_shows_its_cure_and_enter_tries_again(workspace)
             await seat.sees("Here again.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "flags", "advice"),
     [
@@ -134,6 +135,7 @@ async def test_leaving_in_the_middle_of_a_login_stores_nothing(workspace):
     assert not config_path().exists()
 
 
+@pytest.mark.slow
 async def test_the_first_start_leads_through_login_and_models_can_be_picked(workspace):
     with Endpoint("Hello from the server.", "Larger.", models=("large", "small")) as endpoint:
         options = Options(directory=workspace)

@@ -12,6 +12,8 @@ from skein_runtime.store import sessions
 from tests.command import SKEIN, flags
 from tests.endpoint import Endpoint, call
 
+pytestmark = pytest.mark.slow
+
 WAIT = call("bash", command="until [ -e go ]; do sleep 0.02; done")
 ASK = "!!test -t 0 && read -p 'Na''me? ' name && echo $name >go; echo wai''ting; sleep 60\r"
 

@@ -99,6 +99,7 @@ async def test_an_edit_names_its_file_once_and_the_key_that_scrolls(workspace):
         await seat.until(lambda: "for more" not in seat.screen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("digit", "answer"), [("1", "once"), ("2", "always"), ("3", "no")])
 async def test_a_digit_picks_that_answer_of_an_approval(workspace, digit, answer):
     async with asking(workspace, message="go") as seat:
@@ -124,6 +125,7 @@ async def test_the_model_gets_a_digit_as_it_was_typed(workspace):
         await seat.sees("› 1", "Done.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(160, 45), (80, 24)])
 async def test_words_beside_a_units_first_edit_stand_in_that_unit_and_in_view(workspace, size):
     (workspace / "a.py").write_text("one\n")

@@ -46,6 +46,7 @@ async def test_without_checkpoints_nobody_says_that_no_file_changed(home):
         assert "No file changed" not in seat.screen
 
 
+@pytest.mark.slow
 async def test_the_verdict_stands_out_above_the_rest_of_the_receipt(workspace):
     check = call("check", command="cat made")
     async with asked(workspace, call("write", path="made", content="x"), check, "Done.") as seat:
@@ -64,6 +65,7 @@ async def test_a_commit_is_reported_as_one(workspace):
         assert "Not checked" not in seat.screen and "No file changed" not in seat.screen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "subjects"),
     [
@@ -103,6 +105,7 @@ async def test_a_command_in_the_verdict_keeps_its_own_backticks(workspace):
         await seat.sees("✗ Failed  test `echo` exits 1")
 
 
+@pytest.mark.slow
 async def test_work_that_was_cut_short_says_how_many_files_it_changed(workspace):
     steps = call("write", path="a", content="x"), bash("touch b; echo at-$((1+1)); sleep 60")
     async with asked(workspace, *steps, size=(160, 40)) as seat:

@@ -9,6 +9,7 @@ from tests.tui.test_diffs import FIX, working
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(160, 45), (80, 24)])
 async def test_files_and_units_are_browsed_and_one_file_is_taken_back(workspace, size):
     (workspace / "old.txt").write_text("obsolete\n")
@@ -48,6 +49,7 @@ async def test_files_and_units_are_browsed_and_one_file_is_taken_back(workspace,
         assert seat.app.prompt.text == ""
 
 
+@pytest.mark.slow
 async def test_a_review_during_work_changes_nothing_and_tells_of_a_question(workspace):
     async with working(workspace, FIX, call("ask", question="Which?"), "Done.") as seat:
         await seat.sees("Which?")
@@ -66,6 +68,7 @@ async def test_with_nothing_to_show_no_screen_opens(workspace):
         await seat.sees("This session has changed no file.", "Observation")
 
 
+@pytest.mark.slow
 async def test_of_500_files_only_those_in_view_are_laid_out(workspace):
     step = call("bash", command="for n in $(seq 100 599); do echo text $n > f$n; done")
     async with working(workspace, step, "Done.") as seat:
@@ -79,6 +82,7 @@ async def test_of_500_files_only_those_in_view_are_laid_out(workspace):
         assert sum(bool(entry._drawn[1]) for entry in entries) < 100
 
 
+@pytest.mark.slow
 async def test_a_verdict_is_marked_while_files_of_its_unit_are_taken_back(workspace):
     steps = FIX, call("write", path="notes.txt", content="x"), "Done."
     async with working(workspace, *steps, check="grep -q + calc.py", size=(200, 45)) as seat:

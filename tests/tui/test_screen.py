@@ -54,6 +54,7 @@ def test_markdown_starts_on_its_first_row_and_a_narrow_table_loses_nothing():
     assert "".join(table).count("x") == 40
 
 
+@pytest.mark.slow
 async def test_commands_and_paths_are_completed_and_help_lists_everything(workspace):
     (workspace / "my notes.txt").write_text("hello")
     async with scripted(workspace, "Seen.", size=(160, 60)) as seat:

@@ -12,6 +12,7 @@ from tests.tui.seat import scripted, seated
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(160, 45), (100, 30), (80, 24), (40, 24)])
 async def test_the_share_of_the_window_is_that_of_the_latest_call(workspace, size):
     with Endpoint("One.", "Two.") as endpoint:

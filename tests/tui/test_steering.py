@@ -11,6 +11,7 @@ from tests.tui.seat import scripted, seated
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 async def test_shift_tab_asks_before_edits_and_works_while_the_question_is_open(workspace):
     (workspace / "a.py").write_text("wrong\n")
     fix = call("edit", path="a.py", old="wrong", new="right")
@@ -76,6 +77,7 @@ async def test_a_command_does_not_answer_the_models_question(workspace):
     assert [each.text for each in seat.records(e.Observed)] == ["That one"]
 
 
+@pytest.mark.slow
 async def test_ctrl_b_sends_the_agents_command_and_the_users_to_the_background(workspace):
     async with working(workspace, "It runs.") as seat:
         await seat.sees("Ctrl-B background")
@@ -109,6 +111,7 @@ async def test_tab_queues_a_message_and_up_takes_one_back(workspace):
     assert said == [("Work", 0), ("Then test it", 0)]
 
 
+@pytest.mark.slow
 async def test_esc_twice_picks_a_message_to_go_back_to_and_puts_it_into_the_input(
     workspace, monkeypatch
 ):

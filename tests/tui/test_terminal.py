@@ -8,11 +8,14 @@ import time
 from pathlib import Path
 
 import pexpect
+import pytest
 
 from skein_core import events as e
 from skein_core.journal.reading import read_journal
 from skein_runtime.store import sessions
 from tests.endpoint import Endpoint, call
+
+pytestmark = pytest.mark.slow
 
 SKEIN = str(Path(sys.executable).with_name("skein"))
 

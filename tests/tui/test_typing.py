@@ -126,6 +126,7 @@ async def test_paths_complete_from_a_few_letters_through_folders_and_with_a_rang
         await seat.sees("src/lexer.py is not attached. There is no such file")
 
 
+@pytest.mark.slow
 async def test_the_history_is_searched_by_words_and_no_draft_is_lost(workspace):
     async with scripted(workspace) as seat:
         for line in "fix the Parser", "add a lexer", "test the parser", "fix the Parser":
@@ -153,6 +154,7 @@ async def test_the_history_is_searched_by_words_and_no_draft_is_lost(workspace):
         assert not seat.agent.records
 
 
+@pytest.mark.slow
 async def test_a_line_from_the_search_approves_nothing(workspace):
     steps = call("bash", command="touch made"), "Done."
     async with scripted(workspace, *steps, op="revision", message="go") as seat:

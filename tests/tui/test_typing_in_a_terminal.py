@@ -16,6 +16,8 @@ from skein_runtime.store import sessions
 from tests.command import SKEIN, flags
 from tests.endpoint import Endpoint, call
 
+pytestmark = pytest.mark.slow
+
 READY = "\x1b[?2004h"  # both ask for bracketed paste as they take the keyboard
 EDITOR = """sh -c 'test -t 0 && read -p "Add? " more && echo " $more" >>"$0"'"""
 both = pytest.mark.parametrize("words", [[], ["--plain"]], ids=["tui", "plain"])

@@ -24,6 +24,7 @@ def colours_of(seat, text):
     return [s.style.color.name for s in segments if s.text.strip(" ✓~?✗■") == text]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("headline", COLOURS)
 async def test_every_pane_has_the_same_headline_and_only_a_proof_is_green(workspace, headline):
     steps, check = prepare(workspace, headline)
@@ -47,6 +48,7 @@ async def test_an_attempt_that_passes_without_a_proof_is_not_green(workspace):
             assert colours_of(seat, headline) == [colour] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(80, 24), (160, 40)])
 async def test_the_report_shows_during_a_trial_esc_keeps_the_pass_and_verify_proves_it(
     workspace, size
@@ -64,6 +66,7 @@ async def test_the_report_shows_during_a_trial_esc_keeps_the_pass_and_verify_pro
         await seat.sees("✓ Proved  test_held fails without")
 
 
+@pytest.mark.slow
 async def test_the_name_of_a_test_stays_text(workspace):
     trust_odd_shop(workspace)
     async with scripted(workspace, FIX, "Done.", message="go", size=(200, 50)) as seat:
@@ -71,6 +74,7 @@ async def test_the_name_of_a_test_stays_text(workspace):
         assert "\x9b" not in seat.screen
 
 
+@pytest.mark.slow
 async def test_the_receipt_and_the_review_screen_mark_the_hunks(workspace):
     shop.create(workspace)
     steps = [FIX, shop.edit("cart.py", "{cents}", "{abs(cents)}"), shop.NEW_TEST], "Mended."

@@ -143,6 +143,7 @@ async def test_a_task_with_approvals_and_a_cancel_looks_the_same_when_loaded_aga
     assert [status for _, status in live.plan()] == ["completed"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor(home, workspace):
     (workspace / "my notes.txt").write_text("Linked words.")
@@ -195,6 +196,7 @@ async def test_set_up_attachments_questions_plans_and_commands_work_in_an_editor
                 await editor.skein.load_session(cwd=str(workspace), session_id="gone")
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_an_editor_cannot_attach_a_denied_file_or_one_of_secrets(workspace):
     with Endpoint() as endpoint:
@@ -207,6 +209,7 @@ async def test_an_editor_cannot_attach_a_denied_file_or_one_of_secrets(workspace
     assert endpoint.requests == []
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_with_no_key_the_editor_is_offered_a_login_that_works(workspace):
     async with opened() as editor:
@@ -233,6 +236,7 @@ async def test_with_no_key_the_editor_is_offered_a_login_that_works(workspace):
         assert (await editor.skein.new_session(cwd=str(workspace))).session_id
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_spent_turn_budget_and_a_refusal_have_their_own_stops(workspace):
     looking = [call("bash", command=f"echo {n}") for n in range(2)]
@@ -245,6 +249,7 @@ async def test_a_spent_turn_budget_and_a_refusal_have_their_own_stops(workspace)
             assert await editor.say("/resume") == "refusal"
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_replies_that_stay_cut_off_stop_with_max_tokens(workspace):
     with Endpoint(lambda _: reply("It is", finish="length")) as endpoint:
@@ -255,6 +260,7 @@ async def test_replies_that_stay_cut_off_stop_with_max_tokens(workspace):
             assert await editor.say("Be brief") == "end_turn"
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_refused_key_asks_for_a_login_and_the_session_takes_the_new_key(workspace):
     settings = workspace.parent / "keys.env"
@@ -270,6 +276,7 @@ async def test_a_refused_key_asks_for_a_login_and_the_session_takes_the_new_key(
     assert endpoint.headers[-1]["Authorization"] == f"Bearer {KEY}"
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_selection_attaches_its_lines(workspace):
     (path := workspace / "my app.py").write_text("".join(f"<{n}>\n" for n in range(1, 100)))
@@ -285,6 +292,7 @@ async def test_a_selection_attaches_its_lines(workspace):
     assert "my app.py:7-8" in sent and "Unsaved words." in sent
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_workspace_behind_a_link_keeps_the_paths_of_the_editor(workspace):
     (link := workspace.parent / "link").symlink_to(workspace)

@@ -5,6 +5,8 @@ from tests.cli.acp.test_acp import opened, using
 from tests.endpoint import Endpoint
 from tests.runtime.children.scripts import by_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.anyio
 async def test_each_attempt_is_a_tool_call_and_the_table_follows_also_when_loaded(workspace):

@@ -26,6 +26,8 @@ from tests.runtime.children.scripts import (
     wait_until,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def project(workspace):

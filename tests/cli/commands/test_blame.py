@@ -5,6 +5,7 @@ import tracemalloc
 from pathlib import Path
 
 import anyio
+import pytest
 
 from skein_core import load
 from skein_runtime import call
@@ -95,6 +96,7 @@ def test_loading_a_session_does_not_list_all_the_others(workspace, monkeypatch):
     assert load(folder).units and folder.parent not in listed
 
 
+@pytest.mark.slow
 def test_the_versions_of_a_file_are_not_all_in_memory_at_once(workspace, monkeypatch):
     monkeypatch.setattr(files, "MAX_FILE_BYTES", 200_000)  # reading sets that much aside
     lines = [f"{number} {'x' * 1000}\n" for number in range(100)]

@@ -104,6 +104,7 @@ def test_so_is_that_of_an_attempt_that_its_parent_never_saw_end(run, home):
     assert re.findall("diff --git a/(.*) b/", patch) == ["tests/test_add.sh"]
 
 
+@pytest.mark.slow
 def test_a_child_can_be_read_and_forked_but_not_changed(run, tmp_path):
     child = run.ids[1]
     assert "Every tape is as it was sent" in skein("replay", child).stdout

@@ -84,6 +84,7 @@ def test_a_later_message_knows_of_a_background_command_also_after_a_collapse(wor
     assert "`echo listening; sleep 60` is running" in after and "kill -- -" in after
 
 
+@pytest.mark.slow
 def test_the_check_and_the_model_are_kept_for_the_next_launch(workspace, monkeypatch):
     monkeypatch.setenv("SKEIN_MODEL", "mock")
     with Endpoint("Hello.", FIX, "Fixed.") as endpoint:

@@ -67,6 +67,7 @@ def start(workspace, tmp_path):
     return shutil.copytree(workspace, tmp_path / "start")
 
 
+@pytest.mark.slow
 def test_the_patch_turns_the_starting_files_into_the_final_ones_and_back(workspace, start):
     session = work(workspace, bash(EVERY_KIND), "Done.")
     steps = call("read", path="crlf.txt"), edit("crlf.txt", "two", "2"), write("build/x", "x\n")
@@ -82,6 +83,7 @@ def test_the_patch_turns_the_starting_files_into_the_final_ones_and_back(workspa
     assert as_git_sees(start) == as_git_sees(workspace)
 
 
+@pytest.mark.slow
 def test_it_has_neither_the_users_own_files_nor_what_was_undone(workspace, start):
     session = work(workspace, write("first", "1\n"), "Done.")
     (workspace / "users").write_text("mine\n")
@@ -102,6 +104,7 @@ def test_below_the_top_of_a_repository_it_applies_from_either_folder(workspace):
     assert (workspace / "made").read_text() == "text\n"
 
 
+@pytest.mark.slow
 def test_a_file_that_it_lacks_is_named_with_the_reason(workspace, start, tmp_path):
     (workspace / "build").mkdir()
     (workspace / "build/old").write_text("old")

@@ -44,6 +44,7 @@ def test_a_working_setup_passes_and_each_setting_has_its_source():
     assert "No hit was reported" in notes["cache"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("transport", "kind"),
     [("direct", Chat), ("anthropic", Claude), ("responses", GPT), ("litellm", Chat)],

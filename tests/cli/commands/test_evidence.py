@@ -27,6 +27,7 @@ def result_of(done):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_the_evidence_shows_in_the_result_line_the_log_and_each_export(workspace):
     calculator.need_trials(workspace)
     done = run(workspace, MEND, "--json", "--require-proof", "Mend add.")
@@ -82,6 +83,7 @@ def test_a_glob_that_could_protect_nothing_is_refused(workspace, glob):
     assert done.returncode == 2 and "protect" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_finished_session_is_checked_again_after_an_undo(workspace):
     steps = call("edit", **FIX), "Mended."
     assert run(workspace, steps, "--check", CHECK, "Mend add.").returncode == 0

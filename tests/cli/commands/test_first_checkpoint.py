@@ -9,6 +9,8 @@ import pytest
 from tests.command import SKEIN, flags
 from tests.endpoint import Endpoint, call
 
+pytestmark = pytest.mark.slow
+
 PASTING_ON = "\x1b[?2004h"  # the prompt is ready
 STUCK_GIT = """#!/bin/sh
 case "$*" in *check-ignore*) echo $$ > {pid}; exec sleep 600;; esac

@@ -7,6 +7,7 @@ from tests.command import skein
 from tests.endpoint import Endpoint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("request_text", ["fix src/a.py", "why?", "修复测试", "/plan a cache"])
 def test_a_request_starts_the_dialogue_in_the_folder_beside_it(tmp_path, request_text):
     (folder := tmp_path.resolve() / "two words").mkdir()

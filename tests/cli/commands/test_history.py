@@ -100,6 +100,7 @@ def test_the_log_of_a_damaged_journal_goes_up_to_the_damage(skein, folder):
     assert ran.code == 2 and "unit_ended" in ran.out and "is damaged" in ran.err
 
 
+@pytest.mark.slow
 def test_following_shows_new_units_in_order_and_ends_on_ctrl_c_or_a_closed_pipe(folder, workspace):
     command = [sys.executable, "-m", "skein_cli", "log", "last", "--follow", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -186,6 +186,7 @@ def test_it_writes_through_no_link_out_of_the_workspace(workspace, tmp_path):
     assert "leads outside" in skein("init", cwd=workspace).stderr and not os.listdir(outside)
 
 
+@pytest.mark.slow
 def test_once_trusted_the_proposal_reports_a_new_undefined_name_and_no_old_one(workspace):
     make(workspace, {"ruff.toml": "fix = true", "a.py": "import os\n\nx = old\ny = 1\n"} | VENV)
     ruff = shutil.which("ruff", path=Path(sys.executable).parent)

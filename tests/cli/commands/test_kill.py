@@ -8,11 +8,15 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from skein_core import events as e
 from skein_core.journal.reading import read_journal
 from skein_runtime.store import sessions
 from tests.command import SKEIN, flags, skein
 from tests.endpoint import Endpoint, call, move
+
+pytestmark = pytest.mark.slow
 
 # Forks a Skein for each line of arguments, which spares the test fifty launches.
 LAUNCHER = """

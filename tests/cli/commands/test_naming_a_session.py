@@ -51,6 +51,7 @@ def found(word):
     return skein_runtime.load(word).id
 
 
+@pytest.mark.slow
 def test_no_command_chooses_between_a_name_and_the_start_of_an_id(mine, workspace, other):
     rename(MINE, "2d")
     for command in ("undo", "diff", "log", "tape", "replay", "stats", "fork", "export"):

@@ -7,6 +7,7 @@ import time
 
 import anyio
 import pexpect
+import pytest
 
 from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.history.prune import prune
@@ -65,6 +66,7 @@ def test_old_sessions_lose_their_copies_and_keep_their_journals(skein, workspace
     assert (workspace / "a.txt").read_text() == "two\n"
 
 
+@pytest.mark.slow
 def test_nothing_goes_in_a_dry_run_or_without_a_yes(skein, workspace, home):
     old_session(workspace, home)
     before = contents(home / "data")
@@ -121,6 +123,7 @@ def test_a_workspace_that_is_gone_is_pruned_too(skein, workspace, home):
     assert size(home / "data") < 1000
 
 
+@pytest.mark.slow
 def test_twenty_times_the_sessions_take_no_more_than_twenty_times_the_steps(workspace, home):
     original, steps = old_session(workspace, home), []
     for count in (20, 400):

@@ -29,7 +29,7 @@ def snapshot(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("transport", ["direct", "litellm"])
+@pytest.mark.parametrize("transport", ["direct", pytest.param("litellm", marks=pytest.mark.slow)])
 def test_a_fix_is_verified_end_to_end(workspace, transport):
     with Endpoint(call("read", path="a.txt"), FIX, "It is \x1b[2Jmended.") as endpoint:
         words = ["run", *flags(endpoint, workspace), "--yes", *CHECK, "--transport", transport]
@@ -92,6 +92,7 @@ def test_with_no_terminal_a_command_is_refused_and_the_flag_is_named(workspace):
     assert "not a git repository" in endpoint.requests[1]["messages"][-2]["content"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_interrupts_a_wait_for_the_provider(workspace, number):
     with Endpoint(error(429, "slow down", Retry_After=50)) as endpoint:
@@ -102,6 +103,7 @@ def test_a_signal_interrupts_a_wait_for_the_provider(workspace, number):
             assert process.wait() == 130
 
 
+@pytest.mark.slow
 def test_no_key_reaches_the_journal_the_log_the_screen_or_the_model(workspace, home):
     in_use, stored = "sk-in-use-0123456789", "sk-stored-9876543210"
     (home / "data").mkdir()
@@ -150,6 +152,7 @@ def test_a_strict_session_uses_all_six_operations_and_keeps_the_units_apart(work
     assert "It says wrong." in str(endpoint.requests[-2])
 
 
+@pytest.mark.slow
 def test_300_long_results_fit_a_small_window_and_the_first_can_be_recalled(workspace):
     for number in range(300):
         (workspace / f"{number}").write_text(f"page {number}\n" + ("x" * 94 + "\n") * 100)
@@ -193,6 +196,7 @@ def test_op_offers_every_operation():
     assert tuple(op.type.choices) == CHOICES
 
 
+@pytest.mark.slow
 def test_the_demo_really_fixes_its_copy_and_says_what_is_recorded(tmp_path):
     done = skein("demo", env=os.environ | {"TMPDIR": str(tmp_path)})
     assert done.returncode == 0 and "check FAILED" in done.stderr
@@ -208,6 +212,7 @@ def test_a_reply_that_the_provider_filtered_still_counts_as_spent(workspace):
     assert "$0.2500" in skein("stats").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "content"),
     [("read-only", "wrong\n"), ("ask-edits", "wrong\n"), ("ALLOW-ALL", "right\n")],

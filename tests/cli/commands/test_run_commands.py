@@ -10,6 +10,8 @@ from tests.command import flags, skein
 from tests.endpoint import Endpoint, call
 from tests.runtime.shell.projects import COMMIT, contents, host, needs, npm_tarball, wheel, write
 
+pytestmark = pytest.mark.slow
+
 needs_sandbox = pytest.mark.skipif(bool(problem()), reason=problem() or "")
 
 

@@ -21,6 +21,8 @@ from tests.command import SKEIN, flags, skein
 from tests.endpoint import Endpoint, call
 from tests.runtime.shell.projects import COMMIT, contents, host, needs, npm_tarball, write
 
+pytestmark = pytest.mark.slow
+
 FIX = call("edit", path="code.txt", old="wrong", new="right")
 CHECK = "grep -q right code.txt"
 

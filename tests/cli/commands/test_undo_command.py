@@ -47,6 +47,7 @@ def warnings(folder):
     return [record.text for record in load(folder).records if isinstance(record, e.Warned)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "place"),
     [
@@ -304,6 +305,7 @@ def test_a_refusal_names_the_unit_that_is_in_the_way(skein, workspace):
     assert [skein("undo", "--redo").code for _ in range(2)] == [0, 0] and texts() == {"a": "two"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "backup", "lost"),
     [

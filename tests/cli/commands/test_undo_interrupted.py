@@ -16,6 +16,8 @@ from tests.command import SKEIN, skein
 from tests.histories import contents, edit, work, write
 from tests.histories import skein as in_process  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 # For each line N, an undo with a SIGKILL just before its Nth change within the workspace. With -N,
 # the disk is full from that change on.
 KILLED = """

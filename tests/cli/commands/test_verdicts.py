@@ -52,6 +52,7 @@ def change(workspace, *edits):
         calculator.edit(workspace, **json.loads(edit.arguments))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("headline", "verdict", "code", "tests"),
     [
@@ -94,12 +95,14 @@ def in_a_trial(workspace):
                 process.terminate()
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_the_report_before_the_first_trial_ends(workspace):
     with in_a_trial(workspace) as process:
         assert process.stdout.readline() == f"{REPORT}\n"
         assert "trial_finished" not in skein("log").stdout
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_a_trial_keeps_the_report_and_the_pass(workspace):
     with in_a_trial(workspace) as process:
         process.send_signal(signal.SIGINT)
@@ -114,6 +117,7 @@ def test_a_typed_check_that_cannot_start_exits_1_and_blames_no_change(workspace)
     assert "no-such-runner" in result["summary"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["run", "verify"])
 @pytest.mark.parametrize(
     ("edits", "words", "ending"),
@@ -135,6 +139,7 @@ def test_old_failures_pass_only_if_allowed_and_beside_a_proof(
     assert result_of(done)["tests"]["still_failing"] == [OLD]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("headline", "why"),
     [

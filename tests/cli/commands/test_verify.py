@@ -131,6 +131,7 @@ def test_bad_input_names_its_cause(workspace, words, cause):
     assert done.returncode == 2 and cause in done.stderr
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_the_probes_prints_the_proof_and_what_was_left_out(workspace, trials):
     edit(workspace, **FIX)
     (workspace / "extra.sh").write_text("echo untested\n")

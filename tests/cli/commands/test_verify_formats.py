@@ -12,6 +12,8 @@ from tests.calculator import edit, git
 from tests.command import skein
 from tests.shop import HEAD, UNITTEST, a_test
 
+pytestmark = pytest.mark.slow
+
 ODD = "a,b:%0A `<b>`@c [d](e).py"
 
 

@@ -63,6 +63,7 @@ def is_gone(project):
     return branches == ["main"] and not list(project.parent.glob("*.worktrees/*/"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "held"),
     [
@@ -85,6 +86,7 @@ def test_the_printed_commands_merge_the_work_and_remove_the_worktree(project, st
     assert not (project.parent / "home/ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["it's $a b", "a\ttab\x1b[31m"])
 def test_the_commands_work_whatever_the_folder_is_called(place, name):
     project = repository(place / name)
@@ -94,6 +96,7 @@ def test_the_commands_work_whatever_the_folder_is_called(place, name):
     assert (project / "new.txt").exists() and is_gone(project) and "\x1b" not in done.stderr
 
 
+@pytest.mark.slow
 def test_work_can_be_thrown_away_and_an_unchanged_worktree_has_nothing_to_merge(project):
     paste(work(project, WRITE, COMMIT, call("bash", command="touch more")), "to throw")
     assert is_gone(project) and not (project / "new.txt").exists()
@@ -103,6 +106,7 @@ def test_work_can_be_thrown_away_and_an_unchanged_worktree_has_nothing_to_merge(
     assert is_gone(project)
 
 
+@pytest.mark.slow
 def test_conflicts_are_not_offered_for_a_commit(project, tree):
     work(project, call("bash", command="echo ours > a.txt"), COMMIT)
     host(project, "echo theirs > a.txt && git commit -qam Other")
@@ -126,6 +130,7 @@ def test_a_repository_around_the_project_does_not_see_the_worktree(place, projec
     assert "worktrees" not in host(place, "git status --porcelain")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "words"),
     [
@@ -141,6 +146,7 @@ def test_a_request_is_not_taken_for_the_name(place, project, command, words):
     assert sessions.overview(sessions.last_in(made)).title == "fix it"
 
 
+@pytest.mark.slow
 def test_a_name_is_reused_and_its_session_is_found(project, tree):
     work(project / "api", WRITE, request="First here.")
     assert (tree / "api/new.txt").exists()
@@ -162,12 +168,14 @@ def test_a_name_is_reused_and_its_session_is_found(project, tree):
     assert "is not in" in run(project, "--worktree", "other", "--resume", session).stderr
 
 
+@pytest.mark.slow
 def test_started_in_a_worktree_it_makes_the_next_one_beside_it(project, tree):
     work(project, WRITE)
     assert f"git -C {project} merge" in work(tree).stderr
     assert f"worktree {tree.parent}/next," in run(tree, "--worktree", "next", "Say hi.").stderr
 
 
+@pytest.mark.slow
 def test_diff_blame_sessions_and_undo_reach_the_work(project, tree):
     done = work(project, WRITE)
     session = sessions.last_in(tree).name
@@ -178,6 +186,7 @@ def test_diff_blame_sessions_and_undo_reach_the_work(project, tree):
     assert not (tree / "new.txt").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "words", "error"),
     [
@@ -266,6 +275,7 @@ def test_no_work_starts_in_half_a_checkout(project, checking_out):
     assert_refused_as_unfinished(run(project, "--worktree", "fix", "Make it."))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_deleted", [False, True])
 def test_the_advice_after_a_killed_checkout_works_and_loses_nothing(
     project, tree, checking_out, is_deleted
@@ -287,6 +297,7 @@ def test_a_worktree_that_the_user_has_locked_still_opens(project, tree):
     assert "uncommitted changes (new.txt)" in work(project).stderr
 
 
+@pytest.mark.slow
 def test_a_copied_or_moved_repository_is_told_about_its_link(place, project):
     work(project, WRITE)
     shutil.copytree(project, place / "copy")
@@ -331,6 +342,7 @@ def test_the_sandbox_can_commit_there_and_cannot_write_to_the_checkout(project):
     assert "has 1 commit to merge" in done.stderr and not (project / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_full_screen_interface_shows_where_it_works_and_ends_with_the_advice(project, tree):
     with Endpoint(WRITE, lambda _: "Finished.") as endpoint:
         words = [*flags(endpoint, project), "--yes", "--worktree", "fix", "Make it."]

@@ -198,6 +198,7 @@ def test_markdown_tells_the_story_with_diffs_and_receipts(folder, export):
 PIECES = [*"`~|\\*_#>-+=$&!\n\r\t x", "```", "<b>", "<!--", "[a](b)", "&lt;", "1. ", "---", "    "]
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_no_text_becomes_markup_in_markdown(text):

@@ -30,6 +30,7 @@ def odd(workspace):
     return worked(workspace, [FIX, "Done."])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("headline", COLOURS)
 def test_a_unit_and_its_report_have_the_headline_and_only_a_proof_is_green(workspace, headline):
     session = Session(worked(workspace, *prepare(workspace, headline)).records)
@@ -40,12 +41,14 @@ def test_a_unit_and_its_report_have_the_headline_and_only_a_proof_is_green(works
     assert f"## Unit 1: task · {headline} ·" in text and f"### Report · {headline} ·" in text
 
 
+@pytest.mark.slow
 def test_a_trajectory_ends_with_the_verdict_and_the_tests(odd):
     facts = atif.trajectory(Session(odd.records))["steps"][-1]["extra"]
     (name,) = facts["tests"]["fixed"]
     assert (facts["verdict"], facts["tests"]["passed"]) == ("proved", 1) and ODD_NAME in name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", parquet.SCHEMAS)
 def test_parquet_files_with_and_without_tests_are_read_together(odd, workspace, tmp_path, table):
     for agent in odd, worked(workspace, [TIDY, "Done."], "python3 cart.py"):
@@ -57,6 +60,7 @@ def test_parquet_files_with_and_without_tests_are_read_together(odd, workspace, 
     assert {each and each["passed"] for each in tests} == {1, None}
 
 
+@pytest.mark.slow
 def test_the_name_of_a_test_stays_text_in_markdown_and_in_an_editor(odd):
     updates = []
     View(odd, updates.append).replay()

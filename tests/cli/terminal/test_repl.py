@@ -11,6 +11,7 @@ from tests.endpoint import Endpoint, call
 KEY = "sk-typed-0123456789"
 
 
+@pytest.mark.slow
 def test_a_new_user_logs_in_steers_approves_and_interrupts_on_a_terminal(
     workspace, home, monkeypatch
 ):
@@ -94,6 +95,7 @@ def test_the_effort_and_the_model_are_changed_apart_from_each_other(workspace):
     assert "hard is not a level of effort. Choose from none," in result.stdout + result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("yes", ["y\r", "1\r"])
 def test_an_undo_of_a_commands_changes_asks_on_a_terminal_but_not_in_a_pipe(
     workspace, monkeypatch, yes

@@ -242,6 +242,7 @@ PYTHON_PROJECT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", ["make test", "cd tests && PYTHONPATH=../src pytest"])
 def test_pytest_runs_only_the_tests_of_a_narrow_command(tmp_path, check):
     call = call_in(check, PYTHON_PROJECT, "pytest")

@@ -1,5 +1,6 @@
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -105,6 +106,7 @@ def test_a_chain_is_the_sequence_of_what_was_added(count):
     assert list(reversed(chain)) == list(range(count))[::-1]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(simulations(ANY))
 def test_the_state_kept_equals_a_fresh_fold_and_gives_the_same_tape(simulation):

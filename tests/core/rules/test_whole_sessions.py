@@ -202,6 +202,7 @@ def test_a_stored_journal_gives_the_same_tapes_however_they_are_rendered(seed):
         assert made.size == afresh.size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(66, 74))
 def test_the_work_goes_on_to_an_end_from_every_cut_of_the_journal(seed):
     whole = session(seed, rounds=25)

@@ -76,6 +76,7 @@ def test_a_small_window_collapses_sooner():
     assert len(run.of(e.Collapsed)) == 1 and not run.of(e.Evicted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strict", [True, False])
 def test_two_hundred_units_stay_bounded_and_the_oldest_words_can_be_had(strict):
     run = dialogue(strict=strict).run("Hello.").say(RULE, "I will.")

@@ -21,6 +21,8 @@ from tests.command import skein
 from tests.endpoint import call
 from tests.runtime.children.scripts import attempted, attempting, bash, files_in
 
+pytestmark = pytest.mark.slow
+
 FOLDERS = (".", "src", "src/deep", "scratch", "scratch/deep", "new", "new/scratch")
 START = {".gitignore": "scratch/\nbuild/\n*.log\n*.db\n", "notes.txt": "mine\n"}
 ANY_CHANGE = {"check": "true", "trials": False}

@@ -16,6 +16,8 @@ from tests.calculator import CHECK, FIX
 from tests.endpoint import Endpoint, call
 from tests.runtime.children.scripts import by_model, files_in
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def project(workspace):

@@ -20,6 +20,8 @@ from tests.endpoint import call
 from tests.runtime.children.scripts import attempted, attempting, bash, files_in
 from tests.shop import HEAD, UNITTEST, a_test
 
+pytestmark = pytest.mark.slow
+
 FIX = call("edit", path="cart.py", old="prices[:-1]", new="prices")
 TEST = call("write", path="tests/test_new.py", content=HEAD + a_test("one", "cart.total([4]), 4"))
 

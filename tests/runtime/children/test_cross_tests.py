@@ -11,6 +11,8 @@ from tests.endpoint import call
 from tests.runtime.children.scripts import attempted
 from tests.shop import HEAD, UNITTEST, a_test
 
+pytestmark = pytest.mark.slow
+
 ONE, TWO = {"one": "cart.total([4]), 4"}, {"two": "cart.total([1, 2]), 3"}
 RIGHT, WRONG = "(\n        sum(prices)\n    ) + 0", "sum(prices[:1])"
 

@@ -139,6 +139,7 @@ async def test_a_commands_change_is_asked_about_and_a_save_meanwhile_stays(agent
     assert (workspace / "a").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 10])  # the last redoes a unit after later ones
 async def test_the_changes_match_the_files_after_any_mix_of_work_and_undo(agent, workspace, seed):
     chance = random.Random(seed)

@@ -149,6 +149,7 @@ async def test_undo_works_after_a_checked_answer(workspace):
     assert (workspace / "a.py").read_text() == "wrong\n"
 
 
+@pytest.mark.slow
 async def test_an_agent_goes_on_from_every_cut_of_a_real_journal(workspace, tmp_path):
     async with dialogue(workspace, [call("read", path="a.py"), FIX, CHECK], "Fixed.") as agent:
         await enter(agent, "Fix it.")

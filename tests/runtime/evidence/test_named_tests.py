@@ -12,7 +12,7 @@ from tests.runtime.evidence.running import Run
 from tests.runtime.project.runs import configure
 from tests.shop import BREAK, FIX, HEAD, NEW_TEST, PYTEST, TIDY, UNITTEST, a_test, check, edit
 
-pytestmark = pytest.mark.usefixtures("trials")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("trials")]
 PROVED = "proved", "verified", "proved"
 NARROW = f"{UNITTEST} tests.test_cart"
 

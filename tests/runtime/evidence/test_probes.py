@@ -13,6 +13,8 @@ from tests import shop
 from tests.runtime.evidence.running import Run
 from tests.shop import FIX, HEAD, NEW_TEST, TIDY, UNITTEST, a_test, edit
 
+pytestmark = pytest.mark.slow
+
 EXTRA = edit("cart.py", "f'{cents} cents'", "f'{abs(cents)} cents'")
 NEW_NAME = edit("cart.py", "def label", "def tax(cents):\n    return cents // 5\n\n\ndef label")
 EXAMPLE = {"examples/show.py": "import cart\n\nprint(cart.label(cents=5))\n"}

@@ -11,7 +11,7 @@ from tests.runtime.dialogue.talking import enter, of
 from tests.runtime.evidence.running import runs_of
 from tests.shop import BREAK, FIX, NEW_TEST, TIDY, UNITTEST, check
 
-pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("trials")]
+pytestmark = [pytest.mark.slow, pytest.mark.anyio, pytest.mark.usefixtures("trials")]
 
 
 @pytest.fixture

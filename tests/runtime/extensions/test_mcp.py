@@ -45,6 +45,7 @@ def ended(pid):
     return state.strip()[:1] in ("", "Z")
 
 
+@pytest.mark.slow
 def test_a_session_with_everything_replays_after_all_is_removed(
     home, workspace, configure, monkeypatch, capfd
 ):
@@ -178,6 +179,7 @@ def test_a_server_that_dies_says_why_and_is_back_for_the_next_message(workspace,
     assert ended(back.text.split()[1])
 
 
+@pytest.mark.slow
 def test_a_server_that_ignores_the_end_of_its_input_ends_when_skein_is_killed(
     workspace, configure, bare
 ):

@@ -135,6 +135,7 @@ def test_a_login_lasts_is_renewed_and_is_kept_like_a_key(workspace, home, author
     assert "run `skein mcp login docs`" in session(workspace)[0]
 
 
+@pytest.mark.slow
 def test_a_revoked_login_says_how_to_sign_in_again(workspace, authority):
     def after_revocation(tape):
         authority.access.clear()

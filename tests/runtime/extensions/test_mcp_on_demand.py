@@ -189,6 +189,7 @@ def test_a_reader_is_told_of_no_tool_that_it_cannot_call(workspace, billing):
     assert [result.status for result in of(e.Observed, agent)] == ["ok", "ok"]
 
 
+@pytest.mark.slow
 def test_an_attempt_calls_the_projects_tools_after_one_question(workspace, configure, bare):
     calculator.need_trials(workspace)
     calculator.create(workspace)

@@ -170,6 +170,7 @@ def test_a_tool_that_is_announced_can_be_called_at_once(workspace, configure, ba
     assert texts(agent)[1].startswith("new ") and external(agent) == ["mcp__s__new"]
 
 
+@pytest.mark.slow
 def test_a_server_of_todays_protocol_is_subscribed_to(workspace, configure):
     configure(s={"command": sys.executable, "args": [mcp_server.__file__]})
     late = call("mcp_call", name="mcp__s__late", arguments={"a": 1, "b": 2})

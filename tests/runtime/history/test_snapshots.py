@@ -65,6 +65,7 @@ def committing(file, mode):
             writer.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "mode"), [("app.db", "delete"), ("state", "wal"), ("x", "persist")]
 )
@@ -271,6 +272,7 @@ async def test_several_skeins_can_take_snapshots_at_once(workspace):
     assert len(commits) == 1 and await held(Snapshots(workspace)) == files
 
 
+@pytest.mark.slow
 async def test_thirty_edits_of_a_large_file_take_little_room(workspace, home):
     noise = base64.encodebytes(random.Random(1).randbytes(1_500_000)).decode()
     (workspace / "large").write_text(noise)

@@ -49,6 +49,7 @@ def warnings(agent):
     return [record.text for record in agent.records if isinstance(record, e.Warned)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", [".", "sub", ".."])
 async def test_what_another_skein_does_during_a_command_is_not_undone(tmp_path, folder):
     root = tmp_path.resolve() / "top/workspace"

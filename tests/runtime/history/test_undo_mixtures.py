@@ -136,6 +136,7 @@ class Mixture:
                 await self.restore(direction)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 async def test_only_the_agents_changes_go_back_and_nothing_is_lost(session, seed):
     mixture = Mixture(session, seed)

@@ -101,6 +101,7 @@ async def test_no_planted_value_leaves(workspace, tmp_path, monkeypatch, seed, m
     assert MASK.search(seen) and "DEBUG = 'true'" in seen
 
 
+@pytest.mark.slow
 def test_no_planted_value_leaves_through_an_attempt(workspace, home, monkeypatch, any_copy):
     values, names = plant(workspace, monkeypatch, chance := random.Random(7))
     _, seen = attempted(workspace, steps_for(chance, names), check="env", trials=False)

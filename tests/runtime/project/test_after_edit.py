@@ -46,6 +46,7 @@ def test_of_two_alike_the_new_one_is_reported(workspace, linted):
     assert result.text.count("Undefined name") == 1 and "a.py:9" in result.text
 
 
+@pytest.mark.slow
 def test_formatting_is_told_and_is_part_of_the_edit(workspace, linted):
     run = Run(workspace, edit("os.sep", "[1,2]"), edit("[1, 2]", "[1,2,3]"))
     assert run.statuses == ["ok", "ok"] and "linter" not in run.told

@@ -109,6 +109,7 @@ def test_a_denied_folder_is_denied_at_any_depth(workspace, settings, rule, statu
     assert run(workspace, call("read", path="services/api/secrets/key.txt"))[0].status == status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sandbox", [False, True])
 @pytest.mark.parametrize("command", ["git diff", "git log -p | head -$((99))", "grep -rT key ."])
 def test_no_command_is_let_show_a_denied_file(workspace, command, sandbox, request):

@@ -90,6 +90,7 @@ def test_a_guard_that_fails_has_not_agreed(workspace, command, cause):
     assert run.statuses == ["refused"] and cause in run.warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "cause"), BROKEN)
 def test_any_other_hook_that_fails_costs_a_warning(workspace, command, cause):
     hook(workspace, "PostToolUse", command, timeout=0.2 if "sleep" in command else 60)

@@ -23,7 +23,7 @@ from skein_runtime.store.secrets import Secrets
 from tests import calculator
 from tests.runtime.shell.projects import COMMIT, contents, host, needs, write
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 PYTHON = shlex.quote(sys.executable)
 
 

@@ -115,6 +115,7 @@ async def test_a_background_command_can_be_followed_and_ends_with_skein(confined
     os.close(held)
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 @pytest.mark.parametrize("layout", ["worktree", "subfolder"])
 async def test_a_workspace_whose_git_folder_lies_elsewhere_can_commit(anywhere, layout):
@@ -145,6 +146,7 @@ async def test_a_git_file_cannot_open_another_repository(confined, workspace, ou
         assert not await works(confined(commits=True), f"touch {outside / target}/x")
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 @pytest.mark.parametrize("commits", [False, True])
 @pytest.mark.parametrize(
@@ -198,6 +200,7 @@ def cache(request, monkeypatch):
     return request.param
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 @needs("npm")
 async def test_npm_installs(confined, workspace, home_outside, cache):

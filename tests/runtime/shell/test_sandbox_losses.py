@@ -18,6 +18,8 @@ from tests.endpoint import Endpoint
 from tests.endpoint import call as sent
 from tests.runtime.children.scripts import files_in, wait_until
 
+pytestmark = pytest.mark.slow
+
 IGNORED = {".env": "DEBUG=true\n", "data/rows.csv": "1,2\n", "data/deep/more.csv": "3\n"}
 COMMIT = "git -c user.name=a -c user.email=a@b commit -q --allow-empty -m Made"
 

@@ -21,7 +21,7 @@ from skein_runtime.shell.side_copy import File
 from skein_runtime.store.secrets import Secrets
 from tests.runtime.shell.projects import COMMIT, contents, host, needs, npm_tarball, wheel, write
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 PYTHON = shlex.quote(sys.executable)
 
 

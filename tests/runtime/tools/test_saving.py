@@ -67,6 +67,7 @@ def kills(path, content):
             yield
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", [{"f": OLD}, {}])
 def test_a_kill_at_any_step_leaves_the_file_whole_and_its_draft_is_cleared(workspace, home, before):
     put(workspace, before)
@@ -82,6 +83,7 @@ def test_a_kill_at_any_step_leaves_the_file_whole_and_its_draft_is_cleared(works
     assert set(seen) == {before.get("f"), LONGER} and littered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new", [LONGER, SHORTER])
 def test_a_hard_linked_file_that_a_kill_tore_is_repaired(workspace, new):
     put(workspace, {"f": OLD})
@@ -95,6 +97,7 @@ def test_a_hard_linked_file_that_a_kill_tore_is_repaired(workspace, new):
     assert torn
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("found", "mended"),
     [

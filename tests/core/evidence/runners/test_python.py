@@ -207,6 +207,7 @@ def test_pytests_settings_can_make_it_fail_fast(settings, expected):
     assert runners.RUNNERS["pytest"].fails_fast([], lambda name: settings.get(name, "")) is expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runner", "arguments"),
     [
@@ -239,6 +240,7 @@ class Shop(unittest.TestCase):
     assert [test.title for test in narrow.failed] == ["test_total"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("added", "is_whole"), [("-rs", True), ("-qq -rxX", True), ("-x -p xdist -n 1", False)]
 )
