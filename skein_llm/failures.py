@@ -177,9 +177,7 @@ def judge(
         if status == 413 and not window and not says("token"):
             problem = f"The request has too many bytes for {provider} ({answer})."
             return ModelError("overflow", problem, cause="many_images")
-        return ModelError(
-            "overflow", f"The request is too long for the model ({answer}).", window
-        )
+        return ModelError("overflow", f"The request is too long for the model ({answer}).", window)
     if not says(_NO_IMAGES):
         if says(_NO_MODEL) or (status == 404 and "model" in words.lower()):
             return stop(f"has no model {connection.name}", f"Pick one {advice.FROM_MODELS}")

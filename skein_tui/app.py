@@ -31,7 +31,7 @@ from skein_tui.terminal_handover import suspend
 WIDE = 100  # columns; below this the panes are tabs
 FRAME = 0.05  # seconds
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-CHILDRENS_TAPES = "Only attempts have called the model. `skein tape ID` shows their tapes"
+CHILDRENS_TAPES = "Only attempts have called the model. `skein tape ID` shows what they sent"
 WELCOME = (
     "Ask about this project, or say what to change.\n\n"
     "/check COMMAND names what must pass before the work counts as done. "
@@ -193,11 +193,13 @@ class Skein(App[None], inherit_bindings=False):
             self.push_screen(TapeView(Session(self.agent.records)))
 
     def action_unfold(self) -> None:
-        for pane in [self.observation] if self._main else self.screen.query("#tape").results(Pane):
-            unfold = not any(entry.open for entry in pane.entries)
+        tapes = self.screen.query("#tape").results(Pane)
+        panes = [self.chat, self.observation] if self._main else [*tapes]
+        unfold = not any(entry.open for pane in panes for entry in pane.entries)
+        self.talk.story.unfolded = unfold and self._main
+        for pane in panes:
             for entry in pane.entries:
                 entry.open = unfold
-            self.talk.story.unfolded = unfold and self._main
             pane.refresh()
 
     def action_page(self, direction: int) -> None:
@@ -251,7 +253,7 @@ class Skein(App[None], inherit_bindings=False):
             self.chat.show(
                 story.chat.entries + glimpse + talk.unrecorded.entries or welcome, afresh
             )
-            nothing = [Entry(faint("Each action and its result will stand here."))]
+            nothing = [Entry(faint("Each action and its result appear here."))]
             self.observation.show(story.observations.entries or nothing, afresh)
             self.task_pane.show(task_entries(story), afresh)
             watch = self._job_watch
@@ -275,7 +277,7 @@ class Skein(App[None], inherit_bindings=False):
             return faint("Type an answer, or choose with ↑ ↓; then Enter · Esc interrupts")
         if self.talk.working or self.talk.command:
             what = one_line(doing(self.talk.story) if self.talk.working else self.talk.command, 200)
-            clock = f"{now - self._since:.0f} s"
+            clock = f"{now - max(self._since, self.talk.story.step_began):.0f} s"
             if self.size.width > 60:
                 clock += f" · Esc interrupts{self._steering.advice()}"
             what = one_line(what, max(self.size.width - len(clock) - 7, 2))
@@ -288,4 +290,4 @@ class Skein(App[None], inherit_bindings=False):
         if (plan := self.talk.story.state.plan) and plan.done < len(plan.items):
             step = f"step {plan.done + 1} of {len(plan.items)}"
             return faint(f"/execute runs the plan from {step} · /help · Ctrl-Q leaves")
-        return faint("/help · Shift-Tab mode · Tab panes · Ctrl-T tape · Ctrl-Q leaves")
+        return faint("/help · Shift-Tab mode · Tab panes · Ctrl-O unfolds · Ctrl-Q leaves")

@@ -25,6 +25,7 @@ from skein_tui.own_command import Unrecorded, lend
 from skein_tui.question import Question
 from skein_tui.story import Story
 
+STOPPING = 30  # seconds that a line waits for interrupted work to end
 OWN_COMMANDS = {
     "/tape": "See what the model was sent on any call",
     "/sessions": "Pick another session of this workspace",
@@ -43,8 +44,8 @@ KEYS = OTHER_INPUT | {
     "Ctrl-B": "Send the running command to the background",
     "Shift-Tab": "Go to the next permission mode",
     "PgUp PgDn": "Scroll",
-    "Ctrl-O": "Unfold or fold all observations",
-    "Ctrl-T": "The tape",
+    "Ctrl-O": "Unfold or fold all receipts and observations",
+    "Ctrl-T": "See what the model was sent",
     "Ctrl-C": "Copy a selection or a pane's entry; else empty the input, or interrupt",
     "Ctrl-Q": "Leave, as does Ctrl-D in an empty input",
 }
@@ -78,6 +79,8 @@ class Conversation:
         self.command = ""  # the one under way
         self.working = self._no_model = self._confirming = False
         self._scope = anyio.CancelScope()  # of that command
+        self._is_interrupted = False  # whether the work under way has been told to end
+        self._waiting_lines = anyio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self.agent.listen(self._heard)
 
@@ -101,6 +104,7 @@ class Conversation:
         if self.command.lower().startswith(("!", "/mcp")) or self._confirming:
             self._scope.cancel()
         else:
+            self._is_interrupted = self.working
             self.agent.interrupt()
 
     async def end(self) -> None:
@@ -161,7 +165,17 @@ class Conversation:
             self.story.note(str(why))
             self.send("/login")
 
+    async def _let_interruption_finish(self) -> None:
+        """Work takes a moment to end after Esc. The lines entered meanwhile wait, in order."""
+        is_ending = self._is_interrupted or (self.command and self._scope.cancel_called)
+        if is_ending or self._waiting_lines.locked():
+            async with self._waiting_lines:
+                with anyio.move_on_after(STOPPING):
+                    while self._is_interrupted or self.command:
+                        await anyio.sleep(0.01)
+
     async def _enter(self, line: str) -> None:
+        await self._let_interruption_finish()
         if self._confirming:
             raise SkeinError("Answer the question first, with y or n.")
         if self.command:
@@ -204,7 +218,7 @@ class Conversation:
         try:
             outcome = (await self.agent.run()).outcome
         finally:
-            self.working = False
+            self.working = self._is_interrupted = False
         paid = e.ModelReplied | e.ChildCalled
         replies = (record for record in self.agent.records[known:] if isinstance(record, paid))
         if outcome == "stopped" and not any(replies):  # so that Enter tries again

@@ -1,14 +1,15 @@
 """A unified diff as rows of a terminal: line numbers, coloured signs and highlighted code."""
 
+import keyword
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import groupby, pairwise
 
 from attrs import frozen
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
-from rich.cells import chop_cells
+from rich.cells import cell_len, chop_cells
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
@@ -29,6 +30,7 @@ _TOKENS = {
     Comment: "italic",
 }
 _NOTES = {"! ": "bold reverse yellow", "? ": "yellow", "✓ ": "italic green"}  # by `marks.SIGNS`
+_WITH_BLOCK_COMMENTS = ("c", "cpp", "csharp", "go", "java", "javascript", "rust", "typescript")
 _SIGNS = {"+": "green", "-": "red"}
 
 
@@ -102,7 +104,7 @@ class Diff:
                 code = Text(line.text) if line.sign == "-" else next(kept)
                 colour = code.style = _SIGNS.get(line.sign, "")
                 number = str(line.number)
-                for row in _chopped(code, width):
+                for row in _wrapped(code, width):
                     margin = (f"{number:>{self.digits}} ", colour or "dim")
                     yield Text.assemble(
                         margin, (line.sign, colour and f"reverse {colour}"), " ", row
@@ -110,10 +112,57 @@ class Diff:
                     number = ""
 
 
-def _chopped(code: Text, width: int) -> Sequence[Text]:
-    """Not wrapped between words, which would lose the spaces there."""
+def _wrapped(code: Text, width: int) -> Sequence[Text]:
+    """Rich's own wrapping would lose the spaces at the end of a row, which matter in a diff."""
     code.expand_tabs(4)
-    return list(code.divide([*accumulate(map(len, chop_cells(code.plain, width)[:-1]))]))
+    breaks, at, used = [], 0, 0
+    for piece in _unbreakable(code.plain, width):
+        if used and used + cell_len(piece) > width:
+            breaks.append(at)
+            used = 0
+        at, used = at + len(piece), used + cell_len(piece)
+    return list(code.divide(breaks))
+
+
+def _unbreakable(line: str, width: int) -> Iterator[str]:
+    """What stands between spaces. If that is too wide, its names; and a name only if it must be."""
+    for run in re.findall(r"\S+|\s", line):
+        if cell_len(run) <= width // 2:
+            yield run
+        else:
+            for name in re.findall(r"\w+|.", run):
+                yield from chop_cells(name, width)
+
+
+def _opener(source: str, language: str) -> str:
+    """The start of the docstring or comment in which a hunk begins, judged by the hunk alone."""
+    if language != "python":
+        is_inside = re.match(r"\s+\*[ \n]", source) or re.search(
+            r"(?m)\*/$", source.partition("/*")[0]
+        )
+        return "/*\n" if is_inside and language in _WITH_BLOCK_COMMENTS else ""
+    before, quotes, after = [*re.split("(\"\"\"|''')", source, maxsplit=1), "", ""][:3]
+    if quotes and not re.match(r"[),]*(\s+#.*)?\n", after):  # text follows, so they open
+        return ""
+    if quotes and before.strip():
+        opens = re.search(r"([:=(\[{,%+]|\breturn)(\s+#.*)?\s*[rbfuRBFU]{0,2}$", before)
+        if not (opens or before.lstrip().startswith("#")):
+            return quotes
+    return (quotes or '"""') if _is_prose(before) else ""
+
+
+def _is_prose(source: str) -> bool:
+    """In Python, two names stand side by side only if one of them is a keyword."""
+    for line in source.split("\n"):
+        words = re.split("[#\"']", line)[0].split()
+        is_name = (
+            w.isidentifier()
+            and not (keyword.iskeyword(w) or keyword.issoftkeyword(w) or w == "type")
+            for w in words
+        )
+        if any(first and second for first, second in pairwise(is_name)):
+            return True
+    return False
 
 
 def _highlighted(lines: Sequence[Line]) -> Sequence[Text]:
@@ -123,9 +172,10 @@ def _highlighted(lines: Sequence[Line]) -> Sequence[Text]:
         return [Text(line.text) for line in lines]
     source = "".join(f"{line.text}\n" for line in lines)
     code = Text(source)  # only styles come from the lexer, so that none can lose a character
-    at = 0
-    for _, token, text in get_lexer_by_name(language).get_tokens_unprocessed(source):
+    opener = _opener(source, language)
+    at = -len(opener)
+    for _, token, text in get_lexer_by_name(language).get_tokens_unprocessed(opener + source):
         if style := next((style for kind, style in _TOKENS.items() if token in kind), None):
-            code.stylize(style, at, at + len(text))
+            code.stylize(style, max(at, 0), max(at + len(text), 0))
         at += len(text)
     return list(code.split("\n", allow_blank=True))

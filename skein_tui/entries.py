@@ -59,11 +59,12 @@ class Entry:
     gap: bool = False  # an empty row above
     leads: bool = False  # as it arrives, its start is shown and not its end
     abridged: str = ""  # stands for the body while it is folded
+    short: RenderableType | None = None  # is shown whole in place of the body while it is folded
     _drawn: tuple[object, list[list[Segment]]] = field(default=(None, []), init=False)
 
     @property
     def folds(self) -> bool:
-        return self.folded is not None and bool(self.body)
+        return self.short is not None or (self.folded is not None and bool(self.body))
 
     def rows(self, width: int) -> list[list[Segment]]:
         key = (width, self.open, self.body, self.head)
@@ -77,7 +78,9 @@ class Entry:
         if self.head:
             cut = options if shown is None else options.update(no_wrap=True, overflow="ellipsis")
             rows += _CONSOLE.render_lines(self.head, cut, pad=False)
-        if self.body and shown != 0:
+        if self.short is not None and not self.open:
+            rows += _CONSOLE.render_lines(self.short, options, pad=False)
+        elif self.body and shown != 0:
             body = self.body
             if shown is not None:
                 body = _clipped(self.abridged or body, shown * (width + 1))

@@ -2,6 +2,7 @@
 
 Textual's own reader dies on a byte that is not UTF-8. It also replays whatever follows an escape
 sequence in a paste as keys, so that a pasted log could send a message or approve a command.
+And it takes Esc and a quickly typed / for Alt-/, which would lose both keys.
 """
 
 import codecs
@@ -18,6 +19,7 @@ from skein_runtime.shell.output import plain
 
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"  # what a terminal puts around pasted text
 _MARK_LENGTH = len(PASTE_END)
+ESCAPE_KEY = "\x1b[27u"  # as the kitty protocol writes it, so that no later key can join it
 
 
 class InputFilter:
@@ -25,11 +27,15 @@ class InputFilter:
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._latest = ""  # the end of the input so far, as a mark can span two reads
         self._paste: list[str] | None = None
+        self._held = ""  # an ESC, until it is clear whether it starts a sequence
 
     def feed(self, data: bytes) -> bytes:
         """Valid UTF-8, in which a paste is held back until it ends and holds only plain text."""
+        text, self._held = self._held + self._decode(data), ""
+        if text.endswith("\x1b"):
+            text, self._held = text[:-1], "\x1b"
         passed = ""
-        for character in self._decode(data).replace("\x1b\r", "\n"):  # Alt-Enter is Ctrl-J
+        for character in text.replace("\x1b\r", "\n"):  # Alt-Enter is Ctrl-J
             self._latest = (self._latest + character)[-_MARK_LENGTH:]
             if self._paste is None:
                 passed += character
@@ -39,7 +45,14 @@ class InputFilter:
             if self._latest == PASTE_END:
                 text, self._paste = "".join(self._paste[:-_MARK_LENGTH]), None
                 passed += plain(re.sub(r"\r\n?", "\n", text)) + PASTE_END
-        return passed.encode()
+        return re.sub("\x1b(?=\x1b*[/!])", ESCAPE_KEY, passed).encode()
+
+    def after_a_pause(self) -> bytes:
+        """An ESC that nothing has followed is the Esc key."""
+        if self._paste is not None or not self._held:
+            return b""
+        self._held = ""
+        return ESCAPE_KEY.encode()
 
 
 class Driver(LinuxDriver):
@@ -75,5 +88,7 @@ class Driver(LinuxDriver):
                     if not (data := os.read(self.fileno, 4096)):
                         break  # the terminal has closed, which Textual's reader would not notice
                     cleaned.write(input_filter.feed(data))
-                    cleaned.flush()
+                else:
+                    cleaned.write(input_filter.after_a_pause())
+                cleaned.flush()
         ended.set()

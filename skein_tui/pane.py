@@ -43,7 +43,8 @@ class Pane(Widget, can_focus=True):
         if entries and entries[-1].leads:
             self._top, entries[-1].leads = (len(entries) - 1, 0), False
             self.scroll_rows(0)
-        self.refresh()
+        fits = self.styles.height is not None and self.styles.height.is_auto
+        self.refresh(layout=fits)
 
     def scroll_rows(self, count: int) -> None:
         if view := self._in_view():

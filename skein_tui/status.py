@@ -1,4 +1,4 @@
-"""The two lines around the input: what the engine is doing, and what the session has spent."""
+"""The two lines around the input: what Skein is doing, and what the session has spent."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,7 +42,7 @@ def doing(story: Story) -> str:
     elif isinstance(started, e.TrialStarted):
         step = f"{trial_label(started)} {one_line(started.command, 200)}"
     elif unit.files.needs_checkpoint and unit.files.checkpointed_at:
-        step = "taking a checkpoint"
+        step = "saving a checkpoint"
     elif unit.operation == ATTEMPTS:  # it calls no model itself
         step = f"applying attempt {unit.ranked.winner}" if unit.ranked else "preparing the attempts"
     elif isinstance(last, Fragment) and not isinstance(last, Waiting):
@@ -88,12 +88,13 @@ def status(story: Story, model: str, workspace: Workspace, width: int, rows: int
             right.append(f"{usage.cached / usage.input:.0%} cached · ")
         if width - beside > 85:
             right.append(f"{short(usage.output)} out · ")
-    if spent.calls:
-        right.append("cost unknown" if spent.cost is None else dollars(spent.cost))
+    if spent.calls and spent.cost is not None:
+        right.append(f"{dollars(spent.cost)} · ")
     room = min(width - len(right) - beside - CHART_WORDS, LONGEST_CHART)
     if story.calls and room > 0:
         sizes = [call.size for call in story.calls[-room:]]
-        right += Text(" · tape ") + chart(sizes) + f" {short(sizes[-1])} chars"
+        right += Text("sent ") + chart(sizes) + f" {short(sizes[-1])} chars"
+    right.remove_suffix(" · ")
     room = max(width - left.cell_len - (len(right) + 2 if rows == 1 else 0) - 3, 2)
     root, home = workspace.root, Path.home()
     folder = str("~" / root.relative_to(home) if root.is_relative_to(home) else root)

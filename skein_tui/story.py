@@ -1,5 +1,6 @@
 """From display items to the entries of the panes, by the same steps live and on resume."""
 
+import time
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -9,15 +10,14 @@ from skein_core import events as e
 from skein_core.analysis.attempt_table import as_typed, colour, headline, progress
 from skein_core.analysis.display import Item, Projection, speaks_to_user
 from skein_core.analysis.quiet import quiet_line
-from skein_core.analysis.receipt import LEAD
 from skein_core.clips import one_line
 from skein_core.headlines import CUT_SHORT
 from skein_core.state import State, Unit
 from skein_runtime.live import ChildAtWork, Fragment, Live, Retrying, Saving
 from skein_runtime.shell.output import KEPT
 from skein_tui.children import Children, table_entry
-from skein_tui.entries import Entry, Feed, diff, faint, grid, markdown, styled
-from skein_tui.verdict import ending, verdict_entry
+from skein_tui.entries import Entry, Feed, diff, faint, markdown, styled
+from skein_tui.verdict import all_rows, ending, verdict_entry
 
 LIVE_ROWS = 8  # of output or reasoning, while it is under way
 DIFF_LINES = 24  # of an edit, above which it is folded
@@ -25,17 +25,16 @@ GLIMPSE = 5  # observations shown under the chat, on a narrow screen
 LONG_MESSAGE = 2_000  # characters of the user's, above which it is folded
 MESSAGE_ROWS = 10  # of the user's, above which it is folded, and which it keeps then
 LOGIN_HINT = "/login sets the provider and its key, and /model the model."
+_BETWEEN_STEPS = (
+    *(e.ModelReplied, e.ModelFailed, e.ApprovalAnswered, e.ActionStarted, e.Observed),
+    *(e.CheckStarted, e.CheckFinished, e.TrialStarted, e.TrialFinished, e.Ranked, e.UnitEnded),
+)
 _GLYPHS = {
     "ok": ("✓ ", "green"),
     "error": ("✗ ", "red"),
     "running": ("… ", "cyan"),
     "trial": ("◦ ", "cyan"),
 }
-
-
-def unit_name(unit: Unit) -> str:
-    """As commands and their messages call it."""
-    return f"unit {unit.number} ({unit.operation})"
 
 
 class Story:
@@ -45,13 +44,13 @@ class Story:
         self.chat, self.observations = Feed(), Feed()
         self.children = Children()
         self.latest: Unit | None = None  # other than the session agent
-        self.units: dict[int, Entry] = {}
+        self.titles: dict[int, str] = {}  # of the units, by number
         self.undone = self._projection.undone
         self._endings: dict[int, tuple[str, str]] = {}  # each unit's, as a word and its style
-        self._names: dict[int, tuple[str, str]] = {}  # each one's operation and purpose
         self._unchecked: set[int] = set()  # the units undone or redone since a check last ran
         self._checked_without = self._projection.taken_back  # when that check ran
         self.last: e.Record | Live | None = None
+        self.step_began = 0.0  # by the monotonic clock
         self.unfolded = False
         self._opened = 0  # where the latest unit's observations start
         self._preface = 0  # how many of the last observations lead up to a call that is yet to run
@@ -66,6 +65,8 @@ class Story:
     def add(self, news: e.Record | Live) -> None:
         self.last = news
         self.children.add(news)
+        if isinstance(news, _BETWEEN_STEPS):
+            self.step_began = time.monotonic()
         if isinstance(news, Saving | ChildAtWork):  # the status line or a child's row shows it
             return
         if isinstance(news, Fragment):
@@ -82,12 +83,9 @@ class Story:
                 self.latest = self._projection.unit
         if isinstance(news, e.Restored):
             self._unchecked.add(news.target)
-            self._title_unit(news.target)
         elif isinstance(news, e.CheckFinished):
-            checked, self._unchecked = self._unchecked, set()
+            self._unchecked = set()
             self._checked_without = self._projection.taken_back
-            for number in checked:
-                self._title_unit(number)
 
     @property
     def check_is_outdated(self) -> bool:
@@ -119,18 +117,6 @@ class Story:
             return []
         return [Entry(), *self.observations.entries[self._opened :][-GLIMPSE:]]
 
-    def purpose(self, unit: Unit) -> str:
-        """A plan's steps have requests that all begin alike, so they go by their titles."""
-        plan = self.state.plan
-        if (
-            unit.origin.plan_item is None
-            or plan is None
-            or unit.origin.plan_item >= len(plan.items)
-        ):
-            return one_line(unit.request, 500)
-        index = unit.origin.plan_item
-        return f"Step {index + 1}: {one_line(plan.items[index].title, 200)}"
-
     def _to_chat(self, item: Item) -> None:
         chat, unit = self.chat, self._projection.unit
         if item.kind in ("command", "answer", "retraction"):
@@ -146,8 +132,10 @@ class Story:
                 head = styled((f"! {item.subject}", "bold"), (failure, "red"))
                 chat.add(Entry(head, item.text, folded=-20, gap=True))
             case "unit", _:
-                head = styled((unit_name(unit), "magenta"), (f"  {self.purpose(unit)}", "dim"))
-                chat.add(Entry(head, item.text, faint, folded=0, gap=True))
+                step = self._projection.step_title
+                self.titles[unit.number] = step or one_line(item.text, 200)
+                head = styled((f"task {unit.number}", "magenta"), (f"  {step}", "dim"))
+                chat.add(Entry(head, folded=0, gap=bool(step)))
             case "draft", _:
                 chat.begin(_reply(item.text))
             case ("answer", _) | ("remark", "to the user"):
@@ -175,27 +163,19 @@ class Story:
         else:
             self.chat.add(_reply(item.text))
         if item.receipt:
-            facts = str(item.receipt)
-            rows = [(name, styled(fact)) for name, fact in item.receipt.rows() if name != LEAD]
-            if quiet := quiet_line(unit, item.receipt):
-                self.chat.add(Entry(styled((quiet, "dim")), facts, lambda _: grid(rows), folded=0))
+            facts = item.receipt
+            if quiet := quiet_line(unit, facts):
+                self.chat.add(
+                    Entry(styled((quiet, "dim")), str(facts), lambda _: all_rows(facts), folded=0)
+                )
             else:
-                self.chat.add(verdict_entry(item.receipt, folded=unit.resumable))
+                self.chat.add(verdict_entry(facts, folded=unit.resumable))
             if not unit.is_session_agent:
-                self._endings[unit.number] = ending(item.receipt, bool(quiet))
-                self._names[unit.number] = unit.operation, self.purpose(unit)
-                self.units[unit.number] = Entry(None, facts, lambda _: grid(rows), folded=0)
-                self._title_unit(unit.number)
+                self._endings[unit.number] = ending(facts, bool(quiet))
         if unit.ranked:
             self.chat.add(table_entry(unit.ranked))
         elif unit.attempts.ended and unit.resumable:
             self.chat.add(Entry(faint(f"{progress(unit)}. /attempts shows them.")))
-
-    def _title_unit(self, number: int) -> None:
-        if entry := self.units.get(number):
-            operation, purpose = self._names[number]
-            entry.head = styled(f"{number} {operation} ") + self.standing(number)
-            entry.head += styled((f" {purpose}", "dim"))
 
     def _to_observations(self, item: Item) -> None:
         unit = self._projection.unit
@@ -203,13 +183,15 @@ class Story:
             self.observations.void()
         match item.kind, item.variant:
             case "unit", _:
-                self._heading(unit_name(unit), "magenta", gap=True)
+                self._heading(f"task {unit.number}", "magenta", gap=True)
                 self._opened = len(self.observations.entries) - self._preface
             case "state", _:
                 self._preface = 0 if item.label == "End" else self._preface  # no call runs there
-                self._heading(item.label, "cyan", gap=bool(self._projection.unit_before.visits))
-            case "stop", "hand-over" | "likely report":
-                self._seen(styled(("■ stop", "bold")), item.text, rows=3)
+                self._heading(item.label, "cyan", gap=False)
+            case "stop", "hand-over":
+                self._seen(styled(("■ summary", "bold")), item.text, rows=3)
+            case "stop", "likely report":  # the chat shows it, unless the work is sent back
+                self._seen(styled(("■ report", "bold")), item.text)
             case "thought", _:
                 head = styled((f"∴ {one_line(item.text, 200)}", "dim italic"))
                 self._aside(head, item.text, rows=0)
@@ -244,7 +226,7 @@ class Story:
             case "section", _:
                 self._seen(_action("ok", item), item.text)
             case "engine", reason if reason != "aside":
-                self._seen(styled(("! ", "yellow"), ("engine", "bold")), item.text, rows=2)
+                self._seen(styled(("! ", "yellow"), ("Skein told the model", "bold")), item.text, 2)
             case "note", "collapse" | "eviction":
                 self._seen(faint(item.text))
             case "note", "resumed" if not unit.is_session_agent:

@@ -1,46 +1,47 @@
-"""The task pane: where the latest unit stands, the plan, and the session's units."""
+"""The task pane: the states, the tests and the plan of the latest task, and the tasks before it."""
 
 from rich.text import Text
 
+from skein_core import events as e
 from skein_core.analysis.attempt_table import progress
 from skein_core.analysis.receipt import Spending
 from skein_core.analysis.text import counted, dollars
 from skein_core.clips import one_line
 from skein_core.evidence.run import Run
 from skein_core.rules import checks
-from skein_core.rules.briefing import brief_of, goal_of
 from skein_core.state import Unit
 from skein_core.transitions import STATES
 from skein_runtime.dialogue.controls import checklist
 from skein_tui.entries import Entry, faint, grid, styled
-from skein_tui.story import Story, unit_name
+from skein_tui.story import Story
+
+EARLIER = 3  # tasks that are listed below the latest one; /tasks lists all
 
 
 def task_entries(story: Story) -> list[Entry]:
-    unit = story.latest
+    unit, plan = story.latest, story.state.plan
     if unit is None:
-        return [Entry(faint("A unit's route, goal and check will stand here."))]
-    title = styled((f"{unit_name(unit)} ", "bold magenta"))
-    title += story.standing(unit.number) if unit.ended else styled(("open", "cyan"))
-    if unit.number in story.undone:
-        title += faint("; /redo brings it back")
-    rows = [("Route", _route(unit)), ("Check", _check(unit, story.check_is_outdated))]
+        return [Entry(faint("Your tasks and their test results appear here."))]
+    rows = [("States", _states(unit))] if unit.visits else []
     if children := _children(story, unit):
-        rows.insert(1, children)
-    if not unit.visits and progress(unit):  # the children have routes, and it has none
-        del rows[0]
-    if visit := unit.visit if unit.resumable else None:
-        brief = brief_of(story.state, visit.state)
-        rows.append(("Goal", styled(one_line(goal_of(story.state, unit, visit), 500))))
-        rows += [("Done when", styled(brief.done_when)), ("Plan", styled(brief.plan))]
-    else:
-        rows.append(("Request", styled(story.purpose(unit))))
+        rows.append(children)
+    if unit.check:
+        rows.append(("Tests", _check(unit, unit.check, story.check_is_outdated)))
+    if plan and (plan.done < len(plan.items) or unit.origin.plan_item is not None):
+        rows.append(("Plan", styled(checklist(plan))))
     facts = "\n".join(f"{label}: {value}" for label, value in rows)
-    entries = [Entry(title, facts, lambda _: grid(rows))]
-    if story.state.plan:
-        entries.append(Entry(Text("Plan", "bold"), checklist(story.state.plan), gap=True))
-    ended = [row for number, row in story.units.items() if unit.ended or number != unit.number]
-    return [*entries, Entry(Text("Units", "bold"), gap=True), *ended[::-1]] if ended else entries
+    earlier = [number for number in story.titles if number != unit.number][-EARLIER:]
+    return [
+        _title(story, unit.number, is_open=not unit.ended),
+        Entry(None, facts, lambda _: grid(rows)),
+        *(_title(story, number) for number in reversed(earlier)),
+    ]
+
+
+def _title(story: Story, number: int, is_open: bool = False) -> Entry:
+    head = styled((f"task {number} ", "bold magenta"))
+    head += styled(("open", "cyan")) if is_open else story.standing(number)
+    return Entry(head + styled((f"  {story.titles.get(number, '')}", "dim")), folded=0)
 
 
 def _children(story: Story, unit: Unit) -> tuple[str, Text] | None:
@@ -53,20 +54,18 @@ def _children(story: Story, unit: Unit) -> tuple[str, Text] | None:
     return "Attempts" if attempts else "Readers", styled(" · ".join(words))
 
 
-def _route(unit: Unit) -> Text:
+def _states(unit: Unit) -> Text:
     steps = [
         Text(visit.state) if visit.closed else Text(f"● {visit.state}", "bold cyan")
         for visit in unit.visits
     ]
     if not unit.ended and unit.visits and (ahead := STATES[unit.visits[-1].state].successors):
         steps.append(faint(" or ".join(ahead)))
-    return Text(" → ").join(steps) or faint("not begun")
+    return Text(" → ").join(steps)
 
 
-def _check(unit: Unit, outdated: bool) -> Text:
-    if unit.check is None:
-        return faint("none" if unit.ended else "none yet")
-    runs = [run for run in unit.evidence.runs if run.check == unit.check]
+def _check(unit: Unit, check: e.Check, outdated: bool) -> Text:
+    runs = [run for run in unit.evidence.runs if run.check == check]
     status, when = ("not run yet", "dim"), ""
     if runs:
         code = runs[-1].exit_code
@@ -78,5 +77,5 @@ def _check(unit: Unit, outdated: bool) -> Text:
         when = " before the work" if runs[-1].baseline else " on an earlier run" if stale else ""
         if outdated:
             status, when = (status[0], "dim"), when or " on an earlier run"
-    by = f"{when}; chosen by the {unit.check.by}"
-    return styled(one_line(unit.check.command, 200), "\n", status, (by, "dim"))
+    by = f"{when}; chosen by the {check.by}"
+    return styled(one_line(check.command, 200), "\n", status, (by, "dim"))

@@ -1,8 +1,11 @@
-"""A receipt in the chat: the verdict as a badge, then its evidence, and all else faint."""
+"""A receipt in the chat: the verdict as a badge, and the main rows. It unfolds to the rest."""
 
+from collections.abc import Iterable
+
+from rich.table import Table
 from rich.text import Text
 
-from skein_core.analysis.receipt import LEAD, Receipt
+from skein_core.analysis.receipt import Receipt
 from skein_core.analysis.text import counted
 from skein_core.clips import one_line
 from skein_core.headlines import CUT_SHORT
@@ -19,9 +22,8 @@ def ending(receipt: Receipt, quiet: bool) -> tuple[str, str]:
     """The headline, with its style. Where nothing needed a check, none is missed."""
     if quiet and receipt.outcome == "unchecked":
         return "Answered", "dim"
-    return receipt.summary.partition(": ")[
-        0
-    ], "cyan" if receipt.only_commits else receipt.ending.colour
+    colour = "cyan" if receipt.only_commits else receipt.ending.colour
+    return receipt.summary.partition(": ")[0], colour
 
 
 def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
@@ -29,16 +31,23 @@ def verdict_entry(receipt: Receipt, folded: bool) -> Entry:
     ground = receipt.summary.partition(": ")[2]
     if receipt.outcome in CUT_SHORT and receipt.changed:
         ground += f" {counted(len(receipt.changed), 'file')} changed."
-    head = styled((f" {SIGNS[word]} {word} ", f"bold reverse {colour}")) + _with_code(
-        ground, receipt
+    badge = styled((f" {SIGNS[word]} {word} ", f"bold reverse {colour}"))
+    return Entry(
+        badge + _with_code(ground, receipt),
+        str(receipt),
+        lambda _: all_rows(receipt),
+        short=_table([] if folded else receipt.main_rows()),
+        gap=True,
     )
 
-    def rows() -> list[tuple[str, Text]]:
-        facts = [row for row in receipt.rows() if row[0] not in (LEAD, "Outcome")]
-        facts.sort(key=lambda row: row[0] not in ("Broke", *_TO_READ))
-        return [(label, styled((fact, _STYLES.get(label, "")))) for label, fact in facts]
 
-    return Entry(head, str(receipt), lambda _: grid(rows()), folded=0 if folded else None, gap=True)
+def all_rows(receipt: Receipt) -> Table:
+    return _table(row for row in receipt.rows()[1:] if row[0] != "Outcome")
+
+
+def _table(rows: Iterable[tuple[str, str]]) -> Table:
+    ordered = sorted(rows, key=lambda row: row[0] not in ("Broke", *_TO_READ))
+    return grid([(label, styled((fact, _STYLES.get(label, "")))) for label, fact in ordered])
 
 
 def _with_code(ground: str, receipt: Receipt) -> Text:

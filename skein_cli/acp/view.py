@@ -156,7 +156,7 @@ class View:
             self.say(f"{_unmarked(item.text) if is_list else item.text}\n\n")
         self._said = ""
         if item.receipt:
-            self.note(str(item.receipt))
+            self.note(item.receipt.short())
         if item.footnote and not is_cut_short:
             self.note(item.footnote)
 

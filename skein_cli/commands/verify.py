@@ -15,6 +15,7 @@ from skein_cli.terminal import piped
 from skein_cli.terminal.asking import TerminalUser, read_line
 from skein_cli.terminal.progress import say
 from skein_core import events as e
+from skein_core.analysis import marks
 from skein_core.analysis.display import run_status, trial_label
 from skein_core.analysis.receipt import Receipt
 from skein_core.clips import one_line
@@ -124,7 +125,8 @@ def _is_attended() -> bool:
 def _print(receipt: Receipt, err: bool = False) -> None:
     say(err=True)
     say(receipt.summary, err=err, fg=receipt.ending.colour, bold=True)
-    for label, value in verdict.rows(receipt):
+    untried = (row for row in receipt.rows() if row[0] == marks.LABELS["untried"])
+    for label, value in dict.fromkeys([*receipt.main_rows(), *untried]):
         say(f"{label:9}{value}", err=err)
 
 

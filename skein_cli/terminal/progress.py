@@ -110,17 +110,17 @@ class Progress:
         unit, question = self._projection.unit, self._projection.unit_before.turn.approval
         match item.kind, item.variant:
             case "unit", _:
-                say(f"{unit.operation}: {one_line(item.text, 160)}", err=True, bold=True)
+                say(f"task {unit.number}  {self._projection.step_title}".strip(), True, bold=True)
             case "state", _:
                 say(item.label, err=True, fg="cyan", bold=True)
             case "stop", "hand-over":
-                _faint(f"  stop: {one_line(item.text, 300)}")
+                _faint(f"  summary: {one_line(item.text, 300)}")
             case "remark", _:
                 _faint(f"  {one_line(item.text, 300)}")
             case "answer", _:
                 say(item.text.strip(), err=True)
             case "engine", "blank" | "loop":
-                _warn(f"  engine: {item.text}")
+                _warn(f"  Skein told the model: {item.text}")
             case "started" | "section", _:
                 say(f"  {item.label} {one_line(item.subject, 120)}", err=True)
             case "result", "refused" | "unknown" | "error" | "interrupted":
@@ -176,11 +176,11 @@ class Progress:
         if item.receipt and in_dialogue and (quiet := quiet_line(unit, item.receipt)):
             _faint(f"  {quiet}")
         elif item.receipt:
-            first, *rest = str(item.receipt).split("\n")
+            first, *rest = item.receipt.short().split("\n")
             say(err=True)
             say(f"  {first}", err=True, fg=item.receipt.ending.colour, bold=True)
             for line in rest:
-                _faint(f"  {line}")
+                say(f"  {line}", err=True)
         if unit.ranked:
             self._table(unit.ranked)
         if self._agent.engine.unfinished and self._resume:

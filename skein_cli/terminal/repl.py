@@ -28,6 +28,7 @@ from skein_runtime.live import Live
 from skein_runtime.shell.processes import BASH
 from skein_tui.shared.attention import Attention
 
+STOPPING = 30  # seconds that a line waits for interrupted work to end
 RECAP = 6  # messages and reports shown when a session is opened again
 
 
@@ -113,6 +114,7 @@ class _TerminalRepl(_Repl):
         super().__init__(evolve(dialogue, confirm=self._confirm, lend=self._lend, copy=_copy))
         self._missed: list[e.Record | Live] | None = None  # while a program has the terminal
         self._tasks, self._own_command = tasks, False
+        self._is_interrupted = False  # whether the work under way has been told to end
         self.agent.user = TerminalUser(self._ask)
         names = [command.name for command in dialogue.commands()]
         self._input = LineEditor(self.agent.engine.workspace, names)
@@ -150,9 +152,16 @@ class _TerminalRepl(_Repl):
         elif self._missed is None and not self._input.is_lent:  # or it is meant for that program
             self._entering.cancel()
             if not self._own_command:
-                self.agent.interrupt()
+                self._interrupt()
+
+    def _interrupt(self) -> None:
+        self._is_interrupted = self.agent.working
+        self.agent.interrupt()
 
     async def enter(self, line: str) -> bool:
+        with anyio.move_on_after(STOPPING):
+            while line and self._is_interrupted:
+                await anyio.sleep(0.01)
         self._own_command = line.lstrip().startswith("!")
         try:
             return await super().enter(line)
@@ -162,6 +171,7 @@ class _TerminalRepl(_Repl):
     async def work(self) -> None:
         self._attention.show("works")
         await super().work()
+        self._is_interrupted = False
         self._attention.show("works" if self.agent.working else "rests")
 
     async def _lend(self, command: str) -> int:
@@ -191,7 +201,7 @@ class _TerminalRepl(_Repl):
                     draft, self.draft = self.draft, ""
                     return await self._input.read(draft)
                 except KeyboardInterrupt:
-                    self.agent.interrupt()
+                    self._interrupt()
                 except (EOFError, OSError):
                     self.leave()
         return ""
@@ -222,7 +232,7 @@ class _TerminalRepl(_Repl):
                         await self.enter(line)
                     await anyio.lowlevel.checkpoint()
             except KeyboardInterrupt:
-                self.agent.interrupt()
+                self._interrupt()
             except (EOFError, OSError):
                 self.leave()
             finally:

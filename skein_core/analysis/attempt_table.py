@@ -42,8 +42,9 @@ class Table:
         rows = tuple(_row(each, each.number == ranked.winner) for each in ranked.attempts)
         head = "#", "Verdict", _CROSSED, "Diff", "Cost", "Model", "Session"
         table = cls(head, rows, ranked.reason, tuple(_findings(ranked)))
-        if not any(row.cells[_CROSSED] for row in rows):
-            table = table.without(_CROSSED)
+        for heading in (_CROSSED, "Cost"):
+            if not any(row.cells[heading] for row in rows):
+                table = table.without(heading)
         models = {each.model for each in ranked.attempts}
         return table if len(models) > 1 else table.without("Model")
 
@@ -90,11 +91,15 @@ def _row(attempt: e.Attempt, chosen: bool) -> Row:
         "Verdict": headline(attempt) + "*" * bool(attempt.tests_changed),
         _CROSSED: _crossed(attempt),
         "Diff": diff_size(attempt),
-        "Cost": dollars(attempt.cost),
+        "Cost": _cost(attempt),
         "Model": one_line(attempt.model, 60),
         "Session": attempt.session,
     }
     return Row(cells, colour(attempt), chosen)
+
+
+def _cost(attempt: e.Attempt) -> str:
+    return "" if attempt.cost is None else dollars(attempt.cost)
 
 
 def _crossed(attempt: e.Attempt) -> str:
@@ -141,12 +146,12 @@ def diff_size(attempt: e.Attempt) -> str:
         return "unreadable"
     if attempt.lines:
         return counted(attempt.lines, "line")
-    return counted(len(attempt.changed), "file") if attempt.changed else "none"
+    return counted(len(attempt.changed), "file") if attempt.changed else "no change"
 
 
 def merits(attempt: e.Attempt) -> str:
     """What there is to say beside the headline, in a few words."""
-    size = diff_size(attempt) if attempt.changed or attempt.unreadable else "no change"
+    size = diff_size(attempt)
     return f"changed tests · {size}" if attempt.tests_changed else size
 
 
@@ -154,13 +159,13 @@ def facts(attempt: e.Attempt) -> list[tuple[str, str]]:
     """Labels and values, as a receipt has them."""
     broke = ", and the starting tests FAIL on this code" * (attempt.starting_tests == "fail")
     rows = {
-        "Evidence": ": ".join(filter(None, (attempt.evidence, attempt.reason))),
+        "Reason": attempt.reason,
         "Tests": attempt.tests_changed and f"{listing(attempt.tests_changed)} changed{broke}",
         "Fails": attempt.fails_tests_of and f"the tests of {numbered(attempt.fails_tests_of)}",
         "Changed": attempt.unreadable or listing(attempt.changed) or "nothing",
         "Left out": attempt.left_out and listing(attempt.left_out),
         "Model": f"{attempt.model}, over {counted(attempt.calls, 'model call')}",
-        "Cost": dollars(attempt.cost),
+        "Cost": _cost(attempt),
         "Session": attempt.session,
     }
     return [(label, value) for label, value in rows.items() if value]

@@ -113,6 +113,14 @@ class Projection:
         states = [f"{visit.state}: {visit.goal}".removesuffix(": ") for visit in unit.visits]
         return states, len(states) - bool(unit.visit)
 
+    @property
+    def step_title(self) -> str:
+        """The step of the plan that the latest unit carries out, if it carries one out."""
+        plan, index = self.state.plan, self.unit.origin.plan_item
+        if plan is None or index is None or index >= len(plan.items):
+            return ""
+        return f"Step {index + 1}: {one_line(plan.items[index].title, 200)}"
+
     def _items(self, record: e.Record) -> Iterator[Item]:
         before, unit, strict = self.unit_before, self.unit, self.state.config.strict
         match record:

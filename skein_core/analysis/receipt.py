@@ -18,6 +18,8 @@ from skein_core.state import Unit
 LEAD = "Verdict"  # the label of the first row, which reads well without it
 NOTHING_COMPARED = e.Compared()
 MOST_NAMED = 5  # tests in a row
+FILES_ROOM = 62  # characters, so that the changed files take one row at 80 columns
+_DETAILS = (LEAD, "Outcome", "Check", "Old", "Flaky", "Rerun", "Tokens", "Cost")
 _OLD_TESTS = {
     "fail": "old tests FAIL on this code",
     "pass": "old tests are gone, skipped or untried",
@@ -148,12 +150,12 @@ class Receipt:
         return facts
 
     def rows(self) -> list[tuple[str, str]]:
-        """Labels and values, for any frontend to lay out."""
+        """The whole receipt as labels and values, for any frontend to lay out."""
         rows = [(LEAD, self.summary), ("Outcome", str(self.outcome))]
-        if not (self.only_commits or (self.ranked and not self.ranked.winner)):
-            rows.append(("Check", self._check()))
+        if self.check and not (self.ranked and not self.ranked.winner):
+            rows.append(("Check", self._check(self.check)))
         if self.judged and self.judged.reason.rstrip(".") not in self.summary:
-            rows.append(("Evidence", self.judged.reason))
+            rows.append(("Reason", self.judged.reason))
         rows += self._tests()
         rows += marks.rows(self.marks)
         rows += [("Replaced", f"{one_line(command, 200)} (failing)") for command in self.replaced]
@@ -161,16 +163,39 @@ class Receipt:
             rows.append(("Rerun", f"{listing(self.unsteady)} changed while the check ran"))
         if self.refused:
             rows.append(("Refused", listing(self.refused)))
-        changed = tuple(dict.fromkeys([*self.tests_changed, *self.changed]))
-        if changed or not (self.ignored or self.only_commits):
-            rows.append(("Changed", listing(changed) or "nothing"))
+        if self._files or not (self.ignored or self.only_commits):
+            rows.append(("Changed", listing(self._files) or "nothing"))
         if self.commits[1:] or not self.only_commits:
             rows += [("Commit", _commit(commit)) for commit in self.commits]
         if self.ignored:
             rows.append(("Ignored", f"{listing(self.ignored)} changed, beyond the reach of undo"))
         if self.ranked and not self.spending.calls:  # the user's choice of an earlier attempt
             return rows
-        return [*rows, ("Tokens", str(self.spending)), ("Cost", dollars(self.spending.cost))]
+        rows.append(("Tokens", str(self.spending)))
+        if self.spending.cost is not None:
+            rows.append(("Cost", dollars(self.spending.cost)))
+        return rows
+
+    def main_rows(self) -> list[tuple[str, str]]:
+        """The rows that the reader may have to act on. They follow the summary."""
+        hidden = {*_DETAILS}
+        if self.verdict == "proved":
+            hidden |= {"Reason", marks.LABELS["untried"]}
+        if not self._files:
+            hidden.add("Changed")
+        return [
+            (label, _in_one_row(self._files) if label == "Changed" else text)
+            for label, text in self.rows()
+            if label not in hidden
+        ]
+
+    def short(self) -> str:
+        """The summary and the main rows. `str` gives the whole receipt."""
+        return _as_text(self.summary, self.main_rows())
+
+    @property
+    def _files(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.tests_changed, *self.changed]))
 
     def _plain_grounds(self) -> str:
         """Where no check was judged, or an earlier release judged it and stored no words."""
@@ -192,16 +217,24 @@ class Receipt:
         if self.judged and (flagged := self.tests_changed):
             yield "Tests", f"{listing(flagged)}: {_OLD_TESTS[self.judged.starting_tests]}"
 
-    def _check(self) -> str:
-        if not self.check:
-            return "none"
+    def _check(self, check: e.Check) -> str:
         result = "no verdict yet" if self.exit_code is None else f"exit {self.exit_code}"
-        return f"{one_line(self.check.command, 400)} (chosen by the {self.check.by}; {result})"
+        return f"{one_line(check.command, 400)} (chosen by the {check.by}; {result})"
 
     def __str__(self) -> str:
-        return "\n".join(
-            text if label == LEAD else f"{label:9}{text}" for label, text in self.rows()
-        )
+        return _as_text(self.summary, self.rows()[1:])
+
+
+def _as_text(summary: str, rows: Iterable[tuple[str, str]]) -> str:
+    return "\n".join([summary, *(f"{label:9}{text}" for label, text in rows)])
+
+
+def _in_one_row(paths: tuple[str, ...]) -> str:
+    """As many paths as fit, and the number of the others. A single long path loses its start."""
+    for count in range(min(len(paths), 20), 0, -1):
+        if len(row := listing(paths, count)) <= FILES_ROOM:
+            return row
+    return f"…{row[1 - FILES_ROOM :]}"
 
 
 def _commit(commit: e.Commit) -> str:

@@ -14,13 +14,15 @@ from skein_core.evidence.run import Run
 from skein_core.evidence.runs import put_back
 
 MOST_NAMED = 3
+NAMES_ROOM = 80  # characters for the names in one sentence
 
 
 def names(tests: Iterable[e.FailedTest], one: str, several: str) -> str:
     """The tests by their short names, and then the words that fit their number."""
     titles = list(dict.fromkeys(map(_short_name, tests)))
-    if len(titles) > MOST_NAMED:
-        titles[MOST_NAMED - 1 :] = [f"{len(titles) - MOST_NAMED + 1:,} more"]
+    if len(titles) > MOST_NAMED or (titles[1:] and sum(map(len, titles)) > NAMES_ROOM):
+        kept = 2 if sum(map(len, titles[:2])) <= NAMES_ROOM else 1
+        titles[kept:] = [f"{len(titles) - kept:,} more"]
     *first, last = titles
     return f"{', '.join(first)} and {last} {several}" if first else f"{last} {one}"
 
@@ -36,7 +38,7 @@ def _told_apart(
 def _short_name(test: e.FailedTest) -> str:
     if inline.is_stand_in(test.title):
         return "a doctest"
-    name = one_line(test.title, 80) or full_names((test.name,), 1)
+    name = one_line(test.title, 60) or full_names((test.name,), 1)
     is_a_name = " " not in test.title and re.search(r"_|[tT]est|^$", test.title)
     return name if is_a_name else f"“{name}”"
 

@@ -5,8 +5,10 @@ from msgspec.structs import replace
 
 from skein_core import events as e
 from skein_core.clips import one_line
+from skein_core.reducer import SESSION_AGENT
 from skein_core.rules import budgets
 from skein_core.tape.messages import Tape
+from skein_core.transitions import OPERATIONS
 from skein_runtime.driver import Driver
 from skein_runtime.live import ASKING, TRYING_AGAIN, ChildAtWork, Live, Retrying
 from skein_runtime.model import Model, ModelError
@@ -72,6 +74,7 @@ class Family:
 
     def show(self, child: e.ChildStarted, state: str | None, doing: str) -> None:
         """With no state, it is in the one that was last shown."""
+        state = "starting" if state == OPERATIONS[SESSION_AGENT].default_state else state
         state = self._states[child.session] = state or self._states.get(child.session, "")
         doing = one_line(self._driver.workspace.secrets.mask(doing), 120)
         line = " · ".join(filter(None, (name_of(child), state, doing)))

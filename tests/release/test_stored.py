@@ -43,9 +43,8 @@ def continued_today(name):
 
 def without_wording(opened):
     """Of each receipt, the rows that state a stored fact."""
-    facts = (
-        r"(?m)^(?:Outcome|Changed|Commit|Ignored|Refused|Tokens|Cost).*|^Check.*?chosen by the \w+"
-    )
+    rows = r"Outcome|Changed|Commit|Ignored|Refused|Tokens|Cost +\$"
+    facts = rf"(?m)^(?:{rows}).*|^Check.*?chosen by the \w+"
     return opened | {"receipts": [re.findall(facts, each) for each in opened["receipts"]]}
 
 

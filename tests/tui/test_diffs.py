@@ -39,6 +39,38 @@ def test_a_line_that_wraps_loses_no_character(name):
     assert "".join("".join(s.text for s in row)[6:] for row in rows) == line
 
 
+def test_a_line_wraps_between_words():
+    line = "total = first_number + second.number_of(everything_else)"
+    rows = drawn(f"--- a/x.py\n+++ b/x.py\n@@ -0,0 +1 @@\n+{line}\n", 30)
+    assert ["".join(s.text for s in row)[6:] for row in rows] == [
+        "total = first_number + ",
+        "second.number_of(",
+        "everything_else)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "hunk", "keywords"),
+    [
+        ("x.py", '    Or not.\n    """\n    return a', ["return"]),
+        ("x.py", '    if it is not."""\n    return a', ["return"]),
+        ("x.py", '    """\n    Words for it.\n    """\n    return a', ["return"]),
+        ("x.py", "    The first item, if there is one\n    and it is not empty.", []),
+        ("x.py", 'def f():\n    """\n    Or not.', ["def"]),
+        ("x.py", 'a = f"""\nif not\n"""\nreturn a', ["return"]),
+        ("x.py", 'return a\n\n"""If not."""', ["return"]),
+        ("x.py", "match a:\n    case b: pass  # plain words", ["match", "case", "pass"]),
+        ("x.js", " * null if this is new\n */\nreturn a", ["return"]),
+    ],
+)
+def test_a_hunk_that_starts_in_a_docstring_has_only_its_code_highlighted(name, hunk, keywords):
+    lines = hunk.split("\n")
+    head = f"--- a/{name}\n+++ b/{name}\n@@ -5,{len(lines)} +5,{len(lines)} @@\n"
+    rows = drawn(head + "".join(f" {line}\n" for line in lines), 80)
+    coloured = [s for row in rows for s in row if s.style and s.style.color]
+    assert [s.text for s in coloured if s.style.color.name == "magenta"] == keywords
+
+
 async def test_an_edit_is_unfolded_and_a_long_one_up_to_a_point(workspace):
     long = call("write", path="long.txt", content="".join(f"row {n}.\n" for n in range(1, 101)))
     async with working(workspace, FIX, long, "Done.", size=(160, 70)) as seat:

@@ -46,7 +46,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         await seat.sees("Cut short", "› keep the name")
         seat.type("/resume\n")
         await seat.sees("● The name stays.", "● The sum is right now.", "Proved  grep -q")
-        await seat.sees("Patch → Verification → End", "exit 0; chosen", "tape ▁")
+        await seat.sees("Patch → Verification → End", "exit 0; chosen", "sent ▁")
         assert seat.screen.count("● The sum is right now.") == 1
         assert "waiting:" not in seat.screen
         seat.type("/undo\n")
@@ -66,9 +66,7 @@ async def test_a_plan_says_how_to_run_it_and_its_steps_go_by_their_titles(worksp
     async with scripted(workspace, *steps, message="/plan a table") as seat:
         await seat.sees("/execute runs the plan from step 1 of 1")
         seat.type("/execute\n")
-        await seat.sees(
-            "Sanded.", "unit 2 (task)  Step 1: Sand", "Request  Step 1: Sand", "Tab panes"
-        )
+        await seat.sees("Sanded.", "task 2  Step 1: Sand", "[x] 1. Sand", "Tab panes")
 
 
 async def test_a_reply_streams_and_a_retry_voids_it(workspace):

@@ -138,4 +138,4 @@ async def test_words_beside_a_units_first_edit_stand_in_that_unit_and_in_view(wo
         seat.type("fix it\n")
         await seat.sees("Allow edit?", "a.py would be changed", "I will count on.")
         last = [str(each.head or each.body) for each in seat.app.observation.entries[-5:]]
-        assert last == ["Answered", "unit 2 (task)", "Research", "Patch", "I will count on."]
+        assert last == ["Answered", "task 2", "Research", "Patch", "I will count on."]

@@ -1,5 +1,6 @@
 """What follows a report: a quiet line, a commit or the verdict. In the TUI and the line REPL."""
 
+import re
 import subprocess
 
 import pytest
@@ -28,7 +29,7 @@ def asked(workspace, *steps, **settings):
 
 async def test_an_answer_gets_one_line_that_unfolds_to_the_receipt(workspace):
     async with asked(workspace, bash("ls"), "It is empty.") as seat:
-        await seat.sees("It is empty.", "No file changed · 2 model calls", "unit 1 (task) Answered")
+        await seat.sees("It is empty.", "No file changed · 2 model calls", "task 1 Answered")
         assert "Tokens" not in seat.screen and "Not checked" not in seat.screen
         await seat.pilot.click(offset=seat.where("No file changed"))
         await seat.sees("Tokens")
@@ -47,10 +48,15 @@ async def test_without_checkpoints_nobody_says_that_no_file_changed(home):
 
 
 @pytest.mark.slow
-async def test_the_verdict_stands_out_above_the_rest_of_the_receipt(workspace):
+async def test_the_verdict_stands_out_and_unfolds_to_the_rest_of_the_receipt(workspace):
     check = call("check", command="cat made")
     async with asked(workspace, call("write", path="made", content="x"), check, "Done.") as seat:
-        await seat.sees("✓ Proved  cat made fails without", "Tokens")
+        await seat.sees("✓ Proved  cat made fails without", "Changed  made")
+        await seat.rests()
+        assert "Tokens" not in seat.screen
+        await seat.press("ctrl+o")
+        await seat.sees("Tokens")
+        assert not re.search("unknown|none", seat.screen)
         x, y = seat.where("✓ Proved")
         assert seat.app.screen.get_style_at(x, y).reverse
         assert y < seat.where("cat made (chosen")[1]
@@ -96,8 +102,8 @@ def test_the_line_repl_is_as_quiet_and_skein_run_keeps_its_receipt(workspace):
         said = skein("--plain", *options, input="look\ncommit\n").stderr
         ran = skein("run", *options, "look").stderr
     answer, _, rest = said.partition(f"Committed: {head(workspace)} Empty")
-    assert rest and "No file changed · 2 model calls" in answer and "Outcome" not in answer
-    assert "Outcome  unchecked" in ran
+    assert rest and "No file changed · 2 model calls" in answer and "Not checked" not in answer
+    assert ran.endswith("\n  Not checked: no check ran.\n")
 
 
 async def test_a_command_in_the_verdict_keeps_its_own_backticks(workspace):

@@ -86,7 +86,7 @@ async def test_of_500_files_only_those_in_view_are_laid_out(workspace):
 async def test_a_verdict_is_marked_while_files_of_its_unit_are_taken_back(workspace):
     steps = FIX, call("write", path="notes.txt", content="x"), "Done."
     async with working(workspace, *steps, check="grep -q + calc.py", size=(200, 45)) as seat:
-        intact = "unit 1 (revision) Proved  ", "1 revision Proved go", "exit 0; chosen"
+        intact = "task 1 Proved  go", "exit 0; chosen"
         await seat.sees(*intact)
         await seat.rests()
         seat.type("/diff\n")
@@ -98,10 +98,10 @@ async def test_a_verdict_is_marked_while_files_of_its_unit_are_taken_back(worksp
         await seat.press("escape")
         partly = "Proved · partly taken back, not checked since"
         await seat.sees(
-            f"unit 1 (revision) {partly}", f"1 revision {partly}", "exit 0 on an earlier run"
+            f"task 1 {partly}", "exit 0 on an earlier run"
         )
         seat.type("/undo\n")
-        await seat.sees("unit 1 (revision) Proved · taken back, not checked since; /redo")
+        await seat.sees("task 1 Proved · taken back, not checked since", "/redo 1")
         await seat.rests()
         seat.type("/redo\n")
         await seat.sees(*intact)

@@ -7,7 +7,7 @@ from skein_core import events as e
 from skein_runtime import Agent, ScriptedModel, call
 from skein_runtime.dialogue.slash import COMMANDS
 from skein_tui.entries import Entry, markdown
-from skein_tui.keyboard import PASTE_END, PASTE_START, InputFilter
+from skein_tui.keyboard import ESCAPE_KEY, PASTE_END, PASTE_START, InputFilter
 from tests.tui.seat import scripted, seated
 
 pytestmark = pytest.mark.anyio
@@ -40,6 +40,23 @@ def test_no_byte_of_a_paste_becomes_a_key_however_it_arrives(size):
     data = b"\x1b[200~\x1b[31mred\x1b[0m\ry\r\xff\t\xe6\x97\xa5\x1b[A\x11\x1b[201~k"
     given = filtered(*(data[at : at + size] for at in range(0, len(data), size)))
     assert given == f"{PASTE_START}red\ny\n\ufffd\t日{PASTE_END}k"
+
+
+def test_esc_stays_a_key_of_its_own_before_a_command():
+    assert filtered(b"\x1b/undo") == filtered(b"\x1b", b"/undo") == f"{ESCAPE_KEY}/undo"
+    assert filtered(b"\x1b", b"[A\x1bb") == "\x1b[A\x1bb"
+    keys = InputFilter()
+    assert keys.feed(b"\x1b") + keys.after_a_pause() + keys.after_a_pause() == ESCAPE_KEY.encode()
+
+
+async def test_commands_that_are_typed_just_after_esc_wait_for_the_work_to_end(workspace):
+    steps = call("write", path="a", content="x"), call("bash", command="echo at-$((1+1)); sleep 60")
+    async with scripted(workspace, *steps, message="go", yes=True) as seat:
+        await seat.sees("at-2")
+        seat.app.post_message(events.Key("escape", None))
+        seat.type("/cancel\n/undo\n")
+        await seat.sees("Took back the changes of task 1: a")
+        assert not (workspace / "a").exists()
 
 
 def test_markdown_starts_on_its_first_row_and_a_narrow_table_loses_nothing():
@@ -80,8 +97,8 @@ async def test_escapes_html_and_markup_are_shown_as_text(workspace):
         await seat.sees("<div>d</div>", "see (http://a.test/b)", "read [red].txt")
         await seat.press("ctrl+o")
         shown = "[bold]x[/] [/nope] <b>y</b> :smile: z"
-        await seat.sees(f"› {shown}", f"● {shown}", f"Request  {shown}", "▾")
-        await seat.until(lambda: re.search(rf"1\W+{re.escape(shown)}", seat.screen.split("▾")[1]))
+        await seat.sees(f"› {shown}", f"● {shown}", f"Answered  {shown}", "▾")
+        await seat.until(lambda: re.search(rf"1\W+{re.escape(shown)}", seat.screen.partition("▾")[2]))
         assert "\x1b" not in seat.screen
         rows = [row for entry in seat.app.chat.entries for row in entry.rows(80)]
         assert not any(segment.style and segment.style.link for row in rows for segment in row)
@@ -90,12 +107,12 @@ async def test_escapes_html_and_markup_are_shown_as_text(workspace):
 async def test_a_resize_during_output_reflows_into_tabs(workspace):
     step = call("bash", command="echo alpha beta gamma delta epsilon zeta ome''ga; sleep 60")
     async with scripted(workspace, step, op="revision", message="go", yes=True) as seat:
-        await seat.sees("alpha beta gamma delta epsilon zeta omega", "Done when")
+        await seat.sees("alpha beta gamma delta epsilon zeta omega", "● Revision")
         await seat.pilot.resize_terminal(33, 24)
         await seat.sees("Chat  Observation  Task", "│   epsilon zeta omega")
-        assert "Done when" not in seat.screen
+        assert "● Revision" not in seat.screen
         await seat.press("tab", "tab")
-        await seat.sees("Done when")
+        await seat.sees("● Revision")
         await seat.pilot.click(offset=seat.where("Chat"))
         await seat.sees("› go")
 

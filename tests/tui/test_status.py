@@ -1,6 +1,8 @@
 """The status line."""
 
 import re
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -27,7 +29,8 @@ async def test_the_share_of_the_window_is_that_of_the_latest_call(workspace, siz
                 await seat.rests()
                 usage = seat.app.talk.story.calls[-1].usage
                 shares.append(f"window {(usage.input + usage.output) / 20_000:.0%}")
-                await seat.sees(shares[-1], "cost unknown")
+                await seat.sees(shares[-1])
+                assert "unknown" not in seat.screen and "$" not in seat.screen
             assert shares[0] != shares[1]
             seat.type("/status\n")
             await seat.sees(f"In use     {shares[1].removeprefix('window ')} of the")
@@ -42,3 +45,17 @@ async def test_a_background_command_is_counted_until_it_ends_by_itself(workspace
         await seat.rests()
         (workspace / "stop").touch()
         await seat.until(lambda: "job running" not in seat.screen)
+
+
+async def test_the_spinner_times_the_step_that_is_running(workspace, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    now = time.monotonic()
+    for module in ("app", "story"):
+        monkeypatch.setattr(f"skein_tui.{module}.time", clock)
+    steps = [call("bash", command=f"until [ -e {name} ]; do sleep 0.05; done") for name in "ab"]
+    async with scripted(workspace, *steps, "Done.", message="go", yes=True) as seat:
+        await seat.sees("-e a ]; do sleep 0.05; done · 0 s")
+        now += 70
+        await seat.sees("-e a ]; do sleep 0.05; done · 70 s")
+        (workspace / "a").touch()
+        await seat.sees("-e b ]; do sleep 0.05; done · 0 s")

@@ -1,8 +1,11 @@
 """The five verdicts on the screen, and the trials that nobody waits for."""
 
+import re
+
 import pytest
 
 from skein_core import events as e
+from skein_runtime import call
 from tests import calculator, shop
 from tests.attempted import attempt, ended, started
 from tests.shop import FIX, UNITTEST
@@ -29,9 +32,26 @@ def colours_of(seat, text):
 async def test_every_pane_has_the_same_headline_and_only_a_proof_is_green(workspace, headline):
     steps, check = prepare(workspace, headline)
     async with scripted(workspace, *steps, check=check, message="go", size=(200, 50)) as seat:
-        await seat.sees(f" {headline}  ", f"unit 1 (task) {headline}", f"1 task {headline} go")
-        assert colours_of(seat, headline) == [COLOURS[headline]] * 4
+        await seat.sees(f" {headline}  ", f"task 1 {headline}  go")
+        assert colours_of(seat, headline) == [COLOURS[headline]] * 3
         assert ("no test ran; chosen by" in seat.screen) == (headline == "Not checked")
+
+
+async def test_a_proved_fix_takes_four_rows_at_most_and_the_message_stands_once(workspace):
+    shop.create(workspace)
+    tests = "".join(
+        f"    def test_{n}_{'the_total_of_one_price_is_that_price_' * 2}(self):\n"
+        "        self.assertEqual(cart.total([4]), 4)\n"
+        for n in range(3)
+    )
+    new = call("write", path=f"tests/test_{'long_' * 12}name.py", content=shop.HEAD + tests)
+    steps, settings = ([FIX, new], "Mended."), {"check": UNITTEST, "size": (80, 24)}
+    async with scripted(workspace, *steps, message="Mend the total", **settings) as seat:
+        await seat.sees("✓ Proved", "and 2 more", "Changed  cart.py (+1)")
+        await seat.rests()
+        assert seat.where("Changed")[1] - seat.where("✓ Proved")[1] < 4
+        assert seat.screen.count("Mend the total") == 1
+        assert not re.search(r"(?i)\b(unit|route|tape|unknown)\b", seat.screen)
 
 
 async def test_an_attempt_that_passes_without_a_proof_is_not_green(workspace):

@@ -139,7 +139,7 @@ async def test_a_task_with_approvals_and_a_cancel_looks_the_same_when_loaded_aga
     assert [each.tool_call_id for each in live.asked] == [c["tool_call_id"] for c in calls[2:6]]
     assert CHECK in live.asked[-1].content[0].content.text
     _, receipt = live.text().split("The greeting says hello now.")
-    assert "Outcome  verified" in receipt
+    assert "Proved: " in receipt and "Tokens" not in receipt
     assert [status for _, status in live.plan()] == ["completed"] * 3
 
 

@@ -43,7 +43,7 @@ def test_a_fix_is_verified_end_to_end(workspace, transport):
         "Verification",
         "End",
     ]
-    assert "  Outcome  verified" in lines and "  Changed  a.txt" in lines
+    assert any(line.startswith("  Proved: ") for line in lines) and "  Changed  a.txt" in lines
     assert any(line.endswith(" litellm.main") for line in lines) == (transport == "litellm")
     assert len(endpoint.requests) == 3 and len(json.dumps(endpoint.requests[0])) < 9000
     for before, after in pairwise(endpoint.requests):

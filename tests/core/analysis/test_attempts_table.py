@@ -13,7 +13,7 @@ def test_the_table_has_the_best_first_and_says_why():
         "  #  Verdict          Diff     Cost  Session",
         "→ 3  Proved        4 lines  $0.2500  0000000003",
         "  2  Not checked*  2 lines  $0.2500  0000000002",
-        "  1  Failed        9 lines  unknown  0000000001",
+        "  1  Failed        9 lines           0000000001",
         "* changed tests that were there at the start",
         "Attempt 3 is chosen: it is the only one that passes.",
     ]
@@ -22,7 +22,7 @@ def test_the_table_has_the_best_first_and_says_why():
 def test_with_no_winner_no_row_is_marked_and_a_diff_without_lines_is_not_called_none():
     table = Table.of(ranked([attempt(1, lines=0), attempt(4, lines=0, changed=())]))
     assert "→" not in str(table) and not table.notes
-    assert [row.cells["Diff"] for row in table.rows] == ["1 file", "none"]
+    assert [row.cells["Diff"] for row in table.rows] == ["1 file", "no change"]
 
 
 def test_models_that_differ_get_a_column_or_else_a_note():
