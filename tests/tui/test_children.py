@@ -108,13 +108,13 @@ async def test_attempts_that_were_cut_short_say_what_a_message_does_to_them(work
         await seat.sees("To go on with the attempts, /unqueue the message")
 
 
-async def test_with_no_winner_the_advice_is_the_dialogues(workspace):
+async def test_with_no_winner_the_advice_names_the_dialogues_commands(workspace):
     events = whole([attempt(1)])[:-1]
     events += decide(fold(stamped(events))).events
     assert "with --check" in events[-1].report
     async with scripted(workspace, session=stored(workspace, events), size=(160, 40)) as seat:
-        await seat.sees("Give one with --check or /check", "/choose N applies it", "1  Failed")
-        assert "--check" not in seat.screen
+        await seat.sees("--check or /check", "/choose N applies it", "1  Failed")
+        assert "--choose" not in seat.screen
 
 
 async def test_one_attempt_is_shown_with_its_report(workspace):

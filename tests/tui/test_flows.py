@@ -1,5 +1,3 @@
-import re
-
 import anyio
 import pytest
 from attrs import evolve
@@ -32,7 +30,7 @@ async def test_a_task_is_approved_steered_interrupted_resumed_and_undone(workspa
         e.ModelReplied("", (call("read", path="calc.py"),), reasoning=thought),
         call("edit", path="calc.py", old="-", new="+"),
         call("bash", command="echo live-$((6*7)); sleep 60"),
-        "The name stays.",
+        e.ModelReplied("The name stays.", (call("read", path="calc.py"),)),
         "The sum is **right** now.",
     )
     async with scripted(workspace, *steps, check="grep -q + calc.py") as seat:
@@ -105,23 +103,24 @@ async def test_a_providers_error_shows_its_cure_and_enter_tries_again(workspace)
     ("step", "flags", "advice"),
     [
         (error(401, "bad key"), {}, "or /login"),
-        (error(404, "model not found"), {}, "Pick one with /model"),
+        (error(404, "model not found"), {}, "from `skein models` or /model"),
         (served_call("list"), {"max_turns": 1}, "turns is spent"),
-        ("Unused.", {"context_window": 100}, "a larger one, which /model sets"),
+        ("Unused.", {"context_window": 100}, "Use a model with a larger one"),
     ],
     ids=["bad key", "unknown model", "turns spent", "small window"],
 )
-async def test_advice_names_a_slash_command_and_no_flag(workspace, step, flags, advice):
+async def test_advice_is_shown_as_the_journal_has_it_also_after_a_resume(
+    workspace, step, flags, advice
+):
     with Endpoint(step) as endpoint:
         options = Options(workspace, base_url=endpoint.url, model="mock", **flags)
         async with seated(options.agent(), options, (400, 40), "hello") as seat:
             await seat.sees(advice)
-            assert not re.search(r"--\w|`skein", seat.screen)
-            assert re.search(r"--\w|`skein", seat.agent.result().report)  # as the journal has it
+            assert (report := seat.agent.result().report) in seat.screen
         options = evolve(options, resume=seat.agent.session)
         async with seated(options.agent(), options, (400, 40)) as seat:
             await seat.sees(advice)
-            assert not re.search(r"--\w|`skein", seat.screen)
+            assert report in seat.screen
 
 
 async def test_leaving_in_the_middle_of_a_login_stores_nothing(workspace):

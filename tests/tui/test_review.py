@@ -97,9 +97,7 @@ async def test_a_verdict_is_marked_while_files_of_its_unit_are_taken_back(worksp
         await seat.sees("↺ calc.py")
         await seat.press("escape")
         partly = "Proved · partly taken back, not checked since"
-        await seat.sees(
-            f"task 1 {partly}", "exit 0 on an earlier run"
-        )
+        await seat.sees(f"task 1 {partly}", "exit 0 on an earlier run")
         seat.type("/undo\n")
         await seat.sees("task 1 Proved · taken back, not checked since", "/redo 1")
         await seat.rests()

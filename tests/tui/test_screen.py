@@ -98,7 +98,9 @@ async def test_escapes_html_and_markup_are_shown_as_text(workspace):
         await seat.press("ctrl+o")
         shown = "[bold]x[/] [/nope] <b>y</b> :smile: z"
         await seat.sees(f"› {shown}", f"● {shown}", f"Answered  {shown}", "▾")
-        await seat.until(lambda: re.search(rf"1\W+{re.escape(shown)}", seat.screen.partition("▾")[2]))
+        await seat.until(
+            lambda: re.search(rf"1\W+{re.escape(shown)}", seat.screen.partition("▾")[2])
+        )
         assert "\x1b" not in seat.screen
         rows = [row for entry in seat.app.chat.entries for row in entry.rows(80)]
         assert not any(segment.style and segment.style.link for row in rows for segment in row)

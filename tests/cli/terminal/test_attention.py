@@ -6,7 +6,7 @@ import pytest
 
 from skein_runtime import Agent, ScriptedModel, SkeinError
 from skein_runtime.config import settings
-from skein_runtime.dialogue import attention
+from skein_tui.shared import attention
 from skein_tui.shared.attention import Attention
 
 
