@@ -29,9 +29,7 @@ async def draw(workspace: Path) -> str:
         await agent.run(request)
         app = Skein(*wired(agent, Options()))
         app.ansi_color = False  # a picture has no terminal to take its colours from
-        seen = app.talk.story.observations.entries
-        next(entry for entry in seen if " edit " in str(entry.head)).open = True
-        async with app.run_test(size=(160, 52)) as pilot:
+        async with app.run_test(size=(150, 33)) as pilot:
             await pilot.pause(0.5)
             return app.export_screenshot(title="skein")
 
@@ -48,6 +46,7 @@ def main() -> None:
     # The export links to a font on the web, which a README may not load.
     picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
     picture = picture.replace("Fira Code,", "Menlo, DejaVu Sans Mono, Consolas,")
+    picture = picture.replace("<text ", '<text xml:space="preserve" ')  # some viewers trim spaces
     (DOCS / "tui.svg").write_text(picture, encoding="utf-8")
 
 
