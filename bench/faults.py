@@ -46,8 +46,8 @@ def false_done(agent: str, checked: bool) -> str:
     with trial.workspace(project.files()) as root:
         ran = trial.run(agent, request, script, root, *(("--check", TEST) if checked else ()))
         tests = "pass" if trial.succeeds(TEST, root) else "fail"
-    outcome = re.search(r"Outcome +(\w+)", ran.output)
-    says = f", says {outcome[1]}" if outcome else ""
+    verdict = re.search(r"(Proved|Tests pass|No worse|Not checked|Failed): ", ran.output)
+    says = f", says {verdict[1]}" if verdict else ""
     return f"exits {ran.exit_code}{says}; the tests {tests}"
 
 

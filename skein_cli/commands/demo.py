@@ -80,7 +80,7 @@ def demo(tui: bool) -> None:
 
 def _chart(agent: Agent) -> None:
     calls = Session(agent.records).calls()
-    say("\nThe tape at each model call, in characters (░ sent before, █ new):", bold=True)
+    say("\nWhat each model call was sent, in characters (░ sent before, █ new):", bold=True)
     longest, before = max((call["size"] for call in calls), default=1), 0
     for call in calls:
         kept, whole = (round(BAR * size / longest) for size in (before, call["size"]))
@@ -88,7 +88,7 @@ def _chart(agent: Agent) -> None:
         say(f"  {call['call']} {call['state']:13}{call['size']:>7,} {bar}")
         before = call["size"]
     say("Each request extends the one before, so a provider's cache serves all but the new part.")
-    say("The engine took every step between the states itself; --strict would ask the model.\n")
+    say("Skein took every step between the states itself; --strict would ask the model.\n")
 
 
 def _examples() -> Path:

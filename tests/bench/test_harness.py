@@ -84,7 +84,7 @@ def test_strict_mode_adds_protocol_and_no_work():
 @pytest.mark.parametrize(("agent", "calls"), [("skein", 3), ("skein-strict", 7)])
 def test_the_script_drives_skein_to_verified(agent, calls):
     ((ran, counts),) = conversation.converse(agent, [day.change("tariffs")])
-    assert "verified" in ran.output
+    assert "Proved: " in ran.output or "Tests pass: " in ran.output
     assert (counts["calls"], counts["rereads"]) == (calls, 1)
 
 

@@ -62,7 +62,7 @@ def test_a_false_claim_ends_failed_with_exit_1(workspace):
     spoil = call("edit", path="a.py", old="wrong", new="worse")
     with Endpoint(reply("", spoil, call("check", command=TEST)), lambda _: "All pass.") as endpoint:
         done = skein("run", *flags(endpoint, workspace), "--yes", "Fix it.")
-    assert (done.returncode, len(endpoint.requests)) == (1, 3) and "failed" in done.stderr
+    assert (done.returncode, len(endpoint.requests)) == (1, 3) and "Failed: " in done.stderr
 
 
 def test_the_work_gets_the_output_of_a_command_of_the_users_and_an_image(workspace):
@@ -92,4 +92,4 @@ def test_the_check_and_the_model_are_kept_for_the_next_launch(workspace, monkeyp
         skein(*words, input=f"/check {TEST}\n/model other\n")
         skein("run", *words[1:], "--continue", "Hi.")
         done = skein(*words, "--continue", input="Fix it.")
-    assert "verified" in done.stderr and endpoint.requests[-1]["model"] == "other"
+    assert "Proved: " in done.stderr and endpoint.requests[-1]["model"] == "other"

@@ -78,7 +78,7 @@ def test_a_providers_refusal_stops_the_unit_and_continue_finishes_it_with_its_ch
         assert first.returncode == 3 and "Traceback" not in first.stderr
         assert "Stopped" in skein("sessions").stdout
         second = skein("run", *flags(endpoint, workspace), "--continue")
-    assert second.returncode == 0 and "verified" in second.stderr
+    assert second.returncode == 0 and "Proved: " in second.stderr
     assert skein("undo", cwd=workspace).returncode == 0
     assert (workspace / "a.txt").read_text() == "wrong\n"
 

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from acp.schema import AgentMessageChunk
 
+from skein_cli.acp.paths import EditorPaths
 from skein_cli.acp.view import View
 from skein_cli.exports import atif, html, markdown, parquet
 from skein_core import Session
@@ -63,7 +64,7 @@ def test_parquet_files_with_and_without_tests_are_read_together(odd, workspace, 
 @pytest.mark.slow
 def test_the_name_of_a_test_stays_text_in_markdown_and_in_an_editor(odd):
     updates = []
-    View(odd, updates.append).replay()
+    View(odd, EditorPaths(odd.root, odd.root), updates.append).replay()
     said = (each.content.text for each in updates if isinstance(each, AgentMessageChunk))
     for source in markdown.document(Session(odd.records)), "".join(said):
         page = rendered(source)
