@@ -22,6 +22,8 @@ def reworded(
     if only_reads:
         groups = {*STATES[OPERATIONS[DELEGATED].default_state].tools}
         protocol = prompts.READING_PROTOCOL
+    if "bash" not in specs:  # the program has left commands out
+        groups.discard("check")
     groups -= protocol_of(state).HIDDEN_TOOLS  # each of those is a group of its own
     offered = tuple(name for name, spec in specs.items() if spec.group in groups)
     phrases = prompts.PHRASES | {

@@ -40,20 +40,26 @@ def tool(
         questions = [permissions.for_tool(name, _text(values))]  # which a deny rule refuses
         questions = questions if needs_approval else []
 
-        def judge_path(path: Path) -> Path:
-            use, place = "read" if reads_only else "edit", files.named(str(path), context)
-            questions.append(permissions.for_file(use, place, writes=not reads_only))
-            return path
+        def judge_value(value: str | Path) -> object:
+            if isinstance(value, Path):
+                use, place = "read" if reads_only else "edit", files.named(str(value), context)
+                questions.append(permissions.for_file(use, place, writes=not reads_only))
+                real = files.locate(str(value), context)
+                permissions.denials.check_tool(name, files.relative(real, context.root))
+            permissions.denials.check_tool(name, str(value))
+            return value
 
-        _with_paths(values, judge_path)
+        _with_each(values, judge_value)
         if not (asked := [*filter(None, questions)]):
             return None
         reason, rules = "; ".join(q.reason for q in asked), sum((q.rules for q in asked), ())
         return ApprovalAsked(name, _text(values), reason, rules=rules)
 
     async def run(arguments: Any, context: Context) -> Observed:
-        values = attrs.asdict(arguments, recurse=False)
-        values = _with_paths(values, lambda path: files.named(str(path), context))
+        def absolute(value: str | Path) -> object:
+            return files.named(str(value), context) if isinstance(value, Path) else value
+
+        values = _with_each(attrs.asdict(arguments, recurse=False), absolute)
         bound = functools.partial(function, **values)
         if inspect.iscoroutinefunction(function):
             return Observed(_text(await bound()))
@@ -74,18 +80,18 @@ def _arguments_of(function: Callable[..., Any], name: str) -> type:
     return attrs.make_class("Arguments", fields)
 
 
-def _with_paths(value: Any, change: Callable[[Path], Path]) -> Any:
-    """A copy, with each `Path` in it changed."""
+def _with_each(value: Any, change: Callable[[str | Path], object]) -> Any:
+    """A copy, with each text and each path in it changed."""
     match value:
-        case Path():
+        case str() | Path():
             return change(value)
         case list() | tuple():
-            return type(value)(_with_paths(item, change) for item in value)
+            return type(value)(_with_each(item, change) for item in value)
         case dict():
-            return {key: _with_paths(item, change) for key, item in value.items()}
+            return {key: _with_each(item, change) for key, item in value.items()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         given = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-        return dataclasses.replace(value, **_with_paths(given, change))
+        return dataclasses.replace(value, **_with_each(given, change))
     return value
 
 

@@ -53,6 +53,7 @@ def test_a_tool_takes_dataclasses_enums_and_paths_under_another_name(workspace):
         ("a.py", True, {"allow": "comment:*"}, 0, "ok"),
         (".env", False, {}, 1, "refused"),
         ("a.py", False, {"deny": "comment:*a.py*", "yes": True}, 0, "refused"),
+        ("x/../vendor/a.py", False, {"deny": "comment:vendor/*", "yes": True}, 0, "refused"),
         ("a.py", False, {"deny": "read:*.py", "yes": True}, 0, "refused"),
     ],
 )
@@ -79,7 +80,7 @@ def test_what_is_not_among_the_built_in_tools_cannot_be_done(workspace):
     steps = bash("touch a"), write("b"), call("check", command="touch c"), call("list")
     run = Run(workspace, *steps, builtin_tools=["read", "list"], check="true")
     assert run.statuses == ["refused", "refused", "refused", "ok"]
-    assert not {"bash", "edit", "fetch"} & {each.name for each in run.model.tapes[0].tools}
+    assert not {"bash", "check", "edit", "fetch"} & {each.name for each in run.model.tapes[0].tools}
     assert not any(workspace.iterdir())
     with pytest.raises(SkeinError, match="no built-in tool 'Bash'"):
         Run(workspace, builtin_tools=["Bash"])

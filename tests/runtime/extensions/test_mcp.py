@@ -77,7 +77,7 @@ def test_a_session_with_everything_replays_after_all_is_removed(
     shutil.rmtree(workspace)
     workspace.mkdir()
     with Agent(ScriptedModel([]), workspace, session=agent.session) as again:
-        records, blobs = again.records, again.driver.actions.blobs
+        records, blobs = again.records, again.engine.blobs
     digests = [
         (render(fold(records[:at])).digest, record.tape)
         for at, record in enumerate(records)

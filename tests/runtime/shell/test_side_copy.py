@@ -86,7 +86,7 @@ async def test_bubblewraps_own_failure_is_no_exit_code(shell, outside, monkeypat
     (outside / "bwrap").chmod(0o755)
     assert (await trial(shell, "echo bwrap: out of mounts; exit 1")).exit_code == 1
     monkeypatch.setenv("PATH", f"{outside}:{os.environ['PATH']}")
-    with pytest.raises(SkeinError, match="could be made: bwrap: out of mounts"):
+    with pytest.raises(SkeinError, match="could not be copied: bwrap: out of mounts"):
         await trial(shell, "true")
 
 
