@@ -85,7 +85,7 @@ def _chart(agent: Agent) -> None:
     for call in calls:
         kept, whole = (round(BAR * size / longest) for size in (before, call["size"]))
         bar = "░" * kept + "█" * (whole - kept)
-        say(f"  {call['call']} {call['state']:13}{call['size']:>7,} {bar}")
+        say(f"  {call['call']} {call['size']:>7,} {bar}")
         before = call["size"]
     say("Each request extends the one before, so a provider's cache serves all but the new part.")
     say("Skein took every step between the states itself; --strict would ask the model.\n")
