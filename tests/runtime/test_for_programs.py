@@ -82,6 +82,14 @@ def test_what_is_not_among_the_built_in_tools_cannot_be_done(workspace):
     assert run.statuses == ["refused", "refused", "refused", "ok"]
     assert not {"bash", "check", "edit", "fetch"} & {each.name for each in run.model.tapes[0].tools}
     assert not any(workspace.iterdir())
+    bare = Run(workspace, builtin_tools=[]).model.tapes[0]
+    assert {each.name for each in bare.tools} == {
+        "recall",
+        "search",
+        "ask",
+        "submit_plan",
+        "outline",
+    }
     with pytest.raises(SkeinError, match="no built-in tool 'Bash'"):
         Run(workspace, builtin_tools=["Bash"])
 
