@@ -294,10 +294,11 @@ async def test_the_cost_budget_stops_the_unit_and_going_on_grants_it_again(works
         assert (await agent.run()).report == "Done."
 
 
-async def test_an_unknown_cost_is_shown_as_unknown_and_the_budget_says_it_cannot_hold(workspace):
+async def test_an_unknown_cost_gets_no_row_and_the_budget_says_it_cannot_hold(workspace):
     steps = [e.ModelReplied("", (call("list"),)), e.ModelReplied("Done.")]
     async with Agent(ScriptedModel(steps), workspace, max_cost=1) as agent:
-        assert ("Cost", "unknown") in (await agent.run("Look.", operation="general")).receipt.rows()
+        receipt = (await agent.run("Look.", operation="general")).receipt
+    assert receipt.spending.cost is None and "Cost" not in dict(receipt.rows())
     assert ["cannot hold" in warning.text for warning in of(agent, e.Warned)] == [True]
 
 
