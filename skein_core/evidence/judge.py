@@ -5,6 +5,7 @@ from typing import Literal
 from attrs import frozen
 
 from skein_core import events as e
+from skein_core.advice import OTHER_CHECK
 from skein_core.clips import listing, one_line, quoted
 from skein_core.evidence import failures, loading, old_tests, proving, sentences
 from skein_core.evidence.failures import Failures
@@ -98,7 +99,7 @@ class _Judge:
             start = run
         if start is not run and not start.cannot_start:
             return self._say("failed", f"{grounds}, though it did before this change.")
-        return self._say("unchecked", f"{grounds}.")
+        return self._say("unchecked", f"{grounds}. {OTHER_CHECK}.")
 
     def _weigh(self) -> None:
         failing = {*self.failures.failing, *self.failures.former_names}

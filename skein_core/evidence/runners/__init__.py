@@ -1,6 +1,7 @@
 """The table of test runners, and reading a run's output with it."""
 
 import re
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -30,6 +31,7 @@ _NOT_STARTED = r"""(?mx)
   | ^g?make:\ \*\*\*\ No\ (?:targets\ specified|rule\ to\ make\ target\ \S+\.\ +Stop)
   | ^ERROR:\ (?:usage:|file\ or\ directory\ not\ found:|not\ found:)
 """
+_SAME_BEHIND_MAKE = r"g?make(\[\d+\])?: \*\*\* \[.*\] Error 12[67]"  # make itself exits 2
 
 
 _MISSES_COVERAGE = (
@@ -99,6 +101,9 @@ def cannot_start(exit_code: int, output: str) -> str:
     lines = _plain(output[-4000:]).strip().split("\n")
     if exit_code in (126, 127):
         return lines[-1] or f"exit {exit_code}"
+    for before, line in pairwise(["", *lines]):
+        if exit_code and re.fullmatch(_SAME_BEHIND_MAKE, line):
+            return before or line
     return next((line for line in lines if exit_code and re.search(_NOT_STARTED, line)), "")
 
 

@@ -142,6 +142,8 @@ def test_a_run_that_stops_at_a_failure_is_known_by_its_arguments(runner, stops, 
         (1, 'error Command "tst" not found.'),
         (2, "make: *** No targets specified and no makefile found.  Stop."),
         (2, "make: *** No rule to make target 'tst'.  Stop."),
+        (2, "make: uv: No such file or directory\nmake: *** [Makefile:13: test] Error 127"),
+        (2, "make[1]: *** [Makefile:2: all] Error 126\nmake: *** [Makefile:2: test] Error 2"),
         (4, "ERROR: usage: pytest [options] [file_or_dir] [file_or_dir] [...]"),
         (4, output("pytest/mistyped")),
     ],
@@ -156,6 +158,7 @@ def test_a_mistyped_or_missing_check_cannot_start(exit_code, text):
     [
         (1, "ModuleNotFoundError: No module named 'shop'"),
         (2, "make: *** No rule to make target 'cart.c', needed by 'test'.  Stop."),
+        (2, "make: *** [Makefile:13: test] Error 1"),
         (0, "/usr/bin/python: No module named pytest"),
     ],
 )
