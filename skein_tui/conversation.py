@@ -1,7 +1,8 @@
 """What becomes of an entered line: a picker, a command or work. It runs beside the keyboard."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
@@ -15,6 +16,7 @@ from skein_core import events as e
 from skein_runtime import SkeinError
 from skein_runtime.diagnostics import log
 from skein_runtime.dialogue import controls
+from skein_runtime.dialogue.questions import is_yes
 from skein_runtime.dialogue.queueing import unread
 from skein_runtime.dialogue.slash import OTHER_INPUT, Dialogue, Response
 from skein_runtime.live import Live
@@ -65,6 +67,7 @@ class Conversation:
         self._dialogue = evolve(
             dialogue,
             confirm=self._confirm,
+            confirm_files=self._confirm_files,
             choose=self._choose,
             lend=partial(lend, app, dialogue.agent.root),
             show=self._show_output,
@@ -116,12 +119,25 @@ class Conversation:
         for task in self._tasks:
             task.cancel()
 
-    async def _confirm(self, question: str, details: str) -> bool:
+    async def _offer(self, question: str, details: str, choices: dict[str, str]) -> str:
         self._confirming = True
         try:
-            return await self._app.query_one(Question).confirm(question, details)
+            return await self._app.query_one(Question).offer(question, details, choices)
         finally:
             self._confirming = False
+
+    async def _confirm(self, question: str, details: str) -> bool:
+        return is_yes(await self._offer(question, details, {"y": "Yes", "n": "No"}))
+
+    async def _confirm_files(
+        self, question: str, details: str, files: Mapping[str, str]
+    ) -> Sequence[str]:
+        choices = {"y": "Yes", "n": "No", "c": "Choose the files"}
+        if (answer := await self._offer(question, details, choices)) != "c":
+            return list(files) if is_yes(answer) else []
+        from skein_tui import dialogs
+
+        return await dialogs.tick(self._app, question, files)
 
     async def _choose(self, title: str, note: str, options: Mapping[str, str]) -> str | None:
         from skein_tui import dialogs
@@ -148,8 +164,8 @@ class Conversation:
                 log.info("line failed", exc_info=True)
                 cause = str(error) if isinstance(error, SkeinError) else repr(error)
                 self.story.note(self.agent.engine.workspace.secrets.mask(cause), "red", "✗")
-                # A bare command has nothing to correct, and the next line would be glued to it.
-                if line.lower() not in (usage.split()[0] for usage in self.commands()):
+                # A bare command is quickly typed again, and the next line would be glued to it.
+                if not re.fullmatch(r"/[\w:-]*", line):
                     self._give_back(line)
             self._changed()
 

@@ -1,9 +1,11 @@
-"""The screens for picking a session or a model, and for logging in."""
+"""The screens for picking a session, a model or files, and for logging in."""
 
 import asyncio
 from collections.abc import Mapping
+from typing import TypeVar
 
 import anyio
+from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Vertical
@@ -16,6 +18,7 @@ from skein_tui.account import Account
 from skein_tui.entries import styled
 from skein_tui.question import Menu
 
+T = TypeVar("T")
 MAX_SESSIONS = 100  # the latest; /resume SESSION opens any other
 
 
@@ -25,6 +28,7 @@ class Picker(Screen[str | None]):
     def __init__(self, title: str, note: str, options: Mapping[str, str], hidden: bool) -> None:
         super().__init__()
         self._options, self._shown = options, list(options)
+        self._wanted: str | None = None
         self._menu, self._input = Menu(), Input(password=hidden)
         self._box = Vertical(Static(styled(note)), self._input, self._menu)
         self._box.border_title, self._box.border_subtitle = styled(title), "Enter · Esc"
@@ -39,6 +43,9 @@ class Picker(Screen[str | None]):
 
     def on_input_changed(self) -> None:
         wanted = self._input.value.strip().lower()
+        if wanted == self._wanted:  # a stray space must not move the cursor
+            return
+        self._wanted = wanted
         fitting = (key for key, label in self._options.items() if wanted in label.lower())
         self._shown = sorted(fitting, key=lambda key: key.lower() != wanted)
         self._menu.set_options(styled(self._options[key]) for key in self._shown).highlighted = 0
@@ -56,13 +63,56 @@ class Picker(Screen[str | None]):
         self.dismiss(self._shown[event.option_index])
 
 
+class Ticker(Screen[list[str] | None]):
+    """Gives the options that are ticked, as all are at first. Esc gives None."""
+
+    def __init__(self, title: str, options: Mapping[str, str]) -> None:
+        super().__init__()
+        self._options, self._ticked, self._menu = options, dict.fromkeys(options, True), Menu()
+        self._box = Vertical(self._menu)
+        self._box.border_title = styled(title)
+        self._box.border_subtitle = "Space ticks · Enter takes the ticked ones · Esc takes none"
+
+    def compose(self) -> ComposeResult:
+        yield self._box
+
+    def on_mount(self) -> None:
+        self._menu.set_options(map(self._row, self._options)).highlighted = 0
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in ("up", "down"):
+            self._menu.move(1 if event.key == "down" else -1)
+        elif event.key == "space":
+            self._toggle(self._menu.highlighted or 0)
+        elif event.key == "enter":
+            self.dismiss([key for key, is_ticked in self._ticked.items() if is_ticked])
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._toggle(event.option_index)
+
+    def _toggle(self, index: int) -> None:
+        key = list(self._options)[index]
+        self._ticked[key] = not self._ticked[key]
+        self._menu.replace_option_prompt_at_index(index, self._row(key))
+
+    def _row(self, key: str) -> Text:
+        return styled("[x] " if self._ticked[key] else "[ ] ", self._options[key])
+
+
+async def _answer(app: App[None], screen: Screen[T | None]) -> T | None:
+    answer: asyncio.Future[T | None] = asyncio.Future()
+    app.push_screen(screen, lambda given: None if answer.done() else answer.set_result(given))
+    return await answer
+
+
 async def ask(
     app: App[None], title: str, note: str, options: Mapping[str, str], hidden: bool = False
 ) -> str | None:
-    picker = Picker(title, note, options, hidden)
-    answer: asyncio.Future[str | None] = asyncio.Future()
-    app.push_screen(picker, lambda given: None if answer.done() else answer.set_result(given))
-    return await answer
+    return await _answer(app, Picker(title, note, options, hidden))
+
+
+async def tick(app: App[None], title: str, options: Mapping[str, str]) -> list[str]:
+    return await _answer(app, Ticker(title, options)) or []
 
 
 async def pick_session(app: App[None], agent: Agent) -> str | None:

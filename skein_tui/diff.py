@@ -42,6 +42,9 @@ class Line:
     file: str = ""
 
 
+_BETWEEN_HUNKS = Line("", "⋮")
+
+
 def lines_of(diff: str, file: str = "") -> Iterator[Line]:
     """Without the headers. A hunk's counts tell them from a changed line that looks like one."""
     old = new = old_left = new_left = 0
@@ -55,7 +58,7 @@ def lines_of(diff: str, file: str = "") -> Iterator[Line]:
                 new, new_left = new + 1, new_left - 1
         elif hunk := _HUNK.match(row):
             if old or new:  # it is not the first
-                yield Line("", "⋮")
+                yield _BETWEEN_HUNKS
             old, old_left, new, new_left = map(int, hunk.groups("1"))
         elif row.startswith(("--- ", "+++ ")):
             file = row[4:].strip('"')
@@ -79,7 +82,12 @@ def in_pieces(diff: str, file: str) -> list["Diff"]:
     """A pane lays out only the entries in view, so a long diff opens as fast as a short one."""
     lines = list(lines_of(diff, file))
     digits = _digits(lines)
-    return [Diff(lines[at : at + PIECE], digits) for at in range(0, len(lines), PIECE)]
+    cuts = [0, *(at for at, line in enumerate(lines) if line == _BETWEEN_HUNKS), len(lines)]
+    return [
+        Diff(lines[at : min(at + PIECE, end)], digits)
+        for start, end in pairwise(cuts)
+        for at in range(start, end, PIECE)
+    ]
 
 
 def _digits(lines: Sequence[Line]) -> int:
@@ -90,6 +98,10 @@ def _digits(lines: Sequence[Line]) -> int:
 class Diff:
     lines: Sequence[Line]
     digits: int  # the room for a line number
+
+    @property
+    def is_to_be_read(self) -> bool:
+        return any(not line.sign and line.text.startswith("! ") for line in self.lines)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width = max(options.max_width - self.digits - 3, 2)

@@ -41,10 +41,14 @@ class Pane(Widget, can_focus=True):
         if afresh:
             self._top, self.cursor = None if self._follows else (0, 0), None
         if entries and entries[-1].leads:
-            self._top, entries[-1].leads = (len(entries) - 1, 0), False
-            self.scroll_rows(0)
+            entries[-1].leads = False
+            self.scroll_to_entry(len(entries) - 1)
         fits = self.styles.height is not None and self.styles.height.is_auto
         self.refresh(layout=fits)
+
+    def scroll_to_entry(self, index: int) -> None:
+        self._top = (index, 0)
+        self.scroll_rows(0)
 
     def scroll_rows(self, count: int) -> None:
         if view := self._in_view():

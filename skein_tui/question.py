@@ -9,7 +9,7 @@ from textual.containers import Vertical
 from textual.widgets import OptionList
 
 from skein_core import events as e
-from skein_runtime.dialogue.questions import by_number, is_yes, parse_approval, who_asks
+from skein_runtime.dialogue.questions import by_number, parse_approval, who_asks
 from skein_runtime.shell.output import visible
 from skein_tui.entries import Entry, diff, faint, markdown, styled
 from skein_tui.pane import Pane
@@ -70,10 +70,10 @@ class Question(Vertical):
         entries, choices = [Entry(None, question, markdown)], {"": "Let the model decide"}
         return await self._ask(f"{child or 'The model'} asks", entries, choices) or None
 
-    async def confirm(self, question: str, details: str) -> bool:
-        self._approval = e.ApprovalAsked("", "", "")  # so that only a yes or a no answers
-        choices = {"y": "Yes", "n": "No"}
-        return is_yes(await self._ask(question, [Entry(None, details, styled)], choices))
+    async def offer(self, question: str, details: str, choices: dict[str, str]) -> str:
+        """Gives the key of a choice, or a longer yes or no."""
+        self._approval = e.ApprovalAsked("", "", "")  # so that no other line answers
+        return (await self._ask(question, [Entry(None, details, styled)], choices)).lower()
 
     def move(self, step: int) -> None:
         if time.monotonic() - self._since > GRACE:
@@ -86,7 +86,9 @@ class Question(Vertical):
             return False
         if self._approval:  # to a question of the model's, a digit is itself the answer
             line = by_number(line, self._choices)
-        fits = parse_approval(line, self._approval) if self._approval else line[:1] not in "/!"
+            fits = line.lower() in self._choices or bool(parse_approval(line, self._approval))
+        else:
+            fits = line[:1] not in "/!"
         if answers := bool(self.pending and fits and begun > self._since):
             self.close(line)
         return answers

@@ -54,6 +54,7 @@ class Review(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         ("left", "scope(-1)"),
         ("right", "scope(1)"),
+        ("n", "next_to_read"),
         ("u", "reverse"),
         ("q", "dismiss"),
     ]
@@ -67,6 +68,7 @@ class Review(Screen[None]):
         self._summary, self._message, self._keys = Static(), Static(id="message"), Static()
         self._shown: FileChange | None = None
         self._asked: Reversal | None = None
+        self._to_read, self._reading = list[int](), 0  # entries of the diff, and the one shown
 
     def compose(self) -> ComposeResult:
         yield from (self._summary, Container(self._files, self._diff), self._message, self._keys)
@@ -91,6 +93,7 @@ class Review(Screen[None]):
         if file is not self._shown:
             self._shown, self._diff.border_title = file, styled(shown_name(file) if file else "")
             self._diff.show([], afresh=True)
+            self._to_read = []
             self._say()
             self._start("diff", self._load_diff)
 
@@ -98,6 +101,18 @@ class Review(Screen[None]):
         scopes = [None, *self._changes.units]
         self._unit = scopes[(scopes.index(self._unit) + step) % len(scopes)]
         self._start("list", self._load_list)
+
+    def action_next_to_read(self) -> None:
+        """Scrolls to the next lines to read in this file, or else opens the next file with some."""
+        later = [index for index in self._to_read if index > self._reading]
+        files, at = self._files_to_read(), self._files.cursor or 0
+        if not later and files and files != [at]:
+            return self._files.point(next((index for index in files if index > at), files[0]))
+        self._read(later or self._to_read)
+
+    def _read(self, entries: list[int]) -> None:
+        self._reading = entries[0] if entries else 0
+        self._diff.scroll_to_entry(self._reading)
 
     def action_reverse(self) -> None:
         self._start("ask", self._ask)
@@ -123,19 +138,21 @@ class Review(Screen[None]):
         self._list(await restoring.changes(self._agent.engine, self._unit))
 
     def _list(self, changes: ChangeSet) -> None:
-        before, self._changes = self._file, changes
-        self._summary.update(styled((summary(changes), "bold")))
+        before, self._changes = self._shown, changes
+        to_read, names = self._files_to_read(), [file.name for file in changes.files]
+        legend = " · n: next lines to read (!)" * bool(to_read)
+        self._summary.update(styled((summary(changes), "bold"), (legend, "yellow")))
         self._list_names()
-        names = [file.name for file in changes.files]
-        self._files.point(names.index(before.name) if before and before.name in names else 0)
+        first = min(to_read, default=0)
+        self._files.point(names.index(before.name) if before and before.name in names else first)
         self.on_pane_pointed()
 
     def _list_names(self) -> None:
         """A long path loses its start, since its end tells more."""
         room, entries = max(self._files.size.width - 4, 2), []
-        for file in self._changes.files:
-            states = {mark.state for mark in self._marks_on(file)}
-            warning = " !" if states & {"untested", "special"} else ""
+        to_read = set(self._files_to_read())
+        for index, file in enumerate(self._changes.files):
+            warning = " !" if index in to_read else ""
             name, fits = shown_name(file), max(room - len(warning), 2)
             head = Text(name if len(name) <= fits else f"…{name[1 - fits :]}")
             head.append(warning, "bold yellow")
@@ -144,6 +161,13 @@ class Review(Screen[None]):
             head.no_wrap, head.overflow = True, "ellipsis"
             entries.append(Entry(head, mark=mark, folded=0))
         self._files.show(entries)
+
+    def _files_to_read(self) -> list[int]:
+        return [
+            index
+            for index, file in enumerate(self._changes.files)
+            if any(marks.SIGNS[mark.state] == "!" for mark in self._marks_on(file))
+        ]
 
     def _marks_on(self, file: FileChange) -> list[e.Mark]:
         """The latest that were made for this very content."""
@@ -158,10 +182,10 @@ class Review(Screen[None]):
             diff = await for_people(self._changes, file, self._agent.engine.workspace.secrets)
             title = styled(shown_name(file), (f" {fate(file)}", "not bold"))
             self._diff.border_title = title + counts(diff)
-            self._diff.show(
-                [*map(_entry, in_pieces(marks.in_diff(diff, self._marks_on(file)), file.name))],
-                afresh=True,
-            )
+            pieces = in_pieces(marks.in_diff(diff, self._marks_on(file)), file.name)
+            self._diff.show([*map(_entry, pieces)], afresh=True)
+            self._to_read = [index for index, piece in enumerate(pieces) if piece.is_to_be_read]
+            self._read(self._to_read)
 
     async def _ask(self) -> None:
         if file := self._file:

@@ -71,5 +71,7 @@ def undo(session: str, unit: int | None, redo: bool, dry_run: bool) -> None:
             raise
     stuck = restored.refused and not restored.paths
     say(wording.nothing_moved(restored) if stuck else restored_text(restored))
-    say(wording.afterword(plan, restored, folder.name, spell))
+    say(f"Workspace: {plan.restore.root}")
+    if afterword := wording.afterword(plan, restored, folder.name, spell):
+        say(afterword)
     sys.exit(1 if restored.refused else 0)

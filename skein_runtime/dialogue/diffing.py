@@ -23,7 +23,7 @@ from skein_runtime.shell.output import visible
 
 # In lines there is no scrolling from file to file, so past these the files are only named.
 MAX_LINES, MAX_FILES = 2_000, 100
-BY_A_COMMAND = "It changed while a command ran. What you saved then would go back too."
+BY_A_COMMAND = "It changed while a command ran. If you saved it meanwhile, that goes back too."
 
 
 def summary(changes: ChangeSet) -> str:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Confirm = Callable[[str, str], Awaitable[bool]]
 # Given a title, a note and labels by key, it gives the key that was picked, or None.
 Choose = Callable[[str, str, Mapping[str, str]], Awaitable[str | None]]
+# As `Confirm`, for files that are given as labels by path. It gives those that get a yes.
+ConfirmFiles = Callable[[str, str, Mapping[str, str]], Awaitable[Sequence[str]]]
 
 
 @frozen
@@ -54,6 +56,7 @@ class Dialogue:
     notify: str = "bell"  # one of `settings.NOTIFY`
     confirm: Confirm | None = None  # None where there is nobody to ask
     choose: Choose | None = None
+    confirm_files: ConfirmFiles | None = None  # without it, `confirm` asks file by file
     # Runs a shell command that has the terminal to itself, and gives its exit code.
     lend: Callable[[str], Awaitable[int]] | None = None
     show: Callable[[str], None] = lambda _: None  # live output of a command beside a task
@@ -154,6 +157,12 @@ OTHER_INPUT = {
 }
 COMMANDS = (
     SlashCommand("/help", "", "List the commands", "overview.list_commands", any_time=True),
+    SlashCommand(
+        "/diff", "[N]", "Show the session's changes, or task N's", "diffing.diff", any_time=True
+    ),
+    SlashCommand("/undo", "[N]", "Take back the last file changes, or task N's", "undoing.undo"),
+    SlashCommand("/redo", "[N]", "Bring back what /undo took", "undoing.redo"),
+    SlashCommand("/rewind", "[N [WHAT]]", "Go back to a message", "rewind.rewind"),
     SlashCommand("/new", "", "Start a new session", "sessions.new"),
     SlashCommand("/tasks", "", "List the tasks and the plan", "overview.tasks", any_time=True),
     SlashCommand("/status", "", "Show the model, check and cost", "overview.status", any_time=True),
@@ -224,12 +233,6 @@ COMMANDS = (
         "Stop waiting for the running command",
         "own_commands.background",
         any_time=True,
-    ),
-    SlashCommand("/rewind", "[N [WHAT]]", "Go back to a message", "rewind.rewind"),
-    SlashCommand("/undo", "[N]", "Take back the last file changes, or task N's", "undoing.undo"),
-    SlashCommand("/redo", "[N]", "Bring back what /undo took", "undoing.redo"),
-    SlashCommand(
-        "/diff", "[N]", "Show the session's changes, or task N's", "diffing.diff", any_time=True
     ),
     SlashCommand("/revert", "PATH", "Take back the changes to one file", "diffing.revert"),
     SlashCommand(

@@ -7,12 +7,11 @@ from skein_core.analysis.text import counted
 from skein_runtime import restoring
 from skein_runtime.agent import Agent
 from skein_runtime.dialogue.diffing import unit_number
-from skein_runtime.dialogue.slash import Choose, Confirm, Dialogue, Response
+from skein_runtime.dialogue.slash import Confirm, Dialogue, Response
 from skein_runtime.history import wording
 from skein_runtime.history.undo import Plan
 
 CAN_LEAVE_OUT = "Answer no to leave some files out, or to undo nothing."
-_DONE = "\0"  # the key of the picker's first row, which no path can be
 
 
 async def undo(dialogue: Dialogue, argument: str) -> Response:
@@ -28,8 +27,8 @@ async def undo(dialogue: Dialogue, argument: str) -> Response:
     lines = [_outcome(dialogue.agent, plan, restored)]
     if kept:
         lines.append(f"Left as they are: {wording.listed(sorted(kept))}")
-        past = f", and `/undo {plan.earlier}` goes past them" if plan.earlier else ""
-        lines.append(f"`/undo {plan.unit}` takes those back too{past}.")
+        past = f" `/undo {plan.earlier}` takes back the task before." if plan.earlier else ""
+        lines.append(f"`/undo {plan.unit}` takes those back too.{past}")
     return Response("\n".join(lines))
 
 
@@ -42,37 +41,24 @@ async def redo(dialogue: Dialogue, argument: str) -> Response:
 def _outcome(agent: Agent, plan: Plan, restored: e.Restored) -> str:
     text = wording.afterword(plan, restored, agent.session, "/{} {}".format)
     is_stuck = restored.refused and not restored.paths  # so there is no record to show it
-    return f"{wording.nothing_moved(restored)}\n{text}" if is_stuck else text
+    return f"{wording.nothing_moved(restored)}\n{text}".rstrip() if is_stuck else text
 
 
 async def files_to_keep(
     dialogue: Dialogue, question: str, details: str, paths: Sequence[str]
 ) -> set[str] | None:
     """Those of `paths` that the user leaves out of an undo. None if nothing is to be undone."""
-    has_choice = len(paths) > 1
-    if has_choice:
-        details = f"{details}\n{CAN_LEAVE_OUT}"
-    if not dialogue.confirm or await dialogue.confirm(question, details):
+    if not dialogue.confirm:
         return set()
-    if not has_choice:
-        return None
-    if dialogue.choose:
-        return await _pick_from_a_list(dialogue.choose, paths)
+    if len(paths) < 2:
+        return set() if await dialogue.confirm(question, details) else None
+    if dialogue.confirm_files:
+        labels = {path: wording.listed([path]) for path in paths}
+        undone = await dialogue.confirm_files(question, details, labels)
+        return set(paths).difference(undone) if undone else None
+    if await dialogue.confirm(question, f"{details}\n{CAN_LEAVE_OUT}"):
+        return set()
     return await _ask_for_each(dialogue.confirm, paths)
-
-
-async def _pick_from_a_list(choose: Choose, paths: Sequence[str]) -> set[str] | None:
-    """Until a file is left out, the first row undoes nothing, since the user has just said no."""
-    note = "Pick each file that is to stay as it is, and then the first row. Esc undoes nothing."
-    kept = set[str]()
-    while True:
-        others = len(paths) - len(kept) if kept else 0
-        rows = {_DONE: f"Undo {counted(others, 'file')}" if others else "Undo nothing"}
-        rows |= {p: f"{'keep' if p in kept else 'undo'}  {wording.listed([p])}" for p in paths}
-        picked = await choose("Leave files out", note, rows)
-        if picked is None or picked == _DONE:
-            return kept if picked and others else None
-        kept ^= {picked}.intersection(paths)
 
 
 async def _ask_for_each(confirm: Confirm, paths: Sequence[str]) -> set[str] | None:

@@ -15,7 +15,7 @@ from skein_runtime.shell.output import visible
 
 Spelling = Callable[[Direction, int], str]  # the command for a unit, as this frontend takes it
 
-BY_COMMANDS = "A file marked ~ changed while a command ran. What you saved then would go back too."
+BY_COMMANDS = "~ changed while a command ran. If you saved it meanwhile, that goes back too."
 
 
 def proposal(plan: Plan) -> str:
@@ -55,9 +55,9 @@ def nothing_moved(restored: e.Restored) -> str:
 
 
 def afterword(plan: Plan, restored: e.Restored, session: str, spell: Spelling) -> str:
-    """What follows the list of files: where they are, and the way back and the way on."""
+    """What follows the list of files: the way back, and the way on."""
     unit, undoing = plan.unit, plan.direction == "undo"
-    lines = [f"Workspace: {plan.restore.root}", *_ignored(plan)]
+    lines = _ignored(plan)
     if restored.paths:
         lines.append(f"`{spell('redo' if undoing else 'undo', unit)}` reverses this.")
         if plan.kept.is_dir():

@@ -224,7 +224,7 @@ class Place:
             else read_only.getopt(arguments, reader)
         )
         for option in parsed.risky:
-            why = f"{option} may write, run or read something else"
+            why = f"{name} {option} may write, run or read something else"
             yield Objection(why, option if strict else None)
         scripts = parsed.values("-e")
         if reader.script and not scripts and parsed.operands and not parsed.has("--files"):

@@ -20,6 +20,7 @@ _RUNNER_ALONE = (
     "The check is the test runner alone, without the other steps of the `test` script. "
     "If the tests load built files, put the build before it."
 )
+_WITHOUT_A_TOOL = "Install it, or delete its [[after_edit]] lines."
 _HEADER = "# Skein's set-up for this project. After a change, run `skein trust` again."
 
 
@@ -152,7 +153,7 @@ def propose(folder: Path) -> Proposal:
             f"run = {json.dumps(f'{program.command} {tool.arguments}')}"
         )
         if not program.is_installed:
-            notes.append(f"{program.command} is not installed. Install it, or remove its table.")
+            notes.append(f"{program.command} is not installed. {_WITHOUT_A_TOOL}")
     text = "\n\n".join([_HEADER, *blocks]) + "\n" if blocks else ""
     return Proposal(text, tuple(dict.fromkeys(notes)))
 

@@ -197,8 +197,8 @@ class SetUp:
 
     async def _ask(self, offers: list[Offer], approve: Approve) -> None:
         shown = "\n".join(offer.shown(self._project) for offer in offers)
-        reason = "Settings that came with this project would run these without asking"
-        question = e.ApprovalAsked("set-up", shown, reason, rules=("these, as they are now",))
+        reason = "This project's settings would run these without asking"
+        question = e.ApprovalAsked("set-up", shown, reason, rules=("these until they change",))
         answer = (await approve(question)).answer
         digests = (offer.digest for offer in offers)
         if answer not in ("once", "always"):

@@ -86,7 +86,9 @@ async def test_commands_and_paths_are_completed_and_help_lists_everything(worksp
         assert seat.app.prompt.text == ""
         seat.type("/nonsense\n")
         await seat.sees("There is no command /nonsense")
-        assert seat.app.prompt.text == "/nonsense"
+        assert seat.app.prompt.text == ""  # or the next command would be glued to it
+        seat.type("/nonsense with words\n")
+        await seat.until(lambda: seat.app.prompt.text == "/nonsense with words")
 
 
 async def test_escapes_html_and_markup_are_shown_as_text(workspace):

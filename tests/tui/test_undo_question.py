@@ -24,18 +24,26 @@ async def test_an_undo_of_a_commands_changes_shows_its_files_and_asks(workspace)
         await seat.sees("/tape takes no argument")
 
 
-async def test_a_no_opens_a_list_in_which_files_are_left_out(workspace):
+@pytest.mark.parametrize(
+    ("keys", "left"),
+    [
+        (["down", "space", "enter"], ["mine"]),
+        (["space", "space", "enter"], []),
+        (["space", "down", "space", "enter"], ["made", "mine"]),
+        (["escape"], ["made", "mine"]),
+    ],
+)
+async def test_files_are_left_out_of_an_undo_by_unticking_them(workspace, keys, left):
     steps = call("bash", command="touch made mine"), "Done."
     async with scripted(workspace, *steps, op="revision", yes=True, message="go") as seat:
         await seat.sees("Done.")
         await seat.rests()
         seat.type("/undo\n")
         await seat.until(lambda: seat.app.query_one(Question).pending)
-        await seat.sees("Answer no to leave some files out")
-        seat.type("n\n")
-        await seat.sees("Undo nothing", "undo  mine")
-        seat.type("mine\n")
-        await seat.sees("Undo 1 file", "keep  mine")
-        seat.type("\n")
-        await seat.sees("Left as they are: mine")
-        assert [path.name for path in workspace.iterdir()] == ["mine"]
+        await seat.sees("Choose the files")
+        seat.type("c\n")
+        await seat.sees("[x] made", "[x] mine")
+        for key in keys:
+            await seat.press(key)
+        await seat.sees("Nothing was undone" if len(left) == 2 else "Took back")
+        assert sorted(path.name for path in workspace.iterdir()) == left

@@ -105,3 +105,22 @@ async def test_the_receipt_and_the_review_screen_mark_the_hunks(workspace):
         await seat.sees(
             "M cart.py !", "✓ Noticed, line 2: test_one notices this", "! Untested, line 6"
         )
+
+
+@pytest.mark.slow
+async def test_the_review_screen_opens_on_the_lines_to_read_and_goes_to_the_next(workspace):
+    shop.create(workspace)
+    filler = "".join(f"# note {number}\n" for number in range(40))
+    with (workspace / "cart.py").open("a") as file:
+        file.write(f"{filler}def first():\n    return 1\n{filler}def second():\n    return 2\n")
+    untested = [shop.edit("cart.py", f"return {n}\n", f"return {n}0\n") for n in (1, 2)]
+    steps = [call("write", path="a.md", content="Notes."), FIX, *untested, shop.NEW_TEST], "Mended."
+    async with scripted(workspace, *steps, check=UNITTEST, message="go", size=(80, 18)) as seat:
+        await seat.sees("no test notices")
+        await seat.rests()
+        seat.type("/diff\n")
+        await seat.sees("n: next lines to read", "return 10")
+        for shown, hidden in ("return 20", "return 10"), ("return 10", "return 20"):
+            await seat.press("n")
+            await seat.sees(shown)
+            assert hidden not in seat.screen

@@ -108,7 +108,7 @@ async def test_a_file_left_out_of_an_undo_stays_until_it_is_undone_too(agent, wo
     assert [question for question, _ in confirm.asked[2:]] == [
         *("Undo a?", "Undo d/b?", "Undo d/mine?", "Undo 2 files?")
     ]
-    assert "Left as they are: d/mine\n`/undo 2` takes those back too, and `/undo 1` goes" in text
+    assert "Left as they are: d/mine\n`/undo 2` takes those back too. `/undo 1` takes" in text
     assert names(workspace) == ["d", "first"] and names(workspace / "d") == ["mine"]
     await enter(agent, "/redo")
     assert names(workspace) == ["a", "d", "first"] and names(workspace / "d") == ["b", "mine"]
@@ -130,23 +130,11 @@ async def test_choosing_file_by_file_can_be_called_off(agent, workspace, answers
     assert names(workspace) == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    ("picks", "left"),
-    [
-        (["b", "typo", "a", "a", "first row"], ["b"]),
-        (["first row"], ["a", "b"]),
-        (["a", "b", "first row"], ["a", "b"]),
-        (["b", None], ["a", "b"]),
-    ],
-)
-async def test_files_are_left_out_from_a_list_where_there_is_one(agent, workspace, picks, left):
-    async def choose(title, note, rows):
-        pick = picks.pop(0)
-        return next(iter(rows)) if pick == "first row" else pick
-
+@pytest.mark.parametrize(("undone", "left"), [(["a"], ["b"]), ([], ["a", "b"]), (["a", "b"], [])])
+async def test_files_are_left_out_from_a_list_where_there_is_one(agent, workspace, undone, left):
     await work(agent, bash("echo > a; echo > b"))
-    await Dialogue(agent, confirm=answering(False), choose=choose).enter("/undo")
-    assert names(workspace) == left and not picks
+    await Dialogue(agent, confirm=answering(), confirm_files=answering(undone)).enter("/undo")
+    assert names(workspace) == left
 
 
 @pytest.mark.parametrize("scope", ["files", "both"])
