@@ -64,14 +64,14 @@ class Picker(Screen[str | None]):
 
 
 class Ticker(Screen[list[str] | None]):
-    """Gives the options that are ticked, as all are at first. Esc gives None."""
+    """Gives the files that are ticked for an undo, as all are at first. Esc gives None."""
 
     def __init__(self, title: str, options: Mapping[str, str]) -> None:
         super().__init__()
         self._options, self._ticked, self._menu = options, dict.fromkeys(options, True), Menu()
         self._box = Vertical(self._menu)
         self._box.border_title = styled(title)
-        self._box.border_subtitle = "Space ticks · Enter takes the ticked ones · Esc takes none"
+        self._box.border_subtitle = "Space ticks · Enter takes back the ticked files · Esc cancels"
 
     def compose(self) -> ComposeResult:
         yield self._box
