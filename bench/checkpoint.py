@@ -56,9 +56,12 @@ def first_request(root: Path) -> float:
 
 
 def snapshot(snapshots: Snapshots) -> float:
-    start = time.perf_counter()
-    anyio.run(snapshots.take)
-    return time.perf_counter() - start
+    async def timed() -> float:  # asyncio would format a whole snapshot if that were the result
+        start = time.perf_counter()
+        await snapshots.take()
+        return time.perf_counter() - start
+
+    return anyio.run(timed)
 
 
 def after_a_patch(root: Path) -> float:
