@@ -69,7 +69,7 @@ class Actions:
             # A run that fails only because it cannot write must not count as evidence.
             case effects.RunCheckCall() if self._read_only:
                 arguments = effect.shell.arguments | {"timeout": CHECK_TIMEOUT}
-                await self._run_tool(evolve(effect.shell, arguments=arguments), bash.BASH)
+                await self._run_tool(replace(effect.shell, arguments=arguments), bash.BASH)
             case effects.RunCheck() | effects.RunTrial() if self._read_only:
                 self.append(e.Halted("stopped", CHECK_HAS_TO_WAIT))
             case effects.RunCheckCall():
@@ -111,12 +111,12 @@ class Actions:
             except Exception as error:
                 return self.append(replace(_failure(error), tool=call.name, subject=call.subject))
             values = dict(given)
-            call = evolve(call, name=tool.spec.name, arguments=values, subject=subject_of(values))
+            call = replace(call, name=tool.spec.name, arguments=values, subject=subject_of(values))
         await self._run_tool(call, tool)
 
     async def _run_tool(self, call: effects.RunTool, tool: Tool) -> None:
         mode = self.workspace.permissions.mode
-        call = evolve(call, read_only=True) if self._read_only else call
+        call = replace(call, read_only=True) if self._read_only else call
         context, shell = self._context(call), self.workspace.shell
         as_check = call.name != tool.spec.name
 

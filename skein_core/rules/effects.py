@@ -1,8 +1,9 @@
-"""What `decide` can ask the driver to do."""
+"""What `decide` can ask the driver to do. As structs, these cost the launch next to nothing."""
 
 from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
+from msgspec import Struct
 
 from skein_core import events as e
 from skein_core.tape.messages import Tape
@@ -21,13 +22,11 @@ class Append:
         object.__setattr__(self, "events", events)
 
 
-@frozen
-class CallModel:
+class CallModel(Struct, frozen=True):
     tape: Tape
 
 
-@frozen
-class RunTool:
+class RunTool(Struct, frozen=True):
     name: str
     arguments: dict[str, Any]
     subject: str
@@ -37,8 +36,7 @@ class RunTool:
     resumes: bool = False  # unless it only reads, the paused unit goes on and runs it
 
 
-@frozen
-class RunCheckCall:
+class RunCheckCall(Struct, frozen=True):
     """The model's `check` call, which is judged and confined as `bash` is."""
 
     shell: RunTool
@@ -47,15 +45,13 @@ class RunCheckCall:
     remark: str  # ends the result
 
 
-@frozen
-class RunCheck:
+class RunCheck(Struct, frozen=True):
     check: e.Check
     approved: bool
     baseline: bool = False
 
 
-@frozen
-class Compare:
+class Compare(Struct, frozen=True):
     """Find how the files differ from those at the start of the work."""
 
     command: str  # the check, since the scripts that it runs count as tests
@@ -65,63 +61,53 @@ class Compare:
     by_checks: frozenset[str]  # the files that only runs of a check have changed
 
 
-@frozen
-class RunTrial:
+class RunTrial(Struct, frozen=True):
     trial: "Trial"
     check: e.Check
     compare: Compare  # says which files it swaps
 
 
-@frozen
-class Inspect:
+class Inspect(Struct, frozen=True):
     """Cut the changed code into what the probes can try."""
 
     compare: Compare
 
 
-@frozen
-class RunAttempts:
+class RunAttempts(Struct, frozen=True):
     """At once. One that was cut short goes on."""
 
     numbers: tuple[int, ...]
 
 
-@frozen
-class CrossTest:
+class CrossTest(Struct, frozen=True):
     """Run one attempt's own tests on the code of each of the others."""
 
     author: e.Attempt
     others: tuple[e.Attempt, ...]
 
 
-@frozen
-class ApplyAttempt:
+class ApplyAttempt(Struct, frozen=True):
     attempt: e.Attempt
     earlier: tuple[e.Attempt, ...]  # others of its ranking that were applied, and now give way
 
 
-@frozen
-class AskApproval:
+class AskApproval(Struct, frozen=True):
     question: e.ApprovalAsked
 
 
-@frozen
-class AskUser:
+class AskUser(Struct, frozen=True):
     question: str
 
 
-@frozen
-class Probe:
+class Probe(Struct, frozen=True):
     read_only: bool  # the unit changes nothing, not even through a command
 
 
-@frozen
-class TakeCheckpoint:
+class TakeCheckpoint(Struct, frozen=True):
     pass
 
 
-@frozen
-class Done:
+class Done(Struct, frozen=True):
     """Nothing happens until the user says something."""
 
 

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from skein_core.clips import one_line
 from skein_runtime.errors import SkeinError
-from skein_runtime.extensions import arguments, front_matter, instructions
+from skein_runtime.extensions import front_matter, instructions
 from skein_runtime.extensions.instructions import MAX_FILE, Reader, Warn
 from skein_runtime.shell.output import plain
 
@@ -36,6 +36,8 @@ class Command:
         return hint if hint.startswith(("[", "<")) else f"[{hint}]"
 
     def filled(self, typed: str) -> str:
+        from skein_runtime.extensions import arguments  # launch does without it
+
         return arguments.filled(self.text, self.front, typed, self.is_skill)
 
 

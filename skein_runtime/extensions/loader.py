@@ -11,13 +11,13 @@ from skein_core import events as e
 from skein_core import prompts
 from skein_runtime.extensions import commands, instructions, mcp_config, skills
 from skein_runtime.extensions.commands import Command
-from skein_runtime.extensions.mcp_catalog import Catalog
 from skein_runtime.extensions.mcp_config import Server, ServerFile
 from skein_runtime.extensions.new_warnings import NewWarnings
 from skein_runtime.tools.tool import Tool
 from skein_runtime.workspace import Workspace
 
 if TYPE_CHECKING:
+    from skein_runtime.extensions.mcp_catalog import Catalog
     from skein_runtime.extensions.mcp_connection import RunningServer
     from skein_runtime.extensions.mcp_servers import Servers
 
@@ -69,9 +69,9 @@ class Extensions:
         )
         text = skills.with_listing(text, offered.values(), self._warn)
         tools = [skills.tool(offered, self._warn)] if offered else []
-        mcp = Catalog() if trusted is None else await self.start_servers(trusted)
-        text = "\n\n".join(filter(None, (text, mcp.text)))
-        return LoadedExtensions(text, (*tools, *mcp.tools), self._new_warnings())
+        if trusted is not None and (mcp := await self.start_servers(trusted)):
+            text, tools = "\n\n".join(filter(None, (text, mcp.text))), [*tools, *mcp.tools]
+        return LoadedExtensions(text, tuple(tools), self._new_warnings())
 
     def after_result(self, result: e.Observed, records: Sequence[e.Record]) -> list[e.Record]:
         """The records to append after a tool's result, given those that the model knows."""
@@ -102,7 +102,7 @@ class Extensions:
             tuple(map(e.Warned, warnings)),
         )
 
-    async def start_servers(self, trusted: Sequence[ServerFile]) -> Catalog:
+    async def start_servers(self, trusted: Sequence[ServerFile]) -> "Catalog | None":
         wanted = {}
         for name, entry in self.server_entries(trusted, self._warn).items():
             try:
@@ -117,7 +117,7 @@ class Extensions:
                 import_module, "skein_runtime.extensions.mcp_servers"
             )
             self._servers = module.Servers(self._workspace, self._warn)
-        return await self._servers.catalog(wanted) if self._servers else Catalog()
+        return await self._servers.catalog(wanted) if self._servers else None
 
     def server_entries(
         self, trusted: Sequence[ServerFile], warn: instructions.Warn

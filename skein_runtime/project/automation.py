@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
-from attrs import evolve, frozen
+from attrs import frozen
 from msgspec.structs import replace
 
 from skein_core import arguments, prompts
@@ -99,7 +99,7 @@ class Automation:
         elif said.updated_input:
             known = tool.spec.parameters.get("properties", {})
             values = call.arguments | hook_names.arguments(call.name, said.updated_input, known)
-            call = evolve(call, arguments=values, subject=subject_of(values))
+            call = replace(call, arguments=values, subject=subject_of(values))
             calls = [(call.name, values)]
         guards = [
             guard

@@ -4,8 +4,8 @@ What a change does not touch keeps its bytes: outputs, metadata, and the JSON's 
 """
 
 import json
+import os
 import re
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -108,7 +108,7 @@ class Notebook:
         if kind == "code":
             cell |= {"execution_count": None, "outputs": []}
         if self.has_ids:
-            cell["id"] = uuid.uuid4().hex[:8]
+            cell["id"] = os.urandom(4).hex()
         if not (layout := re.match(r'\ufeff?\s*\{(\r?\n)([ \t]*)"', self.raw)):
             return self._dumped(cell)
         ending, indent = layout.groups()
