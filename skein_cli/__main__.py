@@ -8,7 +8,6 @@ def main() -> None:
     from skein_cli import main as command_line
 
     gc.freeze()
-    gc.set_threshold(50_000)  # more imports follow, such as the HTTP client's
     gc.enable()
     command_line.main()
 
