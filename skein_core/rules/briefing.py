@@ -12,7 +12,7 @@ from skein_core import events as e
 from skein_core import prompts
 from skein_core.clips import one_line
 from skein_core.rules import checks
-from skein_core.rules.controls import plan_as_markdown
+from skein_core.rules.controls import checklist
 from skein_core.rules.protocols import protocol_of
 from skein_core.state import State, Thread, Unit, Visit, user_check
 from skein_core.tape.words import Words
@@ -94,7 +94,7 @@ def _of_the_dialogue(state: State, thread: Thread, unit: Unit) -> Iterator[Topic
             yield Topic("verdict", "\n".join([Words(state).verdict(last), *grounds]))
     if plan := state.plan:
         if plan.done < len(plan.items):
-            yield Topic("plan", prompts.THE_PLAN.format(items=plan_as_markdown(plan.items)))
+            yield Topic("plan", prompts.THE_PLAN.format(items=checklist(plan.items)))
         if unit.origin.plan_item is not None and state.config.in_dialogue:
             yield Topic("next step", prompts.NEXT_STEP, unit.opened)
         if plan.done:

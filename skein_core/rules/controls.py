@@ -226,24 +226,24 @@ def _submit_plan(state: State, unit: Unit, plan: SubmitPlan) -> Effect:
     old = state.plan
     seen = old is not None and old.made < unit.opened and old.done < len(old.items)
     started = [e.PlanStarted()] if plan.start and seen else []
-    return _accepted(unit, e.Planned(items), *started, close(unit, plan_as_markdown(items)))
+    return _accepted(unit, e.Planned(items), *started, close(unit, checklist(items)))
 
 
-def plan_as_markdown(items: tuple[e.PlanItem, ...]) -> str:
+def checklist(items: tuple[e.PlanItem, ...]) -> str:
     lines = []
     for number, item in enumerate(items, 1):
-        lines.append(f"{number}. {item.title}")
-        indent, in_code = " " * len(f"{number}. "), False
+        lines.append(f"- [ ] {number}. {item.title}")
+        in_code = False
         for line in filter(str.strip, item.detail.splitlines()):
             is_fence = line.lstrip().startswith("```") and line.count("```") == 1
-            lines.append(indent + (line if in_code or is_fence else f"- {line}"))
+            lines.append(f"  {line}" if in_code or is_fence else f"  - {line}")
             in_code ^= is_fence
         if in_code:
-            lines.append(f"{indent}```")
+            lines.append("  ```")
         if item.check:
             ticks = "`" * (item.check.count("`") + 1)
             gap = " " if "`" in item.check else ""
-            lines.append(f"{indent}- Check: {ticks}{gap}{item.check}{gap}{ticks}")
+            lines.append(f"  - Check: {ticks}{gap}{item.check}{gap}{ticks}")
     return "\n".join(lines)
 
 

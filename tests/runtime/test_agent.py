@@ -220,7 +220,7 @@ async def test_a_plan_stops_at_the_first_item_that_fails_and_goes_on_from_there(
     idle = ["Built.", "All is well."]
     steps = [call("submit_plan", items=items), *build("one"), *idle, *build("two"), *build("three")]
     async with Agent(ScriptedModel(steps), workspace, yes=True) as agent:
-        assert "\n2. two" in (await enter(agent, "/plan Make three files.")).report
+        assert "- [ ] 2. two" in (await enter(agent, "/plan Make three files.")).report
         assert (await enter(agent, "/execute")).outcome == "failed"
         assert await enter(agent, "/plan") == "[x] 1. one\n[ ] 2. two\n[ ] 3. three"
         assert (await enter(agent, "/execute")).outcome == "verified"

@@ -78,5 +78,5 @@ async def test_a_plan_shows_its_paths_and_checks_as_they_are(workspace):
     item = {"title": "Add pkg/__init__.py", "detail": detail, "check": "ls `pwd`"}
     steps = [call("submit_plan", items=[item])]
     async with scripted(workspace, *steps, op="plan", message="go", size=(80, 40)) as seat:
-        await seat.sees("1 Add pkg/__init__.py", "Match *.py, not *.pyc", "Check: ls `pwd`")
+        await seat.sees("1. Add pkg/__init__.py", "Match *.py, not *.pyc", "Check: ls `pwd`")
         assert seat.where("b()")[0] - 4 == seat.where("if a:")[0] == seat.where("# why")[0]
