@@ -68,6 +68,7 @@ class Review(Screen[None]):
         self._summary, self._message, self._keys = Static(), Static(id="message"), Static()
         self._shown: FileChange | None = None
         self._asked: Reversal | None = None
+        self._flagged: list[int] = []  # the files that have lines to read
         self._to_read, self._reading = list[int](), 0  # entries of the diff, and the one shown
 
     def compose(self) -> ComposeResult:
@@ -105,7 +106,7 @@ class Review(Screen[None]):
     def action_next_to_read(self) -> None:
         """Scrolls to the next lines to read in this file, or else opens the next file with some."""
         later = [index for index in self._to_read if index > self._reading]
-        files, at = self._files_to_read(), self._files.cursor or 0
+        files, at = self._flagged, self._files.cursor or 0
         if not later and files and files != [at]:
             return self._files.point(next((index for index in files if index > at), files[0]))
         self._read(later or self._to_read)
@@ -139,20 +140,20 @@ class Review(Screen[None]):
 
     def _list(self, changes: ChangeSet) -> None:
         before, self._changes = self._shown, changes
-        to_read, names = self._files_to_read(), [file.name for file in changes.files]
-        legend = " · n: next lines to read (!)" * bool(to_read)
+        self._flagged, names = self._files_to_read(), [file.name for file in changes.files]
+        legend = " · n: next lines to read (!)" * bool(self._flagged)
         self._summary.update(styled((summary(changes), "bold"), (legend, "yellow")))
         self._list_names()
-        first = min(to_read, default=0)
+        first = min(self._flagged, default=0)
         self._files.point(names.index(before.name) if before and before.name in names else first)
         self.on_pane_pointed()
 
     def _list_names(self) -> None:
         """A long path loses its start, since its end tells more."""
         room, entries = max(self._files.size.width - 4, 2), []
-        to_read = set(self._files_to_read())
+        flagged = set(self._flagged)
         for index, file in enumerate(self._changes.files):
-            warning = " !" if index in to_read else ""
+            warning = " !" if index in flagged else ""
             name, fits = shown_name(file), max(room - len(warning), 2)
             head = Text(name if len(name) <= fits else f"…{name[1 - fits :]}")
             head.append(warning, "bold yellow")
