@@ -140,6 +140,10 @@ class Engine:
         return self.setup.check.command if self.choices.uses_default_check else None
 
     @property
+    def current_check(self) -> str | None:
+        return self.choices.check or self.default_check
+
+    @property
     def dialogue_check(self) -> str | None:
         """The check that this session last had in a dialogue."""
         config = self.state.config

@@ -70,9 +70,7 @@ class Intake:
             raise SkeinError(NOTHING_TO_VERIFY)
         ran = (r.check for r in reversed(engine.records) if isinstance(r, e.CheckFinished))
         own = (e.Check(check.command, "model") for check in ran if check.by != "user")
-        if not (
-            check := self._as_check(engine.choices.check or engine.default_check) or next(own, None)
-        ):
+        if not (check := self._as_check(engine.current_check) or next(own, None)):
             raise SkeinError(NO_CHECK)
         self._to_verify = e.UnitOpened(CHECK_AGAIN, prompts.VERIFY, check, since=changing[0])
 

@@ -40,7 +40,7 @@ async def check(dialogue: Dialogue, command: str) -> Response:
         engine.choices.check = command
     if command:
         record_choices(engine)
-    current = controls.current_check(dialogue.agent)
+    current = engine.current_check
     return Response(f"The check is: {current}" if current else "You have set no check.")
 
 

@@ -54,11 +54,6 @@ def checklist(plan: Plan) -> str:
     return "\n".join(f"[{mark}] {n}. {one_line(item.title, 100)}" for n, (mark, item) in rows)
 
 
-def current_check(agent: Agent) -> str | None:
-    engine = agent.engine
-    return engine.choices.check or engine.default_check
-
-
 async def start_plan(agent: Agent) -> None:
     """Have the next `run` work on the plan's open items."""
     plan = current_plan(agent)

@@ -42,7 +42,7 @@ async def status(dialogue: Dialogue, _: str) -> Response:
         "Model": f"{info.provider} / {info.name}, with {window} window of {info.window:,} tokens",
         "In use": used and f"{used:.0%} of the window. /context shows what fills it.",
         "Permission": engine.workspace.mode,
-        "Check": controls.current_check(agent),
+        "Check": engine.current_check,
         "Open task": unit and _open_task(agent, unit),
         "Tokens": spending.calls and spending,
         "Cost": spending.calls and spending.cost is not None and dollars(spending.cost),
